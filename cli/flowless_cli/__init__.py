@@ -1,0 +1,1 @@
+"""The `flowless` command: arguments in, text out."""

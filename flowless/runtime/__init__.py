@@ -1,0 +1,1 @@
+"""The engine and what it needs while a flow runs. This code ships to Lambda."""

@@ -1,0 +1,66 @@
+"""The ways in which a run can go wrong."""
+
+from __future__ import annotations
+
+LOGICAL = "logical"
+INTERMITTENT = "intermittent"
+
+
+class FlowError(Exception):
+    """A block failed. Error chains catch it.
+
+    A logical error would happen again on the same message; an intermittent one may pass.
+    The text can quote data, so process events carry only `code` and `origin`.
+    """
+
+    code = "error"
+
+    def __init__(
+        self,
+        text: str,
+        *,
+        kind: str = LOGICAL,
+        status: int | None = None,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(text)
+        self.text = text
+        self.kind = kind
+        self.status = status
+        self.retry_after = retry_after
+        self.block = ""
+        """The label of the outermost block that the error has left so far."""
+        self.origin = ""
+        """`flow:node` of the block that failed first."""
+
+    def __str__(self) -> str:
+        return self.text
+
+    def within(self, context: str) -> FlowError:
+        """Prefix the text with where it happened, and return the error to raise again."""
+        self.text = f"{context}: {self.text}"
+        return self
+
+
+class EvaluationError(FlowError):
+    """An expression could not be evaluated on its data."""
+
+    code = "expression"
+
+
+class Cancelled(FlowError):
+    """Another branch of the same fork failed."""
+
+    code = "cancelled"
+
+
+class Interrupt(BaseException):
+    """Ends a run at once, past every error chain. `outcome` is reported in `proc.finish`."""
+
+    outcome = "cancel"
+
+
+class Timeout(Interrupt):
+    """The run reached its deadline."""
+
+    outcome = "timeout"
