@@ -1,0 +1,1 @@
+"""Every call that a running flow makes to AWS starts here."""
