@@ -1,0 +1,26 @@
+import os
+
+import pytest
+
+from tests.support.environment import make_environment_safe
+from tests.support.ministack import Ministack
+
+# At import, so that it also holds for session fixtures and for code that runs during collection.
+make_environment_safe()
+
+
+@pytest.fixture(autouse=True)
+def safe_environment():
+    """Undoes what a test, or a command that it ran in this process, did to the environment."""
+    before = dict(os.environ)
+    yield
+    for name in os.environ.keys() - before.keys():
+        del os.environ[name]
+    os.environ.update({name: value for name, value in before.items() if os.environ.get(name) != value})
+
+
+@pytest.fixture(scope="session")
+def ministack(tmp_path_factory):
+    """One emulator for all the tests of a worker, so give your service a name of its own."""
+    with Ministack(tmp_path_factory.mktemp("ministack")) as emulator:
+        yield emulator
