@@ -21,6 +21,7 @@ class Invocation:
     payload: bytes = b""
     failed: bool = False
     """The handler raised, and `response` is the runtime's description of the error."""
+    started_at: float = field(default_factory=time.time)
     responded_at: float | None = None
     extension_next_at: float | None = None
     """When the extension asked for its next event, which lets Lambda freeze."""

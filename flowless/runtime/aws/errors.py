@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
 
-# What the SDK's standard retry mode retries.
-RETRIED_STATUSES = frozenset({500, 502, 503, 504})
-RETRIED_CODES = frozenset(
+THROTTLING_CODES = frozenset(
     {
         "BandwidthLimitExceeded",
         "EC2ThrottledException",
@@ -16,8 +14,6 @@ RETRIED_CODES = frozenset(
         "RequestLimitExceeded",
         "RequestThrottled",
         "RequestThrottledException",
-        "RequestTimeout",
-        "RequestTimeoutException",
         "SlowDown",
         "ThrottledException",
         "Throttling",
@@ -26,6 +22,9 @@ RETRIED_CODES = frozenset(
         "TransactionInProgressException",
     }
 )
+# What the SDK's standard retry mode retries.
+RETRIED_CODES = THROTTLING_CODES | {"RequestTimeout", "RequestTimeoutException"}
+RETRIED_STATUSES = frozenset({429, 500, 502, 503, 504})
 _PASSING_CODES = RETRIED_CODES | {
     "ConditionalRequestConflict",
     "ExpiredToken",

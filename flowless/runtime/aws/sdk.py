@@ -8,6 +8,7 @@ from typing import Any
 
 from botocore.config import Config
 from botocore.configprovider import BOTOCORE_DEFAUT_SESSION_VARIABLES
+from botocore.exceptions import NoCredentialsError
 from botocore.session import Session
 
 from flowless.runtime.aws.clients import ATTEMPTS, CONNECT_TIMEOUT, Aws, Call
@@ -26,6 +27,15 @@ def new_client(aws: Aws, service: str, region: str, read_timeout: float) -> Any:
     )
     session = aws.shared(_new_session)
     return session.create_client(service, region, endpoint_url=aws.endpoint_url, config=config)
+
+
+def current_credentials(aws: Aws) -> tuple[str, str, str | None]:
+    """Key, secret and token from the SDK's whole chain, refreshed when they near their end."""
+    found = aws.shared(_new_session).get_credentials()
+    if found is None:
+        raise NoCredentialsError
+    frozen = found.get_frozen_credentials()
+    return frozen.access_key, frozen.secret_key, frozen.token
 
 
 def _new_session(aws: Aws) -> Session:

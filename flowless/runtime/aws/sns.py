@@ -1,20 +1,88 @@
-"""Publishing to a topic."""
+"""Publishing to a topic, in SNS's query protocol."""
 
 from __future__ import annotations
 
-from flowless.runtime.aws.errors import flow_error
+from functools import lru_cache
+
+from flowless.runtime.aws.errors import refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from http.client import HTTPResponse
+    from xml.etree.ElementTree import Element
+
     from flowless.runtime.aws.clients import Aws, Json
+    from flowless.runtime.aws.endpoint import Endpoint
 
 
 def publish_batch(
     aws: Aws, params: Json, region: str | None = None, *, deadline: float | None = None
 ) -> Json:
-    """boto3's `publish_batch`. Raises AwsError."""
+    """boto3's `publish_batch`, given up at `deadline`, a `time.time()`. Raises AwsError.
+
+    The result always lists `Successful` and `Failed`.
+    """
+    endpoint: Endpoint = aws.shared(_endpoint, aws.region_for(region))
+    return endpoint.call("PublishBatch", params, deadline)
+
+
+def _endpoint(aws: Aws, region: str) -> Endpoint:
+    from flowless.runtime.aws.endpoint import Endpoint
+
+    return Endpoint(aws, "sns", region, _encode, _decode)
+
+
+def _encode(operation: str, params: Json) -> tuple[dict[str, str], bytes]:
+    from base64 import b64encode
+    from urllib.parse import quote
+
+    fields = [f"Action={operation}&Version=2010-03-31&TopicArn={_quoted(params['TopicArn'])}"]
+    for number, entry in enumerate(params["PublishBatchRequestEntries"], 1):
+        member = f"PublishBatchRequestEntries.member.{number}"
+        for key, value in entry.items():
+            if key != "MessageAttributes":
+                fields.append(f"{member}.{key}={quote(value, safe='')}")
+                continue
+            for index, (name, attribute) in enumerate(value.items(), 1):
+                prefix = f"{member}.MessageAttributes.entry.{index}"
+                fields.append(f"{prefix}.Name={_quoted(name)}")
+                for part, content in attribute.items():
+                    if part == "BinaryValue":
+                        content = b64encode(content.encode() if isinstance(content, str) else content)
+                    fields.append(f"{prefix}.Value.{part}={_quoted(content)}")
+    return {"Content-Type": "application/x-www-form-urlencoded; charset=utf-8"}, "&".join(fields).encode()
+
+
+@lru_cache(maxsize=64)
+def _quoted(text: str | bytes) -> str:
+    """For the attributes, which repeat from one message to the next."""
+    from urllib.parse import quote
+
+    return quote(text, safe="")
+
+
+def _decode(operation: str, response: HTTPResponse, body: bytes) -> Json:
+    from xml.etree.ElementTree import Element, ParseError, fromstring
+
     try:
-        response: Json = aws.client("sns", region).publish_batch(**params)
-    except Exception as error:
-        raise flow_error(error) from error
-    return response
+        root = fromstring(body)
+    except ParseError:
+        root = Element("unreadable")
+    if response.status >= 300:
+        code = root.findtext(".//{*}Code") or str(response.status)
+        raise refusal(operation, response.status, code, root.findtext(".//{*}Message") or "")
+    result: Json = {
+        outcome: [_entry(member) for member in root.iterfind(f"*/{{*}}{outcome}/*")]
+        for outcome in ("Successful", "Failed")
+    }
+    # A 200 from something that is not SNS must not pass for messages that were published.
+    if not any(result.values()):
+        raise ValueError("the response names no message")
+    return result
+
+
+def _entry(member: Element) -> Json:
+    entry: Json = {field.tag.rpartition("}")[2]: field.text or "" for field in member}
+    if "SenderFault" in entry:
+        entry["SenderFault"] = entry["SenderFault"] == "true"
+    return entry

@@ -1,0 +1,143 @@
+"""Signed, retried calls that do without the SDK, whose import is most of a cold start.
+
+Only the queue send and the topic publish come this way. The tests hold them to botocore's requests,
+retries and errors.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from hashlib import sha256
+from http.client import HTTPException
+from urllib.parse import quote, urlsplit
+
+from aws_request_signer import AwsRequestSigner
+
+from flowless.runtime.aws.clients import ATTEMPTS, Aws, Call, partition_of
+from flowless.runtime.aws.connections import Connections
+from flowless.runtime.aws.errors import (
+    RETRIED_CODES,
+    RETRIED_STATUSES,
+    THROTTLING_CODES,
+    AwsError,
+    flow_error,
+)
+from flowless.runtime.errors import INTERMITTENT
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from http.client import HTTPResponse
+
+    from flowless.runtime.aws.clients import Json
+
+    Encode = Callable[[str, Json], tuple[dict[str, str], bytes]]
+    """From an operation and its parameters to headers and a body."""
+    Decode = Callable[[str, HTTPResponse, bytes], Json]
+    """From an operation and its answer to the result. Raises AwsError, or ValueError if it is garbled."""
+
+_UNUSUAL_ENDPOINTS = (
+    "AWS_USE_FIPS_ENDPOINT",
+    "AWS_USE_DUALSTACK_ENDPOINT",
+    "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS",
+)
+
+
+class Endpoint:
+    """One service in one region."""
+
+    def __init__(self, aws: Aws, service: str, region: str, encode: Encode, decode: Decode) -> None:
+        self._aws = aws
+        self._service = service
+        self._region = region
+        self._encode = encode
+        self._decode = decode
+        url = urlsplit(endpoint_url(aws, service, region))
+        self._host = url.netloc
+        self._url = url._replace(path=url.path or "/").geturl()
+        self._connections = Connections(aws, self._url)
+
+    def call(self, operation: str, params: Json, deadline: float | None) -> Json:
+        aws = self._aws
+        try:
+            if aws.interceptor is None:
+                return self._retrying(operation, params, deadline)
+            call = Call(aws, self._service, operation, self._region, params)
+            return aws.interceptor(call, lambda: self._retrying(operation, params, deadline))
+        except AwsError:
+            raise
+        except Exception as error:
+            raise flow_error(error) from error
+
+    def _retrying(self, operation: str, params: Json, deadline: float | None) -> Json:
+        headers, body = self._encode(operation, params)
+        for attempt in range(ATTEMPTS - 1):
+            try:
+                return self._attempt(operation, headers, body, deadline)
+            except AwsError as error:
+                wait = _backoff(error, attempt)
+                if wait is None or (deadline is not None and time.time() + wait >= deadline):
+                    raise
+            time.sleep(wait)
+        return self._attempt(operation, headers, body, deadline)
+
+    def _attempt(self, operation: str, headers: dict[str, str], body: bytes, deadline: float | None) -> Json:
+        signed = self._signed(headers, body)
+        try:
+            return self._decode(operation, *self._connections.post(signed, body, deadline))
+        except (OSError, HTTPException, ValueError) as error:
+            text = f"{operation} got no answer from {self._url}: {str(error) or type(error).__name__}"
+            raise AwsError(text, kind=INTERMITTENT) from error
+
+    def _signed(self, headers: dict[str, str], body: bytes) -> dict[str, str]:
+        key, secret, token = _credentials(self._aws)
+        signer = AwsRequestSigner(self._region, key, secret, self._service, token)
+        signature = signer.sign_with_headers("POST", self._url, headers, sha256(body).hexdigest())
+        signed = {"Host": self._host, "User-Agent": "flowless", **headers, **signature}
+        # Lambda counts the hops of a message in this header, to stop a loop of functions.
+        if (trace := os.environ.get("_X_AMZN_TRACE_ID")) and "AWS_LAMBDA_FUNCTION_NAME" in os.environ:
+            signed["X-Amzn-Trace-Id"] = quote(trace, safe="-=;:+&[]{}\"',")
+        return signed
+
+
+def endpoint_url(aws: Aws, service: str, region: str) -> str:
+    """Where the SDK would send the call. It is asked only where more than Lambda's variables have a say."""
+    if aws.endpoint_url:
+        return aws.endpoint_url
+    env = os.environ
+    usual = "AWS_LAMBDA_FUNCTION_NAME" in env and not any(name in env for name in _UNUSUAL_ENDPOINTS)
+    try:
+        # The region becomes part of a host name, and the SDK refuses one that could not be.
+        if not (usual and region.isascii() and region.replace("-", "").isalnum()):
+            return str(aws.client(service, region).meta.endpoint_url)
+    except Exception as error:
+        raise flow_error(error) from error
+    configured = env.get(f"AWS_ENDPOINT_URL_{service.upper()}") or env.get("AWS_ENDPOINT_URL")
+    return configured or f"https://{service}.{region}.{partition_of(region)[1]}"
+
+
+def _credentials(aws: Aws) -> tuple[str, str, str | None]:
+    if aws.credentials:
+        return *aws.credentials, None
+    # The first link of the SDK's chain, and the one that Lambda fills.
+    if (key := os.environ.get("AWS_ACCESS_KEY_ID")) and (secret := os.environ.get("AWS_SECRET_ACCESS_KEY")):
+        return key, secret, os.environ.get("AWS_SESSION_TOKEN")
+
+    from flowless.runtime.aws import sdk
+
+    return sdk.current_credentials(aws)
+
+
+def _backoff(error: AwsError, attempt: int) -> float | None:
+    """How long the SDK's standard mode waits after this error, or None where it gives up."""
+    if error.aws_code in THROTTLING_CODES or error.status == 429:
+        longest = 1.0
+    elif error.status is None or error.status in RETRIED_STATUSES or error.aws_code in RETRIED_CODES:
+        longest = 0.05
+    else:
+        return None
+
+    import random
+
+    return random.uniform(0, longest * 2**attempt)

@@ -1,0 +1,371 @@
+"""The queue send and the topic publish do without botocore, and botocore is their oracle."""
+
+import json
+import random
+import socket
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import parse_qsl
+
+import botocore.session
+import pytest
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
+from botocore.retries.standard import ThrottledRetryableChecker, TransientRetryableChecker
+
+from flowless.runtime.aws import connections, sns, sqs
+from flowless.runtime.aws.clients import Aws
+from flowless.runtime.aws.endpoint import endpoint_url
+from flowless.runtime.aws.errors import AwsError, flow_error
+from tests.support.aws_stub import HANG_UP, STALL, Stub, loopback_certificate
+from tests.support.environment import ACCOUNT, REGION, refusing_url
+
+QUEUE = f"https://sqs.{REGION}.amazonaws.com/{ACCOUNT}/work"
+TOPIC = f"arn:aws:sns:{REGION}:{ACCOUNT}:events"
+MESSAGE = {"QueueUrl": QUEUE, "MessageBody": "hello"}
+EVENTS = {"TopicArn": TOPIC, "PublishBatchRequestEntries": [{"Id": "0", "Message": "hello"}]}
+
+SENT = 200, {}, json.dumps({"MessageId": "m1", "MD5OfMessageBody": "0f", "SequenceNumber": "7"})
+FAILED = {"Id": "b", "SenderFault": False, "Code": "InternalError", "Message": "é < again"}
+SENT_BATCH = 200, {}, json.dumps({"Successful": [{"Id": "a", "MessageId": "m1"}], "Failed": [FAILED]})
+PUBLISHED = (
+    200,
+    {},
+    """<PublishBatchResponse xmlns="http://sns.amazonaws.com/doc/2010-03-31/"><PublishBatchResult>
+    <Failed>
+      <member><Id>b</Id><SenderFault>false</SenderFault><Code>X</Code><Message>é &lt; no</Message></member>
+      <member><Id>c</Id><SenderFault>true</SenderFault><Code>Y</Code><Message/></member>
+    </Failed>
+    <Successful><member><MessageId>m1</MessageId><Id>a</Id></member></Successful>
+    </PublishBatchResult><ResponseMetadata><RequestId>r</RequestId></ResponseMetadata></PublishBatchResponse>""",
+)
+
+
+@pytest.fixture(autouse=True)
+def in_lambda(monkeypatch):
+    monkeypatch.setenv("AWS_LAMBDA_FUNCTION_NAME", "function")
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "to/ken+=")
+    monkeypatch.setenv("_X_AMZN_TRACE_ID", "Root=1-5b;Lineage=1:a87bd80c:0 é\n")
+
+
+@pytest.fixture(scope="module")
+def served():
+    with Stub(None) as stub:
+        yield stub, Aws(REGION, ACCOUNT, endpoint_url=stub.url)
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The retry delays, which are skipped."""
+    delays = []
+    monkeypatch.setattr(time, "sleep", delays.append)
+    return delays
+
+
+def both_ways(served, service, method, params, answers):
+    """The outcome and the requests of a call, made directly and then through botocore."""
+    stub, aws = served
+    direct = getattr({"sqs": sqs, "sns": sns}[service], method)
+    results = []
+    for call in (lambda: direct(aws, params), lambda: getattr(aws.client(service), method)(**params)):
+        stub.requests.clear()
+        stub.answer = lambda _: answers[min(len(stub.requests), len(answers)) - 1]
+        try:
+            outcome = {key: value for key, value in call().items() if key != "ResponseMetadata"}
+        except Exception as exception:
+            error = flow_error(exception)
+            outcome = error.kind, error.aws_code or str(error.status), error.status
+        results.append((outcome, list(stub.requests)))
+    return results
+
+
+def botocore_signature(request, service, region=REGION):
+    names = request.headers["authorization"].split("SignedHeaders=")[1].split(",")[0].split(";")
+    # Without the hash header, botocore hashes the body that really arrived.
+    again = AWSRequest("POST", f"http://{request.headers['host']}{request.path}", data=request.body)
+    auth = SigV4Auth(Credentials(ACCOUNT, "test"), service, region)
+    assert auth.payload(again) == request.headers["x-amz-content-sha256"]
+    for name in names:
+        again.headers[name] = request.headers[name]
+    again.context["timestamp"] = request.headers["x-amz-date"]
+    signature = auth.signature(auth.string_to_sign(again, auth.canonical_request(again)), again)
+    scope, headers = auth.scope(again), ";".join(names)
+    return f"AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders={headers}, Signature={signature}"
+
+
+def random_message(rng, body_key):
+    def text():
+        return "".join(rng.choices("ab09 +&=%/\\\"'<>~*.\t\r\né日😀", k=rng.randint(1, 30)))
+
+    values = [
+        lambda: {"DataType": "String", "StringValue": text()},
+        lambda: {"DataType": "Binary", "BinaryValue": rng.randbytes(20)},
+    ]
+    optional = {
+        "MessageGroupId": text(),
+        "MessageDeduplicationId": text(),
+        "MessageAttributes": {text(): rng.choice(values)() for _ in range(rng.randint(0, 10))},
+    }
+    return {body_key: text(), **{key: value for key, value in optional.items() if rng.random() < 0.7}}
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_requests_and_results_are_botocores(served, seed):
+    rng = random.Random(seed)
+
+    def entries(body_key):
+        return [{"Id": f"e{n}", **random_message(rng, body_key)} for n in range(rng.randint(1, 10))]
+
+    one = {"QueueUrl": QUEUE, "DelaySeconds": seed, **random_message(rng, "MessageBody")}
+    for service, method, params, answer in [
+        ("sqs", "send_message", one, SENT),
+        ("sqs", "send_message_batch", {"QueueUrl": QUEUE, "Entries": entries("MessageBody")}, SENT_BATCH),
+        ("sns", "publish_batch", {**EVENTS, "PublishBatchRequestEntries": entries("Message")}, PUBLISHED),
+    ]:
+        (result, [ours]), (expected, [theirs]) = both_ways(served, service, method, params, [answer])
+        read = json.loads if service == "sqs" else lambda body: sorted(parse_qsl(body.decode(), True))
+        assert isinstance(result, dict)
+        assert result == expected
+        assert (ours.method, ours.path, read(ours.body)) == (theirs.method, theirs.path, read(theirs.body))
+        own_business = ("user-agent", "authorization", "content-length", "x-amz-date", "amz-sdk-")
+        wanted = {name: value for name, value in theirs.headers.items() if not name.startswith(own_business)}
+        assert wanted.keys() >= {"x-amzn-trace-id", "x-amz-security-token"}
+        assert {name: ours.headers.get(name) for name in wanted} == wanted
+        assert ours.headers["authorization"] == botocore_signature(ours, service)
+
+
+def sqs_error(status, code, legacy=None):
+    headers = {"x-amzn-query-error": f"{legacy};Sender"} if legacy else {}
+    return status, headers, json.dumps({"__type": f"com.amazonaws.sqs#{code}", "message": "the reason"})
+
+
+def sns_error(status, code):
+    error = f"<Error><Type>Sender</Type><Code>{code}</Code><Message>the reason</Message></Error>"
+    return (
+        status,
+        {},
+        f'<ErrorResponse xmlns="http://sns.amazonaws.com/doc/2010-03-31/">{error}</ErrorResponse>',
+    )
+
+
+RETRIED = ThrottledRetryableChecker._THROTTLED_ERROR_CODES + TransientRetryableChecker._TRANSIENT_ERROR_CODES
+REFUSALS = [
+    *((400, code) for code in sorted(set(RETRIED))),
+    *((status, "Other") for status in (400, 403, 404, 408, 413, 429, 500, 501, 502, 503, 504)),
+]
+BROKEN = [
+    HANG_UP,
+    b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{",
+    (503, {}, ""),
+    (502, {}, "<html><body>Bad gateway</body></html>"),
+]
+
+
+@pytest.mark.parametrize(
+    ("service", "method", "params", "success", "failures"),
+    [
+        (
+            "sqs",
+            "send_message",
+            MESSAGE,
+            SENT,
+            [
+                *(sqs_error(*refusal) for refusal in REFUSALS),
+                sqs_error(400, "QueueDoesNotExist", "AWS.SimpleQueueService.NonExistentQueue"),
+                sqs_error(403, "RequestThrottled", "RequestThrottled"),
+                (413, {}, "HTTP content length exceeded"),
+            ],
+        ),
+        ("sns", "publish_batch", EVENTS, PUBLISHED, [sns_error(*refusal) for refusal in REFUSALS]),
+    ],
+    ids=["sqs", "sns"],
+)
+def test_retries_and_errors_are_botocores(served, waits, service, method, params, success, failures):
+    for failure in failures + BROKEN:
+        for answers in ([failure], [failure, failure, success]):
+            # A fault on a kept connection earns one more try, which has its own test.
+            aws = (
+                served[1] if isinstance(failure, tuple) else Aws(REGION, ACCOUNT, endpoint_url=served[0].url)
+            )
+            ours, theirs = both_ways((served[0], aws), service, method, params, answers)
+            assert (ours[0], len(ours[1])) == (theirs[0], len(theirs[1])), answers
+
+
+def test_a_refusal_says_why(served):
+    stub, aws = served
+    stub.answer = lambda request: (sqs_error if b"QueueUrl" in request.body else sns_error)(403, "Denied")
+    with pytest.raises(AwsError, match=r"^SendMessage failed with Denied: the reason$"):
+        sqs.send_message(aws, MESSAGE)
+    with pytest.raises(AwsError, match=r"^PublishBatch failed with Denied: the reason$"):
+        sns.publish_batch(aws, EVENTS)
+
+
+@pytest.mark.parametrize("body", ["", "{}", "[1]", "<html>Sign in</html>"])
+def test_a_200_that_names_no_message_is_not_a_send(served, waits, body):
+    stub, aws = served
+    stub.answer = lambda _: (200, {}, body)
+    for send, params in [(sqs.send_message, MESSAGE), (sns.publish_batch, EVENTS)]:
+        with pytest.raises(AwsError) as caught:
+            send(aws, params)
+        assert caught.value.kind == "intermittent"
+
+
+@pytest.mark.parametrize("answer", [STALL, sqs_error(400, "ThrottlingException")])
+def test_a_deadline_bounds_timeouts_and_retries(served, monkeypatch, answer):
+    stub, aws = served
+    stub.answer = lambda _: answer
+    stub.requests.clear()
+    monkeypatch.setattr(random, "uniform", lambda low, high: high)
+    with pytest.raises(AwsError) as caught:
+        sqs.send_message(aws, MESSAGE, deadline=time.time() + 0.5)
+    assert (caught.value.kind, len(stub.requests)) == ("intermittent", 1)
+    with pytest.raises(AwsError, match="no time was left"):
+        sqs.send_message(aws, MESSAGE, deadline=time.time() - 1)
+    assert len(stub.requests) == 1
+
+
+@pytest.fixture
+def secure(tmp_path, monkeypatch):
+    certificate = loopback_certificate(tmp_path)
+    monkeypatch.setenv("AWS_CA_BUNDLE", str(certificate))
+    with Stub(lambda _: SENT, certificate) as stub:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", stub.url)
+        yield stub, Aws(REGION, ACCOUNT)
+
+
+def test_a_connection_is_kept_and_one_that_died_in_a_freeze_costs_no_attempt(secure, waits, monkeypatch):
+    stub, aws = secure
+    sqs.send_message(aws, MESSAGE)
+    sqs.send_message(aws, MESSAGE)
+    stub.drop_connections()
+    sqs.send_message(aws, MESSAGE)
+    monkeypatch.setattr(connections, "MAX_IDLE_SECONDS", 0)
+    sqs.send_message(aws, MESSAGE)
+    assert [request.connection for request in stub.requests] == [0, 0, 1, 2]
+    assert waits == []
+
+
+def test_an_unknown_certificate_is_refused(secure, waits, monkeypatch):
+    stub, aws = secure
+    monkeypatch.delenv("AWS_CA_BUNDLE")
+    with pytest.raises(AwsError, match="CERTIFICATE_VERIFY_FAILED"):
+        sqs.send_message(aws, MESSAGE)
+    assert stub.requests == []
+
+
+def test_a_proxy_is_used_unless_the_host_is_exempt(secure, monkeypatch):
+    stub, aws = secure
+    asked = []
+
+    def copy(source, target):
+        while chunk := source.recv(65536):
+            target.sendall(chunk)
+
+    def tunnel(listener):
+        with listener.accept()[0] as near, socket.create_connection(stub.server_address) as far:
+            with near.makefile("rb") as stream:
+                asked.extend(iter(stream.readline, b"\r\n"))
+            near.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            threading.Thread(target=copy, args=(near, far), daemon=True).start()
+            copy(far, near)
+
+    monkeypatch.setenv("https_proxy", refusing_url())
+    assert sqs.send_message(Aws(REGION, ACCOUNT), MESSAGE)["MessageId"] == "m1"
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=tunnel, args=(listener,), daemon=True).start()
+        monkeypatch.setenv("https_proxy", f"http://me:p%40ss@127.0.0.1:{listener.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "")
+        assert sqs.send_message(aws, MESSAGE)["MessageId"] == "m1"
+    assert b"Proxy-Authorization: Basic bWU6cEBzcw==\r\n" in asked
+
+
+def test_threads_each_get_their_own_answer(served):
+    stub, aws = served
+    stub.answer = lambda request: (
+        200,
+        {},
+        json.dumps({"MessageId": json.loads(request.body)["MessageBody"]}),
+    )
+    bodies = [str(n) for n in range(200)]
+    with ThreadPoolExecutor(16) as pool:
+        results = pool.map(lambda body: sqs.send_message(aws, {**MESSAGE, "MessageBody": body}), bodies)
+    assert [result["MessageId"] for result in results] == bodies
+
+
+@pytest.mark.parametrize(("only_region", "signed_for"), [(False, "eu-west-1"), (True, REGION)])
+def test_a_call_is_signed_for_its_region(served, only_region, signed_for):
+    stub, _ = served
+    stub.answer = lambda _: SENT
+    aws = Aws(REGION, ACCOUNT, endpoint_url=f"{stub.url}/base", only_region=only_region)
+    sqs.send_message(aws, MESSAGE, "eu-west-1")
+    assert stub.requests[-1].path == "/base"
+    assert stub.requests[-1].headers["authorization"] == botocore_signature(
+        stub.requests[-1], "sqs", signed_for
+    )
+
+
+def test_credentials_outside_the_environment_come_from_the_sdks_chain(served, monkeypatch, tmp_path):
+    stub, _ = served
+    stub.answer = lambda _: SENT
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    with pytest.raises(AwsError, match="Unable to locate credentials"):
+        sqs.send_message(Aws(REGION, ACCOUNT, endpoint_url=stub.url), MESSAGE)
+    (tmp_path / "credentials").write_text("[default]\naws_access_key_id=FILE\naws_secret_access_key=test\n")
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "credentials"))
+    sqs.send_message(Aws(REGION, ACCOUNT, endpoint_url=stub.url), MESSAGE)
+    assert "Credential=FILE/" in stub.requests[-1].headers["authorization"]
+
+
+def test_every_regions_endpoint_is_botocores(monkeypatch):
+    monkeypatch.delenv("AWS_ENDPOINT_URL")
+    session = botocore.session.Session()
+    for partition in session.get_available_partitions():
+        for region in session.get_available_regions("sqs", partition):
+            aws = Aws(region, ACCOUNT)
+            assert aws.partition == partition
+            for service in ("sqs", "sns"):
+                expected = session.create_client(service, region).meta.endpoint_url
+                assert endpoint_url(aws, service, region) == expected
+
+
+def test_endpoint_settings_apply(monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL_SNS", refusing_url() + "/sns")
+    assert endpoint_url(Aws(REGION, ACCOUNT), "sns", REGION) == refusing_url() + "/sns"
+    assert endpoint_url(Aws(REGION, ACCOUNT), "sqs", REGION) == refusing_url()
+    monkeypatch.delenv("AWS_ENDPOINT_URL")
+    with pytest.raises(AwsError, match="region_name"):
+        endpoint_url(Aws(REGION, ACCOUNT), "sqs", "example.test/")
+    monkeypatch.setenv("AWS_USE_FIPS_ENDPOINT", "true")
+    assert endpoint_url(Aws(REGION, ACCOUNT), "sqs", REGION) == "https://sqs-fips.us-east-1.amazonaws.com"
+
+
+def test_importing_loads_no_http_client_and_sending_loads_no_sdk(served):
+    stub, _ = served
+    stub.answer = lambda request: SENT if b"QueueUrl" in request.body else PUBLISHED
+    script = f"""
+import sys
+from flowless.runtime.aws import clients, sns, sqs
+aws = clients.Aws({REGION!r}, {ACCOUNT!r}, endpoint_url={stub.url!r})
+assert "http.client" not in sys.modules
+sqs.send_message(aws, {MESSAGE!r})
+sns.publish_batch(aws, {EVENTS!r})
+assert "botocore" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_messages_pass_through_an_emulator_whole(ministack):
+    aws = Aws(REGION, ACCOUNT, endpoint_url=ministack.url, credentials=(ACCOUNT, "test"))
+    aws.client("sqs").create_queue(QueueName="direct-calls")
+    topic = aws.client("sns").create_topic(Name="direct-calls")["TopicArn"]
+    url, text = aws.queue_url("direct-calls"), 'a+b &="é😀" %20\n'
+    sqs.send_message(aws, {"QueueUrl": url, "MessageBody": text})
+    assert aws.client("sqs").receive_message(QueueUrl=url)["Messages"][0]["Body"] == text
+    assert sns.publish_batch(aws, {**EVENTS, "TopicArn": topic})["Successful"][0]["Id"] == "0"
+    with pytest.raises(AwsError) as caught:
+        sqs.send_message(aws, {"QueueUrl": aws.queue_url("missing"), "MessageBody": text})
+    assert caught.value.aws_code == "AWS.SimpleQueueService.NonExistentQueue"
