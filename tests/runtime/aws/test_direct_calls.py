@@ -184,14 +184,18 @@ BROKEN = [
     ],
     ids=["sqs", "sns"],
 )
-def test_retries_and_errors_are_botocores(served, waits, service, method, params, success, failures):
-    for failure in failures + BROKEN:
+def test_retries_and_errors_are_botocores(
+    served, waits, monkeypatch, service, method, params, success, failures
+):
+    # A fault on a kept connection earns one more try, which has its own test.
+    monkeypatch.setattr(connections, "MAX_IDLE_SECONDS", 0)
+    stub, _ = served
+    for number, failure in enumerate(failures + BROKEN):
+        # A botocore client stops retrying after many failures.
+        if number % 8 == 0:
+            aws = Aws(REGION, ACCOUNT, endpoint_url=stub.url)
         for answers in ([failure], [failure, failure, success]):
-            # A fault on a kept connection earns one more try, which has its own test.
-            aws = (
-                served[1] if isinstance(failure, tuple) else Aws(REGION, ACCOUNT, endpoint_url=served[0].url)
-            )
-            ours, theirs = both_ways((served[0], aws), service, method, params, answers)
+            ours, theirs = both_ways((stub, aws), service, method, params, answers)
             assert (ours[0], len(ours[1])) == (theirs[0], len(theirs[1])), answers
 
 
