@@ -1,0 +1,115 @@
+"""Packages each contender as its own tool does."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+from bench.harness.measure import Function
+from tests.support import tools
+from tests.support.cli import cli
+from tests.support.environment import ACCOUNT, REGION
+from tests.support.lambda_function import unpack
+
+PEERS = Path(__file__).resolve().parents[1] / "peers"
+CHALICE = "chalice==1.34.0"
+POWERTOOLS = "aws-lambda-powertools==3.42.2"
+
+
+def flowless(source, folder, env, *, events):
+    """The functions that `flowless build` makes of a flow file, by flow. `env` fills the file's `env`."""
+    folder.mkdir()
+    level = "full" if events else "off"
+    (folder / source.name).write_text(f"{source.read_text()}\naws: {{events: {{level: {level}}}}}\n")
+    out = folder / "build"
+    cli("build", folder, "--out", out, env=env).ok()
+    template = json.loads((out / "template.json").read_text())
+    return {
+        flow: Function(
+            unpack(out / entry["zip"], folder / flow),
+            entry["handler"],
+            (out / entry["zip"]).stat().st_size,
+            _deployed_env(template, flow, env),
+        )
+        for flow, entry in json.loads((out / "manifest.json").read_text())["functions"].items()
+    }
+
+
+def _deployed_env(template, flow, env):
+    """The variables that the stack would give the function of `flow`."""
+    resources = template["Resources"]
+    pseudo = {"AWS::AccountId": ACCOUNT, "AWS::Region": REGION, "AWS::Partition": "aws"}
+
+    def reference(name):
+        if name in resources and resources[name]["Type"] == "AWS::SNS::Topic":
+            return f"arn:aws:sns:{REGION}:{ACCOUNT}:events"
+        return pseudo.get(name) or re.sub(r"\W", "-", name.lower())
+
+    def resolve(value):
+        match value:
+            case {"Ref": name}:
+                return reference(name)
+            case {"Fn::Sub": str(text)}:
+                return re.sub(r"\$\{([^}]+)\}", lambda found: reference(found[1]), text)
+            case str() | int():
+                return str(value)
+        raise NotImplementedError(f"the benchmarks cannot resolve {value}")
+
+    [function] = [
+        resource["Properties"]
+        for resource in resources.values()
+        if resource["Type"] == "AWS::Lambda::Function"
+        and resolve(resource["Properties"]["FunctionName"]).endswith(f"-{flow}")
+    ]
+    variables = function.get("Environment", {}).get("Variables", {})
+    return {**{name: resolve(value) for name, value in variables.items()}, **env}
+
+
+def _copy_app(script, folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.copy(PEERS / script, folder / "app.py")
+
+
+def chalice(script, folder):
+    """By `chalice package`."""
+    python = tools.venv("chalice", CHALICE, python=tools.python313())
+    project = folder.with_name(f"{folder.name}-project")
+    _copy_app(script, project)
+    shutil.copy(PEERS / "logic.py", _made(project / "vendor"))
+    config = {"version": "2.0", "app_name": "peer", "manage_iam_role": False, "iam_role_arn": "unused"}
+    (_made(project / ".chalice") / "config.json").write_text(json.dumps(config))
+    (project / "requirements.txt").touch()
+    env = {**os.environ, "PYTHONPATH": str(project / "vendor"), "PYTHONDONTWRITEBYTECODE": "1"}
+    tools.run(python.with_name("chalice"), "package", "out", cwd=project, env=env)
+    archive = project / "out" / "deployment.zip"
+    return Function(unpack(archive, folder), "app.app", archive.stat().st_size)
+
+
+def powertools(script, folder):
+    """As `sam build` does: the wheels unpacked beside the handler, with no bytecode."""
+
+    def install(target):
+        tools.uv("pip", "install", "--quiet", "--python", tools.python313(), "--target", target, POWERTOOLS)
+
+    shutil.copytree(tools.installed("powertools", POWERTOOLS, install), folder)
+    return plain(script, folder)
+
+
+def plain(script, folder):
+    _copy_app(script, folder)
+    shutil.copy(PEERS / "logic.py", folder)
+    return Function(folder, "app.handler", os.path.getsize(shutil.make_archive(str(folder), "zip", folder)))
+
+
+def publishing(peer, events):
+    """`peer`, made to publish `events` with boto3 after each call."""
+    shutil.copy(PEERS / "publishing.py", peer.folder)
+    (peer.folder / "events.json").write_text(json.dumps(events))
+    env = {**peer.env, "PEER_HANDLER": peer.handler, "TOPIC": f"arn:aws:sns:{REGION}:{ACCOUNT}:events"}
+    return Function(peer.folder, "publishing.handler", peer.zip_bytes, env)
+
+
+def _made(folder):
+    folder.mkdir()
+    return folder

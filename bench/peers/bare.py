@@ -1,0 +1,22 @@
+"""The floor: each case's logic, with no framework and no call to anything."""
+
+import json
+
+import logic
+
+_PRODUCT = '{"sku": "A7", "name": "Anvil", "price": 12.5, "stock": 40, "tags": ["iron", "heavy"]}'
+
+
+def handler(event, context):
+    if "Records" in event:
+        for record in event["Records"]:
+            logic.work(json.loads(record["body"]))
+        return {"batchItemFailures": []}
+    [parameter] = event["pathParameters"].values()
+    if event["rawPath"].startswith("/quotes"):
+        status, body = logic.quote(parameter, json.loads(event["body"]))
+    elif event["rawPath"].startswith("/orders"):
+        status, body = logic.order(parameter, json.loads(event["body"]), lambda queue, message: None)
+    else:
+        status, body = 200, logic.summary(json.loads(_PRODUCT))
+    return {"statusCode": status, "headers": {"content-type": "application/json"}, "body": json.dumps(body)}

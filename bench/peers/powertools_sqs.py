@@ -1,0 +1,22 @@
+import json
+import os
+
+import boto3
+import logic
+from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
+
+app = APIGatewayHttpResolver()
+sqs = boto3.client("sqs")
+
+
+def send(queue, message):
+    sqs.send_message(QueueUrl=os.environ["QUEUE_PREFIX"] + queue, MessageBody=json.dumps(message))
+
+
+@app.post("/orders/<order_id>")
+def order(order_id):
+    status, body = logic.order(order_id, app.current_event.json_body, send)
+    return body, status
+
+
+handler = app.resolve
