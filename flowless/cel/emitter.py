@@ -1,0 +1,199 @@
+"""Builds Python syntax trees from fixed templates. Users' text enters only through `constant`."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from flowless.cel import types
+from flowless.cel.errors import ExpressionError
+from flowless.cel.syntax import Node
+from flowless.cel.types import Type
+from flowless.runtime.cel import kinds
+
+RUNTIME = "flowless.runtime.cel"
+UNKNOWN: Any = object()
+
+_MAX_FOLDED_LENGTH = 4096
+_BOXES = {
+    "uint": "kinds.Uint",
+    "type": "kinds.Type",
+    "timestamp": "times.Timestamp",
+    "duration": "times.Duration",
+}
+_CLASSES = {"string": "str", "bool": "bool", "list": "list", "map": "dict", "bytes": "bytes", "int": "int"}
+_TEMPORARIES = {"T": "A", "U": "B"}
+
+
+class Value(NamedTuple):
+    """A translated expression."""
+
+    code: ast.expr
+    type: Type
+    constant: Any = UNKNOWN
+
+    @property
+    def is_constant(self) -> bool:
+        return self.constant is not UNKNOWN
+
+
+def name(identifier: str) -> ast.Name:
+    return ast.Name(identifier, ast.Load())
+
+
+def constant(value: Any) -> Value:
+    """A scalar that Python has a literal for."""
+    return Value(ast.Constant(value), types.of_kind(kinds.kind_of(value)), value)
+
+
+def runtime_function(helper: str) -> Any:
+    module, function = helper.split(".")
+    return getattr(import_module(f"{RUNTIME}.{module}"), function)
+
+
+@cache
+def _template(text: str) -> ast.expr:
+    return ast.parse(text, mode="eval").body
+
+
+class Emitter:
+    """The state of one translation of one expression.
+
+    An expression is translated twice. The *fast* code uses Python's own operators, and either gives CEL's
+    result or raises something. When it raises, the *exact* code runs: it calls a helper for every step,
+    lets `&&`, `||`, `all` and `exists` absorb errors, and names the key or operation that failed.
+    """
+
+    def __init__(self, prefix: str, *, fast: bool, check: bool) -> None:
+        self.fast = fast
+        self.check = check
+        self.needs_exact = False
+        """Whether the code took a shortcut, so that its errors mean nothing."""
+        self.assignments = 0
+        self.helpers: set[str] = set()
+        self.globals: dict[str, ast.expr] = {}
+        self._prefix = prefix
+        self._locals = 0
+
+    def local(self) -> str:
+        self._locals += 1
+        return f"v{self._locals}"
+
+    def helper(self, helper: str) -> ast.Name:
+        """The imported name of `module.function` in the runtime."""
+        self.helpers.add(helper)
+        return name(alias(helper))
+
+    def form(self, template: str, *operands: Value | ast.expr) -> ast.expr:
+        """Fill a template: `A`, `B`… are the operands, and `rt.module.function` is a helper.
+
+        `T := A` and `U := B` keep an operand for use as `T` or `U`.
+        """
+        codes = [operand.code if isinstance(operand, Value) else operand for operand in operands]
+        slots = dict(zip("ABCDE", codes, strict=False))
+        for temporary, operand in _TEMPORARIES.items():
+            if f"{temporary} :=" in template:
+                reusable = f"{temporary} := {operand})" in template and isinstance(slots[operand], ast.Name)
+                slots[temporary] = slots[operand] if reusable else name(self.local())
+        filled: ast.expr = self._fill(_template(template), slots)
+        return filled
+
+    def _fill(self, node: Any, slots: Mapping[str, ast.expr]) -> Any:
+        kind = type(node)
+        if kind is ast.Name:
+            return slots.get(node.id) or name(node.id)
+        if kind is ast.Constant:
+            return ast.Constant(node.value)
+        if kind is list:
+            return [self._fill(item, slots) for item in node]
+        if kind is ast.NamedExpr:
+            target, value = self._fill(node.target, slots), self._fill(node.value, slots)
+            self.assignments += target is not value
+            return value if target is value else ast.NamedExpr(ast.Name(target.id, ast.Store()), value)
+        if kind is ast.Attribute and type(node.value) is ast.Attribute:
+            if getattr(node.value.value, "id", "") == "rt":
+                return self.helper(f"{node.value.attr}.{node.attr}")
+        elif not getattr(node, "_fields", None):
+            return node
+        return kind(*[self._fill(getattr(node, field), slots) for field in node._fields])
+
+    def shortcut(self, template: str, *operands: Value | ast.expr) -> ast.expr:
+        """Fill a template that is right only when it raises nothing."""
+        self.needs_exact = True
+        return self.form(template, *operands)
+
+    def apply(self, helper: str, operands: list[Value], result: Type, shortcut: str | None = None) -> Value:
+        """Call a pure helper: now, if the operands are constants; else at run time, or use the shortcut."""
+        if all(operand.is_constant for operand in operands):
+            try:
+                folded = self.literal(runtime_function(helper)(*[operand.constant for operand in operands]))
+            except Exception:
+                # The error belongs to run time, where `||` or `?:` may make it irrelevant.
+                folded = None
+            if folded:
+                return Value(folded.code, result, folded.constant)
+        elif shortcut and self.fast:
+            return Value(self.shortcut(shortcut, *operands), result)
+        return self.call(helper, operands, result)
+
+    def call(self, helper: str, operands: list[Value], result: Type) -> Value:
+        return Value(ast.Call(self.helper(helper), [operand.code for operand in operands], []), result)
+
+    def literal(self, value: Any) -> Value | None:
+        """Code for a scalar, unless it is long or has no short form."""
+        kind = kinds.kind_of(value)
+        if kind in _BOXES:
+            identifier = f"{self._prefix}_{len(self.globals)}"
+            content = constant(int(value) if kind == "uint" else value.value)
+            self.globals[identifier] = self.call(_BOXES[kind], [content], types.DYN).code
+            return Value(name(identifier), types.of_kind(kind), value)
+        if kind in ("string", "bytes"):
+            return constant(value) if len(value) <= _MAX_FOLDED_LENGTH else None
+        return constant(value) if kind in ("null", "bool", "int", "double") else None
+
+    def mistake(self, node: Node, message: str) -> Value:
+        """Refuse the expression; without checks, fail when this part of it is evaluated."""
+        if self.check:
+            raise ExpressionError(message, node.offset)
+        return self.call("ops.fail", [constant(message)], types.NOTHING)
+
+    def require(self, node: Node, value: Value, accepted: str, role: str) -> Value:
+        """The value, which must be of one of the `|`-separated kinds."""
+        options = accepted.split("|")
+        known = value.type
+        if (
+            accepted == "any"
+            or known.kind in options
+            or (known.kind == "number" and {"int", "double"} <= {*options})
+        ):
+            return value
+        if not known.may_be(*options):
+            return self.mistake(
+                node, f"no such overload: {role} must be {' or '.join(options)}, not {known.kind}"
+            )
+        if len(options) > 1 or accepted in ("list", "map"):
+            result = known if len(options) > 1 else known._replace(kind=accepted)
+        else:
+            result = types.optional_of(known.content()) if accepted == "optional" else types.of_kind(accepted)
+        operands = [value, constant(accepted), constant(role), constant(known.from_data)]
+        if self.fast and not value.is_constant and options[0] in _CLASSES:
+            test = " or ".join(f"type(T) is {_CLASSES[kind]}" for kind in options if kind in _CLASSES)
+            test = test.replace("(T)", "(T := A)", 1)
+            return Value(self.form(f"T if {test} else rt.ops.expect(T, B, C, D)", *operands), result)
+        return self.apply("ops.expect", operands, result)
+
+
+def alias(helper: str) -> str:
+    """The name of a helper in generated code, apart from all other names in a flow's module."""
+    return "cel_" + helper.replace(".", "_")
+
+
+def function_of(parameters: list[str], body: ast.expr) -> ast.expr:
+    return ast.Lambda(signature(parameters), body)
+
+
+def signature(parameters: list[str]) -> ast.arguments:
+    return ast.arguments([], [ast.arg(parameter) for parameter in parameters], None, [], [], None, [])

@@ -1,0 +1,184 @@
+"""Wraps a translated expression in a Python function."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from flowless.cel import types
+from flowless.cel.emitter import RUNTIME, Value, alias, name, signature
+from flowless.cel.errors import ExpressionError
+from flowless.cel.parser import parse
+from flowless.cel.scope import BindingsScope, MessageScope, Scope
+from flowless.cel.syntax import Node
+from flowless.cel.translator import Translator
+
+# The fast translation nests several brackets at each level, and Python's parser allows 200.
+_MAX_FAST_DEPTH = 32
+
+
+@dataclass(frozen=True)
+class Function:
+    """An expression as Python statements, with what it reads."""
+
+    statements: list[ast.stmt]
+    """Imports, constants and definitions, for the top level of a module."""
+    env: frozenset[str]
+    """The names read as `env.NAME`, `env["NAME"]` or in `has`."""
+    placeholders: Mapping[str, int]
+    """The offset of each `${NAME}`."""
+    all_env: bool
+    """Whether `env` is used whole, or with a computed key."""
+    templates: frozenset[str]
+    all_templates: bool
+    """Whether the id of a template is computed."""
+    is_constant: bool
+    constant: Any
+    """The converted result, if `is_constant`."""
+
+
+def compile_function(
+    source: str,
+    name: str,
+    *,
+    result: str = "json",
+    extra: Iterable[str] = (),
+    message: bool = True,
+    context: str = "",
+) -> Function:
+    """Compile to `def <name>(m, *extra)`, where `m` is a flow's message. Raises ExpressionError.
+
+    `result` is "json", "bool", "text" (a string as it is, else JSON) or "list". Without `message`, only
+    `now`, `env` and the extras are in scope. The function raises only EvaluationError, whose text starts
+    with `context`.
+    """
+    scope = MessageScope(extra, message=message)
+    statements, value = _define(source, name, scope, _RESULTS[result], context, check=True)
+    return Function(
+        statements=statements,
+        env=frozenset(scope.env),
+        placeholders=scope.placeholders,
+        all_env=scope.all_env,
+        templates=frozenset(scope.templates),
+        all_templates=scope.all_templates,
+        is_constant=value.is_constant,
+        constant=value.constant if value.is_constant else None,
+    )
+
+
+def compile_expression(
+    source: str, *, variables: Iterable[str] = (), check: bool = True
+) -> Callable[..., Any]:
+    """Compile a CEL expression to a function of a dict of variables.
+
+    `variables` declares names beside `body`, `vars`, `env`, `eventID`, `correlationID` and `now`.
+    `check=False` leaves unknown names and type errors to run time. Raises ExpressionError; the function
+    raises EvaluationError.
+    """
+    statements, _ = _define(source, "expression", BindingsScope(variables), _converted, "", check=check)
+    namespace: dict[str, Any] = {}
+    exec(compile(ast.fix_missing_locations(ast.Module(statements, [])), "<expression>", "exec"), namespace)
+    function: Callable[..., Any] = namespace["expression"]
+    function.__defaults__ = ({},)
+    function.__doc__ = source
+    return function
+
+
+def _converted(translator: Translator, tree: Node) -> Value:
+    return translator.value(tree, output=True)
+
+
+def _condition(translator: Translator, tree: Node) -> Value:
+    value = translator.value(tree)
+    if value.type.kind == "bool":
+        return value
+    return translator.require(Node(0), value, "bool", "the condition")
+
+
+def _text(translator: Translator, tree: Node) -> Value:
+    value = _converted(translator, tree)
+    return (
+        value if value.type.kind == "string" else translator.apply("encoders.as_text", [value], types.STRING)
+    )
+
+
+def _list(translator: Translator, tree: Node) -> Value:
+    return translator.require(Node(0), _converted(translator, tree), "list", "the result")
+
+
+_RESULTS = {"json": _converted, "bool": _condition, "text": _text, "list": _list}
+
+
+def _define(
+    source: str,
+    function: str,
+    scope: Scope,
+    finish: Callable[[Translator, Node], Value],
+    context: str,
+    *,
+    check: bool,
+) -> tuple[list[ast.stmt], Value]:
+    try:
+        tree = parse(source, placeholders=isinstance(scope, MessageScope))
+        first = Translator(scope, f"{function}_c", fast=tree.depth <= _MAX_FAST_DEPTH, check=check)
+        value = finish(first, tree)
+    except ExpressionError as error:
+        raise ExpressionError(error.message, error.offset, source) from None
+
+    body: list[ast.stmt] = []
+    if scope.reads_now:
+        body.append(ast.Assign([ast.Name("now", ast.Store())], first.form(scope.clock), lineno=1))
+    constants = first.globals
+    definitions = []
+    if first.needs_exact:
+        second = Translator(scope, f"{function}_e", fast=False, check=check)
+        code = finish(second, tree).code
+        # It runs only after an error, so a cold start does not pay for its imports and constants.
+        exact = [*_preamble(code, second.globals, second.helpers), _reporting(code, context)]
+        parameters = [*scope.parameters, *(["now"] if scope.reads_now else [])]
+        definitions.append(_function(f"{function}_exact", parameters, exact))
+        retry = ast.Call(name(f"{function}_exact"), [name(parameter) for parameter in parameters], [])
+        body.append(_attempt(value.code, None, [ast.Return(retry)]))
+    elif value.is_constant:
+        body.append(ast.Return(value.code))
+    else:
+        body.append(_reporting(value.code, context))
+    definitions.append(_function(function, scope.parameters, body))
+    return [*_preamble(definitions[-1], constants, first.helpers), *definitions], value
+
+
+def _preamble(code: ast.AST, constants: Mapping[str, ast.expr], helpers: set[str]) -> list[ast.stmt]:
+    """The imports and constants that the code still uses, now that folding and shortcuts are done."""
+    if not helpers:
+        return []
+    used = _names(code)
+    assignments: list[ast.stmt] = []
+    for identifier, value in constants.items():
+        if identifier in used:
+            used |= _names(value)
+            assignments.append(ast.Assign([ast.Name(identifier, ast.Store())], value, lineno=1))
+    return [*(_import(helper) for helper in sorted(helpers) if alias(helper) in used), *assignments]
+
+
+def _names(code: ast.AST) -> set[str]:
+    return {node.id for node in ast.walk(code) if type(node) is ast.Name}
+
+
+def _import(helper: str) -> ast.stmt:
+    module, function = helper.split(".")
+    return ast.ImportFrom(f"{RUNTIME}.{module}", [ast.alias(function, alias(helper))], 0)
+
+
+def _attempt(code: ast.expr, error: str | None, handler: list[ast.stmt]) -> ast.stmt:
+    return ast.Try([ast.Return(code)], [ast.ExceptHandler(name("Exception"), error, handler)], [], [])
+
+
+def _reporting(code: ast.expr, context: str) -> ast.stmt:
+    failure = ast.Call(name(alias("ops.failure")), [name("error"), ast.Constant(context)], [])
+    return _attempt(code, "error", [_import("ops.failure"), ast.Raise(failure, ast.Constant(None))])
+
+
+def _function(function: str, parameters: list[str], body: list[ast.stmt]) -> ast.stmt:
+    return ast.FunctionDef(function, signature(parameters), body, [], lineno=1)

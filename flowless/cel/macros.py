@@ -1,0 +1,284 @@
+"""Translates the calls that bind variables, or that evaluate an argument only when it is needed."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from flowless.cel import types
+from flowless.cel.emitter import Value, constant, function_of, name
+from flowless.cel.errors import ExpressionError
+from flowless.cel.syntax import Call, Name, Node, Select
+from flowless.cel.types import BOOL, INT, STRING, Type
+
+if TYPE_CHECKING:
+    from flowless.cel.translator import Translator
+
+
+def _variable(node: Node, macro: str) -> str:
+    if not isinstance(node, Name) or node.name.startswith("."):
+        raise ExpressionError(f"{macro}() needs the name of a variable here", node.offset)
+    return node.name
+
+
+def _target(translator: Translator, node: Call, accepted: str) -> Value:
+    assert node.target is not None
+    return translator.require(node, translator.value(node.target), accepted, f"the target of {node.name}()")
+
+
+class _Loop:
+    """The `for` clause of a macro over a list or map, with one variable or two."""
+
+    def __init__(self, translator: Translator, node: Call, count: int) -> None:
+        assert node.target is not None
+        self._translator = translator
+        self._macro = node.name
+        names = [_variable(argument, node.name) for argument in node.arguments[:count]]
+        if len(set(names)) < count:
+            raise ExpressionError(
+                f"the variables of {node.name}() need different names", node.arguments[1].offset
+            )
+        assignments = translator.assignments
+        target = translator.value(node.target)
+        if not target.type.may_be("list", "map"):
+            target = translator.require(node, target, "list|map", f"the target of {node.name}()")
+        self._source = target.code
+        if count == 2 or target.type.kind != "list":
+            helper = "rt.ops.entries" if count == 2 else "rt.ops.elements"
+            self._source = translator.form(f"{helper}(A, B)", target, constant(node.name))
+        # Python allows no `:=` in the iterable of a comprehension.
+        self._hoisted = name(translator.local()) if translator.assignments > assignments else None
+        self._locals = [translator.local() for _ in names]
+        self.variables = {
+            variable: Value(name(local), known)
+            for variable, local, known in zip(
+                names, self._locals, _variable_types(target.type, count), strict=True
+            )
+        }
+
+    def value(self, node: Node, output: bool = False) -> Value:
+        with self._translator.binding(self.variables):
+            return self._translator.value(node, output)
+
+    def condition(self, node: Node) -> ast.expr:
+        return self._translator.require(
+            node, self.value(node), "bool", f"the condition of {self._macro}()"
+        ).code
+
+    def clauses(self, *conditions: ast.expr) -> list[ast.comprehension]:
+        targets: list[ast.expr] = [ast.Name(local, ast.Store()) for local in self._locals]
+        target = targets[0] if len(targets) == 1 else ast.Tuple(targets, ast.Store())
+        return [ast.comprehension(target, self._hoisted or self._source, list(conditions), 0)]
+
+    def finish(self, code: ast.expr, result: Type) -> Value:
+        if self._hoisted:
+            code = self._translator.form("(A := B, C)[1]", self._hoisted, self._source, code)
+        return Value(code, result)
+
+
+def _variable_types(target: Type, count: int) -> list[Type]:
+    if target.kind == "list":
+        return [INT, target.content()][-count:]
+    if target.kind == "map":
+        return [target.keys(), target.content()][:count]
+    if count == 1:
+        return [target.content()]
+    return [types.either([INT, target.keys()]), target.content()]
+
+
+def _quantifier(translator: Translator, node: Call, output: bool) -> Value:
+    loop = _Loop(translator, node, len(node.arguments) - 1)
+    test = loop.condition(node.arguments[-1])
+    exists = node.name == "exists"
+    if not translator.fast:
+        tests = ast.GeneratorExp(function_of([], test), loop.clauses())
+        return loop.finish(translator.form("rt.ops.decide(A, B)", constant(exists), tests), BOOL)
+    hits = ast.GeneratorExp(
+        ast.Constant(True), loop.clauses(test if exists else translator.form("not A", test))
+    )
+    return loop.finish(translator.shortcut("next(A, False)" if exists else "not next(A, False)", hits), BOOL)
+
+
+def _exists_one(translator: Translator, node: Call, output: bool) -> Value:
+    loop = _Loop(translator, node, len(node.arguments) - 1)
+    hits = ast.ListComp(ast.Constant(True), loop.clauses(loop.condition(node.arguments[-1])))
+    return loop.finish(translator.form("len(A) == 1", hits), BOOL)
+
+
+def _filter(translator: Translator, node: Call, output: bool) -> Value:
+    loop = _Loop(translator, node, 1)
+    (item,) = loop.variables.values()
+    kept = ast.ListComp(item.code, loop.clauses(loop.condition(node.arguments[1])))
+    return loop.finish(kept, types.list_of(item.type))
+
+
+def _transformation(
+    translator: Translator, node: Call, output: bool
+) -> tuple[_Loop, list[ast.comprehension], Value]:
+    count = 1 if node.name == "map" else 2
+    loop = _Loop(translator, node, count)
+    clauses = loop.clauses(*map(loop.condition, node.arguments[count:-1]))
+    return loop, clauses, loop.value(node.arguments[-1], output)
+
+
+def _to_list(translator: Translator, node: Call, output: bool) -> Value:
+    loop, clauses, item = _transformation(translator, node, output)
+    return loop.finish(ast.ListComp(item.code, clauses), types.list_of(item.type))
+
+
+def _to_map(translator: Translator, node: Call, output: bool) -> Value:
+    loop, clauses, item = _transformation(translator, node, output)
+    key, _ = loop.variables.values()
+    if key.type == STRING:
+        code: ast.expr = ast.DictComp(key.code, item.code, clauses)
+    else:
+        code = translator.form(
+            "rt.ops.make_map(A)", ast.ListComp(translator.form("A, B", key, item), clauses)
+        )
+    return loop.finish(code, types.map_of(key.type, item.type))
+
+
+def _to_entries(translator: Translator, node: Call, output: bool) -> Value:
+    loop, clauses, entry = _transformation(translator, node, output)
+    entry = translator.require(node.arguments[-1], entry, "map", "an entry of transformMapEntry()")
+    code = translator.form("rt.lists.merge(A)", ast.ListComp(entry.code, clauses))
+    return loop.finish(code, types.map_of(entry.type.keys(), entry.type.content()))
+
+
+def _body(translator: Translator, node: Call, argument: Type) -> tuple[list[str], Value]:
+    """The parameters and body of the function that `macro(variable, body)` describes."""
+    local = translator.local()
+    with translator.binding({_variable(node.arguments[0], node.name): Value(name(local), argument)}):
+        return [local], translator.value(node.arguments[1])
+
+
+def _sort_by(translator: Translator, node: Call, output: bool) -> Value:
+    items = _target(translator, node, "list")
+    parameters, key = _body(translator, node, items.type.content())
+    return Value(
+        translator.form("rt.lists.sort_by(A, B)", items, function_of(parameters, key.code)), items.type
+    )
+
+
+def _optional_map(translator: Translator, node: Call, output: bool) -> Value:
+    optional = _target(translator, node, "optional")
+    parameters, body = _body(translator, node, optional.type.content())
+    if node.name == "optMap":
+        body = translator.call("kinds.Optional", [body], types.optional_of(body.type))
+    body = translator.require(node.arguments[1], body, "optional", "the result of optFlatMap()")
+    return Value(
+        translator.form("rt.optionals.flat_map(A, B)", optional, function_of(parameters, body.code)),
+        body.type,
+    )
+
+
+def _or(translator: Translator, node: Call, output: bool) -> Value:
+    optional = _target(translator, node, "optional")
+    other = translator.require(node, translator.value(node.arguments[0]), "optional", "the argument of or()")
+    code = translator.form("rt.optionals.or_else(A, lambda: B)", optional, other)
+    return Value(code, types.either([optional.type, other.type]))
+
+
+def _or_value(translator: Translator, node: Call, output: bool) -> Value:
+    default = translator.value(node.arguments[0], output)
+    if (
+        translator.fast
+        and default.is_constant
+        and (found := _field_or_default(translator, node.target, default))
+    ):
+        return found
+    optional = _target(translator, node, "optional")
+    code = translator.form("rt.optionals.or_value(A, lambda: B)", optional, default)
+    return Value(code, types.either([optional.type.content(), default.type]))
+
+
+def _field_or_default(translator: Translator, node: Node | None, default: Value) -> Value | None:
+    """`data.?a.?b.orValue(default)` as calls of `dict.get`, with no optionals made on the way."""
+    path: list[Select] = []
+    while isinstance(node, Select) and node.is_field:
+        path.insert(0, node)
+        node = node.target
+    while path and not path[0].optional:
+        path.pop(0)
+    if not path or not isinstance(node, Name):
+        return None
+    target, key, found = translator.lookup(path[0])
+    if not target.type.json or (len(path) > 1 and found.kind != "dyn"):
+        return None
+    code = target.code
+    for step in path[1:]:
+        code = translator.shortcut("dict.get(A, B, {})", code, key)
+        key, found = translator.value(step.key), found.content()
+    code = translator.shortcut("dict.get(A, B, C)", code, key, default)
+    return Value(code, types.either([found, default.type]))
+
+
+def _has(translator: Translator, node: Call, output: bool) -> Value:
+    (field,) = node.arguments
+    if not isinstance(field, Select) or not field.is_field or field.optional:
+        raise ExpressionError(
+            'has() takes a field, as in has(body.id); for a key, write "id" in body', node.offset
+        )
+    return translator.presence(field)
+
+
+def _bind(translator: Translator, node: Call, output: bool) -> Value:
+    variable = _variable(node.arguments[0], "cel.bind")
+    initial = translator.value(node.arguments[1])
+    local = translator.local()
+    use = name(local) if translator.fast else translator.form("A()", name(local))
+    with translator.binding({variable: Value(use, initial.type)}):
+        body = translator.value(node.arguments[2], output)
+    if translator.fast:
+        return Value(translator.shortcut("(A := B, C)[1]", name(local), initial, body), body.type)
+    return Value(
+        translator.form("A(rt.ops.once(lambda: B))", function_of([local], body.code), initial), body.type
+    )
+
+
+def _dyn(translator: Translator, node: Call, output: bool) -> Value:
+    value = translator.value(node.arguments[0])
+    return translator.apply("ops.same", [value], Type("dyn", value.type.json, value.type.from_data))
+
+
+def _template(translator: Translator, node: Call, output: bool) -> Value:
+    scope = translator.scope
+    if not scope.renders_templates:
+        return translator.mistake(node, "templateResource() needs the message of a flow")
+    argument = translator.value(node.arguments[0])
+    identifier = translator.require(node, argument, "string", "the argument of templateResource()")
+    if identifier.is_constant:
+        scope.templates.add(identifier.constant)
+    else:
+        scope.all_templates = True
+    return Value(translator.form("m.render(A)", identifier), STRING)
+
+
+class Macro(NamedTuple):
+    translate: Callable[[Translator, Call, bool], Value]
+    counts: tuple[int, ...]
+
+
+METHODS = {
+    "all": Macro(_quantifier, (2, 3)),
+    "exists": Macro(_quantifier, (2, 3)),
+    "exists_one": Macro(_exists_one, (2, 3)),
+    "existsOne": Macro(_exists_one, (2, 3)),
+    "filter": Macro(_filter, (2,)),
+    "map": Macro(_to_list, (2, 3)),
+    "transformList": Macro(_to_list, (3, 4)),
+    "transformMap": Macro(_to_map, (3, 4)),
+    "transformMapEntry": Macro(_to_entries, (3, 4)),
+    "sortBy": Macro(_sort_by, (2,)),
+    "optMap": Macro(_optional_map, (2,)),
+    "optFlatMap": Macro(_optional_map, (2,)),
+    "or": Macro(_or, (1,)),
+    "orValue": Macro(_or_value, (1,)),
+}
+FUNCTIONS = {
+    "has": Macro(_has, (1,)),
+    "cel.bind": Macro(_bind, (3,)),
+    "dyn": Macro(_dyn, (1,)),
+    "templateResource": Macro(_template, (1,)),
+}

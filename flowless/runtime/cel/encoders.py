@@ -1,0 +1,52 @@
+"""JSON, base64, hex and random ids."""
+
+from __future__ import annotations
+
+import os
+
+from flowless.runtime.cel.results import json_value
+from flowless.runtime.errors import EvaluationError
+from flowless.runtime.values import from_json, to_json, to_text
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+as_text = to_text
+
+
+def json_text(value: Any) -> str:
+    return to_json(json_value(value))
+
+
+def parse_json(text: str | bytes) -> Any:
+    try:
+        return from_json(text if isinstance(text, str) else text.decode())
+    except ValueError as error:
+        raise EvaluationError(f"fromJson(): {error}") from None
+
+
+def base64_encode(data: bytes) -> str:
+    return json_value(data)  # type: ignore[no-any-return]
+
+
+def base64_decode(text: str) -> bytes:
+    """Padding is optional, and line breaks are skipped."""
+    from binascii import a2b_base64
+
+    text = text.replace("\r", "").replace("\n", "")
+    try:
+        return a2b_base64(text if text.endswith("=") else text + "=" * (-len(text) % 4), strict_mode=True)
+    except ValueError as error:
+        raise EvaluationError(f"base64.decode(): invalid base64: {error}") from None
+
+
+def hex_encode(value: str | bytes) -> str:
+    return (value.encode() if isinstance(value, str) else value).hex()
+
+
+def random_uuid() -> str:
+    """Version 4. Importing the uuid module would take much of a cold start."""
+    digits = os.urandom(16).hex()
+    variant = "89ab"[int(digits[16], 16) & 3]
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:]}"

@@ -1,0 +1,71 @@
+"""CEL values as JSON values."""
+
+from __future__ import annotations
+
+import math
+
+from flowless.runtime.cel.kinds import NONE, Boxed, Optional, Uint, brief, kind_of
+from flowless.runtime.errors import EvaluationError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_EXPONENT_FORM_FROM = 1e21
+
+
+def json_number(value: Any) -> Any:
+    """Convert a value that is JSON already, unless it is a computed double."""
+    if type(value) is not float:
+        return value
+    if value.is_integer():
+        if -1e16 < value < 1e16:
+            return int(value)
+        if abs(value) < _EXPONENT_FORM_FROM:
+            return int(double_text(value))
+    elif not math.isfinite(value):
+        raise EvaluationError(f"the result is {double_text(value)}, which JSON cannot hold")
+    return value
+
+
+def double_text(value: float) -> str:
+    """The shortest digits that give the double back, with no exponent from 1e-6 up to 1e21."""
+    if not math.isfinite(value):
+        return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    text = repr(value)
+    if "e" in text and 1e-6 <= abs(value) < _EXPONENT_FORM_FROM:
+        from decimal import Decimal
+
+        return format(Decimal(text), "f")
+    return text.removesuffix(".0")
+
+
+def json_keys(mapping: dict[Any, Any]) -> dict[str, Any]:
+    result = {str(key): value for key, value in mapping.items()}
+    if len(result) < len(mapping):
+        clash = next(key for key in mapping if type(key) is not str and str(key) in mapping)
+        raise EvaluationError(f"repeated map key once keys are text: {brief(clash)}")
+    return result
+
+
+def json_value(value: Any) -> Any:
+    kind = type(value)
+    if kind is str or kind is int or kind is bool or value is None:
+        return value
+    if kind is float:
+        return json_number(value)
+    if kind is list:
+        return [json_value(item) for item in value]
+    if kind is dict:
+        return {key: json_value(item) for key, item in json_keys(value).items()}
+    if kind is Uint:
+        return int(value)
+    if kind is bytes:
+        from binascii import b2a_base64
+
+        return b2a_base64(value, newline=False).decode()
+    if kind is Optional:
+        return None if value is NONE else json_value(value.value)
+    if isinstance(value, Boxed):
+        return str(value)
+    raise EvaluationError(f"JSON cannot hold a {kind_of(value)}")
