@@ -140,7 +140,13 @@ _define("list:join(string?)", "string", "strings.join")
 _define("string:substring(int, int?)", "string", "strings.substring")
 _define("string:trim()", "string", "strings.trim")
 _define("string|list:reverse()", _same, "strings.reverse")
-_define("string:format(list)", "string", "formatting.format_text", knows_data=True)
+_define(
+    "string:format(list)",
+    "string",
+    "formatting.format_text",
+    knows_data=True,
+    validators=((0, "formatting.clauses"),),
+)
 _define("strings.quote(string)", "string", "strings.quote")
 
 _PATTERN = ((1, "regex.compiled"),)

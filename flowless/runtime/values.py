@@ -3,30 +3,97 @@
 from __future__ import annotations
 
 import json
+import re
+from itertools import accumulate
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+MAX_JSON_DEPTH = 256
+
+_BRACKETS_AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_STRUCTURE = bytes(range(256)).translate(None, b'[{]}"')
+_HIGH, _LOW = r"\\u[dD][89abAB]..", r"\\u[dD][c-fC-F].."
+_MAYBE_LONE_SURROGATE = rf"\\u[dD](?:[89abAB]..(?!{_LOW})|[c-fC-F](?<![^\\]{_HIGH}\\u..))"
 
 
 def _refuse_constant(name: str) -> Any:
     raise ValueError(f"{name} is not valid JSON")
 
 
-_decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
-_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, ensure_ascii=False, sort_keys=True).encode
+def _refuse_value(value: Any) -> Any:
+    raise ValueError(f"JSON cannot hold a value of type {type(value).__name__}")
 
 
-def from_json(text: str) -> Any:
-    """Parse JSON text. Raises ValueError."""
-    return _decode(text)
+def _number(text: str) -> float:
+    """`10.0` is read as `10`, so that whole numbers print alike wherever they come from."""
+    value = float(text)
+    fraction = value % 1.0
+    if fraction > 0.0:
+        return value
+    if fraction != 0.0:
+        raise ValueError(f"the number {text[:40]} is too large")
+    return int(value) if -1e16 < value < 1e16 else value
+
+
+_decoder = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_number)
+_scan = _decoder.scan_once  # type: ignore[attr-defined]
+# json.dumps builds this encoder anew on each call, which costs more than encoding a small value.
+_encode = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None, _refuse_value, json.encoder.encode_basestring, None, ":", ",", True, False, False
+)
+
+
+def _depth(text: str) -> int:
+    """How deep the brackets outside strings nest, in a few passes that all run in C."""
+    data = text.encode(errors="replace")
+    if b"\\" in data:
+        data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = data.translate(_BRACKETS_AS_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
+    steps = b"".join(marks.split(b'"')[::2])
+    return max(accumulate(memoryview(steps).cast("b")), default=0)
+
+
+def from_json(text: str, max_depth: int = MAX_JSON_DEPTH) -> Any:
+    """Parse JSON text. Half of a surrogate pair becomes U+FFFD. Raises ValueError."""
+    if len(text) > max_depth and text.count("[") + text.count("{") > max_depth and _depth(text) > max_depth:
+        raise ValueError(f"JSON is nested deeper than the limit of {max_depth}")
+    if "\\" in text and ("\\ud" in text or "\\uD" in text) and re.search(_MAYBE_LONE_SURROGATE, text):
+        text = re.sub(
+            rf"(\\\\|{_HIGH}{_LOW})|\\u[dD][89a-fA-F][0-9a-fA-F]{{2}}",
+            lambda match: match[1] or r"\ufffd",
+            text,
+        )
+    try:
+        value, end = _scan(text, 0)
+        if end == len(text):
+            return value
+    except StopIteration:
+        pass
+    # There is space around the value, a byte order mark, or a mistake to describe.
+    return _decoder.decode(text.removeprefix("\ufeff"))
+
+
+def _encodable(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text
 
 
 def to_json(value: Any) -> str:
-    """Compact JSON with sorted keys. Raises ValueError."""
-    return _encode(value)
+    """Compact JSON with sorted keys, which always encodes as UTF-8. Raises ValueError."""
+    try:
+        text = "".join(_encode(value, 0))
+    except RecursionError:
+        raise ValueError("the value is nested too deeply for JSON") from None
+    return text if text.isascii() else _encodable(text)
 
 
 def to_text(value: Any) -> str:
     """A string as it is, and any other value as JSON."""
-    return value if type(value) is str else to_json(value)
+    if type(value) is not str:
+        return to_json(value)
+    return value if value.isascii() else _encodable(value)

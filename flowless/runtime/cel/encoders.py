@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from flowless.runtime.cel.kinds import brief, kind_of
 from flowless.runtime.cel.results import json_value
 from flowless.runtime.errors import EvaluationError
 from flowless.runtime.values import from_json, to_json, to_text
@@ -50,3 +51,12 @@ def random_uuid() -> str:
     digits = os.urandom(16).hex()
     variant = "89ab"[int(digits[16], 16) & 3]
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:]}"
+
+
+def field_text(value: Any, key: str, function: str) -> str:
+    """A JSON scalar as the value of a field in a flat format."""
+    if type(value) in (list, dict):
+        raise EvaluationError(
+            f'{function}(): "{brief(key)}" holds a {kind_of(value)}; encode it with toJson()'
+        )
+    return "" if value is None else to_text(value)

@@ -76,9 +76,9 @@ def select(container: Any, key: Any) -> Any:
 
 
 def select_optional(container: Any, key: Any) -> Optional:
-    if container is NONE:
-        return NONE
-    found = _find(container.value if type(container) is Optional else container, key)
+    if type(container) is Optional:
+        return NONE if container is NONE else select_optional(container.value, key)
+    found = _find(container, key)
     return NONE if found is _ABSENT else Optional(found)
 
 

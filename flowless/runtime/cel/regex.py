@@ -33,15 +33,19 @@ def compiled(pattern: str) -> Any:
 @lru_cache(maxsize=256)
 def _tester(pattern: str) -> Any:
     """A set of one pattern says whether it matches without building a match, which is far quicker."""
-    compiled(pattern)
+    regex = compiled(pattern)
     patterns = re2.Set.SearchSet(_OPTIONS)
-    patterns.Add(pattern)
-    patterns.Compile()
+    try:
+        patterns.Add(pattern)
+        patterns.Compile()
+    except re2.error:
+        # A set has less room for a large pattern.
+        return regex.search
     return patterns.Match
 
 
 def matches(text: str, pattern: str) -> bool:
-    return bool(_tester(pattern)(text))
+    return bool(_tester(pattern)(text.encode()))
 
 
 def _find_all(regex: Any, data: bytes) -> Iterator[Any]:
