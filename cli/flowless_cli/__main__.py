@@ -1,0 +1,3 @@
+from flowless_cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,70 @@
+"""Picks the command and turns its errors into text. Only the chosen command's module is imported."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from flowless import __version__
+
+COMMANDS = {
+    "init": "start a service from a template",
+    "validate": "report every mistake in the flow files",
+    "eval": "evaluate a CEL expression",
+    "invoke": "run one flow, and those that it dispatches to",
+    "test": "run the *_test.yaml suites",
+    "dev": "serve the flows on this machine, with the inspector",
+    "graph": "print the flows' graphs as Mermaid or JSON",
+    "schema": "print the JSON Schema of flow files, for editors",
+    "build": "write the Lambda bundles and the CloudFormation template",
+    "plan": "show what a deploy would change",
+    "deploy": "deploy the service to AWS",
+    "rollback": "return to the previous deploy",
+    "destroy": "delete the service's stack",
+    "status": "show routes, queue depths, dead letters and the last deploy",
+    "logs": "read or follow the deployed functions' logs",
+    "trace": "show one request's runs, across queues",
+    "dlq": "list and redrive dead letters",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    parser = argparse.ArgumentParser(
+        prog="flowless", description="Run YAML flows on this machine, and deploy them to AWS Lambda."
+    )
+    parser.add_argument("--version", action="version", version=f"flowless {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if arguments[:1] == [name]:
+            module = import_module(f"flowless_cli.commands.{name}")
+            module.configure(command)
+            command.set_defaults(run=module.run, usage_error=command.error)
+    return _run(parser.parse_args(arguments))
+
+
+def _run(args: argparse.Namespace) -> int:
+    from flowless.language.problems import UserError
+    from flowless_cli.output import print_failure
+
+    try:
+        status: int = args.run(args)
+        sys.stdout.flush()
+    except UserError as error:
+        print_failure(error, getattr(args, "json", False))
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    return status

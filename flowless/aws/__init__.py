@@ -1,0 +1,1 @@
+"""Bundles, the CloudFormation stack, and the commands that deploy and operate it."""

@@ -1,0 +1,33 @@
+from __future__ import annotations
+
+from flowless.plugin import Chain, FlowError, Halt, Message, Place, Setting, Step, block, expose
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Annotated
+
+
+@block("handle-errors", skippable=False)
+def handle_errors(
+    process: Annotated[Chain, Setting(least=1)],
+    error: Annotated[Chain, Setting(least=1, catches="process")],
+    place: Place,
+) -> Step:
+    """Try some blocks, and recover if one fails.
+
+    process: The blocks to try.
+    error: Runs on the message as the failure left it, with `vars.error` set. The flow goes on from its result.
+    """
+
+    def run(message: Message) -> Halt:
+        try:
+            return process(message)
+        except FlowError as failure:
+            expose(failure, place.name, message)
+        try:
+            return error(message)
+        except FlowError as failure:
+            failure.within("scope alternative")
+            raise
+
+    return run

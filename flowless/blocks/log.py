@@ -1,0 +1,37 @@
+from __future__ import annotations
+
+from flowless.connectors.logger import Logger
+from flowless.plugin import Host, Message, Place, Setting, Step, TextExpr, block
+from flowless.runtime.values import to_json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Annotated, Literal
+
+
+@block("log")
+def log(
+    host: Host,
+    place: Place,
+    message: Annotated[TextExpr | None, Setting(context="render log message")] = None,
+    level: Literal["debug", "info", "warn", "error"] = "info",
+    full: bool = False,
+    logger: Logger | None = None,
+) -> Step:
+    """Write a log line, as JSON in the format of Powertools' Logger, and pass the message on.
+
+    message: The text. By default, the body and variables as JSON.
+    level: Lines below `POWERTOOLS_LOG_LEVEL`, or the logger's level, are left out.
+    full: Attach the whole message.
+    logger: A `logger` connector to write through.
+    """
+    writer = logger.writer if logger else host.logger
+    location = f"{place.flow}:{place.node}"
+
+    def run(current: Message) -> None:
+        text = (
+            message(current) if message else to_json({"body": current.body, "vars": current.printable_vars()})
+        )
+        writer.write(level, text, location, current, {"event": current.to_dict()} if full else None)
+
+    return run

@@ -1,0 +1,29 @@
+from __future__ import annotations
+
+from flowless.plugin import Expr, Message, Setting, Site, Step, block
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Annotated
+
+
+def plan(site: Site) -> None:
+    if site.settings.name == "__octoStop":
+        site.problem('a variable cannot stop a flow; use a "validate" or "filter" block', "name")
+
+
+@block("set-variable", plan=plan)
+def set_variable(
+    name: Annotated[str, Setting(least=1)],
+    value: Annotated[Expr, Setting(context='set-variable "{name}" value')],
+) -> Step:
+    """Set a variable, which later blocks read as `vars.<name>`.
+
+    name: The variable. It goes under `settings`, apart from the block's own name.
+    value: Its new value.
+    """
+
+    def run(message: Message) -> None:
+        message.vars[name] = value(message)
+
+    return run

@@ -1,0 +1,133 @@
+"""From a path to a compiled service, or to every mistake in it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from flowless.compiler.calls import check_calls
+from flowless.compiler.env_config import env_config
+from flowless.compiler.expressions import Expressions
+from flowless.compiler.flows import FlowReader
+from flowless.compiler.needs import queues, routes, schedules, state
+from flowless.compiler.plugins import bundle_plugin, load_plugins
+from flowless.compiler.service import Function, Service
+from flowless.compiler.site import Site
+from flowless.compiler.tree import EnvSetting, Expression, FlowTree, Use, values_in
+from flowless.language.loader import load_service
+from flowless.language.problems import Problems
+
+Purpose = Literal["run", "validate", "build", "inspect"]
+"""What the service is compiled for. A run needs every env value and allows what only works on a
+laptop. A build needs neither. `validate` checks for both, and `inspect` for neither."""
+
+
+def compile_service(
+    path: str | PathLike[str],
+    stage: str = "dev",
+    purpose: Purpose = "run",
+    env: Mapping[str, str] | None = None,
+) -> Service:
+    """Raises LoadError, with every problem that was found."""
+    problems = Problems()
+    files = load_service(Path(path), stage, problems, env)
+    registry = load_plugins(files, problems)
+    expressions = Expressions(files, problems)
+    reader = FlowReader(files, registry, expressions, problems)
+    flows = {name: reader.read_flow(entry) for name, entry in files.flows.items()}
+    service = Service(files, registry, expressions.read_templates(), flows)
+    service.functions = {
+        name: Function(service, flow, files.flow_aws[name], [flow]) for name, flow in flows.items()
+    }
+
+    planners = [_Planner(function, problems) for function in service.functions.values()]
+    sources = [planner.plan_source() for planner in planners]
+    for planner in planners:
+        planner.plan_blocks()
+    # A block can give another flow a source: a queue for its one-way calls.
+    for planner, planned in zip(planners, sources, strict=True):
+        if not planned:
+            planner.plan_source()
+        planner.write_config()
+    check_calls(service, problems)
+    for needs in (routes, schedules, queues, state):
+        needs.finish(service, problems)
+
+    if purpose in ("run", "validate"):
+        for problem in files.env.missing(secrets_too=purpose == "run"):
+            problems.add(problem.at, problem.message)
+    if purpose in ("build", "validate"):
+        for function in service.functions.values():
+            for at, reason in function.needs.local_only:
+                problems.add(at, reason, "error" if purpose == "build" else "warning")
+    problems.raise_errors()
+    service.notices = problems.all
+    return service
+
+
+class _Planner:
+    """Gathers one function's needs from the plans of everything in it."""
+
+    def __init__(self, function: Function, problems: Problems) -> None:
+        self._function = function
+        self._problems = problems
+        self._planned: set[Use] = set()
+
+    def plan_source(self) -> bool:
+        flow = self._function.flow
+        if flow.source:
+            self._plan(flow.source, flow)
+        return flow.source is not None
+
+    def plan_blocks(self) -> None:
+        # The list grows as plans call other flows.
+        for flow in self._function.flows:
+            for block in flow.walk():
+                self._plan(block, flow)
+
+    def write_config(self) -> None:
+        function = self._function
+        service, needs = function.service, function.needs
+        seen: set[str] = set()
+        while unseen := needs.templates - seen:
+            seen |= unseen
+            for name in unseen:
+                self._note(service.templates.get(name, []), function.flow)
+        needs.templates &= service.templates.keys()
+        variables = service.files.env.variables
+        needs.env &= variables.keys()
+        function.config.update(
+            service=service.name,
+            stage=service.stage,
+            flow=function.name,
+            events=function.aws.events.level,
+            synchronous=needs.synchronous,
+            env={name: env_config(variables[name]) for name in sorted(needs.env)},
+        )
+
+    def _plan(self, use: Use, flow: FlowTree) -> None:
+        if use in self._planned or not use.settings.is_valid:
+            return
+        self._planned.add(use)
+        site = Site(use, flow, self._function, self._problems)
+        self._note(use.settings, flow)
+        bundle_plugin(site)
+        if use.definition.plan:
+            use.definition.plan(site)
+
+    def _note(self, settings: Any, flow: FlowTree) -> None:
+        """Record the env, templates and connectors that the settings refer to."""
+        needs, service = self._function.needs, self._function.service
+        for value in values_in(settings):
+            if isinstance(value, Use):
+                self._plan(value, flow)
+            elif isinstance(value, EnvSetting):
+                needs.env.update(value.parts[1::2])
+            elif isinstance(value, Expression):
+                reads = value.function
+                needs.env.update(
+                    service.files.env.variables if reads.all_env else reads.env, reads.placeholders
+                )
+                needs.templates.update(service.templates if reads.all_templates else reads.templates)

@@ -1,0 +1,47 @@
+"""What a function needs from AWS and in its bundle, as plain data. Plans fill it in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from flowless.compiler.needs.queues import QueueNeeds
+from flowless.compiler.needs.routes import RouteNeeds
+from flowless.compiler.needs.schedules import ScheduleNeeds
+from flowless.compiler.needs.state import StateNeeds
+from flowless.language.problems import Position
+
+
+@dataclass(frozen=True)
+class Grant:
+    actions: tuple[str, ...]
+    resources: tuple[Any, ...]
+    at: Position
+
+
+@dataclass
+class Needs:
+    routes: RouteNeeds = field(default_factory=RouteNeeds)
+    queues: QueueNeeds = field(default_factory=QueueNeeds)
+    schedules: ScheduleNeeds = field(default_factory=ScheduleNeeds)
+    state: StateNeeds = field(default_factory=StateNeeds)
+    timeout: float | None = None
+    """The seconds that its source gives a run. `aws.timeout` overrides the function's own limit."""
+    synchronous: bool = False
+    """Whether a caller waits for the function's answer."""
+    grants: list[Grant] = field(default_factory=list)
+    resources: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """CloudFormation resources, by logical id."""
+    variables: dict[str, Any] = field(default_factory=dict)
+    """The function's own environment variables: text, or CloudFormation that gives text."""
+    env: set[str] = field(default_factory=set)
+    """The declared variables that it reads."""
+    templates: set[str] = field(default_factory=set)
+    requirements: set[str] = field(default_factory=set)
+    modules: set[str] = field(default_factory=set)
+    """flowless modules to bundle that no import statement leads to."""
+    files: dict[str, Path] = field(default_factory=dict)
+    """The project's own files to bundle, by their path in the zip."""
+    local_only: list[tuple[Position, str]] = field(default_factory=list)
+    """Why it runs on a laptop but cannot be deployed."""

@@ -1,0 +1,72 @@
+"""A compiled service: one function for each flow."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from flowless.compiler.codegen import module_source
+from flowless.compiler.graph import Graph, flow_graph
+from flowless.compiler.needs import Needs
+from flowless.compiler.registry import Registry
+from flowless.compiler.tree import Expression, FlowTree, Use
+from flowless.language.aws_settings import AwsSettings
+from flowless.language.loader import ServiceFiles
+from flowless.language.problems import Problem
+
+DEFAULT_TIMEOUT = 30
+MAX_TIMEOUT = 1800
+MODULE_NAME = "flowless_flow"
+"""The generated module's name in a bundle, by which the handler imports it."""
+
+
+@dataclass(eq=False)
+class Function:
+    service: Service = field(repr=False)
+    flow: FlowTree
+    aws: AwsSettings
+    flows: list[FlowTree]
+    """Its own flow, then those that it calls."""
+    needs: Needs = field(default_factory=Needs)
+    provided: dict[Use, dict[str, Any]] = field(default_factory=dict)
+    config: dict[str, Any] = field(default_factory=dict)
+    """Plain data that becomes the module's `CONFIG`, and so `host.config`."""
+
+    @property
+    def name(self) -> str:
+        return self.flow.name
+
+    @property
+    def timeout(self) -> int:
+        """Lambda's limit on one invocation: a run's time, and a second to answer and publish events."""
+        return math.ceil(self.aws.timeout or min((self.needs.timeout or DEFAULT_TIMEOUT) + 1, MAX_TIMEOUT))
+
+    @cached_property
+    def graphs(self) -> dict[str, Graph]:
+        return {flow.name: flow_graph(flow) for flow in self.flows}
+
+    @cached_property
+    def source(self) -> str:
+        """The generated module, which local runs and Lambda both execute."""
+        return module_source(self)
+
+
+@dataclass(eq=False)
+class Service:
+    files: ServiceFiles
+    registry: Registry
+    templates: dict[str, list[str | Expression]]
+    flows: dict[str, FlowTree]
+    functions: dict[str, Function] = field(default_factory=dict)
+    notices: list[Problem] = field(default_factory=list)
+    """Warnings, and files that were skipped."""
+
+    @property
+    def name(self) -> str:
+        return self.files.name
+
+    @property
+    def stage(self) -> str:
+        return self.files.stage

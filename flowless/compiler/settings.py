@@ -1,0 +1,223 @@
+"""Checks what a user wrote against the settings that a definition takes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, Protocol
+
+from pydantic import TypeAdapter, ValidationError
+
+from flowless.compiler.expressions import Expressions
+from flowless.compiler.shapes import REQUIRED, Parameter, Shape, parameters_of
+from flowless.compiler.tree import EnvSetting, Struct, SubFlow, Use
+from flowless.language.entries import plain_words
+from flowless.language.env import Environment
+from flowless.language.nodes import Node
+from flowless.language.problems import Problems, unknown
+from flowless.runtime import env_settings
+from flowless.runtime.scalars import parse_duration
+
+_INVALID = object()
+
+
+class Parts(Protocol):
+    """Reads the settings that refer to other parts of the service."""
+
+    def read_chain(self, node: Node | None, chain: SubFlow) -> SubFlow: ...
+    def find_connector(self, node: Node, base: type) -> Use | None: ...
+
+
+@dataclass(frozen=True)
+class _Spot:
+    """Where in a definition's settings a value stands."""
+
+    type: str
+    chains: list[SubFlow]
+    key: str = ""
+    siblings: Node | None = None
+    index: int | None = None
+    list_key: str = ""
+    port: str = ""
+    entry: str = field(default="")
+    """Its key in a map."""
+
+
+class SettingsReader:
+    def __init__(self, env: Environment, expressions: Expressions, parts: Parts, problems: Problems) -> None:
+        self._env = env
+        self._expressions = expressions
+        self._parts = parts
+        self._problems = problems
+        self._readers: dict[str, Callable[[Node, Shape, _Spot], Any]] = {
+            "expression": self._expression,
+            "chain": self._chain,
+            "loop": self._chain,
+            "connector": self._connector,
+            "settings": self._nested,
+            "list": self._list,
+            "map": self._map,
+            "any": self._any,
+            **dict.fromkeys(("str", "int", "float", "bool", "duration"), self._scalar),
+        }
+
+    def read(
+        self, owner: Any, type: str, node: Node, supplied: dict[str, Any] | None = None
+    ) -> tuple[Struct, list[SubFlow]]:
+        """The settings, and the sub-flows among them. `supplied` has values that are already known."""
+        spot = _Spot(type, [])
+        return self._struct(owner, node, spot, supplied or {}), spot.chains
+
+    def _struct(self, owner: Any, node: Node, spot: _Spot, supplied: dict[str, Any]) -> Struct:
+        struct = Struct(owner, node, dict(supplied))
+        settings = {p.key: p for p in parameters_of(owner) if p.is_setting and p.name not in supplied}
+        misspelt = [
+            unknown(f"{spot.type} setting", key, settings) for key in node.value if key not in settings
+        ]
+        for key, message in zip((key for key in node.value if key not in settings), misspelt, strict=True):
+            self._problems.add(node.keys[key], message)
+        for key, parameter in settings.items():
+            here = replace(spot, key=key, siblings=node)
+            if child := node.get(key):
+                value = self._value(child, parameter.shape, here)
+            elif parameter.default is REQUIRED:
+                if not any(f'mean "{key}"' in message for message in misspelt):
+                    self._problems.add(node.at, f'{spot.type} needs "{key}"{_hint(parameter, node)}')
+                value = _INVALID
+            elif parameter.shape.kind in ("chain", "loop"):
+                value = self._chain(None, parameter.shape, here)
+            else:
+                continue
+            if value is _INVALID or not getattr(value, "is_valid", True):
+                struct.is_valid = False
+            if value is not _INVALID:
+                struct.given[parameter.name] = value
+        return struct
+
+    def _value(self, node: Node, shape: Shape, spot: _Spot) -> Any:
+        try:
+            return self._readers[shape.kind](node, shape, spot)
+        except ValueError as error:
+            self._problems.add(node.at, f'"{spot.entry or spot.key}" {error}')
+            return _INVALID
+
+    def _expression(self, node: Node, shape: Shape, spot: _Spot) -> Any:
+        if not isinstance(node.value, str):
+            example = f': "{node.text}"' if node.is_scalar else ""
+            raise ValueError(f"is a CEL expression, so it needs quotes{example}")
+        options = shape.options
+        siblings = spot.siblings.value if spot.siblings else {}
+        known = {key: sibling.text for key, sibling in siblings.items()} | {"index": str(spot.index)}
+        default = f'{spot.type} {spot.key} "{spot.entry}"' if spot.entry else f"{spot.type} {spot.key}"
+        context = re.sub(r"\{(\w+)\}", lambda name: known.get(name[1], ""), options.context) or default
+        return self._expressions.read(node, shape.result, context, options.extra, options.message) or _INVALID
+
+    def _chain(self, node: Node | None, shape: Shape, spot: _Spot) -> SubFlow:
+        options = shape.options
+        port = options.port or spot.key if spot.index is None else f"{spot.port}.{spot.index}"
+        named = (
+            spot.siblings.get("name")
+            if spot.index is not None and spot.key != spot.list_key and spot.siblings
+            else None
+        )
+        chain = SubFlow(spot.list_key or spot.key, port, named.text if named else "", spot.index)
+        chain.catches = options.catches
+        if shape.kind == "loop":
+            chain.is_loop, chain.returns = True, {"next"}
+        spot.chains.append(chain)
+        problems = self._problems.count
+        self._parts.read_chain(node, chain)
+        if node and self._problems.count == problems:
+            env_settings.check_bounds(chain.blocks, options.least, options.most)
+        return chain
+
+    def _connector(self, node: Node, shape: Shape, spot: _Spot) -> Any:
+        if not node.is_scalar or shape.cls is None:
+            raise ValueError("must be the name of a connector")
+        return self._parts.find_connector(self._env.resolve_now(node), shape.cls) or _INVALID
+
+    def _nested(self, node: Node, shape: Shape, spot: _Spot) -> Struct:
+        _expect(node, dict)
+        return self._struct(shape.cls, node, replace(spot, entry=""), {})
+
+    def _list(self, node: Node, shape: Shape, spot: _Spot) -> Any:
+        _expect(node, list)
+        env_settings.check_bounds(node.value, shape.options.least, shape.options.most)
+        spot = replace(spot, list_key=spot.key, port=shape.options.port or spot.key)
+        items = [
+            self._value(item, shape.item or shape, replace(spot, index=i))
+            for i, item in enumerate(node.value)
+        ]
+        return items if all(map(_is_valid, items)) else _INVALID
+
+    def _map(self, node: Node, shape: Shape, spot: _Spot) -> Any:
+        _expect(node, dict)
+        env_settings.check_bounds(node.value, shape.options.least, shape.options.most)
+        items = {
+            key: self._value(item, shape.item or shape, replace(spot, entry=key))
+            for key, item in node.value.items()
+        }
+        return items if all(map(_is_valid, items.values())) else _INVALID
+
+    def _any(self, node: Node, shape: Shape, spot: _Spot) -> Any:
+        if isinstance(node.value, dict):
+            return self._map(node, shape, spot)
+        return (
+            self._list(node, shape, spot) if isinstance(node.value, list) else self._scalar(node, shape, spot)
+        )
+
+    def _scalar(self, node: Node, shape: Shape, spot: _Spot) -> Any:
+        options = shape.options
+        if options.fixed:
+            problems = self._problems.count
+            node = self._env.resolve_now(node)
+            if self._problems.count > problems:
+                return _INVALID
+        elif "${" in node.text and len(parts := self._env.use(node)) > 1:
+            values = self._env.values
+            known = None
+            if all(name in values for name in parts[1::2]):
+                known = env_settings.resolve(
+                    values, parts, shape.kind, shape.choices, options.least, options.most
+                )
+            return EnvSetting(parts, shape, known)
+        value = _typed(node, shape.kind)
+        if shape.choices and value not in shape.choices:
+            raise ValueError(
+                f"has {unknown('value', node.text, map(str, shape.choices))}".replace("has ", "has an ", 1)
+            )
+        env_settings.check_bounds(value, options.least, options.most, "s" if shape.kind == "duration" else "")
+        return value
+
+
+def _is_valid(value: Any) -> bool:
+    return value is not _INVALID and getattr(value, "is_valid", True)
+
+
+def _hint(parameter: Parameter, node: Node) -> str:
+    if parameter.key in node.value:
+        return ", which has no value here"
+    return " under settings:, apart from the block's own name" if parameter.key == "name" else ""
+
+
+def _expect(node: Node, container: type) -> None:
+    if not isinstance(node.value, container):
+        raise ValueError(f"must be {'a list' if container is list else 'a mapping'}, but this is {node.kind}")
+
+
+def _typed(node: Node, kind: str) -> Any:
+    if kind == "any":
+        return node.value
+    if kind in ("str", "duration") and node.is_scalar:
+        return node.text if kind == "str" else parse_duration(node.text)
+    try:
+        return _adapter(kind).validate_python(node.value, strict=True)
+    except ValidationError as error:
+        raise ValueError(f"{plain_words(error.errors()[0])}, but this is {node.kind}") from None
+
+
+@cache
+def _adapter(kind: str) -> TypeAdapter[Any]:
+    return TypeAdapter({"int": int, "float": float, "bool": bool}.get(kind, str))

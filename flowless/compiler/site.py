@@ -1,0 +1,94 @@
+"""What a definition's plan sees and can ask for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from flowless.compiler.needs import Grant, Needs
+from flowless.compiler.tree import Block, EnvSetting, FlowTree, Struct, Use
+from flowless.language.problems import Position, Problems, unknown
+
+if TYPE_CHECKING:
+    from flowless.compiler.service import Function, Service
+
+
+@dataclass
+class Site:
+    """One use of a block, source or connector, in one function.
+
+    A block of a flow that others call is planned once for each function that it runs in. Sources
+    are planned first, so a block can read `function.needs.timeout` and every flow's routes and queues.
+    """
+
+    use: Use
+    flow: FlowTree
+    """The flow in which it is written."""
+    function: Function
+    problems: Problems
+
+    @property
+    def settings(self) -> Struct:
+        return self.use.settings
+
+    @property
+    def needs(self) -> Needs:
+        return self.function.needs
+
+    @property
+    def service(self) -> Service:
+        return self.function.service
+
+    @property
+    def is_top_level(self) -> bool:
+        """Whether it stands directly in the `process` chain of the function's own flow."""
+        return isinstance(self.use, Block) and self.use.parent is self.function.flow.process
+
+    def known(self, value: Any) -> Any:
+        """A setting's value as far as the build can tell: None if env decides it and has no value."""
+        return value.known if isinstance(value, EnvSetting) else value
+
+    def position(self, *keys: str | int) -> Position:
+        return self.settings.position(*keys) if keys else self.use.at
+
+    def problem(self, message: str, *keys: str | int) -> None:
+        """Report a mistake at the setting with these YAML keys, or at the whole entry."""
+        self.problems.add(self.position(*keys), message)
+
+    def warn(self, message: str, *keys: str | int) -> None:
+        self.problems.add(self.position(*keys), message, "warning")
+
+    def provide(self, **values: Any) -> None:
+        """Give parameters plain values, in place of any that the user wrote."""
+        self.function.provided.setdefault(self.use, {}).update(values)
+
+    def grant(self, actions: list[str], resources: list[Any]) -> None:
+        """Let the function's role do this. A resource is an ARN, or CloudFormation that gives one."""
+        self.needs.grants.append(Grant(tuple(actions), tuple(resources), self.use.at))
+
+    def require(self, *requirements: str) -> None:
+        """Bundle these libraries, written as pip takes them, for the function's platform."""
+        self.needs.requirements.update(requirements)
+
+    def read_file(self, name: str, *keys: str | int) -> str | None:
+        """The text of a file in the service's folder, or None after reporting why not."""
+        return self.service.files.read_resource(name, self.position(*keys), self.problems)
+
+    def use_template(self, name: str, *keys: str | int) -> None:
+        if name in self.service.templates:
+            self.needs.templates.add(name)
+        else:
+            self.problem(unknown("template", name, self.service.templates), *keys)
+
+    def find_flow(self, name: str, *keys: str | int) -> FlowTree | None:
+        flow = self.service.flows.get(name)
+        if flow is None:
+            self.problem(unknown("flow", name, self.service.flows), *keys)
+        return flow
+
+    def call(self, flow: FlowTree) -> None:
+        """Compile the flow into this function, as `host.flows[name]`."""
+        assert isinstance(self.use, Block)
+        self.use.calls = flow.name
+        if flow not in self.function.flows:
+            self.function.flows.append(flow)

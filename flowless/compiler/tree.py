@@ -1,0 +1,148 @@
+"""A service's flows after their settings have been checked: what plans see and code is made from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from flowless.cel import Function
+from flowless.compiler.shapes import Shape, parameters_of
+from flowless.language.models import FlowEntry
+from flowless.language.nodes import Node
+from flowless.language.problems import Position
+from flowless.runtime.definitions import Definition
+
+
+@dataclass(eq=False)
+class Expression:
+    source: str
+    name: str
+    """Of its function in the generated module."""
+    function: Function
+    node: Node
+
+    @property
+    def is_constant(self) -> bool:
+        return self.function.is_constant
+
+    @property
+    def constant(self) -> Any:
+        return self.function.constant
+
+
+@dataclass(eq=False)
+class EnvSetting:
+    """A setting with `${NAME}` in it, whose value the function looks up when it starts."""
+
+    parts: list[str]
+    """Text and variable names in turn."""
+    shape: Shape
+    known: Any
+    """Its value with the env at hand, else None. For checks only: it must not reach a template."""
+
+
+@dataclass(eq=False)
+class Struct:
+    """The settings of a definition, or nested ones. Parameters read as attributes, with defaults."""
+
+    owner: Any
+    node: Node
+    given: dict[str, Any] = field(default_factory=dict)
+    """By parameter name."""
+    is_valid: bool = True
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self.given:
+            return self.given[name]
+        for parameter in parameters_of(self.owner):
+            if parameter.name == name:
+                return parameter.default
+        raise AttributeError(name)
+
+    def __getitem__(self, name: str) -> Any:
+        """The same, for a parameter that shares its name with an attribute of this class."""
+        return self.__getattr__(name)
+
+    def position(self, *keys: str | int) -> Position:
+        """Where the value at these YAML keys stands, or else the settings."""
+        return self.node.find(keys).at
+
+
+@dataclass(eq=False)
+class Use:
+    """A definition with its settings: a source, a connector or a block."""
+
+    definition: Definition
+    settings: Struct
+    at: Position
+    name: str = ""
+
+    @property
+    def type(self) -> str:
+        return self.definition.type
+
+    @property
+    def label(self) -> str:
+        return self.name or self.type
+
+
+@dataclass(eq=False)
+class Block(Use):
+    ref: str = ""
+    id: str = ""
+    """Its node's id in the flow's graph."""
+    chains: list[SubFlow] = field(default_factory=list)
+    parent: SubFlow | None = None
+    calls: str = ""
+    """The flow that it runs as part of its own run."""
+
+
+@dataclass(eq=False)
+class SubFlow:
+    key: str
+    """The setting that holds it: `then`, `cases`, `branches`."""
+    port: str
+    name: str = ""
+    index: int | None = None
+    """Its place in a list of cases or branches."""
+    blocks: list[Block] = field(default_factory=list)
+    owner: Block | None = None
+    returns: set[str] = field(default_factory=set)
+    """Of a loop: which of next, halt and error lead back to the head. A plan may change it."""
+    catches: str = ""
+    is_loop: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.blocks)
+
+    def walk(self) -> Iterator[Block]:
+        for block in self.blocks:
+            yield block
+            for chain in block.chains:
+                yield from chain.walk()
+
+
+@dataclass(eq=False)
+class FlowTree:
+    entry: FlowEntry
+    source: Use | None
+    process: SubFlow
+    error: SubFlow
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    def walk(self) -> Iterator[Block]:
+        yield from self.process.walk()
+        yield from self.error.walk()
+
+
+def values_in(value: Any) -> Iterator[Any]:
+    """A setting's value and everything nested in it, short of sub-flows and connectors."""
+    yield value
+    inner = value.given if isinstance(value, Struct) else value
+    if isinstance(inner, dict | list):
+        for item in inner.values() if isinstance(inner, dict) else inner:
+            yield from values_in(item)

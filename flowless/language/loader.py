@@ -1,0 +1,192 @@
+"""Reads a flow file, or a folder of them, into one service."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from flowless.language.aws_settings import AwsSettings
+from flowless.language.entries import Entry, read_entries, read_entry
+from flowless.language.env import ENVIRONMENT, Environment, env_files, read_env_file
+from flowless.language.models import (
+    ComponentEntry,
+    EnvEntry,
+    FileEntry,
+    FlowEntry,
+    ResourcesEntry,
+    ServiceEntry,
+    TemplateEntry,
+)
+from flowless.language.nodes import Node
+from flowless.language.problems import LoadError, Position, Problems, UserError
+from flowless.language.queue_settings import QueueEntry
+from flowless.language.stages import read_aws, stage_env
+from flowless.language.text_files import read_text
+from flowless.language.yaml_reader import parse_yaml
+
+Named = TypeVar("Named", bound=Entry)
+
+_TOP_LEVEL_KEY = re.compile(rf"""^["']?({"|".join(FileEntry.model_fields)})["']?\s*:""", re.MULTILINE)
+
+
+@dataclass
+class ServiceFiles:
+    """What a service's files say, for one stage."""
+
+    name: str
+    at: Position
+    stage: str
+    root: Path
+    files: list[Path]
+    """Every file that was read or looked for."""
+    env: Environment
+    aws: AwsSettings
+    flow_aws: dict[str, AwsSettings]
+    connectors: dict[str, ComponentEntry]
+    processors: dict[str, ComponentEntry]
+    flows: dict[str, FlowEntry]
+    queues: dict[str, QueueEntry]
+    templates: dict[str, TemplateEntry]
+    plugins: Node | None
+
+    def read_resource(self, name: str, at: Position, problems: Problems) -> str | None:
+        """The text of a file under the service's folder."""
+        path = _inside(self.root, name, at, problems)
+        if path is None:
+            return None
+        self.files.append(path)
+        if not path.is_file():
+            problems.add(at, f'there is no file "{name}" in {self.root}')
+            return None
+        with _collecting(problems):
+            return read_text(path)
+        return None
+
+
+def flow_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        if not path.exists():
+            raise UserError(f"{path}: no such file or folder")
+        return [path]
+    found = (file for file in path.iterdir() if file.suffix.lower() in (".yaml", ".yml") and file.is_file())
+    return sorted(file for file in found if not file.stem.endswith("_test") and not file.name.startswith("."))
+
+
+def load_service(
+    path: Path, stage: str, problems: Problems, env: Mapping[str, str] | None = None
+) -> ServiceFiles:
+    """Read what can be read, and add the rest to `problems`. `env` outranks every other value."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9-]*", stage):
+        raise UserError(f'stage "{stage}" must be letters, digits and hyphens')
+    root = path if path.is_dir() else path.parent
+    files = flow_files(path)
+    parts = _read_files(files, path.is_dir(), problems)
+
+    services = [part.service for part in parts if part.service]
+    service_node = _only(services, "service", problems)
+    aws_nodes = [part.aws for part in parts] + [node.get("aws") for node in services]
+    aws_node = _only([node for node in aws_nodes if node], "aws", problems)
+
+    resources = [
+        r for part in parts if part.resources and (r := read_entry(ResourcesEntry, part.resources, problems))
+    ]
+    listed = [
+        _inside(root, name, r.at("env", i), problems) for r in resources for i, name in enumerate(r.env)
+    ]
+    dotenvs = env_files(root, stage, list(dict.fromkeys(filter(None, listed))), os.environ)
+    layers: list[tuple[str, Mapping[str, str]]] = [(ENVIRONMENT, {**os.environ, **(env or {})})]
+    for dotenv in filter(Path.is_file, dotenvs):
+        with _collecting(problems):
+            layers.append((str(dotenv), read_env_file(dotenv)))
+    declared = [entry for part in parts for entry in read_entries(EnvEntry, part.env, problems)]
+    environment = Environment(declared, stage_env(aws_node, stage, problems), layers, problems)
+    resolve = environment.resolve_now
+
+    def merged(model: type[Named], key: str, name: Callable[[Named], str]) -> dict[str, Named]:
+        entries: dict[str, Named] = {}
+        for part in parts:
+            for entry in read_entries(model, getattr(part, key), problems, resolve):
+                if (first := entries.setdefault(name(entry), entry)) is not entry:
+                    problems.add(entry.at(), f'{key[:-1]} "{name(entry)}" is already defined at {first.at()}')
+        return entries
+
+    service = read_entry(ServiceEntry, service_node, problems, resolve) if service_node else None
+    flows = merged(FlowEntry, "flows", lambda flow: flow.name)
+    if not problems.count and not parts:
+        raise UserError(f"{path}: no flow files here; `flowless init NAME` starts a service")
+    if not service_node:
+        problems.add(parts[0].at() if parts else Position(str(path)), "`service: {name: ...}` is missing")
+    templates = [entry for r in resources for entry in read_entries(TemplateEntry, r.templates, problems)]
+    aws = read_aws([aws_node], stage, problems, resolve)
+    return ServiceFiles(
+        name=service.name if service else "unnamed",
+        at=service.at("name") if service else Position(str(path)),
+        stage=stage,
+        root=root,
+        files=[*files, *dotenvs],
+        env=environment,
+        aws=aws,
+        flow_aws={
+            name: read_aws([aws_node, flow.aws], stage, problems, resolve) if flow.aws else aws
+            for name, flow in flows.items()
+        },
+        connectors=merged(ComponentEntry, "connectors", lambda connector: connector.name),
+        processors=merged(ComponentEntry, "processors", lambda processor: processor.name),
+        flows=flows,
+        queues=merged(QueueEntry, "queues", lambda queue: queue.subject),
+        templates={entry.name or entry.resource: entry for entry in reversed(templates)},
+        plugins=_only([part.plugins for part in parts if part.plugins], "plugins", problems),
+    )
+
+
+def _read_files(files: list[Path], in_folder: bool, problems: Problems) -> list[FileEntry]:
+    parts = []
+    unreadable = Problems()
+    for file in files:
+        with _collecting(unreadable):
+            text = read_text(file)
+            if in_folder and not _is_flow_file(text):
+                problems.add(Position(str(file)), "skipped, since it is not a flow file", "notice")
+            elif part := read_entry(FileEntry, parse_yaml(text, str(file), problems), problems):
+                parts.append(part)
+    if unreadable.count:
+        # Whatever those files define would be reported as missing.
+        raise LoadError([*unreadable.all, *problems.all])
+    return parts
+
+
+def _is_flow_file(text: str) -> bool:
+    if _TOP_LEVEL_KEY.search(text):
+        return True
+    try:
+        document = parse_yaml(text, "", Problems())
+    except LoadError:
+        return False
+    return any(document.get(key) for key in FileEntry.model_fields)
+
+
+def _only(nodes: list[Node], key: str, problems: Problems) -> Node | None:
+    for node in nodes[1:]:
+        problems.add(node.at, f'"{key}" is already given at {nodes[0].at}; a service has one')
+    return nodes[0] if nodes else None
+
+
+def _inside(root: Path, name: str, at: Position, problems: Problems) -> Path | None:
+    if "\0" not in name and (root / name).resolve().is_relative_to(root.resolve()):
+        return root / name
+    problems.add(at, f'"{name}" is outside the service\'s folder')
+    return None
+
+
+@contextmanager
+def _collecting(problems: Problems) -> Iterator[None]:
+    try:
+        yield
+    except LoadError as error:
+        for problem in error.problems:
+            problems.add(problem.at, problem.message, problem.severity)

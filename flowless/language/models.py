@@ -1,0 +1,90 @@
+"""The entries of a flow file. Blocks and sources are checked later, against their definitions."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from flowless.language.entries import Entry, Raw, Text
+
+
+def _matching(pattern: str, rule: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(rule)
+        return text
+
+    return AfterValidator(check)
+
+
+Name = Annotated[Text, _matching(r"(?s).*\S.*", "must not be empty")]
+EnvName = Annotated[
+    str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "must be letters, digits and _, with no digit first")
+]
+SecretSource = Annotated[
+    str, _matching(r"(ssm|secretsmanager):\S+", 'must be "ssm:/path" or "secretsmanager:name"')
+]
+
+
+class ServiceEntry(Entry):
+    name: Name
+    environment: Text = ""
+    aws: Raw = None
+
+
+class EnvEntry(Entry):
+    name: EnvName
+    default: Text | None = None
+    required: bool = False
+    source: SecretSource | None = Field(None, alias="from")
+    description: Text = ""
+
+
+class TemplateEntry(Entry):
+    resource: Name
+    name: Name | None = Field(None, alias="as")
+
+
+class ResourcesEntry(Entry):
+    env: list[Text] = Field(default_factory=list)
+    templates: Raw = None
+
+
+class ComponentEntry(Entry):
+    """A connector, or a processor: a block that flows reuse by name."""
+
+    name: Name
+    type: Name
+    settings: Raw = None
+
+
+class SourceEntry(Entry):
+    type: Name | None = None
+    connector: Name | None = None
+    settings: Raw = None
+
+
+class FlowEntry(Entry):
+    name: Name
+    description: Text = ""
+    source: Raw = None
+    process: Raw
+    error: Raw = None
+    workers: int | None = Field(None, ge=0)
+    buffer: int | None = Field(None, ge=0)
+    pool: int | None = Field(None, ge=0)
+    aws: Raw = None
+
+
+class FileEntry(Entry):
+    service: Raw = None
+    env: Raw = None
+    resources: Raw = None
+    connectors: Raw = None
+    processors: Raw = None
+    flows: Raw = None
+    queues: Raw = None
+    aws: Raw = None
+    plugins: Raw = None

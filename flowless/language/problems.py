@@ -1,0 +1,76 @@
+"""Mistakes in a user's files, each with its place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Position:
+    file: str
+    line: int = 1
+    column: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+@dataclass(frozen=True, order=True)
+class Problem:
+    at: Position
+    message: str
+    severity: str = "error"
+    """error, warning or notice."""
+
+    def __str__(self) -> str:
+        label = "" if self.severity == "error" else f"{self.severity}: "
+        return f"{self.at}: {label}{self.message}"
+
+
+class UserError(Exception):
+    """Something that the user can put right. The CLI prints it with no traceback."""
+
+
+class LoadError(UserError):
+    """A service has mistakes. `problems` lists them all."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = sorted(set(problems))
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+class Problems:
+    """Collects problems, so that one run reports them all."""
+
+    def __init__(self) -> None:
+        self._found: set[Problem] = set()
+        self.count = 0
+        """How many errors were added, repeats included."""
+
+    def add(self, at: Position, message: str, severity: str = "error") -> None:
+        self._found.add(Problem(at, message, severity))
+        self.count += severity == "error"
+
+    @property
+    def all(self) -> list[Problem]:
+        return sorted(self._found)
+
+    def raise_errors(self) -> None:
+        if self.count:
+            raise LoadError(self._found)
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """`; did you mean "x"?` for the nearest known name, or nothing."""
+    by_lower_case = {choice.lower(): choice for choice in known}
+    nearest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.65)
+    return f'; did you mean "{by_lower_case[nearest[0]]}"?' if nearest else ""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    """The message for a name that is not one of the known ones."""
+    choices = sorted(known)
+    listing = f"; the choices are {', '.join(choices)}" if 0 < len(choices) <= 12 else ""
+    return f'unknown {what} "{name}"{did_you_mean(name, choices) or listing}'

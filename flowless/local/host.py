@@ -1,0 +1,63 @@
+"""The host of a function that runs on this machine."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Mapping
+from functools import lru_cache
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from flowless.compiler.service import MODULE_NAME, Function
+from flowless.runtime.host import Host
+from flowless.runtime.run import Invocation, Run
+
+if TYPE_CHECKING:
+    from flowless.local.world import World
+    from flowless.runtime.aws.clients import Aws
+
+
+@lru_cache(maxsize=512)
+def _module(source: str) -> ModuleType:
+    module = ModuleType(MODULE_NAME)
+    exec(compile(source, f"<{MODULE_NAME}>", "exec"), vars(module))
+    return module
+
+
+class LocalContext:
+    """The parts of Lambda's context object that the engine reads."""
+
+    def __init__(self, host: Host, seconds: float) -> None:
+        self.aws_request_id = str(uuid.uuid4())
+        self._clock = host.clock
+        self._deadline = host.clock.time() + seconds
+
+    def get_remaining_time_in_millis(self) -> int:
+        return int((self._deadline - self._clock.time()) * 1000)
+
+
+class LocalHost(Host):
+    local = True
+
+    def __init__(self, function: Function, world: World, env: Mapping[str, str] | None = None) -> None:
+        """`env` overrides the service's values."""
+        self.function = function
+        self.world = world
+        self.event_level = world.event_level or function.config["events"]
+        values = {**function.service.files.env.values, **(env or {})}
+        own = {name: values[name] for name in function.config["env"] if name in values}
+        super().__init__(_module(function.source), own, world.watchdog, world.write_log, world.clock)
+
+    @property
+    def aws(self) -> Aws:
+        return self.world.aws
+
+    def begin(self, run: Run) -> None:
+        self.world.on_run(run)
+
+    def invocation(self, seconds: float) -> Invocation:
+        return Invocation(self, str(uuid.uuid4()), self.clock.time() + seconds)
+
+    def call(self, event: Any) -> Any:
+        """Call the handler as Lambda would, with the function's time limit."""
+        return self.handle(event, LocalContext(self, self.function.timeout))

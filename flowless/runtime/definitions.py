@@ -1,0 +1,157 @@
+"""The vocabulary in which blocks, sources and connectors describe themselves.
+
+A definition is a function or class. Its typed signature is its settings and its docstring is its
+manual entry. The compiler reads both at build time, and the generated module calls it once.
+"""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, Protocol, TypeVar, dataclass_transform
+
+    from flowless.compiler.site import Site
+    from flowless.runtime.message import Message
+
+    Factory = TypeVar("Factory", bound=Callable[..., Any])
+    Planner = Callable[[Site], None]
+else:
+    # Importing typing would add a third to a small function's cold start.
+    Protocol = object
+
+    def dataclass_transform(**_):
+        return lambda cls: cls
+
+
+class Expr(Protocol):
+    """A CEL setting. Called with the message, it gives a JSON value."""
+
+    def __call__(self, message: Message, /, *extra: Any) -> Any: ...
+
+
+class Condition(Protocol):
+    """A CEL setting that must give a bool."""
+
+    def __call__(self, message: Message, /, *extra: Any) -> bool: ...
+
+
+class TextExpr(Protocol):
+    """A CEL setting that gives text: a string as it is, any other value as JSON."""
+
+    def __call__(self, message: Message, /, *extra: Any) -> str: ...
+
+
+class ListExpr(Protocol):
+    """A CEL setting that must give a list."""
+
+    def __call__(self, message: Message, /, *extra: Any) -> list[Any]: ...
+
+
+class Duration(float):
+    """A setting written as a Go duration (`250ms`, `1h30m`). It arrives as seconds."""
+
+
+class Connector:
+    """Base of connectors. A setting typed as a subclass names a connector, and receives it."""
+
+
+@dataclass_transform(kw_only_default=True)
+class Settings:
+    """Base of nested settings, declared as annotated attributes with optional defaults."""
+
+    def __init__(self, **values: Any) -> None:
+        self.__dict__.update(values)
+
+
+class Place:
+    """Where a block stands. A parameter of this type is supplied by the compiler."""
+
+    __slots__ = ("flow", "label", "name", "node")
+
+    def __init__(self, flow: str, node: str, label: str, name: str) -> None:
+        self.flow = flow
+        self.node = node
+        self.label = label
+        """The block's name, or else its type."""
+        self.name = name
+
+
+class Setting:
+    """Says more about a setting: `Annotated[str, Setting(fixed=True)]`.
+
+    key: its spelling in YAML, where that is not the parameter's name in camelCase.
+    fixed: it shapes infrastructure, so `${NAME}` in it is resolved at build time.
+    planned: users cannot write it; the definition's plan supplies it with `site.provide`.
+    least, most: bounds on a number or duration, or on the length of a text, list or chain.
+    context: the prefix of an expression's errors. `{index}` and sibling keys are filled in.
+    extra: further names that an expression sees, passed after the message in this order.
+    message: False if the expression sees only `now`, `env` and `extra`.
+    port: the name of a sub-flow's port in the graph; list items get `<port>.<index>`.
+    catches: this sub-flow runs when the sub-flow with that key fails.
+    """
+
+    def __init__(
+        self,
+        *,
+        key: str = "",
+        fixed: bool = False,
+        planned: bool = False,
+        least: float | None = None,
+        most: float | None = None,
+        context: str = "",
+        extra: tuple[str, ...] = (),
+        message: bool = True,
+        port: str = "",
+        catches: str = "",
+    ) -> None:
+        self.key = key
+        self.fixed = fixed
+        self.planned = planned
+        self.least = least
+        self.most = most
+        self.context = context
+        self.extra = extra
+        self.message = message
+        self.port = port
+        self.catches = catches
+
+
+class Definition:
+    """What a decorator below records about its function or class."""
+
+    def __init__(
+        self, kind: str, type: str, factory: Callable[..., Any], plan: Planner | None, skippable: bool
+    ) -> None:
+        self.kind = kind
+        self.type = type
+        self.factory = factory
+        self.plan = plan
+        self.skippable = skippable
+
+
+def _define(kind: str, type: str, plan: Planner | None, skippable: bool) -> Callable[[Factory], Factory]:
+    def mark(factory: Factory) -> Factory:
+        factory.__flowless__ = Definition(kind, type, factory, plan, skippable)  # type: ignore[attr-defined]
+        return factory
+
+    return mark
+
+
+def block(type: str, *, plan: Planner | None = None, skippable: bool = True) -> Callable[[Factory], Factory]:
+    """Define a block: a function from its settings to the step that runs on each message.
+
+    `plan` runs at build time, to check the settings and declare what the block needs from AWS.
+    A composite that always runs one of its sub-flows is not `skippable`: it has no `pass` port.
+    """
+    return _define("block", type, plan, skippable)
+
+
+def source(type: str, *, plan: Planner | None = None) -> Callable[[Factory], Factory]:
+    """Define a source: a function from its settings to the trigger that handles each Lambda event."""
+    return _define("source", type, plan, False)
+
+
+def connector(type: str, *, plan: Planner | None = None) -> Callable[[Factory], Factory]:
+    """Define a connector: a `Connector` subclass, made once for each function that uses it."""
+    return _define("connector", type, plan, False)

@@ -1,0 +1,47 @@
+"""Runs a flow without its source, for `invoke` and for callers of a flow that has none."""
+
+from __future__ import annotations
+
+from flowless.runtime.host import DIRECT
+from flowless.runtime.message import Message
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from flowless.runtime.run import Invocation, Run
+
+VERSION = 1
+
+
+def request(
+    body: Any, vars: dict[str, Any] | None, content_type: str | None = None, timeout: float | None = None
+) -> dict[str, Any]:
+    """The event that asks for one run. With a `content_type`, the body is raw text."""
+    return {
+        DIRECT: VERSION,
+        "body": body,
+        "vars": vars or {},
+        "contentType": content_type,
+        "timeout": timeout,
+    }
+
+
+def run_request(event: dict[str, Any], invocation: Invocation) -> Run:
+    message = Message(invocation.host, event["body"], dict(event["vars"]))
+    if event["contentType"]:
+        message.set_raw(event["contentType"], event["body"])
+    return invocation.run(message, event["timeout"])
+
+
+def invoke_directly(event: Any, invocation: Invocation) -> Any:
+    """Answer a request with its outcome. Any other event is the body, and the answer is the flow's."""
+    if type(event) is dict and DIRECT in event:
+        run = run_request(event, invocation)
+        if run.error:
+            return {"error": run.error.text}
+        return {"dropped": True} if run.status == "dropped" else {"result": run.message.to_dict()}
+    run = invocation.run(Message(invocation.host, event))
+    if run.error:
+        raise run.error from None
+    return None if run.status == "dropped" else run.message.body

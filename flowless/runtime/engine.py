@@ -1,0 +1,215 @@
+"""Runs a message through chains of blocks.
+
+A step changes the message and returns None to go on, or a halt. It fails by raising FlowError.
+While events are on, each move is jotted on the run's trace; `events.writer` turns that into
+process events later, off the response path.
+"""
+
+from __future__ import annotations
+
+from time import time
+
+from flowless.runtime.errors import INTERMITTENT, LOGICAL, Cancelled, FlowError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any, TypeAlias
+
+    from flowless.runtime.message import Message
+
+    Halt: TypeAlias = str | None
+    Step: TypeAlias = Callable[[Message], Halt]
+    Jot: TypeAlias = tuple[int, "Lane | None", Any, float, Any]
+    """What happened, in which lane, to what, when, and with what result."""
+else:
+    Halt = Step = object
+
+DROP = "drop"
+"""The chain ends with no message."""
+STOP = "stop"
+"""Every remaining block is skipped, and the flow completes."""
+PARKED = "parked"
+DEFERRED = "deferred"
+
+ENTER, EXIT, BRANCH, UNTRACED, SPLIT, CALL, RETURN, FINISH = range(8)
+TRACED_PASSES = 25
+
+
+class Lane:
+    """One line of execution in a run. Each branch of a fork has its own."""
+
+    __slots__ = ("branches", "cancelled", "jot")
+
+    def __init__(self, jot: Callable[[Jot], None] | None) -> None:
+        self.jot = jot
+        self.cancelled = False
+        self.branches: Sequence[Lane] = ()
+
+    def split(self, chains: Sequence[Chain]) -> Sequence[Lane]:
+        """A lane for each of the chains, which are about to run side by side."""
+        self.branches = [Lane(self.jot) for _ in chains]
+        if self.cancelled:
+            self.cancel()
+        if self.jot:
+            self.jot((SPLIT, self, chains, time(), self.branches))
+        return self.branches
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        for branch in self.branches:
+            branch.cancel()
+
+
+class Node:
+    """A block in its place in a flow."""
+
+    __slots__ = ("flow", "id", "label", "step")
+
+    def __init__(self, flow: str, id: str, label: str, step: Step) -> None:
+        self.flow = flow
+        self.id = id
+        self.label = label
+        self.step = step
+
+    def blame(self, cause: Exception) -> FlowError:
+        error = cause if isinstance(cause, FlowError) else _as_flow_error(cause)
+        error.origin = error.origin or f"{self.flow}:{self.id}"
+        error.block = self.label
+        return error.within(f'block "{self.label}"')
+
+
+def _as_flow_error(cause: Exception) -> FlowError:
+    if any(base.__module__.startswith("botocore") for base in type(cause).__mro__):
+        from flowless.runtime.aws.errors import flow_error
+
+        error = flow_error(cause)
+    else:
+        kind = INTERMITTENT if isinstance(cause, ConnectionError | TimeoutError) else LOGICAL
+        error = FlowError(f"{type(cause).__name__}: {cause}", kind=kind)
+    error.__cause__ = cause
+    return error
+
+
+class Chain:
+    """A sub-flow. As a setting it takes a list of blocks, or `{name, process}`."""
+
+    __slots__ = ("name", "nodes", "port")
+
+    def __init__(self, nodes: Sequence[Node] = (), port: str = "", name: str = "") -> None:
+        self.nodes = nodes
+        self.port = port
+        self.name = name
+
+    def __bool__(self) -> bool:
+        return bool(self.nodes)
+
+    def __call__(self, message: Message) -> Halt:
+        lane = message.lane
+        jot = lane.jot
+        if jot and self.port:
+            jot((BRANCH, lane, self.port, time(), None))
+        for node in self.nodes:
+            if jot:
+                jot((ENTER, lane, node, time(), None))
+            try:
+                if lane.cancelled:
+                    raise Cancelled("cancelled")
+                halt = node.step(message)
+            except Exception as cause:
+                error = node.blame(cause)
+                if jot:
+                    jot((EXIT, lane, node, time(), error))
+                raise error from error.__cause__
+            if jot:
+                jot((EXIT, lane, node, time(), halt))
+            if halt:
+                return halt
+        return None
+
+
+NOTHING = Chain()
+"""The default of a sub-flow that may be left out."""
+
+
+class Loop:
+    """A sub-flow that its block may run many times."""
+
+    __slots__ = ("chain", "id")
+
+    def __init__(self, chain: Chain, id: str) -> None:
+        self.chain = chain
+        self.id = id
+
+    def __call__(self, message: Message, index: object) -> Halt:
+        """Run one pass. `index` tells it from the others, so that their sends get different ids."""
+        lane, path = message.lane, message.path
+        jot = lane.jot
+        if lane.cancelled:
+            raise Cancelled("cancelled")
+        if jot:
+            passes = message.run.passes
+            passes[self] = count = passes.get(self, 0) + 1
+            if count > TRACED_PASSES:
+                jot((UNTRACED, lane, None, time(), None))
+                lane.jot = None
+        message.path = (*path, self.id, index)
+        try:
+            return self.chain(message)
+        finally:
+            message.path = path
+            lane.jot = jot
+
+
+def expose(error: FlowError, scope: str, message: Message) -> None:
+    """Describe a caught error in `vars.error`, for the error chain of `scope`."""
+    text = message.host.redact(error.text)
+    caught: dict[str, Any] = {"message": text, "flow": scope, "block": error.block, "kind": error.kind}
+    if error.status is not None:
+        caught["status"] = error.status
+    if error.retry_after is not None:
+        caught["retryAfter"] = error.retry_after
+    message.vars["error"] = caught
+    message.run.log_handled(error, message)
+
+
+class Flow:
+    """A flow's `process` and `error` chains."""
+
+    __slots__ = ("error", "name", "process")
+
+    def __init__(self, name: str, process: Chain, error: Chain) -> None:
+        self.name = name
+        self.process = process
+        self.error = error
+
+    def run(self, message: Message, start: int = 0) -> str:
+        """Run from the top-level block at `start`. Gives "ok", "recovered" or a halt."""
+        process = Chain(self.process.nodes[start:]) if start else self.process
+        try:
+            return process(message) or "ok"
+        except FlowError as error:
+            if not self.error:
+                raise
+            expose(error, self.name, message)
+        try:
+            return self.error(message) or "recovered"
+        except FlowError as error:
+            error.within("error path")
+            raise
+
+    def call(self, message: Message) -> Halt:
+        """Run as part of another flow's run."""
+        lane = message.lane
+        jot = lane.jot
+        if jot:
+            jot((CALL, lane, self.name, time(), None))
+        try:
+            outcome = self.run(message)
+        except FlowError as error:
+            if jot:
+                jot((RETURN, lane, self.name, time(), error))
+            raise
+        if jot:
+            jot((RETURN, lane, self.name, time(), None))
+        return None if outcome in ("ok", "recovered") else outcome

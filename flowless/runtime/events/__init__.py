@@ -1,0 +1,1 @@
+"""Process events: from the traces of runs to an SNS topic."""

@@ -1,0 +1,77 @@
+"""Decides when a function's events go out: after the response, where Lambda allows that."""
+
+from __future__ import annotations
+
+import os
+from _thread import allocate_lock, start_new_thread
+from collections import deque
+from time import time
+
+from flowless.runtime.events.extension import Extension
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from flowless.runtime.events.publisher import Publisher
+    from flowless.runtime.host import Host
+    from flowless.runtime.run import Run
+
+_MAX_AGE = 1.0
+_RESERVE = 0.1
+"""Seconds before Lambda's deadline at which publishing gives up."""
+
+
+class Outbox:
+    def __init__(self, host: Host, topic: str) -> None:
+        self.runs: deque[Run] = deque()
+        """Runs that the publisher has not seen yet."""
+        self._host = host
+        self._topic = topic
+        self._publisher: Publisher | None = None
+        self._context: Any = None
+        self._ended = allocate_lock()
+        self._ended.acquire()
+        self._in_background = False
+        if runtime_api := os.environ.get("AWS_LAMBDA_RUNTIME_API"):
+            try:
+                extension = Extension(runtime_api)
+            except (OSError, KeyError) as error:
+                host.logger.write("warn", f"process events will be sent before each response: {error}")
+            else:
+                self._in_background = True
+                start_new_thread(self._serve, (extension,))
+
+    def invocation_ended(self, context: Any) -> None:
+        self._context = context
+        if not self._in_background:
+            self._flush_last()
+        elif self._ended.locked():
+            self._ended.release()
+
+    def _serve(self, extension: Extension) -> None:
+        # A caller who waits for a response must not share the processor with publishing.
+        patience = -1 if self._host.config["synchronous"] else _MAX_AGE
+        try:
+            while True:
+                extension.next()
+                while not self._ended.acquire(timeout=patience):
+                    self._flush(time() + _MAX_AGE)
+                self._flush_last()
+        except OSError:
+            self._in_background = False
+
+    def _flush_last(self) -> None:
+        self._flush(time() + self._context.get_remaining_time_in_millis() / 1000 - _RESERVE)
+
+    def _flush(self, deadline: float) -> None:
+        try:
+            if self._publisher is None:
+                if not self.runs:
+                    return
+                from flowless.runtime.events.publisher import Publisher
+
+                self._publisher = Publisher(self._host, self._topic)
+            self._publisher.publish(self.runs, deadline)
+        except Exception as error:
+            self._host.logger.write("warn", f"process events were lost: {error}")

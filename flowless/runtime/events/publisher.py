@@ -1,0 +1,70 @@
+"""Sends process events to SNS."""
+
+from __future__ import annotations
+
+from time import time
+
+from flowless.runtime.aws.sns import publish_batch
+from flowless.runtime.errors import FlowError
+from flowless.runtime.events.writer import EventWriter
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections import deque
+    from typing import Any
+
+    from flowless.runtime.events.writer import Event
+    from flowless.runtime.host import Host
+    from flowless.runtime.run import Run
+
+_BATCH = 10
+_TRIES = 3
+_PATIENCE = 3.0
+"""Seconds that one batch may take. The function is billed for them, and serves nobody meanwhile."""
+
+
+class Publisher:
+    def __init__(self, host: Host, topic: str) -> None:
+        self._host = host
+        self._topic = topic
+        self._region = topic.split(":")[3]
+        self._writer = EventWriter(host)
+
+    def publish(self, runs: deque[Run], deadline: float) -> None:
+        """Send what has happened so far in these runs, and in earlier ones that were still going."""
+        while runs:
+            self._writer.follow(runs.popleft())
+        events = self._writer.drain()
+        lost, reason = 0, "SNS refused them"
+        for first in range(0, len(events), _BATCH):
+            try:
+                lost += self._send(events[first : first + _BATCH], min(deadline, time() + _PATIENCE))
+            except FlowError as error:
+                lost, reason = lost + len(events) - first, error.text
+                break
+        if lost:
+            self._host.logger.write("warn", f"{lost} process events were lost: {reason}")
+
+    def _send(self, events: list[Event], deadline: float) -> int:
+        """Gives the number of events that SNS would not take."""
+        entries = [self._entry(str(index), event) for index, event in enumerate(events)]
+        for _ in range(_TRIES):
+            request = {"TopicArn": self._topic, "PublishBatchRequestEntries": entries}
+            reply = publish_batch(self._host.aws, request, self._region, deadline=deadline)
+            failed = {failure["Id"] for failure in reply.get("Failed", ())}
+            entries = [entry for entry in entries if entry["Id"] in failed]
+            if not entries or time() >= deadline:
+                break
+        return len(entries)
+
+    def _entry(self, id: str, event: Event) -> dict[str, Any]:
+        pid, kind, level, text = event
+        host = self._host
+        attributes = {"rs": host.service, "kind": kind, "level": level, "pid": pid, "flow": host.flow.name}
+        return {
+            "Id": id,
+            "Message": text,
+            "MessageAttributes": {
+                name: {"DataType": "String", "StringValue": value} for name, value in attributes.items()
+            },
+        }

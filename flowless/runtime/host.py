@@ -1,0 +1,97 @@
+"""A generated module, wired to the place where it runs."""
+
+from __future__ import annotations
+
+import time
+
+from flowless.runtime.env import redactor
+from flowless.runtime.logs import Logger
+from flowless.runtime.run import Invocation
+from flowless.runtime.templates import Templates
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import ModuleType
+    from typing import Any, Protocol
+
+    from flowless.runtime.aws.clients import Aws
+    from flowless.runtime.engine import Flow, Node
+    from flowless.runtime.run import Run, Trigger
+
+    class Clock(Protocol):
+        def time(self) -> float: ...
+        def time_ns(self) -> int: ...
+        def sleep(self, seconds: float, /) -> None: ...
+
+    class Watchdog(Protocol):
+        """Raises Timeout in the calling thread when the seconds have passed."""
+
+        def arm(self, seconds: float) -> None: ...
+        def disarm(self) -> None: ...
+
+
+DIRECT = "flowless.invoke"
+"""The key of an event that runs the flow without its source."""
+
+_LAST_WORDS = 0.5
+"""Seconds kept back from Lambda's deadline, to answer and report a timeout."""
+
+
+class Host:
+    """One function: what its blocks share. A parameter of this type is supplied by the compiler.
+
+    Lambda and local runs each have a subclass, which supplies AWS and takes the runs' traces.
+    """
+
+    event_level = "off"
+    local = False
+    """Whether this is a run on the user's machine."""
+    flow: Flow
+    templates = Templates({})
+
+    def __init__(
+        self,
+        module: ModuleType,
+        env: dict[str, str],
+        watchdog: Watchdog,
+        write_log: Callable[[str], object],
+        clock: Clock = time,
+    ) -> None:
+        self.module = module
+        self.config: dict[str, Any] = module.CONFIG
+        self.service: str = self.config["service"]
+        self.watchdog = watchdog
+        self.clock = clock
+        self.write_log = write_log
+        self.logger = Logger(self, write_log)
+        self.wire(env)
+
+    def wire(self, env: dict[str, str]) -> None:
+        """Make the flow, its callees and its source from their settings."""
+        self.env = env
+        self.redact = redactor(self.config["env"], env)
+        self.flows: dict[str, Flow] = {}
+        self.nodes: list[Node] = []
+        self.trigger: Trigger | None = self.module.wire(self)
+        self.flow = self.flows[self.config["flow"]]
+
+    @property
+    def aws(self) -> Aws:
+        raise NotImplementedError
+
+    def begin(self, run: Run) -> None:
+        """Called as a run starts."""
+
+    def end(self, run: Run) -> None:
+        """Called when a run has its outcome."""
+
+    def handle(self, event: Any, context: Any) -> Any:
+        """The Lambda handler."""
+        seconds = context.get_remaining_time_in_millis() / 1000 - _LAST_WORDS
+        invocation = Invocation(self, context.aws_request_id, self.clock.time() + seconds)
+        if self.trigger is None or (type(event) is dict and DIRECT in event):
+            from flowless.runtime.direct import invoke_directly
+
+            return invoke_directly(event, invocation)
+        return self.trigger(event, invocation)

@@ -1,0 +1,75 @@
+"""Structured log lines, in the format of Powertools' Logger but without its import time."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from flowless.runtime.values import to_json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from flowless.runtime.host import Host
+    from flowless.runtime.message import Message
+
+LEVELS = {"debug": 10, "info": 20, "warn": 30, "error": 40}
+_NAMES = {"debug": "DEBUG", "info": "INFO", "warn": "WARNING", "error": "ERROR"}
+
+
+class Logger:
+    def __init__(
+        self,
+        host: Host,
+        write: Callable[[str], object],
+        level: str = "",
+        format: Callable[[dict[str, Any]], str] = to_json,
+    ) -> None:
+        self._format = format
+        self._host = host
+        self._write = write
+        level = level or os.environ.get("POWERTOOLS_LOG_LEVEL", "").lower().removesuffix("ing")
+        self._threshold = LEVELS.get(level, LEVELS["info"])
+
+    def wants(self, level: str) -> bool:
+        return LEVELS[level] >= self._threshold
+
+    def record(
+        self, level: str, text: str, location: str, message: Message | None, fields: dict[str, Any] | None
+    ) -> dict[str, Any]:
+        host = self._host
+        now = time.time()
+        record: dict[str, Any] = {
+            "level": _NAMES[level],
+            "location": location,
+            "message": text,
+            "timestamp": f"{time.strftime('%Y-%m-%d %H:%M:%S', time.gmtime(now))},{int(now % 1 * 1000):03}+0000",
+            "service": host.service,
+            "flow": host.config["flow"],
+        }
+        if message is not None:
+            record["event_id"] = message.event_id
+            if message.correlation_id:
+                record["correlation_id"] = message.correlation_id
+            if run := getattr(message, "run", None):
+                record["pid"] = run.pid
+                record["function_request_id"] = run.invocation.request_id
+        if trace := os.environ.get("_X_AMZN_TRACE_ID"):
+            record["xray_trace_id"] = trace.partition(";")[0].removeprefix("Root=")
+        if fields:
+            record.update(fields)
+        return record
+
+    def write(
+        self,
+        level: str,
+        text: str,
+        location: str = "flowless",
+        message: Message | None = None,
+        fields: dict[str, Any] | None = None,
+    ) -> None:
+        if self.wants(level):
+            line = self._format(self.record(level, text, location, message, fields))
+            self._write(self._host.redact(line) + "\n")

@@ -1,0 +1,126 @@
+"""The message that travels through a flow."""
+
+from __future__ import annotations
+
+# hashlib hands out this same function, after loading OpenSSL.
+from _blake2 import blake2b
+from os import urandom
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from flowless.runtime.engine import Lane
+    from flowless.runtime.host import Host
+    from flowless.runtime.run import Run
+
+_NO_NAMES: frozenset[str] = frozenset()
+
+
+class Message:
+    """A JSON body and its variables.
+
+    Blocks replace the body and variables' values and never edit them in place, so copies share them.
+    """
+
+    __slots__ = (
+        "body",
+        "correlation_id",
+        "event_id",
+        "host",
+        "lane",
+        "path",
+        "private",
+        "raw",
+        "run",
+        "vars",
+    )
+
+    run: Run
+    lane: Lane
+
+    def __init__(
+        self,
+        host: Host,
+        body: Any = None,
+        vars: dict[str, Any] | None = None,
+        event_id: str = "",
+        correlation_id: str = "",
+    ) -> None:
+        self.host = host
+        self.body = body
+        self.vars: dict[str, Any] = {} if vars is None else vars
+        self.event_id = event_id or urandom(16).hex()
+        self.correlation_id = correlation_id
+        self.raw = False
+        """Whether the body is `{contentType, rawData}`, to be sent as it is."""
+        self.private = _NO_NAMES
+        """Variables that hold credentials, which stay out of logs, queues and topics."""
+        self.path: tuple[object, ...] = ()
+        """The calls and loop passes that led here: the same when the run is retried."""
+
+    def copy(self) -> Message:
+        """A message whose later changes this one does not see."""
+        twin = Message(self.host, self.body, self.vars.copy(), self.event_id, self.correlation_id)
+        twin.raw = self.raw
+        twin.private = self.private
+        twin.path = self.path
+        twin.run = self.run
+        twin.lane = self.lane
+        return twin
+
+    def set_body(self, body: Any) -> None:
+        self.body = body
+        self.raw = False
+
+    def set_raw(self, content_type: str, text: str) -> None:
+        self.body = {"contentType": content_type, "rawData": text}
+        self.raw = True
+
+    def take_body(self, other: Message) -> None:
+        self.body = other.body
+        self.raw = other.raw
+
+    def take_status(self, stopped: Message) -> None:
+        """Keep the HTTP status of a copy that was stopped, so that its rejection never answers 200."""
+        if "httpStatus" in stopped.vars:
+            self.vars["httpStatus"] = stopped.vars["httpStatus"]
+
+    def derive_id(self, *parts: object) -> str:
+        """32 hex digits that depend only on the run's event id and the parts, so a retry repeats them."""
+        return blake2b(ascii((self.run.event_id, parts)).encode(), digest_size=16).hexdigest()
+
+    def visible_vars(self) -> dict[str, Any]:
+        """A copy of the variables, without credentials."""
+        visible = self.vars.copy()
+        for name in self.private:
+            visible.pop(name, None)
+        return visible
+
+    def printable_vars(self) -> dict[str, Any]:
+        return {name: value for name, value in self.visible_vars().items() if not name.startswith("__")}
+
+    def to_dict(self) -> dict[str, Any]:
+        """The message's JSON form, which leaves out empty members."""
+        members = {
+            "event_id": self.event_id,
+            "correlation_id": self.correlation_id,
+            "variables": self.printable_vars(),
+            "raw_content": self.raw,
+        }
+        form = {key: value for key, value in members.items() if value}
+        if self.body is not None:
+            form["body"] = self.body
+        return form
+
+    # Compiled expressions read these three.
+
+    @property
+    def env(self) -> dict[str, str]:
+        return self.host.env
+
+    def now(self) -> int:
+        return self.host.clock.time_ns()
+
+    def render(self, template: str) -> str:
+        return self.host.templates.render(template, self)

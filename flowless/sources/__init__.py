@@ -1,0 +1,1 @@
+"""The built-in sources, one to a module that is named after its type."""
