@@ -5,6 +5,7 @@ python -m bench.lambdas [CASE...] [--rounds N] [--calls N] [--cpu]
 
 import argparse
 import json
+import re
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +30,13 @@ class Contender:
     """To AWS or the other API, for one event."""
 
 
+def comparable(response):
+    """An answer without its formatting and its random ids."""
+    if "body" not in response:
+        return response
+    return response["statusCode"], json.loads(re.sub(r"[0-9a-f]{32}", "id", response["body"]))
+
+
 def contenders(case, folder, services, env):
     """Each contender by name, once it has shown that it does the same work as flowless."""
     found, work = {}, {}
@@ -36,10 +44,9 @@ def contenders(case, folder, services, env):
     def admit(name, function, event=case.event):
         services.requests.clear()
         response = measure.run(function, [event()], measure.Samples(), env)
-        answer = (response["statusCode"], json.loads(response["body"])) if "body" in response else response
         operations = services.operations()
         work[name] = {
-            "answer": answer,
+            "answer": comparable(response),
             "queued": services.queued(),
             "fetched": operations["GET"],
             "keeps an inbox": any("Item" in operation for operation in operations),

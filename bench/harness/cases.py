@@ -31,7 +31,7 @@ def _quote():
 
 def _order():
     body = json.loads((ORDERS / "order.json").read_text())
-    return http_event("POST", "/orders/42", body, route="/orders/{id}", params={"id": "42"})
+    return http_event("POST", "/orders", body)
 
 
 def _lookup():
@@ -46,7 +46,15 @@ CASES = {
     "http": Case(
         "HTTP only", FLOWS / "http.yaml", "quote", _quote, "chalice_http.py", "powertools_http.py", 0.5
     ),
-    "sqs": Case("HTTP to SQS", ORDERS, "orders-api", _order, "chalice_sqs.py", "powertools_sqs.py", 0.5),
+    "sqs": Case(
+        "HTTP to SQS",
+        ORDERS / "orders.yaml",
+        "orders-api",
+        _order,
+        "chalice_sqs.py",
+        "powertools_sqs.py",
+        0.5,
+    ),
     "rest": Case(
         "A `rest` call", FLOWS / "rest.yaml", "lookup", _lookup, "chalice_rest.py", "powertools_rest.py", 1
     ),

@@ -12,11 +12,10 @@ def handler(event, context):
         for record in event["Records"]:
             logic.work(json.loads(record["body"]))
         return {"batchItemFailures": []}
-    [parameter] = event["pathParameters"].values()
     if event["rawPath"].startswith("/quotes"):
-        status, body = logic.quote(parameter, json.loads(event["body"]))
+        status, body = logic.quote(event["pathParameters"]["sku"], json.loads(event["body"]))
     elif event["rawPath"].startswith("/orders"):
-        status, body = logic.order(parameter, json.loads(event["body"]), lambda queue, message: None)
+        status, body = logic.order(json.loads(event["body"]), lambda queue, message: None)
     else:
         status, body = 200, logic.summary(json.loads(_PRODUCT))
     return {"statusCode": status, "headers": {"content-type": "application/json"}, "body": json.dumps(body)}

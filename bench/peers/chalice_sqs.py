@@ -13,7 +13,7 @@ def send(queue, message):
     sqs.send_message(QueueUrl=os.environ["QUEUE_PREFIX"] + queue, MessageBody=json.dumps(message))
 
 
-@app.route("/orders/{id}", methods=["POST"])
-def order(id):
-    status, body = logic.order(id, app.current_request.json_body, send)
+@app.route("/orders", methods=["POST"])
+def order():
+    status, body = logic.order(app.current_request.json_body, send)
     return Response(body, status_code=status)

@@ -1,5 +1,7 @@
 """What the benchmarked flows do, by hand. Every peer uses it."""
 
+import os
+
 
 def problems(body):
     found = []
@@ -19,6 +21,15 @@ def quote(sku, body):
         return rejection(messages)
     total = body["price"] * body["count"]
     return 200, {"sku": sku, "total": total, "tier": "gold" if total > 100 else "plain"}
+
+
+def order(body, send):
+    if not body.get("amount", 0) > 0:
+        return rejection(["amount must be above zero"])
+    order_id = os.urandom(16).hex()
+    for queue in ("billing", "shipping"):
+        send(queue, {"id": order_id, "order": body})
+    return 202, {"id": order_id, "status": "accepted"}
 
 
 def summary(product):

@@ -13,9 +13,9 @@ def send(queue, message):
     sqs.send_message(QueueUrl=os.environ["QUEUE_PREFIX"] + queue, MessageBody=json.dumps(message))
 
 
-@app.post("/orders/<order_id>")
-def order(order_id):
-    status, body = logic.order(order_id, app.current_event.json_body, send)
+@app.post("/orders")
+def order():
+    status, body = logic.order(app.current_event.json_body, send)
     return body, status
 
 
