@@ -6,7 +6,7 @@ import os
 import ssl
 import time
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
-from urllib.parse import unquote, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 from flowless.runtime.aws.clients import CONNECT_TIMEOUT, READ_TIMEOUT, Aws
 
@@ -18,9 +18,9 @@ MAX_IDLE_SECONDS = 60.0
 class Connections:
     """Safe to share between threads: each request has a connection to itself."""
 
-    def __init__(self, aws: Aws, url: str) -> None:
+    def __init__(self, aws: Aws, url: SplitResult) -> None:
         self._aws = aws
-        self._url = urlsplit(url)
+        self._url = url
         self._idle: list[tuple[HTTPConnection, float]] = []
 
     def post(
@@ -47,7 +47,7 @@ class Connections:
                 connection.connect()
             assert connection.sock is not None
             connection.sock.settimeout(_bounded(READ_TIMEOUT, deadline))
-            connection.request("POST", self._url.path or "/", body, headers)
+            connection.request("POST", self._url.path, body, headers)
             response = connection.getresponse()
             answer = response.read()
         except BaseException:
@@ -101,7 +101,7 @@ def _bounded(timeout: float, deadline: float | None) -> float:
 
 
 def _tls_context(aws: Aws) -> ssl.SSLContext:
-    """Reading the authorities costs as much as all the imports here, so SQS and SNS share the result."""
+    """Reading the authorities takes tens of milliseconds, so SQS and SNS share the result."""
     named = os.environ.get("AWS_CA_BUNDLE") or os.environ.get("REQUESTS_CA_BUNDLE")
     context = ssl.create_default_context(cafile=None if aws.credentials else named or None)
     # As in the SDK. The strict checks that Python 3.13 adds refuse many a company's own authority.

@@ -1,4 +1,4 @@
-"""Signed, retried calls that do without the SDK, whose import is most of a cold start.
+"""Signed, retried calls that do without an SDK client, whose making is most of a cold start.
 
 Only the queue send and the topic publish come this way. The tests hold them to botocore's requests,
 retries and errors.
@@ -8,11 +8,8 @@ from __future__ import annotations
 
 import os
 import time
-from hashlib import sha256
 from http.client import HTTPException
 from urllib.parse import quote, urlsplit
-
-from aws_request_signer import AwsRequestSigner
 
 from flowless.runtime.aws.clients import ATTEMPTS, Aws, Call, partition_of
 from flowless.runtime.aws.connections import Connections
@@ -32,6 +29,10 @@ if TYPE_CHECKING:
 
     from flowless.runtime.aws.clients import Json
 
+    Credentials = tuple[str, str, str | None]
+    """Key, secret and session token."""
+    Sign = Callable[["Endpoint", Credentials, dict[str, str], bytes], dict[str, str]]
+    """Gives the headers of a POST with its signature among them."""
     Encode = Callable[[str, Json], tuple[dict[str, str], bytes]]
     """From an operation and its parameters to headers and a body."""
     Decode = Callable[[str, HTTPResponse, bytes], Json]
@@ -47,23 +48,25 @@ _UNUSUAL_ENDPOINTS = (
 class Endpoint:
     """One service in one region."""
 
-    def __init__(self, aws: Aws, service: str, region: str, encode: Encode, decode: Decode) -> None:
+    def __init__(
+        self, aws: Aws, service: str, region: str, sign: Sign, encode: Encode, decode: Decode
+    ) -> None:
         self._aws = aws
-        self._service = service
-        self._region = region
+        self.service = service
+        self.region = region
+        self._sign = sign
         self._encode = encode
         self._decode = decode
         url = urlsplit(endpoint_url(aws, service, region))
-        self._host = url.netloc
-        self._url = url._replace(path=url.path or "/").geturl()
-        self._connections = Connections(aws, self._url)
+        self.url = url._replace(path=url.path or "/")
+        self._connections = Connections(aws, self.url)
 
     def call(self, operation: str, params: Json, deadline: float | None) -> Json:
         aws = self._aws
         try:
             if aws.interceptor is None:
                 return self._retrying(operation, params, deadline)
-            call = Call(aws, self._service, operation, self._region, params)
+            call = Call(aws, self.service, operation, self.region, params)
             return aws.interceptor(call, lambda: self._retrying(operation, params, deadline))
         except AwsError:
             raise
@@ -87,14 +90,12 @@ class Endpoint:
         try:
             return self._decode(operation, *self._connections.post(signed, body, deadline))
         except (OSError, HTTPException, ValueError) as error:
-            text = f"{operation} got no answer from {self._url}: {str(error) or type(error).__name__}"
+            text = f"{operation} got no answer from {self.url.netloc}: {str(error) or type(error).__name__}"
             raise AwsError(text, kind=INTERMITTENT) from error
 
     def _signed(self, headers: dict[str, str], body: bytes) -> dict[str, str]:
-        key, secret, token = _credentials(self._aws)
-        signer = AwsRequestSigner(self._region, key, secret, self._service, token)
-        signature = signer.sign_with_headers("POST", self._url, headers, sha256(body).hexdigest())
-        signed = {"Host": self._host, "User-Agent": "flowless", **headers, **signature}
+        signed = self._sign(self, _credentials(self._aws), {"Host": self.url.netloc, **headers}, body)
+        signed["User-Agent"] = "flowless"
         # Lambda counts the hops of a message in this header, to stop a loop of functions.
         if (trace := os.environ.get("_X_AMZN_TRACE_ID")) and "AWS_LAMBDA_FUNCTION_NAME" in os.environ:
             signed["X-Amzn-Trace-Id"] = quote(trace, safe="-=;:+&[]{}\"',")
@@ -117,12 +118,12 @@ def endpoint_url(aws: Aws, service: str, region: str) -> str:
     return configured or f"https://{service}.{region}.{partition_of(region)[1]}"
 
 
-def _credentials(aws: Aws) -> tuple[str, str, str | None]:
+def _credentials(aws: Aws) -> Credentials:
     if aws.credentials:
         return *aws.credentials, None
     # The first link of the SDK's chain, and the one that Lambda fills.
     if (key := os.environ.get("AWS_ACCESS_KEY_ID")) and (secret := os.environ.get("AWS_SECRET_ACCESS_KEY")):
-        return key, secret, os.environ.get("AWS_SESSION_TOKEN")
+        return key, secret, os.environ.get("AWS_SESSION_TOKEN") or None
 
     from flowless.runtime.aws import sdk
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
     from flowless.runtime.aws.clients import Aws, Json
-    from flowless.runtime.aws.endpoint import Endpoint
+    from flowless.runtime.aws.endpoint import Endpoint, Sign
 
 
 def publish_batch(
@@ -29,7 +29,20 @@ def publish_batch(
 def _endpoint(aws: Aws, region: str) -> Endpoint:
     from flowless.runtime.aws.endpoint import Endpoint
 
-    return Endpoint(aws, "sns", region, _encode, _decode)
+    return Endpoint(aws, "sns", region, _signer(), _encode, _decode)
+
+
+def _signer() -> Sign:
+    """awscrt is too large to ship for publishing alone, but a function that sends to a queue has it."""
+    from importlib import import_module
+
+    try:
+        # Not an import statement, which would put it in every bundle.
+        return import_module("flowless.runtime.aws.crt_signer").sign  # type: ignore[no-any-return]
+    except ModuleNotFoundError:
+        from flowless.runtime.aws.sdk_signer import sign
+
+        return sign
 
 
 def _encode(operation: str, params: Json) -> tuple[dict[str, str], bytes]:

@@ -29,9 +29,10 @@ def send_message_batch(
 
 
 def _endpoint(aws: Aws, region: str) -> Endpoint:
+    from flowless.runtime.aws.crt_signer import sign
     from flowless.runtime.aws.endpoint import Endpoint
 
-    return Endpoint(aws, "sqs", region, _encode, _decode)
+    return Endpoint(aws, "sqs", region, sign, _encode, _decode)
 
 
 def _base64(value: bytes) -> str:

@@ -1,4 +1,4 @@
-"""The queue send and the topic publish do without botocore, and botocore is their oracle."""
+"""The queue send and the topic publish do without an SDK client, and botocore is their oracle."""
 
 import json
 import random
@@ -85,10 +85,9 @@ def both_ways(served, service, method, params, answers):
 
 def botocore_signature(request, service, region=REGION):
     names = request.headers["authorization"].split("SignedHeaders=")[1].split(",")[0].split(";")
-    # Without the hash header, botocore hashes the body that really arrived.
     again = AWSRequest("POST", f"http://{request.headers['host']}{request.path}", data=request.body)
     auth = SigV4Auth(Credentials(ACCOUNT, "test"), service, region)
-    assert auth.payload(again) == request.headers["x-amz-content-sha256"]
+    assert {"host", "content-type", "x-amz-date", "x-amz-security-token"} <= set(names)
     for name in names:
         again.headers[name] = request.headers[name]
     again.context["timestamp"] = request.headers["x-amz-date"]
@@ -310,6 +309,14 @@ def test_a_call_is_signed_for_its_region(served, only_region, signed_for):
     assert stub.requests[-1].headers["authorization"] == botocore_signature(
         stub.requests[-1], "sqs", signed_for
     )
+
+
+def test_a_bundle_without_awscrt_publishes_with_botocores_signer(served, monkeypatch):
+    stub, _ = served
+    stub.answer = lambda _: PUBLISHED
+    monkeypatch.setitem(sys.modules, "flowless.runtime.aws.crt_signer", None)
+    assert sns.publish_batch(Aws(REGION, ACCOUNT, endpoint_url=stub.url), EVENTS)["Successful"]
+    assert stub.requests[-1].headers["authorization"] == botocore_signature(stub.requests[-1], "sns")
 
 
 def test_credentials_outside_the_environment_come_from_the_sdks_chain(served, monkeypatch, tmp_path):
