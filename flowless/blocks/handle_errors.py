@@ -16,7 +16,8 @@ def handle_errors(
     """Try some blocks, and recover if one fails.
 
     process: The blocks to try.
-    error: Runs on the message as the failure left it, with `vars.error` set. The flow goes on from its result.
+    error: Runs on the message as the failure left it, with `vars.error` set.
+        The flow goes on from its result.
     """
 
     def run(message: Message) -> Halt:

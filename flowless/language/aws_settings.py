@@ -19,6 +19,6 @@ class AwsSettings(Entry):
 
     runtime: Literal["python3.13", "python3.14"] = "python3.13"
     architecture: Literal["x86_64", "arm64"] = "x86_64"
-    memory: int = Field(1024, ge=128, le=10240)
-    timeout: Seconds | None = Field(None, ge=1, le=1800)
+    memory: int = Field(default=1024, ge=128, le=10240)
+    timeout: Seconds | None = Field(default=None, ge=1, le=1800)
     events: EventsSettings = Field(default_factory=EventsSettings)

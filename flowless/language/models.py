@@ -38,13 +38,13 @@ class EnvEntry(Entry):
     name: EnvName
     default: Text | None = None
     required: bool = False
-    source: SecretSource | None = Field(None, alias="from")
+    source: SecretSource | None = Field(default=None, alias="from")
     description: Text = ""
 
 
 class TemplateEntry(Entry):
     resource: Name
-    name: Name | None = Field(None, alias="as")
+    name: Name | None = Field(default=None, alias="as")
 
 
 class ResourcesEntry(Entry):
@@ -72,9 +72,9 @@ class FlowEntry(Entry):
     source: Raw = None
     process: Raw
     error: Raw = None
-    workers: int | None = Field(None, ge=0)
-    buffer: int | None = Field(None, ge=0)
-    pool: int | None = Field(None, ge=0)
+    workers: int | None = Field(default=None, ge=0)
+    buffer: int | None = Field(default=None, ge=0)
+    pool: int | None = Field(default=None, ge=0)
     aws: Raw = None
 
 

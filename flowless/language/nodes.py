@@ -38,7 +38,7 @@ class Node:
         node = self.value.get(key) if isinstance(self.value, dict) else None
         return None if node is None or node.value is None else node
 
-    def find(self, path: Iterable[str | int]) -> Node:
+    def find(self, path: Iterable[Any]) -> Node:
         """The deepest node that exists along the path."""
         node = self
         for step in path:

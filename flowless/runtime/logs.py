@@ -45,7 +45,7 @@ class Logger:
             "level": _NAMES[level],
             "location": location,
             "message": text,
-            "timestamp": f"{time.strftime('%Y-%m-%d %H:%M:%S', time.gmtime(now))},{int(now % 1 * 1000):03}+0000",
+            "timestamp": time.strftime(f"%Y-%m-%d %H:%M:%S,{int(now % 1 * 1000):03}+0000", time.gmtime(now)),
             "service": host.service,
             "flow": host.config["flow"],
         }

@@ -2,19 +2,46 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
+from flowless.compiler import names
 from flowless.language.problems import Problems
 
 if TYPE_CHECKING:
     from flowless.compiler.service import Service
 
+TABLE_SCHEMA: dict[str, Any] = {
+    "BillingMode": "PAY_PER_REQUEST",
+    "AttributeDefinitions": [{"AttributeName": key, "AttributeType": "S"} for key in ("pk", "sk")],
+    "KeySchema": [{"AttributeName": "pk", "KeyType": "HASH"}, {"AttributeName": "sk", "KeyType": "RANGE"}],
+}
+"""In the words of both CloudFormation and CreateTable. An item's `expires` is its time to live."""
+
 
 @dataclass
 class StateNeeds:
-    pass
+    table: dict[str, set[str]] = field(default_factory=dict)
+    """IAM actions, by the start of the partition keys that they are allowed on."""
+    bucket: dict[str, set[str]] = field(default_factory=dict)
+    """IAM actions, by the start of the object keys that they are allowed on."""
+    expiry_days: dict[str, int] = field(default_factory=dict)
+    """By the start of an object's key. Other objects stay."""
+
+    def use_table(self, prefix: str, *actions: str) -> None:
+        """`use_table("inbox#", "PutItem", "UpdateItem")`. The stack has a table only if this is called."""
+        self.table.setdefault(prefix, set()).update(f"dynamodb:{action}" for action in actions)
+
+    def use_bucket(self, prefix: str, *actions: str, expiry_days: int | None = None) -> None:
+        """`use_bucket("objects/", "GetObject")`. The stack has a bucket only if this is called."""
+        self.bucket.setdefault(prefix, set()).update(f"s3:{action}" for action in actions)
+        if expiry_days:
+            self.expiry_days[prefix] = expiry_days
 
 
 def finish(service: Service, problems: Problems) -> None:
-    """Check the service as a whole, and add to each function's config."""
+    for function in service.functions.values():
+        if function.needs.state.table:
+            function.config["table"] = names.table_name(service.name, service.stage)
+        if function.needs.state.bucket:
+            function.config["bucket"] = names.bucket_name(service.name, service.stage)

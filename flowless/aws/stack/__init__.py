@@ -1,0 +1,1 @@
+"""A service as a CloudFormation template. Each module adds one kind of resource."""

@@ -1,0 +1,7 @@
+"""The service's queues."""
+
+from flowless.aws.stack.builder import Stack
+
+
+def add(stack: Stack) -> None:
+    pass
