@@ -14,7 +14,6 @@ from flowless.cel.syntax import Node
 from flowless.cel.types import Type
 from flowless.runtime.cel import kinds
 
-RUNTIME = "flowless.runtime.cel"
 UNKNOWN: Any = object()
 
 _MAX_FOLDED_LENGTH = 4096
@@ -49,9 +48,13 @@ def constant(value: Any) -> Value:
     return Value(ast.Constant(value), types.of_kind(kinds.kind_of(value)), value)
 
 
+def runtime_module(module: str) -> str:
+    return "flowless.runtime.values" if module == "values" else f"flowless.runtime.cel.{module}"
+
+
 def runtime_function(helper: str) -> Any:
     module, function = helper.split(".")
-    return getattr(import_module(f"{RUNTIME}.{module}"), function)
+    return getattr(import_module(runtime_module(module)), function)
 
 
 @cache
@@ -182,7 +185,10 @@ class Emitter:
         if self.fast and not value.is_constant and options[0] in _CLASSES:
             test = " or ".join(f"type(T) is {_CLASSES[kind]}" for kind in options if kind in _CLASSES)
             test = test.replace("(T)", "(T := A)", 1)
-            return Value(self.form(f"T if {test} else rt.ops.expect(T, B, C, D)", *operands), result)
+            if "int" in options or not all(kind in _CLASSES for kind in options):
+                return Value(self.form(f"T if {test} else rt.ops.expect(T, B, C, D)", *operands), result)
+            # Any error leads to the exact code, and this one needs no import at a cold start.
+            return Value(self.shortcut(f"T if {test} else {{}}['wrong kind']", value), result)
         return self.apply("ops.expect", operands, result)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from flowless.cel import types
-from flowless.cel.emitter import RUNTIME, Value, alias, name, signature
+from flowless.cel.emitter import Value, alias, name, runtime_module, signature
 from flowless.cel.errors import ExpressionError
 from flowless.cel.parser import parse
 from flowless.cel.scope import BindingsScope, MessageScope, Scope
@@ -17,6 +17,7 @@ from flowless.cel.translator import Translator
 
 # The fast translation nests several brackets at each level, and Python's parser allows 200.
 _MAX_FAST_DEPTH = 32
+_ALWAYS_FITTING_DEPTH = 16
 
 
 @dataclass(frozen=True)
@@ -99,9 +100,7 @@ def _condition(translator: Translator, tree: Node) -> Value:
 
 def _text(translator: Translator, tree: Node) -> Value:
     value = _converted(translator, tree)
-    return (
-        value if value.type.kind == "string" else translator.apply("encoders.as_text", [value], types.STRING)
-    )
+    return value if value.type.kind == "string" else translator.apply("values.to_text", [value], types.STRING)
 
 
 def _list(translator: Translator, tree: Node) -> Value:
@@ -146,7 +145,17 @@ def _define(
     else:
         body.append(_reporting(value.code, context))
     definitions.append(_function(function, scope.parameters, body))
+    if tree.depth > _ALWAYS_FITTING_DEPTH and not _fits_python(definitions):
+        raise ExpressionError("the expression is nested too deeply; split it over several steps", 0, source)
     return [*_preamble(definitions[-1], constants, first.helpers), *definitions], value
+
+
+def _fits_python(statements: list[ast.stmt]) -> bool:
+    try:
+        ast.parse(ast.unparse(ast.Module(statements, [])))
+    except (SyntaxError, RecursionError, MemoryError):
+        return False
+    return True
 
 
 def _preamble(code: ast.AST, constants: Mapping[str, ast.expr], helpers: set[str]) -> list[ast.stmt]:
@@ -168,7 +177,7 @@ def _names(code: ast.AST) -> set[str]:
 
 def _import(helper: str) -> ast.stmt:
     module, function = helper.split(".")
-    return ast.ImportFrom(f"{RUNTIME}.{module}", [ast.alias(function, alias(helper))], 0)
+    return ast.ImportFrom(runtime_module(module), [ast.alias(function, alias(helper))], 0)
 
 
 def _attempt(code: ast.expr, error: str | None, handler: list[ast.stmt]) -> ast.stmt:

@@ -48,7 +48,8 @@ def quoted(token: str, offset: int, *, placeholders: bool) -> Node:
     rest = _text(body[position:], start + position, prefix)
     if not parts:
         return Literal(offset, rest.value)
-    return Operation(offset, "+", *parts, rest)
+    parts = [part for part in (*parts, rest) if not isinstance(part, Literal) or part.value]
+    return Operation(offset, "+", *parts) if len(parts) > 1 else parts[0]
 
 
 def _text(body: str, offset: int, prefix: str) -> Literal:

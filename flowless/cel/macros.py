@@ -1,4 +1,4 @@
-"""Translates the calls that bind variables, or that evaluate an argument only when it is needed."""
+"""Translates the calls that need more than the values of their arguments, such as loops."""
 
 from __future__ import annotations
 
@@ -242,6 +242,13 @@ def _dyn(translator: Translator, node: Call, output: bool) -> Value:
     return translator.apply("ops.same", [value], Type("dyn", value.type.json, value.type.from_data))
 
 
+def _to_json(translator: Translator, node: Call, output: bool) -> Value:
+    # Where results are JSON, their conversion serves here too, and data is not walked.
+    converted = translator.scope.gives_json
+    value = translator.value(node.arguments[0], converted)
+    return translator.apply("values.to_json" if converted else "encoders.json_text", [value], STRING)
+
+
 def _template(translator: Translator, node: Call, output: bool) -> Value:
     scope = translator.scope
     if not scope.renders_templates:
@@ -280,5 +287,6 @@ FUNCTIONS = {
     "has": Macro(_has, (1,)),
     "cel.bind": Macro(_bind, (3,)),
     "dyn": Macro(_dyn, (1,)),
+    "toJson": Macro(_to_json, (1,)),
     "templateResource": Macro(_template, (1,)),
 }

@@ -45,7 +45,7 @@ def translate(translator: Translator, node: Operation, output: bool) -> Value:
     if len(operands) == 1:
         return _minus(translator, node, *operands)
     if operator in _ARITHMETIC:
-        return _arithmetic(translator, node, *operands)
+        return _arithmetic(translator, node, operands[0], operands[1], not _repeats_a_name(node))
     if operator in ("==", "!="):
         equal = _equality(translator, node, *operands)
         return equal if operator == "==" else _negated(translator, equal)
@@ -138,14 +138,14 @@ def _repeats_a_name(node: Operation) -> bool:
     return len(set(names)) < len(names)
 
 
-def _arithmetic(translator: Translator, node: Operation, left: Value, right: Value) -> Value:
+def _arithmetic(translator: Translator, node: Operation, left: Value, right: Value, inline: bool) -> Value:
     operator = node.operator
     result = _result_type(operator, left.type, right.type)
     if result is None:
         return _mismatch(translator, node, left, right)
     same_kind = left.type.kind == right.type.kind
     shortcut = None
-    if _repeats_a_name(node):
+    if not inline:
         pass
     elif operator == "%" or (operator == "/" and result.kind == "int"):
         if type(right.constant) is int and right.constant > 0:
@@ -167,15 +167,16 @@ def _sum(translator: Translator, node: Operation, output: bool) -> Value:
     terms = [
         translator.value(operand, joins_lists and isinstance(operand, ListOf)) for operand in node.operands
     ]
+    inline = not _repeats_a_name(node)
     total = terms[0]
     for term in terms[1:]:
-        total = _arithmetic(translator, node, total, term)
+        total = _arithmetic(translator, node, total, term, inline)
     if total.is_constant:
         return total
     codes = ast.List([term.code for term in terms], ast.Load())
-    if translator.fast and total.type == STRING and len(terms) > 3 and not _repeats_a_name(node):
+    if translator.fast and total.type == STRING and len(terms) > 3 and inline:
         return Value(translator.shortcut("''.join(A)", codes), STRING)
-    if len(terms) > _LONGEST_NESTED_SUM:
+    if len(terms) > (_LONGEST_NESTED_SUM if translator.fast and node.depth < _LONGEST_NESTED_SUM else 2):
         origins = ast.List([ast.Constant(term.type.from_data) for term in terms], ast.Load())
         return Value(translator.form("rt.arithmetic.add_all(A, B)", codes, origins), total.type)
     return total

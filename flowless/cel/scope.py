@@ -18,7 +18,8 @@ _MESSAGE_VARIABLES = {
     "correlationID": ("m.correlation_id", STRING),
     "env": ("m.env", _ENV),
 }
-_ANY_DATA = Type("dyn", Json.UNKNOWN, from_data=True)
+_BOUND = Type("dyn", Json.UNKNOWN, from_data=True, item=DATA)
+"""A caller's variable: JSON data, or a timestamp or duration."""
 
 
 class Scope(ABC):
@@ -29,7 +30,7 @@ class Scope(ABC):
     """The template that reads `now`."""
     convert_value: str
     convert_keys: str
-    convert_double: str | None
+    gives_json: bool
     renders_templates = False
 
     def __init__(self, names: Iterable[str]) -> None:
@@ -61,7 +62,7 @@ class MessageScope(Scope):
     clock = "rt.times.Timestamp(m.now())"
     convert_value = "results.json_value"
     convert_keys = "results.json_keys"
-    convert_double = "results.json_number"
+    gives_json = True
 
     def __init__(self, extra: Iterable[str], *, message: bool) -> None:
         self._extra = {identifier: f"x{position}" for position, identifier in enumerate(extra)}
@@ -80,7 +81,7 @@ class BindingsScope(Scope):
     clock = "rt.bindings.current_time(m)"
     convert_value = "bindings.python_value"
     convert_keys = "bindings.python_keys"
-    convert_double = None
+    gives_json = False
 
     def __init__(self, variables: Iterable[str]) -> None:
         super().__init__([*_MESSAGE_VARIABLES, *variables])
@@ -88,7 +89,10 @@ class BindingsScope(Scope):
 
     def _read(self, emitter: Emitter, identifier: str, *, whole: bool) -> Value:
         if identifier not in _MESSAGE_VARIABLES:
-            return unchecked_name(emitter, [identifier])
+            if not emitter.fast:
+                return unchecked_name(emitter, [identifier])
+            template = "rt.bindings.resolve(m, A) if isinstance(T := m[A], rt.bindings.TIMES) else T"
+            return Value(emitter.shortcut(template, constant(identifier)), _BOUND)
         # What a caller leaves out is as in a new message.
         empty = {"body": "None", "vars": "{}", "env": "{}"}.get(identifier, "''")
         code = emitter.form(f"m[A] if A in m else {empty}", ast.Constant(identifier))
@@ -97,4 +101,4 @@ class BindingsScope(Scope):
 
 def unchecked_name(emitter: Emitter, path: list[str]) -> Value:
     """A name to look up among the caller's bindings at run time."""
-    return emitter.call("bindings.resolve", [Value(name("m"), DATA), *map(constant, path)], _ANY_DATA)
+    return emitter.call("bindings.resolve", [Value(name("m"), DATA), *map(constant, path)], _BOUND)

@@ -97,9 +97,9 @@ class Translator(Emitter):
             return value
         plain = Type(known.kind if known.kind in ("list", "map") else "dyn", Json.PLAIN)
         if known.json is Json.BUT_FOR_A_DOUBLE:
-            if not self.scope.convert_double:
+            if not self.scope.gives_json:
                 return value._replace(type=plain)
-            return self.apply(self.scope.convert_double, [value], plain)
+            return self.apply("results.json_number", [value], plain)
         if known.kind == "map" and known.content().json is Json.PLAIN:
             return self.apply(self.scope.convert_keys, [value], plain)
         if known.kind == "optional" and known.content().json is Json.PLAIN:
@@ -156,17 +156,15 @@ class Translator(Emitter):
             return self.apply("ops.select_optional", [target, key], types.optional_of(found))
         if key.type.kind == "string":
             shortcut = "A[B]"
-        elif type(key.constant) is int and key.constant >= 0:
-            shortcut = "T[B] if type(T := A) is list else rt.ops.select(T, B)"
+        elif type(key.constant) is int and key.constant >= 0 and target.type.kind != "map":
+            shortcut = "(T if type(T := A) is list else None)[B]"
         else:
             shortcut = ""
         return self.apply("ops.select", [target, key], found, shortcut)
 
     def presence(self, node: Select) -> Value:
         target, key, _ = self.lookup(node)
-        shortcut = (
-            "B in A" if target.type.kind == "map" else "B in T if type(T := A) is dict else rt.ops.has(T, B)"
-        )
+        shortcut = "B in A" if target.type.kind == "map" else "B in (T if type(T := A) is dict else None)"
         return self.apply("ops.has", [target, key], BOOL, shortcut if key.is_constant else None)
 
     def _part(self, node: Node, optional: bool, output: bool) -> tuple[Value, Type]:

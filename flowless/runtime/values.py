@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 MAX_JSON_DEPTH = 256
+EXPONENT_FORM_FROM = 1e21
+"""A whole double below this is written as an integer."""
 
 _BRACKETS_AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(range(256)).translate(None, b'[{]}"')
@@ -34,7 +36,7 @@ def _number(text: str) -> float:
         return value
     if fraction != 0.0:
         raise ValueError(f"the number {text[:40]} is too large")
-    return int(value) if -1e16 < value < 1e16 else value
+    return int(value) if -EXPONENT_FORM_FROM < value < EXPONENT_FORM_FROM else value
 
 
 _decoder = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_number)

@@ -2,14 +2,12 @@
 
 import base64
 import json
-from pathlib import Path
 
 import pytest
 
 import flowless
 from flowless.runtime.cel.kinds import Type, Uint
-
-CASES = Path(__file__).parents[3] / "shared" / "cases" / "cel-conformance.jsonl"
+from tests.support.environment import shared
 
 
 def tagged(value):
@@ -43,10 +41,10 @@ def outcome(case):
         return "error" if case.get("error") else str(error)
 
 
-@pytest.mark.skipif(not CASES.exists(), reason="the cel-spec cases are not part of this repository")
 @pytest.mark.filterwarnings("error")
 def test_every_conformance_case_passes():
-    cases = [json.loads(line) for line in CASES.read_text(encoding="utf-8").split("\n") if line]
+    text = shared("cases/cel-conformance.jsonl").read_text(encoding="utf-8")
+    cases = [json.loads(line) for line in text.split("\n") if line]
     failures = [
         f"{case['name']}: {case['expr']!r} gave {result}, not {expected}"
         for case in cases

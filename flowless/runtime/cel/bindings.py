@@ -13,6 +13,8 @@ from flowless.runtime.cel.ops import select
 from flowless.runtime.cel.times import Duration, Timestamp
 from flowless.runtime.errors import EvaluationError
 
+TIMES = (datetime, timedelta)
+
 _MICROSECOND = timedelta(microseconds=1)
 
 

@@ -13,8 +13,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-as_text = to_text
-
 
 def json_text(value: Any) -> str:
     return to_json(json_value(value))

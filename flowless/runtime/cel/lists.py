@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from itertools import chain
 
-from flowless.runtime.cel.kinds import NONE, BoolKey, Boxed, Optional, kind_of
-from flowless.runtime.cel.ops import expect, make_map
+from flowless.runtime.cel.kinds import NONE, BoolKey, Boxed, Optional, brief, kind_of
+from flowless.runtime.cel.ops import expect
 from flowless.runtime.errors import EvaluationError
 
 TYPE_CHECKING = False
@@ -107,4 +107,10 @@ def chunk(items: list[Any], size: int) -> list[list[Any]]:
 
 
 def merge(maps: list[dict[Any, Any]]) -> dict[Any, Any]:
-    return make_map(chain.from_iterable(map(dict.items, maps)))
+    merged: dict[Any, Any] = {}
+    for entries in maps:
+        for key, value in entries.items():
+            if key in merged:
+                raise EvaluationError(f"transformMapEntry(): repeated map key: {brief(key)}")
+            merged[key] = value
+    return merged

@@ -6,12 +6,11 @@ import math
 
 from flowless.runtime.cel.kinds import NONE, Boxed, Optional, Uint, brief, kind_of
 from flowless.runtime.errors import EvaluationError
+from flowless.runtime.values import EXPONENT_FORM_FROM
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-_EXPONENT_FORM_FROM = 1e21
 
 
 def json_number(value: Any) -> Any:
@@ -19,11 +18,8 @@ def json_number(value: Any) -> Any:
     if type(value) is not float:
         return value
     if value.is_integer():
-        if -1e16 < value < 1e16:
-            return int(value)
-        if abs(value) < _EXPONENT_FORM_FROM:
-            return int(double_text(value))
-    elif not math.isfinite(value):
+        return int(value) if -EXPONENT_FORM_FROM < value < EXPONENT_FORM_FROM else value
+    if not math.isfinite(value):
         raise EvaluationError(f"the result is {double_text(value)}, which JSON cannot hold")
     return value
 
@@ -33,7 +29,7 @@ def double_text(value: float) -> str:
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
     text = repr(value)
-    if "e" in text and 1e-6 <= abs(value) < _EXPONENT_FORM_FROM:
+    if "e" in text and 1e-6 <= abs(value) < EXPONENT_FORM_FROM:
         from decimal import Decimal
 
         return format(Decimal(text), "f")
