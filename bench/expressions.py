@@ -93,14 +93,18 @@ def main() -> None:
 
     print(f"Python {platform.python_version()}, cel-expr-python {version('cel-expr-python')}\n")
     print("| expression | flowless, µs | cel-cpp, µs | times as fast |\n|---|--:|--:|--:|")
-    ratios = []
+    ratios, small = [], []
     for name, source, data in cases():
         ours, theirs = measure(environment, source, data, seconds)
         ratios.append(theirs / ours)
+        if len(data["body"]["items"]) <= 100:
+            small.append(theirs / ours)
         print(f"| {name} | {ours:,.2f} | {theirs:,.1f} | {theirs / ours:.1f} |", flush=True)
     mean, worst = statistics.geometric_mean(ratios), min(ratios)
     verdict = "met" if mean >= GOAL_MEAN and worst >= GOAL_WORST else "missed"
     print(f"\nGeometric mean {mean:.1f}x, worst {worst:.1f}x. Goal ({GOAL_MEAN}x, {GOAL_WORST}x): {verdict}.")
+    # cel-cpp's time for `map` and `filter` grows faster than the list, which lifts the mean.
+    print(f"Without the lists of more than 100 items, the mean is {statistics.geometric_mean(small):.1f}x.")
 
 
 if __name__ == "__main__":

@@ -154,7 +154,10 @@ class Translator(Emitter):
         target, key, found = self.lookup(node)
         if node.optional or target.type.kind == "optional":
             return self.apply("ops.select_optional", [target, key], types.optional_of(found))
-        if key.type.kind == "string":
+        if target.is_constant and type(target.constant) not in (list, dict):
+            # Python warns of a subscript on such a literal.
+            shortcut = ""
+        elif key.type.kind == "string" and type(target.constant) is not list:
             shortcut = "A[B]"
         elif type(key.constant) is int and key.constant >= 0 and target.type.kind != "map":
             shortcut = "(T if type(T := A) is list else None)[B]"

@@ -2,9 +2,11 @@
 
 The only allowance is the number rule: cel-cpp is given every number in the data as a double, and a double
 wherever flowless mixes an int literal with data. The generator marks those literals with `~`.
+
+Three things are not generated, because cel-cpp and cel-go disagree on them and flowless follows cel-go:
+the zeros that end the fraction in `string(timestamp)`, `list[?-1]`, and `substring` up to the very end.
 """
 
-import ast
 import contextlib
 import json
 import math
@@ -17,12 +19,12 @@ from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_encoders, ext_lists, ext_math, ext_optional, ext_strings
 
 from flowless import EvaluationError, ExpressionError, compile_expression
-from flowless.cel import compile_function
+from tests.cel import generated
 
 EXPRESSIONS_PER_SEED = int(os.environ.get("CEL_EXPRESSIONS_PER_SEED", "400"))
 
-# Data in these places would fall under the number rule, or could not be valid.
-NEVER_DATA = ("int", "data", "optional", "time")
+# Data in these places would fall under the number rule, be invalid, or be a map, whose order is open.
+NEVER_DATA = ("int", "data", "optional", "time", "ordered")
 # A word in angle brackets is replaced by an expression of that sort; `@` is a macro's variable.
 LEAVES = {
     "bool": ["true", "false", "body.flag", "has(body.maybe)", "has(body.map.a)", "'a' in body.map"],
@@ -32,6 +34,7 @@ LEAVES = {
     "string": ["''", "'a'", "'b'", "'a,b'", "'é😀'", "body.s", "body.words[0]", "body.items[0].name"],
     "list": ["[]", "body.numbers", "body.words", "body.items", "body.mixed"],
     "time": ["timestamp('2024-02-29T23:59:59.5Z')", "timestamp('2027-03-14T08:00:00+01:00')"],
+    "ordered": ["body.numbers", "body.words", "body.items", "body.mixed", "{'a': 1}"],
     "strings": ["body.words", "['a', 'b']"],
     "map": ["{}", "body.map", "body.items[0]"],
     "optional": ["body.?maybe", "body.?map.?a", "body.numbers[?2]", "optional.none()"],
@@ -82,8 +85,8 @@ BRANCHES = {
     "string": [
         *("(<string> + <string>)", "(<string> + <string> + <string> + <string>)", "string(<int>)"),
         *("<string>.lowerAscii()", "<string>.upperAscii()", "<string>.trim()", "<strings>.join(<string>)"),
-        *("<string>.substring(<int>)", "<string>.substring(<int>, <int>)", "<string>.charAt(<int>)"),
-        *("strings.quote(<string>)", "'%s:%d'.format([<string>, <int>])", "string(<time>)"),
+        *("'abc'.substring(<int>)", "'abcdefgh'.substring(<int>, <int> % 8)", "<string>.charAt(<int>)"),
+        *("strings.quote(<string>)", "'%s:%d'.format([<string>, <int>])"),
         *("<string>.replace('a', <string>)", "base64.encode(bytes(<string>))", "<string>.reverse()"),
     ],
     "list": [
@@ -91,16 +94,17 @@ BRANCHES = {
             "[<any>, <any>]",
             "(<list> + <list>)",
             "<strings>",
-            "<list>.map(@, <any>)",
-            "<list>.filter(@, <bool>)",
+            "<ordered>.map(@, <any>)",
+            "<ordered>.filter(@, <bool>)",
         ),
-        *("<list>.map(@, <bool>, <any>)", "[?<optional>, <any>]", "<list>.distinct()", "<list>.flatten()"),
+        *("<ordered>.map(@, <bool>, <any>)", "[?<optional>, <any>]", "<list>.distinct()", "<list>.flatten()"),
         "<list>.slice(0, <int>)",
     ],
-    "time": ["(<time> + duration('36h0.25s'))", "(<time> - duration('1ns'))"],
-    "strings": ["<string>.split(',')", "<list>.map(@, <string>)", "<strings>.sort()"],
+    "time": ["(<time> + duration('36h0.25s'))", "(<time> - duration('1ns'))", "timestamp(string(<time>))"],
+    "ordered": ["(<list> + <list>)", "<ordered>.map(@, <any>)", "<ordered>.filter(@, <bool>)"],
+    "strings": ["<string>.split(',')", "<ordered>.map(@, <string>)", "<strings>.sort()"],
     "map": ["{'a': <any>, 'b': <any>}", "{string(<string>): <any>}", "{?'a': <optional>}"],
-    "optional": ["optional.of(<any>)", "<map>.?a", "<list>[?<int>]", "<optional>.or(<optional>)"],
+    "optional": ["optional.of(<any>)", "<map>.?a", "<list>[?math.abs(<int>)]", "<optional>.or(<optional>)"],
     "any": [
         *(f"<{sort}>" for sort in ("bool", "number", "string", "list", "map")),
         *("<map>.a", "<map>[<string>]", "<list>[<int>]", "<optional>.orValue(<any>)", "<optional>.value()"),
@@ -177,13 +181,6 @@ def in_python(source, body):
     return compile_expression(source, check=False)({"body": body})
 
 
-def in_a_flow(source, body):
-    """Through source text, as a bundle gets it."""
-    namespace = {}
-    exec(ast.unparse(ast.Module(compile_function(source, "run").statements, [])), namespace)
-    return namespace["run"](SimpleNamespace(body=body))
-
-
 @pytest.fixture(scope="module")
 def oracle():
     extensions = [
@@ -220,7 +217,9 @@ def test_generated_expressions_agree_with_cel_cpp(oracle, seed):
             differences.append(f"{source} gave {actual}, not {expected}, on {body}")
         with contextlib.suppress(ExpressionError):
             as_json = EvaluationError if "not finite" in repr(expected) else expected
-            if (in_flow := outcome(in_a_flow, source, body)) != as_json and actual == expected:
+            if (
+                in_flow := outcome(generated.run, source, SimpleNamespace(body=body))
+            ) != as_json and actual == expected:
                 differences.append(f"{source} gave {in_flow} in a flow, not {as_json}, on {body}")
     assert not differences, "\n".join(sorted(differences, key=lambda text: text.index(" gave "))[:8])
     assert 0.4 < values / EXPRESSIONS_PER_SEED < 0.9

@@ -1,6 +1,5 @@
 """Expressions as the functions that a flow's module holds."""
 
-import ast
 import json
 import os
 import subprocess
@@ -10,6 +9,7 @@ import pytest
 
 from flowless import EvaluationError, ExpressionError
 from flowless.cel import compile_function
+from tests.cel import generated
 
 
 class Message:
@@ -33,14 +33,8 @@ class Message:
         return f"<{template}>"
 
 
-def module_text(source, **options):
-    return ast.unparse(ast.Module(compile_function(source, "run", **options).statements, []))
-
-
 def run(source, message=None, /, *extras, **options):
-    namespace = {}
-    exec(module_text(source, **options), namespace)
-    return namespace["run"](message or Message(), *extras)
+    return generated.run(source, message or Message(), *extras, **options)
 
 
 def test_results_become_plain_json():
@@ -160,7 +154,7 @@ def test_deep_nesting_gives_a_module_or_a_clear_refusal(shape):
 
 
 def test_common_expressions_import_nothing_heavy():
-    text = module_text(
+    text = generated.module_text(
         "{'id': uuid(), 'at': now + duration('1h'), 'n': body.map(x, math.round(x * 2)).sort(),"
         " 's': '%s'.format([string(body[0]).trim()]), 'j': toJson(body), 'ok': body.?a.hasValue() || true}"
     )

@@ -118,6 +118,7 @@ def test_is_true(source):
     table(r"""
     body.kind == 'a' => no such key: kind
     body.none.x => no such key: x (looked up in null
+    dyn(null)[eventID] => looked up in null
     body.s[0] => no such overload: string[int]
     body.l[-1] => index out of range: -1 in a list of 3
     body.yes + 1 => no such overload: bool + int
@@ -146,6 +147,7 @@ def test_is_true(source):
     lists.range(9000).map(i, 'x').join(lists.range(9000).map(i, 'x').join()) => join(): the result would
     """),
 )
+@pytest.mark.filterwarnings("error")
 def test_a_failure_names_its_cause(source, cause):
     with pytest.raises(EvaluationError, match=re.escape(cause)):
         evaluate(source)
