@@ -22,8 +22,10 @@ PYTHON = BIN / "python"
 
 
 def run(*command: str | Path) -> int:
-    path = os.pathsep.join([str(BIN), os.environ.get("PATH", os.defpath)])
-    return subprocess.call(command, cwd=ROOT, env={**os.environ, "PATH": path})
+    env = {**os.environ, "PATH": os.pathsep.join([str(BIN), os.environ.get("PATH", os.defpath)])}
+    # Without cached bytecode, every command that a test or benchmark starts compiles the project again.
+    env.pop("PYTHONDONTWRITEBYTECODE", None)
+    return subprocess.call(command, cwd=ROOT, env=env)
 
 
 def install(*, extras: bool) -> None:

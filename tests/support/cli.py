@@ -26,7 +26,8 @@ class Completed:
 
 def cli(*args, cwd=None, env=None, input=None, timeout=180):
     """`env` is laid over this process's environment, and a None in it removes the variable."""
-    merged = {**os.environ, **(env or {})}
+    # Without cached bytecode, every command would compile the project again.
+    merged = {**os.environ, "PYTHONDONTWRITEBYTECODE": None, **(env or {})}
     done = subprocess.run(
         [FLOWLESS, *map(str, args)],
         cwd=cwd,
