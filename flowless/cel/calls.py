@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from flowless.cel import library, macros, types
 from flowless.cel.emitter import Value, constant, runtime_function
-from flowless.cel.errors import did_you_mean
 from flowless.cel.library import Overload
 from flowless.cel.syntax import Call, ListOf, Node, dotted_path
 from flowless.cel.types import Type
+from flowless.language.problems import did_you_mean
 from flowless.runtime.errors import EvaluationError
 
 if TYPE_CHECKING:

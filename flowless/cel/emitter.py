@@ -49,7 +49,9 @@ def constant(value: Any) -> Value:
 
 
 def runtime_module(module: str) -> str:
-    return "flowless.runtime.values" if module == "values" else f"flowless.runtime.cel.{module}"
+    return (
+        f"flowless.runtime.{module}" if module in ("values", "scalars") else f"flowless.runtime.cel.{module}"
+    )
 
 
 def runtime_function(helper: str) -> Any:

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from difflib import get_close_matches
-
 _QUOTED_LENGTH = 200
 
 
@@ -22,9 +19,3 @@ class ExpressionError(Exception):
         lines = self.source[: self.offset].split("\n")
         line = f"line {len(lines)}, " if "\n" in self.source.strip() else ""
         return f'compile expression "{shown.strip()}": {self.message} ({line}column {len(lines[-1]) + 1})'
-
-
-def did_you_mean(name: str, known: Iterable[str]) -> str:
-    by_folded = {candidate.casefold(): candidate for candidate in known}
-    near = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.65)
-    return f'; did you mean "{by_folded[near[0]]}"?' if near else ""

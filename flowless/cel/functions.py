@@ -28,6 +28,8 @@ class Function:
     """Imports, constants and definitions, for the top level of a module."""
     env: frozenset[str]
     """The names read as `env.NAME`, `env["NAME"]` or in `has`."""
+    env_required: Mapping[str, int]
+    """The offset of each name of `env` that is read, and that the expression nowhere tests for."""
     placeholders: Mapping[str, int]
     """The offset of each `${NAME}`."""
     all_env: bool
@@ -59,7 +61,8 @@ def compile_function(
     statements, value = _define(source, name, scope, _RESULTS[result], context, check=True)
     return Function(
         statements=statements,
-        env=frozenset(scope.env),
+        env=frozenset({*scope.env_read, *scope.env_tested}),
+        env_required={key: offset for key, offset in scope.env_read.items() if key not in scope.env_tested},
         placeholders=scope.placeholders,
         all_env=scope.all_env,
         templates=frozenset(scope.templates),

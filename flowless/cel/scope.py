@@ -36,7 +36,8 @@ class Scope(ABC):
     def __init__(self, names: Iterable[str]) -> None:
         self.names = {"now", *names}
         self.reads_now = False
-        self.env: set[str] = set()
+        self.env_read: dict[str, int] = {}
+        self.env_tested: set[str] = set()
         self.all_env = False
         self.placeholders: dict[str, int] = {}
         self.templates: set[str] = set()
@@ -47,11 +48,8 @@ class Scope(ABC):
         if identifier == "now":
             self.reads_now = True
             return Value(name("now"), Type("timestamp"))
-        if identifier == "env":
-            if key and isinstance(key.constant, str):
-                self.env.add(key.constant)
-            else:
-                self.all_env = True
+        if identifier == "env" and not (key and isinstance(key.constant, str)):
+            self.all_env = True
         return self._read(emitter, identifier, whole=key is None)
 
     @abstractmethod

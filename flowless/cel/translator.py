@@ -8,7 +8,6 @@ from contextlib import contextmanager
 
 from flowless.cel import calls, operators, types
 from flowless.cel.emitter import UNKNOWN, Emitter, Value, constant
-from flowless.cel.errors import did_you_mean
 from flowless.cel.scope import Scope, unchecked_name
 from flowless.cel.syntax import (
     Call,
@@ -23,6 +22,7 @@ from flowless.cel.syntax import (
     dotted_path,
 )
 from flowless.cel.types import BOOL, STRING, Json, Type
+from flowless.language.problems import did_you_mean
 from flowless.runtime.cel import kinds
 from flowless.runtime.cel.ops import make_map
 from flowless.runtime.errors import EvaluationError
@@ -85,11 +85,16 @@ class Translator(Emitter):
     def condition(self, node: Node, role: str) -> Value:
         return self.require(node, self.value(node), "bool", role)
 
-    def container(self, node: Node, key: Value) -> Value:
-        """Translate a node of which only one key is looked at."""
-        if isinstance(node, Name) and node.name in self.scope.names and node.name not in self.bound:
-            return self.scope.variable(self, node.name, key)
-        return self.value(node)
+    def container(self, node: Node, key: Value, read_at: int | None = None) -> Value:
+        """Translate a node of which one key is read, at an offset, or else only tested for."""
+        if not (isinstance(node, Name) and node.name in self.scope.names and node.name not in self.bound):
+            return self.value(node)
+        if node.name == "env" and isinstance(key.constant, str):
+            if read_at is None:
+                self.scope.env_tested.add(key.constant)
+            else:
+                self.scope.env_read.setdefault(key.constant, read_at)
+        return self.scope.variable(self, node.name, key)
 
     def _converted(self, value: Value) -> Value:
         known = value.type
@@ -133,12 +138,12 @@ class Translator(Emitter):
         text = self.apply("ops.select", [env, constant(node.name)], STRING, "A[B]")
         if node.is_text:
             return text
-        return self.call("convert.typed_scalar", [text], Type("dyn", Json.BUT_FOR_A_DOUBLE, from_data=True))
+        return self.call("scalars.typed_scalar", [text], Type("dyn", Json.BUT_FOR_A_DOUBLE, from_data=True))
 
-    def lookup(self, node: Select) -> tuple[Value, Value, Type]:
+    def lookup(self, node: Select, *, is_test: bool = False) -> tuple[Value, Value, Type]:
         """The container and key of a selection, and the type of what it finds."""
         key = self.value(node.key)
-        target = self.container(node.target, key)
+        target = self.container(node.target, key, None if is_test or node.optional else node.key.offset)
         known = target.type.content() if target.type.kind == "optional" else target.type
         as_list = known.may_be("list") and key.type.may_be("int", "uint")
         as_map = known.may_be("map") and key.type.may_be(*_KEY_KINDS, "double")
@@ -166,7 +171,7 @@ class Translator(Emitter):
         return self.apply("ops.select", [target, key], found, shortcut)
 
     def presence(self, node: Select) -> Value:
-        target, key, _ = self.lookup(node)
+        target, key, _ = self.lookup(node, is_test=True)
         shortcut = "B in A" if target.type.kind == "map" else "B in (T if type(T := A) is dict else None)"
         return self.apply("ops.has", [target, key], BOOL, shortcut if key.is_constant else None)
 

@@ -116,7 +116,6 @@ def test_known_results(source, expected):
     [
         ("fromJson(body)", "{", "fromJson(): Expecting"),
         ("fromYaml(body)", "a: 1\na: 2", 'line 2: repeated key "a"'),
-        ("fromYaml(body)", ".inf", "JSON cannot hold"),
         ("fromYaml(body)", "&a [*a]", "no finished anchor"),
         ("fromYaml(body)", "[" * 300 + "]" * 300, "limit of 256"),
         (

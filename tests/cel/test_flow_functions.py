@@ -124,6 +124,11 @@ def test_what_an_expression_reads_is_reported():
     assert compile_function("templateResource(body)", "run").all_templates
 
 
+def test_an_env_name_is_required_unless_the_expression_tests_for_it():
+    source = "[env.A, has(env.B) ? env.B : '', env.?C.orValue(''), 'D' in env && env['D'] == '']"
+    assert compile_function(source, "run").env_required == {"A": source.index("A")}
+
+
 def test_constants_are_known_at_build_time():
     assert compile_function("'orders' + '-' + string(2)", "run").constant == "orders-2"
     assert compile_function("{'a': [2.0]}", "run", result="text").constant == '{"a":[2]}'

@@ -80,23 +80,6 @@ def to_bool(value: str | bool) -> bool:
     return _BOOLS[value]
 
 
-def typed_scalar(text: str) -> Any:
-    """What `${NAME}` means outside a string: an int, double or bool by YAML 1.2's core rules, else text."""
-    if text.isascii() and text.isdigit():
-        return int(text)
-    if text in _BOOLS and len(text) > 1:
-        return _BOOLS[text]
-    if re.fullmatch(r"[-+][0-9]+", text):
-        return int(text)
-    if re.fullmatch(r"0x[0-9a-fA-F]+|0o[0-7]+", text):
-        return int(text, 0)
-    if re.fullmatch(_DECIMAL, text):
-        return float(text)
-    if re.fullmatch(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)", text):
-        return float(text.replace(".", ""))
-    return text
-
-
 def any_to_string(value: Any) -> str:
     """`string()` of a value whose kind has not been checked."""
     if kind_of(value) in ("null", "list", "map", "optional", "type"):

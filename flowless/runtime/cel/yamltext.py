@@ -6,15 +6,14 @@ from typing import Any
 
 import yaml
 
-from flowless.runtime.cel.convert import typed_scalar
 from flowless.runtime.cel.kinds import MAX_LENGTH, brief
 from flowless.runtime.cel.results import json_number, json_value
 from flowless.runtime.errors import EvaluationError
+from flowless.runtime.scalars import typed_scalar
 from flowless.runtime.values import MAX_JSON_DEPTH
 
 MAX_ALIASED_VALUES = 100_000
 
-_NULLS = ("", "~", "null", "Null", "NULL")
 _STRING_TAG = "tag:yaml.org,2002:str"
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 
@@ -26,7 +25,7 @@ class _Dumper(yaml.SafeDumper):
 
 def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
     # PyYAML quotes what YAML 1.1 would misread; 1.2 has more, such as 1e3.
-    style = '"' if typed_scalar(text) is not text or "\x85" in text else None
+    style = '"' if typed_scalar(text) is not text or text.isdigit() or "\x85" in text else None
     return dumper.represent_scalar(_STRING_TAG, text, style)
 
 
@@ -104,10 +103,7 @@ class _Reader:
 def _scalar(event: yaml.ScalarEvent) -> Any:
     if event.tag not in _TYPED_TAGS and (event.style or event.tag):
         return event.value
-    try:
-        return None if event.value in _NULLS else json_number(typed_scalar(event.value))
-    except (EvaluationError, ValueError):
-        raise _problem(event, f"JSON cannot hold the number {brief(event.value)}") from None
+    return json_number(typed_scalar(event.value)) if event.value else None
 
 
 def _problem(event: Any, text: str) -> EvaluationError:
