@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import sys
-import time
+import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from flowless.compiler.service import Function, Service
+from flowless.local.clock import SkippingClock
 from flowless.local.host import LocalHost
 from flowless.local.watchdog import ThreadWatchdog
 from flowless.runtime.run import Run
 
 if TYPE_CHECKING:
+    from flowless.local.account import Account
     from flowless.runtime.aws.clients import Aws
     from flowless.runtime.host import Clock
 
@@ -24,9 +26,9 @@ def _write_to_stderr(line: str) -> None:
 
 
 class World:
-    def __init__(self, services: Sequence[Service], clock: Clock = time) -> None:
+    def __init__(self, services: Sequence[Service], clock: Clock | None = None) -> None:
         self.services = list(services)
-        self.clock = clock
+        self.clock: Clock = clock or SkippingClock()
         self.watchdog = _WATCHDOG
         self.event_level = ""
         """Overrides every function's own, for hosts made from now on."""
@@ -35,6 +37,8 @@ class World:
         """Told of each run as it starts, on the run's thread."""
         self.make_host: Callable[[Function], LocalHost] = lambda function: LocalHost(function, self)
         self._hosts: dict[Function, LocalHost] = {}
+        self._account: Account | None = None
+        self._lock = threading.RLock()
 
     def host(self, function: Function) -> LocalHost:
         """The function, warm."""
@@ -44,7 +48,12 @@ class World:
 
     @property
     def aws(self) -> Aws:
-        raise NotImplementedError
+        with self._lock:
+            if self._account is None:
+                from flowless.local.account import Account
+
+                self._account = Account(self.services, self.clock)
+            return self._account.aws
 
     def settle(self) -> None:
         """Deliver every queued message, skipping over delays, until none is left."""
