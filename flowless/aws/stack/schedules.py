@@ -1,7 +1,89 @@
-"""The service's schedules."""
+"""An EventBridge Scheduler schedule for each cron flow, and a queue that keeps its failed runs."""
 
-from flowless.aws.stack.builder import Stack
+import json
+from typing import Any
+
+from flowless.aws.stack.builder import Stack, arn_of, function_id, ref
+from flowless.compiler import names
+from flowless.compiler.service import Function
+from flowless.language.schedule import Schedule
+from flowless.runtime.ticks import SCHEDULER_INPUT
+
+_FOURTEEN_DAYS = 14 * 86400
 
 
 def add(stack: Stack) -> None:
-    pass
+    for function in stack.functions:
+        if schedule := function.needs.schedules.schedule:
+            _add_schedule(stack, function, schedule)
+
+
+def _add_schedule(stack: Stack, function: Function, schedule: Schedule) -> None:
+    service = stack.service
+    name = names.readable_name(service.name, service.stage, function.name, limit=64)
+    queue_name = names.readable_name(service.name, service.stage, function.name, "failed-ticks", limit=80)
+    queue = stack.add(
+        names.logical_id("FailedTicks", function.name),
+        "AWS::SQS::Queue",
+        {"QueueName": queue_name, "MessageRetentionPeriod": _FOURTEEN_DAYS, "SqsManagedSseEnabled": True},
+    )
+    # Scheduler calls the function asynchronously, so it only hears of a call that could not be made.
+    # Lambda itself retries a run that fails or crashes, and reports it with the function's role.
+    stack.grant(function, ["sqs:SendMessage"], [arn_of(queue)])
+    retries = stack.add(
+        names.logical_id("TickRetries", function.name),
+        "AWS::Lambda::EventInvokeConfig",
+        {
+            "FunctionName": ref(function_id(function)),
+            "Qualifier": "$LATEST",
+            "MaximumRetryAttempts": 2,
+            "DestinationConfig": {"OnFailure": {"Destination": arn_of(queue)}},
+        },
+    )
+    role = stack.add(
+        names.logical_id("ScheduleRole", function.name), "AWS::IAM::Role", _role(function, queue)
+    )
+    logical_id = stack.add(
+        names.logical_id("Schedule", function.name),
+        "AWS::Scheduler::Schedule",
+        {
+            "Name": name,
+            "ScheduleExpression": schedule.expression,
+            "ScheduleExpressionTimezone": schedule.timezone,
+            "FlexibleTimeWindow": {"Mode": "OFF"},
+            "Target": {
+                "Arn": arn_of(function_id(function)),
+                "RoleArn": arn_of(role),
+                "Input": json.dumps(SCHEDULER_INPUT),
+                "DeadLetterConfig": {"Arn": arn_of(queue)},
+            },
+        },
+        DependsOn=[retries],
+    )
+    stack.description.setdefault("schedules", {})[function.name] = {
+        "name": name,
+        "logicalId": logical_id,
+        "expression": schedule.expression,
+        "timezone": schedule.timezone,
+        "deadLetterLogicalId": queue,
+        "deadLetterName": queue_name,
+    }
+
+
+def _role(function: Function, queue: str) -> dict[str, Any]:
+    trust = {
+        "Effect": "Allow",
+        "Principal": {"Service": "scheduler.amazonaws.com"},
+        "Action": "sts:AssumeRole",
+        "Condition": {"StringEquals": {"aws:SourceAccount": ref("AWS::AccountId")}},
+    }
+    statements = [
+        {"Effect": "Allow", "Action": ["lambda:InvokeFunction"], "Resource": [arn_of(function_id(function))]},
+        {"Effect": "Allow", "Action": ["sqs:SendMessage"], "Resource": [arn_of(queue)]},
+    ]
+    return {
+        "AssumeRolePolicyDocument": {"Version": "2012-10-17", "Statement": [trust]},
+        "Policies": [
+            {"PolicyName": "tick", "PolicyDocument": {"Version": "2012-10-17", "Statement": statements}}
+        ],
+    }

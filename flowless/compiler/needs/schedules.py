@@ -1,4 +1,4 @@
-"""The schedules that fire a function."""
+"""The schedule that fires a function."""
 
 from __future__ import annotations
 
@@ -6,15 +6,37 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from flowless.language.problems import Problems
+from flowless.language.schedule import Period, Schedule, check_timezone, read_schedule
 
 if TYPE_CHECKING:
     from flowless.compiler.service import Service
+    from flowless.compiler.site import Site
+
+RUN_SECONDS = 299
+"""Nobody waits for a scheduled run, so it gets five minutes unless `aws.timeout` says otherwise."""
 
 
 @dataclass
 class ScheduleNeeds:
-    pass
+    schedule: Schedule | None = None
+
+    def plan(self, site: Site) -> None:
+        """Of a cron source."""
+        settings = site.settings
+        key = "timezone"
+        try:
+            timezone = settings.timezone and check_timezone(settings.timezone)
+            key = "schedule"
+            self.schedule = schedule = read_schedule(settings.schedule, timezone)
+        except ValueError as error:
+            site.problem(f'cron {key} "{settings[key]}": {error}', key)
+            return
+        site.needs.timeout = RUN_SECONDS
+        if settings.payload:
+            site.provide(payload_source=settings.payload.source)
+        if not schedule.is_in_minutes:
+            site.provide(within_minute=schedule.length if isinstance(schedule, Period) else schedule.seconds)
 
 
 def finish(service: Service, problems: Problems) -> None:
-    """Check the service as a whole, and add to each function's config."""
+    """Schedules need no checks across flows."""

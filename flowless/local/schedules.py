@@ -1,0 +1,53 @@
+"""Plays EventBridge Scheduler on this machine."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim
+
+from flowless.compiler.service import Function
+from flowless.language.schedule import DAY, HOUR, MINUTE, MONTH, SECOND, WEEKDAY, Calendar, Period
+from flowless.runtime.ticks import single_tick
+
+
+def firings(function: Function, after: float) -> Iterator[int]:
+    """The Unix times past `after` at which the function's schedule fires. Empty if it has none."""
+    match function.needs.schedules.schedule:
+        case Period(length=length) as period:
+            # Whole minutes count from the start, as a deployed rate counts from its deploy.
+            start = math.floor(after) if period.is_in_minutes else int(after // length) * length
+            yield from itertools.count(start + length, length)
+        case Calendar() as calendar:
+            yield from (time for time in _matches(calendar, after) if time > after)
+
+
+def tick_event(at: float) -> dict[str, Any]:
+    """What to call the function's handler with. It raises FlowError if the run fails and may be retried."""
+    return single_tick(at)
+
+
+def _matches(calendar: Calendar, after: float) -> Iterator[int]:
+    """Like Scheduler, skips a time that daylight saving leaves out, and takes a repeated one once."""
+    zone = ZoneInfo(calendar.timezone)
+    fields = (
+        SECOND.write(calendar.seconds),
+        MINUTE.write(calendar.minutes),
+        HOUR.write(calendar.hours),
+        DAY.write(calendar.days),
+        MONTH.write(calendar.months),
+        WEEKDAY.write(calendar.weekdays),
+    )
+    for wall in CronSim(" ".join(fields), _wall_clock(after, zone)):
+        time = int(wall.replace(tzinfo=zone, fold=0).timestamp())
+        if _wall_clock(time, zone) == wall:
+            yield time
+
+
+def _wall_clock(time: float, zone: ZoneInfo) -> datetime:
+    return datetime.fromtimestamp(time, zone).replace(tzinfo=None)
