@@ -12,7 +12,8 @@ from flowless.compiler.env_config import env_config
 from flowless.compiler.expressions import Expressions
 from flowless.compiler.flows import FlowReader
 from flowless.compiler.needs import queues, routes, schedules, state
-from flowless.compiler.plugins import bundle_plugin, load_plugins
+from flowless.compiler.plugins import place_of
+from flowless.compiler.registry import Registry
 from flowless.compiler.service import Function, Service
 from flowless.compiler.site import Site
 from flowless.compiler.tree import EnvSetting, Expression, FlowTree, Use, values_in
@@ -33,7 +34,7 @@ def compile_service(
     """Raises LoadError, with every problem that was found."""
     problems = Problems()
     files = load_service(Path(path), stage, problems, env)
-    registry = load_plugins(files, problems)
+    registry = Registry(files, problems)
     expressions = Expressions(files, problems)
     reader = FlowReader(files, registry, expressions, problems)
     flows = {name: reader.read_flow(entry) for name, entry in files.flows.items()}
@@ -56,8 +57,7 @@ def compile_service(
         needs.finish(service, problems)
 
     if purpose in ("run", "validate"):
-        for problem in files.env.missing(secrets_too=purpose == "run"):
-            problems.add(problem.at, problem.message)
+        problems.extend(files.env.missing(secrets_too=purpose == "run"))
     if purpose in ("build", "validate"):
         for function in service.functions.values():
             for at, reason in function.needs.local_only:
@@ -113,9 +113,16 @@ class _Planner:
         self._planned.add(use)
         site = Site(use, flow, self._function, self._problems)
         self._note(use.settings, flow)
-        bundle_plugin(site)
-        if use.definition.plan:
-            use.definition.plan(site)
+        if plugin := site.service.registry.plugin_of(use.definition):
+            site.needs.files.update(plugin.files)
+            site.needs.requirements.update(plugin.requirements)
+        try:
+            if use.definition.plan:
+                use.definition.plan(site)
+        except Exception as error:
+            if plugin is None:
+                raise
+            self._problems.add(place_of(error, use.at), f"the plan of {use.type} failed: {error!r}")
 
     def _note(self, settings: Any, flow: FlowTree) -> None:
         """Record the env, templates and connectors that the settings refer to."""

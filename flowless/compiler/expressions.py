@@ -41,10 +41,8 @@ class Expressions:
         for variable, offset in function.placeholders.items():
             if env.check_declared(variable, at := node.position_of(offset)):
                 env.in_use.setdefault(variable, at)
-        for variable in function.env:
-            # `has(env.X)` is a fair question about a name that was never declared.
-            if not any(test in node.text for test in ("has(env", "in env", "env.?", "env[?")):
-                env.check_declared(variable, node.position_of(max(node.text.find(variable), 0)))
+        for variable, offset in function.env_required.items():
+            env.check_declared(variable, node.position_of(offset))
         for template in function.templates - self._files.templates.keys():
             at = node.position_of(max(node.text.find(template), 0))
             self._problems.add(at, unknown("template", template, self._files.templates))

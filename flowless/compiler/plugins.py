@@ -2,15 +2,169 @@
 
 from __future__ import annotations
 
-from flowless.compiler.registry import Registry
-from flowless.compiler.site import Site
-from flowless.language.loader import ServiceFiles
-from flowless.language.problems import Problems
+import hashlib
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from importlib import import_module, invalidate_caches
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+from flowless.compiler.shapes import parameters_of
+from flowless.language.problems import Position, Problems
+from flowless.runtime.definitions import Definition
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+    from flowless.language.loader import ServiceFiles
+
+ENTRY_POINTS = "flowless.plugins"
+FOLDER = "plugins"
+_PROJECT_PACKAGE = "flowless_plugins_"
 
 
-def load_plugins(files: ServiceFiles, problems: Problems) -> Registry:
-    return Registry()
+@dataclass
+class Plugin:
+    """Definitions, with what a function that uses one must bundle."""
+
+    definitions: list[Definition]
+    files: dict[str, Path]
+    requirements: list[str]
 
 
-def bundle_plugin(site: Site) -> None:
-    """Add a plugin's code and libraries to the needs of a function that uses it."""
+def definitions_in(module: ModuleType) -> Iterator[Definition]:
+    for value in list(vars(module).values()):
+        definition = getattr(value, "__dict__", {}).get("__flowless__") if callable(value) else None
+        if isinstance(definition, Definition) and definition.factory is value:
+            yield definition
+
+
+def installed_plugins(at: Position, problems: Problems) -> list[Plugin]:
+    from importlib.metadata import entry_points
+
+    found = (_installed(entry, at, problems) for entry in entry_points(group=ENTRY_POINTS))
+    return [plugin for plugin in found if plugin]
+
+
+def project_plugin(files: ServiceFiles, problems: Problems) -> Plugin | None:
+    """The modules in the `plugins` folder beside the flow files."""
+    folder = files.root / FOLDER
+    contents = _files_under(folder) if folder.is_dir() else {}
+    modules = [
+        name.removesuffix("/__init__.py").removesuffix(".py")
+        for name in contents
+        if name.endswith(".py") and not name.startswith("_") and "/" not in name.removesuffix("/__init__.py")
+    ]
+    if not modules:
+        return None
+    from flowless.compiler.requirements import read_requirements
+
+    files.files += contents.values()
+    # Named by content, so that services in one process do not clash and an edit is seen at once.
+    digest = hashlib.sha256(repr([(name, path.read_bytes()) for name, path in contents.items()]).encode())
+    package = _PROJECT_PACKAGE + digest.hexdigest()[:10]
+    _make_package(package, folder)
+    definitions: list[Definition] = []
+    for name in modules:
+        at = Position(str(folder / f"{name}.py"))
+        definitions += _definitions(lambda: import_module(f"{package}.{name}"), at, problems)  # noqa: B023
+    listed = [
+        path for path in (folder / "requirements.txt", files.root / "requirements.txt") if path.is_file()
+    ]
+    return Plugin(
+        definitions,
+        {f"{package}/{name}": path for name, path in contents.items()},
+        read_requirements(listed[0], problems) if listed else [],
+    )
+
+
+def _installed(entry: EntryPoint, at: Position, problems: Problems) -> Plugin | None:
+    from packaging.requirements import Requirement
+
+    definitions = _definitions(lambda: import_module(entry.module), at, problems, f'plugin "{entry.name}": ')
+    if not definitions:
+        return None
+    top = sys.modules[entry.module.partition(".")[0]]
+    files = {
+        f"{top.__name__}/{name}": path
+        for folder in getattr(top, "__path__", ())
+        for name, path in _files_under(Path(folder)).items()
+    }
+    wanted = map(Requirement, (entry.dist and entry.dist.requires) or ())
+    requirements = [str(r) for r in wanted if r.name.lower() != "flowless" and "extra" not in str(r.marker)]
+    return Plugin(definitions, files or {f"{top.__name__}.py": Path(str(top.__file__))}, requirements)
+
+
+def _definitions(
+    load: Callable[[], ModuleType], at: Position, problems: Problems, who: str = ""
+) -> list[Definition]:
+    try:
+        found = [d for d in definitions_in(load()) if not d.factory.__module__.startswith("flowless.")]
+        for definition in found:
+            parameters_of(definition.factory)
+    except Exception as error:
+        hint = ""
+        if isinstance(error, ModuleNotFoundError):
+            hint = "; install it here and list it in requirements.txt, or import a sibling as `from . import name`"
+        problems.add(place_of(error, at), f"{who}{type(error).__name__}: {error}{hint}")
+        return []
+    return found
+
+
+def place_of(error: Exception, otherwise: Position) -> Position:
+    """The last line of a project's plugin that the error passed through."""
+    if isinstance(error, SyntaxError) and error.filename:
+        return Position(error.filename, error.lineno or 1, error.offset or 1)
+    places = [
+        Position(frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").startswith(_PROJECT_PACKAGE)
+    ]
+    return places[-1] if places else otherwise
+
+
+def _files_under(folder: Path) -> dict[str, Path]:
+    named = {
+        path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()
+    }
+    return {
+        name: path
+        for name, path in named.items()
+        if not any(part.startswith(".") or part == "__pycache__" for part in name.split("/"))
+    }
+
+
+def _make_package(name: str, folder: Path) -> None:
+    if _FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, _FINDER)
+    if name not in sys.modules:
+        sys.modules[name] = module_from_spec(ModuleSpec(name, None, is_package=True))
+    # The same content may have been loaded from a folder that is gone by now.
+    sys.modules[name].__path__ = [str(folder)]
+    invalidate_caches()
+
+
+class _FreshLoader(SourceFileLoader):
+    """Python's bytecode cache misses a second save within the same second."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
+class _ProjectFinder(MetaPathFinder):
+    def find_spec(self, fullname: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        if not fullname.startswith(_PROJECT_PACKAGE) or not path:
+            return None
+        base = Path(path[0], fullname.rpartition(".")[2])
+        for file in filter(Path.is_file, (base / "__init__.py", base.with_name(f"{base.name}.py"))):
+            return spec_from_file_location(fullname, file, loader=_FreshLoader(fullname, str(file)))
+        return None
+
+
+_FINDER = _ProjectFinder()

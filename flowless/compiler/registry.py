@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
-from types import ModuleType
 
-from flowless.language.problems import unknown
+from flowless.compiler.plugins import Plugin, definitions_in, installed_plugins, project_plugin
+from flowless.language.loader import ServiceFiles
+from flowless.language.problems import Position, Problems, unknown
 from flowless.runtime.definitions import Definition
 
 # Parts of Octo that a flow file may name, and why they do not run here.
@@ -24,14 +26,29 @@ _REFUSED = {
 
 
 class Registry:
-    def __init__(self, plugins: Iterable[Definition] = ()) -> None:
-        self._plugins = {(definition.kind, definition.type): definition for definition in plugins}
+    """`kind` is block, source or connector."""
+
+    def __init__(self, files: ServiceFiles | None = None, problems: Problems | None = None) -> None:
+        self._problems = problems or Problems()
+        self._at = files.at if files else Position("flowless")
+        self._project = project_plugin(files, self._problems) if files else None
+        self._plugins: dict[tuple[str, str], tuple[Definition, Plugin]] = {}
+        self._has_installed = False
+        self._add([self._project] if self._project else [])
 
     def find(self, kind: str, type: str) -> Definition | None:
-        """`kind` is block, source or connector."""
-        return self._plugins.get((kind, type)) or built_in(kind, type)
+        if definition := built_in(kind, type):
+            return definition
+        if (kind, type) not in self._plugins:
+            self._add_installed()
+        return self._plugins[kind, type][0] if (kind, type) in self._plugins else None
+
+    def plugin_of(self, definition: Definition) -> Plugin | None:
+        found, plugin = self._plugins.get((definition.kind, definition.type), (None, None))
+        return plugin if found is definition else None
 
     def names(self, kind: str) -> list[str]:
+        self._add_installed()
         return sorted({*_built_in_modules(kind), *(type for found, type in self._plugins if found == kind)})
 
     def all(self, kind: str) -> list[Definition]:
@@ -42,15 +59,22 @@ class Registry:
             return f'{kind} type "{type}" is not supported: {reason}'
         return unknown(f"{kind} type", type, self.names(kind))
 
+    def _add_installed(self) -> None:
+        # Listing what is installed is slow, so it waits for a type that nothing else defines.
+        if not self._has_installed:
+            self._has_installed = True
+            self._add(installed_plugins(self._at, self._problems))
 
-def definitions_in(module: ModuleType) -> Iterator[Definition]:
-    """Those that the module itself defines."""
-    for value in vars(module).values():
-        definition = (
-            vars(value).get("__flowless__") if callable(value) and hasattr(value, "__dict__") else None
-        )
-        if isinstance(definition, Definition) and definition.factory.__module__ == module.__name__:
-            yield definition
+    def _add(self, plugins: Iterable[Plugin]) -> None:
+        for plugin in plugins:
+            for definition in plugin.definitions:
+                kind, type = definition.kind, definition.type
+                first, _ = self._plugins.setdefault((kind, type), (definition, plugin))
+                if (first := built_in(kind, type) or first) is not definition:
+                    at = Position(str(sys.modules[definition.factory.__module__].__file__))
+                    self._problems.add(
+                        at, f'{kind} type "{type}" is already defined, by {first.factory.__name__}'
+                    )
 
 
 @cache
@@ -58,7 +82,7 @@ def built_in(kind: str, type: str) -> Definition | None:
     """A built-in's module is named after it, so only those in use are imported."""
     module = _built_in_modules(kind).get(type)
     definitions = definitions_in(import_module(module)) if module else ()
-    return next((definition for definition in definitions if definition.type == type), None)
+    return next((found for found in definitions if (found.kind, found.type) == (kind, type)), None)
 
 
 @cache

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from flowless.compiler import names
 from flowless.compiler.needs import Grant, Needs
 from flowless.compiler.tree import Block, EnvSetting, FlowTree, Struct, Use
 from flowless.language.problems import Position, Problems, unknown
@@ -65,6 +66,22 @@ class Site:
     def grant(self, actions: list[str], resources: list[Any]) -> None:
         """Let the function's role do this. A resource is an ARN, or CloudFormation that gives one."""
         self.needs.grants.append(Grant(tuple(actions), tuple(resources), self.use.at))
+
+    @property
+    def function_arn(self) -> dict[str, Any]:
+        """CloudFormation for the ARN of the function."""
+        return {"Fn::GetAtt": [names.logical_id("Function", self.function.name), "Arn"]}
+
+    @property
+    def function_name(self) -> dict[str, Any]:
+        """CloudFormation for the name of the function."""
+        return {"Ref": names.logical_id("Function", self.function.name)}
+
+    def resource(self, kind: str, type: str, properties: dict[str, Any]) -> str:
+        """Add a CloudFormation resource for this function. Gives its logical id, made from `kind`."""
+        logical_id = names.logical_id(kind, self.function.name)
+        self.needs.resources[logical_id] = {"Type": type, "Properties": properties}
+        return logical_id
 
     def require(self, *requirements: str) -> None:
         """Bundle these libraries, written as pip takes them, for the function's platform."""

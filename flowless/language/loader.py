@@ -52,7 +52,6 @@ class ServiceFiles:
     flows: dict[str, FlowEntry]
     queues: dict[str, QueueEntry]
     templates: dict[str, TemplateEntry]
-    plugins: Node | None
 
     def read_resource(self, name: str, at: Position, problems: Problems) -> str | None:
         """The text of a file under the service's folder."""
@@ -140,7 +139,6 @@ def load_service(
         flows=flows,
         queues=merged(QueueEntry, "queues", lambda queue: queue.subject),
         templates={entry.name or entry.resource: entry for entry in reversed(templates)},
-        plugins=_only([part.plugins for part in parts if part.plugins], "plugins", problems),
     )
 
 
@@ -188,5 +186,4 @@ def _collecting(problems: Problems) -> Iterator[None]:
     try:
         yield
     except LoadError as error:
-        for problem in error.problems:
-            problems.add(problem.at, problem.message, problem.severity)
+        problems.extend(error.problems)

@@ -87,4 +87,3 @@ class FileEntry(Entry):
     flows: Raw = None
     queues: Raw = None
     aws: Raw = None
-    plugins: Raw = None

@@ -53,6 +53,10 @@ class Problems:
         self._found.add(Problem(at, message, severity))
         self.count += severity == "error"
 
+    def extend(self, problems: Iterable[Problem]) -> None:
+        for problem in problems:
+            self.add(problem.at, problem.message, problem.severity)
+
     @property
     def all(self) -> list[Problem]:
         return sorted(self._found)

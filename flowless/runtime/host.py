@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from flowless.runtime.aws.clients import Aws
     from flowless.runtime.engine import Flow, Node
+    from flowless.runtime.queues.own import OwnQueue
     from flowless.runtime.run import Run, Trigger
 
     class Clock(Protocol):
@@ -73,6 +74,8 @@ class Host:
         self.redact = redactor(self.config["env"], env)
         self.flows: dict[str, Flow] = {}
         self.nodes: list[Node] = []
+        self.own_queue: OwnQueue | None = None
+        """Set by whatever in the flow sends work to itself."""
         self.trigger: Trigger | None = self.module.wire(self)
         self.flow = self.flows[self.config["flow"]]
 
@@ -90,6 +93,8 @@ class Host:
         """The Lambda handler."""
         seconds = context.get_remaining_time_in_millis() / 1000 - _LAST_WORDS
         invocation = Invocation(self, context.aws_request_id, self.clock.time() + seconds)
+        if self.own_queue and self.own_queue.owns(event):
+            return self.own_queue.consume(event, invocation)
         if self.trigger is None or (type(event) is dict and DIRECT in event):
             from flowless.runtime.direct import invoke_directly
 

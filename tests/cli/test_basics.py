@@ -1,0 +1,53 @@
+import pytest
+
+from tests.support.cli import cli
+from tests.support.flows import one_flow, write_service
+
+
+def test_validate_reports_on_stderr_and_as_json(tmp_path):
+    write_service(tmp_path, one_flow("- type: log"), **{"compose.yaml": "services: {}"})
+    good = cli("validate", cwd=tmp_path).ok()
+    assert (good.stdout, good.stderr) == (
+        "demo: 1 flow, no errors\n",
+        "compose.yaml:1:1: notice: skipped, since it is not a flow file\n",
+    )
+    write_service(tmp_path, one_flow("- type: lag"))
+    bad = cli("validate", "--config", "flows.yaml", "--json", cwd=tmp_path)
+    assert (bad.returncode, bad.stderr) == (
+        1,
+        'flows.yaml:4:15: unknown block type "lag"; did you mean "log"?\n',
+    )
+    assert [(p["file"], p["line"], p["column"]) for p in bad.json()["problems"]] == [("flows.yaml", 4, 15)]
+
+
+@pytest.mark.parametrize(
+    ("expr", "expected"),
+    [
+        ("[body.a / body.b, 7 / 2, vars.v, env.E]", {"ok": True, "result": [3.5, 3, "é", "1"]}),
+        ("body.x", {"ok": False, "result": None, "error": "evaluate expression: no such key: x"}),
+    ],
+)
+def test_eval(expr, expected):
+    options = ["--data", "-", "--vars", '{"v": "é"}', "--env", '{"E": 1}']
+    assert cli("eval", "--expr", expr, *options, input='{"a": 7, "b": 2}').ok().json() == expected
+
+
+def test_eval_reports_a_malformed_expression():
+    assert cli("eval", "--expr", "1 +").ok().json()["error"].startswith('compile expression "1 +": ')
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        ([], 2, "usage: flowless"),
+        (["eval", "--expr", "1", "--data", "{oops"], 2, "--data: not valid JSON"),
+        (["eval", "--expr", "1", "--data", "@absent.json"], 2, "cannot read absent.json"),
+        (["eval", "--expr", "1", "--vars", "[]"], 2, "must be a JSON object"),
+        (["validate", "nowhere"], 1, "nowhere: no such file or folder"),
+    ],
+)
+def test_a_users_mistake_gets_no_traceback(arguments, status, words):
+    result = cli(*arguments)
+    assert (result.returncode, result.stdout) == (status, "")
+    assert words in result.stderr
+    assert "Traceback" not in result.stderr
