@@ -32,6 +32,8 @@ class Scope(ABC):
     convert_keys: str
     gives_json: bool
     renders_templates = False
+    presence = "ops.has"
+    optional_field = "ops.select_optional"
 
     def __init__(self, names: Iterable[str]) -> None:
         self.names = {"now", *names}
@@ -61,6 +63,9 @@ class MessageScope(Scope):
     convert_value = "results.json_value"
     convert_keys = "results.json_keys"
     gives_json = True
+    # As in Octo: a request with an empty or odd body lacks the field, and is rejected rather than failed.
+    presence = "ops.has_field"
+    optional_field = "ops.optional_field"
 
     def __init__(self, extra: Iterable[str], *, message: bool) -> None:
         self._extra = {identifier: f"x{position}" for position, identifier in enumerate(extra)}

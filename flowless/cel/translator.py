@@ -157,6 +157,8 @@ class Translator(Emitter):
 
     def _select(self, node: Select) -> Value:
         target, key, found = self.lookup(node)
+        if node.optional and node.is_field:
+            return self.apply(self.scope.optional_field, [target, key], types.optional_of(found))
         if node.optional or target.type.kind == "optional":
             return self.apply("ops.select_optional", [target, key], types.optional_of(found))
         if target.is_constant and type(target.constant) not in (list, dict):
@@ -173,7 +175,7 @@ class Translator(Emitter):
     def presence(self, node: Select) -> Value:
         target, key, _ = self.lookup(node, is_test=True)
         shortcut = "B in A" if target.type.kind == "map" else "B in (T if type(T := A) is dict else None)"
-        return self.apply("ops.has", [target, key], BOOL, shortcut if key.is_constant else None)
+        return self.apply(self.scope.presence, [target, key], BOOL, shortcut if key.is_constant else None)
 
     def _part(self, node: Node, optional: bool, output: bool) -> tuple[Value, Type]:
         """An item of a list or a value of a map, and the type of what it adds."""

@@ -32,10 +32,7 @@ class Expressions:
         try:
             name, function = _compile(node.text, result, extra, message, context)
         except ExpressionError as error:
-            hint = ""
-            if not node.style and node.text.replace("-", "").replace(" ", "").isalnum():
-                hint = f" (the text itself is written '\"{node.text}\"')"
-            self._problems.add(node.position_of(error.offset), f"{error.message}{hint}")
+            self._problems.add(node.position_of(error.offset), error.message)
             return None
         env = self._files.env
         for variable, offset in function.placeholders.items():

@@ -111,7 +111,7 @@ def _definitions(
     except Exception as error:
         hint = ""
         if isinstance(error, ModuleNotFoundError):
-            hint = "; install it here and list it in requirements.txt, or import a sibling as `from . import name`"
+            hint = "; install it and list it in requirements.txt, or import a sibling as `from . import x`"
         problems.add(place_of(error, at), f"{who}{type(error).__name__}: {error}{hint}")
         return []
     return found

@@ -6,6 +6,7 @@ from aws_lambda_powertools import Logger
 
 import flowless
 from tests.support.flows import one_flow, run_blocks, write_service
+from tests.support.waiting import eventually
 
 REJECT = "{type: validate, rejectStatus: 403, rules: [{expr: 'false', message: no}]}"
 REJECTION = {"error": "validation_failed", "messages": ["no"]}
@@ -88,7 +89,7 @@ def test_the_error_chain_gets_the_message_as_the_failure_left_it(tmp_path):
 
 
 def test_handle_errors_recovers_and_the_flow_goes_on(tmp_path):
-    blocks = f"- {{type: handle-errors, name: guard, process: [{FAIL}], error: [{{type: set-payload, value: vars.error.flow}}]}}\n- {MARK}"  # noqa: E501
+    blocks = f"- {{type: handle-errors, name: guard, process: [{FAIL}], error: [{{type: set-payload, value: vars.error.flow}}]}}\n- {MARK}"
     result = run_blocks(tmp_path, blocks, {})
     assert (result.outcome, result.body, result.vars["marked"]) == ("ok", "guard", True)
 
@@ -123,6 +124,12 @@ def test_validate_reports_every_broken_rule_or_runs_on_reject(tmp_path):
     custom = f"- {{type: validate, {rules}, onReject: [{{type: set-payload, value: vars.validationErrors}}]}}\n- {MARK}"
     result = run_blocks(tmp_path, custom, 1)
     assert (result.body, set(result.vars)) == (["small", "tiny"], {"validationErrors"})
+
+
+@pytest.mark.parametrize("body", [None, [], "text", 5, {}])
+def test_a_body_of_the_wrong_shape_is_rejected_rather_than_failed(tmp_path, body):
+    rules = "[{expr: has(body.qty) && body.qty > 0}, {expr: 'body.?a.?b.hasValue()'}]"
+    assert len(run_blocks(tmp_path, f"- {{type: validate, rules: {rules}}}", body).body["messages"]) == 2
 
 
 def test_foreach_accumulates_and_restores_its_variable(tmp_path):
@@ -189,7 +196,7 @@ def test_fork_branches_overlap_and_the_first_error_cancels_the_rest(tmp_path):
     both = threading.Barrier(2, timeout=20)
     steps = {
         "meet": lambda message: both.wait() and None,
-        "wait": lambda message: message.run.sleep(60, message.lane),
+        "wait": lambda message: eventually(lambda: message.lane.cancelled, 20) and None,
     }
     for node in service.world.host(service.function("f")).nodes:
         node.step = steps.get(node.label, node.step)

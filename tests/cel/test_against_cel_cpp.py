@@ -215,6 +215,9 @@ def test_generated_expressions_agree_with_cel_cpp(oracle, seed):
         values += expected is not EvaluationError
         if (actual := outcome(in_python, source, body)) != expected:
             differences.append(f"{source} gave {actual}, not {expected}, on {body}")
+        if expected is EvaluationError and ("has(" in source or ".?" in source):
+            # In a flow these two find nothing in a value that is no map, where cel-cpp fails.
+            continue
         with contextlib.suppress(ExpressionError):
             as_json = EvaluationError if "not finite" in repr(expected) else expected
             if (

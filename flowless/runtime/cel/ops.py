@@ -86,6 +86,17 @@ def has(container: Any, key: str) -> bool:
     return select_optional(container, key) is not NONE
 
 
+def optional_field(container: Any, key: str) -> Optional:
+    """Empty, and not an error, where the container is no map."""
+    if type(container) is Optional and container is not NONE:
+        container = container.value
+    return Optional(container[key]) if type(container) is dict and key in container else NONE
+
+
+def has_field(container: Any, key: str) -> bool:
+    return optional_field(container, key) is not NONE
+
+
 def equal(left: Any, right: Any, from_data: bool = True) -> bool:
     kind = type(left)
     if kind is not type(right):
