@@ -2,16 +2,130 @@
 
 from __future__ import annotations
 
-from typing import Literal
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from flowless.language.entries import Entry, Seconds, Text
+
+SERVICE_ONLY = ("account", "region", "domain", "resources")
+"""Keys that make no sense on one flow."""
+
+_RETENTION_DAYS = (1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731)
+_RETENTION_DAYS_OF_YEARS = (1096, 1827, 2192, 2557, 2922, 3288, 3653)
+
+
+def _matching(pattern: str, rule: str) -> AfterValidator:
+    """Checks text. CloudFormation that gives text is left to CloudFormation."""
+
+    def check(value: Any) -> Any:
+        if isinstance(value, str) and not re.fullmatch(pattern, value):
+            raise ValueError(rule)
+        return value
+
+    return AfterValidator(check)
+
+
+def _text_or_function(value: Any) -> Any:
+    is_function = isinstance(value, dict) and len(value) == 1 and re.fullmatch(r"Ref|Fn::\w+", *value)
+    if not (isinstance(value, str) or is_function):
+        raise ValueError("must be text, or a CloudFormation function such as {Ref: MyTable}")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _retention(days: int) -> int:
+    allowed = _RETENTION_DAYS + _RETENTION_DAYS_OF_YEARS
+    if days not in allowed:
+        raise ValueError(f"must be a number of days that CloudWatch takes: {', '.join(map(str, allowed))}")
+    return days
+
+
+def _tags(tags: dict[str, str]) -> dict[str, str]:
+    for key, value in tags.items():
+        if key.lower().startswith(("aws:", "flowless:")):
+            raise ValueError(f'has the key "{key}", whose prefix is reserved')
+        if not (re.fullmatch(r"[\w .:/=+@-]{1,128}", key) and re.fullmatch(r"[\w .:/=+@-]{1,256}", value)):
+            raise ValueError(
+                f'has a bad entry "{key}": AWS takes letters, digits, spaces and _.:/=+@-, '
+                "1 to 128 of them in a key and 1 to 256 in a value"
+            )
+    return tags
+
+
+def _resources(resources: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    for name, resource in resources.items():
+        if not re.fullmatch(r"[A-Za-z0-9]{1,255}", name):
+            raise ValueError(f'has the id "{name}", but CloudFormation takes only letters and digits')
+        if not isinstance(resource.get("Type"), str):
+            raise ValueError(f'needs a Type for "{name}", such as AWS::DynamoDB::Table')
+    return resources
+
+
+Value = Annotated[Any, AfterValidator(_text_or_function), WithJsonSchema({"type": ["string", "object"]})]
+"""Text, or CloudFormation that gives text."""
+Arn = Annotated[Value, _matching(r"arn:aws[a-z-]*:[a-z0-9-]+:[a-z0-9-]*:\w*:\S+", "must be an ARN")]
+TopicArn = Annotated[
+    Value, _matching(r"arn:aws[a-z-]*:sns:[a-z0-9-]+:\d{12}:[\w-]+", "must be a standard SNS topic's ARN")
+]
+_Action = Annotated[str, _matching(r"\*|[a-z0-9-]+:[\w*?]+", "must be an IAM action, such as s3:GetObject")]
+_Resource = Annotated[Value, _matching(r"\*|arn:.+", 'must be an ARN or "*"')]
+_ONE_OR_MORE = (BeforeValidator(_as_list), WithJsonSchema({"type": ["array", "string", "object"]}))
 
 
 class EventsSettings(Entry):
     level: Literal["full", "lifecycle", "off"] = "full"
-    topic: Text | None = None
+    topic: TopicArn | None = None
+
+
+class AlarmSettings(Entry):
+    topic: TopicArn
+    dead_letters: bool = True
+    failures: int = Field(default=1, ge=0)
+    """Failed runs of one flow in five minutes. 0 is no alarm."""
+    message_age: Seconds = Field(default=900, ge=0)
+    """The age of a queue's oldest message. 0 is no alarm."""
+
+
+class VpcSettings(Entry):
+    subnets: list[Value] = Field(min_length=1, max_length=16)
+    security_groups: list[Value] = Field(min_length=1, max_length=5)
+
+
+class Permission(Entry):
+    effect: Literal["allow", "deny"] = "allow"
+    actions: Annotated[list[_Action], Field(min_length=1), *_ONE_OR_MORE]
+    resources: Annotated[list[_Resource], Field(min_length=1), *_ONE_OR_MORE]
+    condition: dict[str, Any] | None = None
+
+
+class Throttle(Entry):
+    rate: float = Field(gt=0)
+    """Requests a second."""
+    burst: int | None = Field(default=None, ge=1)
+
+
+class Authorizer(Entry):
+    type: Literal["jwt", "iam", "none"]
+    issuer: Annotated[Value, _matching(r"https://\S+", "must be an https:// URL")] | None = None
+    audience: Annotated[list[Value], *_ONE_OR_MORE] = Field(default_factory=list)
+    scopes: Annotated[list[Text], *_ONE_OR_MORE] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.type == "jwt" and not (self.issuer and self.audience):
+            raise ValueError("of type jwt needs an issuer and an audience")
+        return self
+
+
+class Domain(Entry):
+    name: Annotated[str, _matching(r"(\*\.)?([a-z0-9-]+\.)+[a-z0-9-]+", "must be a host name in lower case")]
+    certificate: Arn
+    hosted_zone: Value | None = None
 
 
 class AwsSettings(Entry):
@@ -22,3 +136,20 @@ class AwsSettings(Entry):
     memory: int = Field(default=1024, ge=128, le=10240)
     timeout: Seconds | None = Field(default=None, ge=1, le=1800)
     events: EventsSettings = Field(default_factory=EventsSettings)
+    metrics: Literal["off", "flow", "block"] = "flow"
+    alarms: AlarmSettings | None = None
+    log_retention: Annotated[int, AfterValidator(_retention)] = 30
+    tracing: bool = False
+    vpc: VpcSettings | None = None
+    tags: Annotated[dict[str, Text], AfterValidator(_tags)] = Field(default_factory=dict, max_length=45)
+    permissions: list[Permission] = Field(default_factory=list)
+    permissions_boundary: Arn | None = None
+    throttle: Throttle | None = None
+    authorizer: Authorizer | None = None
+    deployed_env: dict[str, Value] = Field(default_factory=dict)
+    """Declared variables whose value on AWS comes from the stack."""
+
+    account: Annotated[Text, _matching(r"\d{12}", "must be 12 digits")] | None = None
+    region: Annotated[str, _matching(r"[a-z]+(-[a-z]+)+-\d+", "must be like eu-west-1")] | None = None
+    domain: Domain | None = None
+    resources: Annotated[dict[str, dict[str, Any]], AfterValidator(_resources)] = Field(default_factory=dict)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 
-from flowless.language.aws_settings import AwsSettings
+from flowless.language.aws_settings import SERVICE_ONLY, AwsSettings
 from flowless.language.entries import Resolver, read_entry
 from flowless.language.nodes import Node
 from flowless.language.problems import Problems
@@ -23,16 +23,51 @@ def stage_env(aws: Node | None, stage: str, problems: Problems) -> dict[str, Nod
 
 def read_aws(levels: Sequence[Node | None], stage: str, problems: Problems, resolve: Resolver) -> AwsSettings:
     """The settings of the last level: a service's `aws:`, then a flow's."""
-    layers: list[Node] = []
-    for depth, level in enumerate(levels):
-        if level and _mapping(level, problems):
-            layers.append(level.without("stages"))
-            overrides = _stages(level, problems).get(stage)
-            if overrides and _mapping(overrides, problems):
-                layers.append(overrides if depth else overrides.without("env"))
-    if not layers:
+    staged = [
+        _staged(level, stage, depth > 0, problems)
+        for depth, level in enumerate(levels)
+        if level and _mapping(level, problems)
+    ]
+    if not staged:
         return AwsSettings()
-    return read_entry(AwsSettings, reduce(_merge, layers), problems, resolve) or AwsSettings()
+    merged = reduce(_merge, staged)
+    # A flow's permissions add to the service's. Every other list replaces the one under it.
+    granted = [node for level in staged if (node := level.get("permissions"))]
+    if len(granted) > 1 and all(isinstance(node.value, list) for node in granted):
+        merged.value["permissions"] = Node([item for node in granted for item in node.value], granted[-1].at)
+    kept = set(_substitutions(merged))
+    settings = read_entry(AwsSettings, merged, problems, lambda node: node if node in kept else resolve(node))
+    return settings or AwsSettings()
+
+
+def _staged(level: Node, stage: str, of_flow: bool, problems: Problems) -> Node:
+    """One level with the stage's overrides. A misspelt key is reported in the other stages too."""
+    result = base = level.without("stages")
+    for name, overrides in _stages(level, problems).items():
+        if not _mapping(overrides, problems):
+            continue
+        merged = _merge(base, overrides if of_flow else overrides.without("env"))
+        if name == stage:
+            result = merged
+        else:
+            # Their values may depend on env that only they have.
+            found = Problems()
+            read_entry(AwsSettings, merged, found)
+            problems.extend(problem for problem in found.all if problem.message.startswith("unknown key"))
+    if not of_flow:
+        return result
+    for key in result.value.keys() & SERVICE_ONLY:
+        problems.add(result.keys[key], f'"{key}" holds for the whole service; move it to the top-level aws:')
+    return result.without(*SERVICE_ONLY)
+
+
+def _substitutions(node: Node) -> Iterator[Node]:
+    """The texts of `Fn::Sub`, whose `${Name}` is CloudFormation's own."""
+    if text := node.get("Fn::Sub"):
+        yield text.find([0])
+    if not node.is_scalar:
+        for child in node.value.values() if isinstance(node.value, dict) else node.value:
+            yield from _substitutions(child)
 
 
 def _stages(aws: Node | None, problems: Problems) -> dict[str, Node]:

@@ -33,6 +33,8 @@ class Stack:
     def __init__(self, service: Service) -> None:
         self.service = service
         self.resources: dict[str, dict[str, Any]] = {}
+        self.parameters: dict[str, dict[str, Any]] = {}
+        self.conditions: dict[str, dict[str, Any]] = {}
         self.outputs: dict[str, Any] = {}
         """Values by output name."""
         self.description: dict[str, Any] = {}

@@ -1,0 +1,28 @@
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from flowless_cli import options
+from flowless_cli.output import print_json, say
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_service(parser)
+    parser.add_argument(
+        "--out", type=Path, default=Path("build"), metavar="DIR", help="where to write (default: build)"
+    )
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from flowless.aws.build import build
+
+    manifest = build(options.compiled(args, "build"), say).write(args.out)
+    if args.json:
+        print_json(manifest)
+        return 0
+    for entry in manifest["functions"].values():
+        print(f"{args.out / entry['zip']}  {entry['bytes'] / 1000:,.0f} KB")
+    print(args.out / "template.json")
+    return 0

@@ -1,0 +1,132 @@
+"""Puts each function's files together."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from flowless.aws.bundle.archive import MAX_FILES, Member, zip_chunks
+from flowless.aws.bundle.bytecode import Compiler, Source, find_compiler
+from flowless.aws.bundle.imports import imports_in, own_source, reach
+from flowless.aws.bundle.libraries import IN_LAMBDA, distribution_of, library_members
+from flowless.compiler.service import MODULE_NAME, Function, Service
+from flowless.language.problems import LoadError, Position, Problem, UserError
+from flowless.package_data import data_path
+
+MAX_UNZIPPED_BYTES = 250 * 1024 * 1024
+
+
+@dataclass
+class Bundle:
+    chunks: list[bytes]
+
+    @cached_property
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for chunk in self.chunks:
+            digest.update(chunk)
+        return digest.hexdigest()
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.chunks))
+
+
+@dataclass
+class _Contents:
+    function: Function
+    files: dict[str, bytes]
+    requirements: frozenset[str]
+
+
+def bundle_service(service: Service, say: Callable[[str], None]) -> dict[str, Bundle]:
+    """By flow."""
+    bundles = {}
+    for runtime in sorted({function.aws.runtime for function in service.functions.values()}):
+        version = runtime.removeprefix("python")
+        compiler = find_compiler(version)
+        if compiler is None:
+            say(
+                f"warning: no Python {version} was found, so the bundles have no bytecode and start more "
+                f"slowly; `uv python install {version}` or `pyenv install {version}` gets one"
+            )
+        functions = [function for function in service.functions.values() if function.aws.runtime == runtime]
+        bundles |= _bundle_all(functions, version, compiler)
+    return {name: bundles[name] for name in service.functions}
+
+
+def _bundle_all(functions: Iterable[Function], version: str, compiler: Compiler | None) -> dict[str, Bundle]:
+    handler = data_path("templates/handler.py").read_bytes().replace(b"\r\n", b"\n")
+    contents = [_contents(function, handler) for function in functions]
+    sources = list(dict.fromkeys(source for content in contents for source in content.files.items()))
+    packed: dict[Source, list[Member]] = {source: [Member.of(*source)] for source in sources}
+    if compiler:
+        for source, pyc in compiler.compile([s for s in sources if s[0].endswith(".py")]).items():
+            if not isinstance(pyc, bytes):
+                owner = next(content.function for content in contents if source in content.files.items())
+                raise _broken(owner, source[0], pyc[0], f"Python {version} cannot compile this: {pyc[1]}")
+            packed[source].append(Member.of(compiler.cache_path(source[0]), pyc))
+
+    libraries = cache(library_members)
+    bundles = {}
+    for content in contents:
+        function = content.function
+        members = [
+            *libraries(content.requirements, version, function.aws.architecture, compiler),
+            *(member for source in content.files.items() for member in packed[source]),
+        ]
+        _check_size(function, members)
+        bundles[function.name] = Bundle(zip_chunks({member.name: member for member in members}.values()))
+    return bundles
+
+
+def _contents(function: Function, handler: bytes) -> _Contents:
+    needs = function.needs
+    files = {"handler.py": handler, f"{MODULE_NAME}.py": function.source.encode()}
+    names = set(needs.modules).union(*(imports_in(source, path) for path, source in files.items()))
+    for path, file in sorted(needs.files.items()):
+        try:
+            files[path] = file.read_bytes()
+            if path.endswith(".py"):
+                # Their libraries are those that the project lists.
+                names |= {name for name in imports_in(files[path], path) if name.split(".")[0] == "flowless"}
+        except OSError as error:
+            raise UserError(f"cannot read {file}: {error.strerror}") from None
+        except (SyntaxError, ValueError) as error:
+            reason = getattr(error, "msg", str(error))
+            raise _broken(function, path, getattr(error, "lineno", None) or 1, reason) from None
+
+    paths, packages = reach(names)
+    packages -= IN_LAMBDA | {path.split("/")[0].removesuffix(".py") for path in files}
+    requirements = set(needs.requirements)
+    for package in sorted(packages):
+        if distribution := distribution_of(package):
+            requirements.add(distribution)
+        elif not needs.requirements:
+            raise UserError(
+                f'flow "{function.name}" needs the package "{package}"; install it beside flowless'
+            )
+    return _Contents(function, files | {path: own_source(path) for path in paths}, frozenset(requirements))
+
+
+def _broken(function: Function, path: str, line: int, reason: str) -> LoadError:
+    return LoadError([Problem(Position(str(function.needs.files.get(path, path)), line), reason)])
+
+
+def _check_size(function: Function, members: list[Member]) -> None:
+    size = sum(member.size for member in members)
+    if size <= MAX_UNZIPPED_BYTES and len(members) <= MAX_FILES:
+        return
+    parts: dict[str, int] = {}
+    for member in members:
+        top = member.name.split("/")[0]
+        parts[top] = parts.get(top, 0) + member.size
+    largest = ", ".join(
+        f"{top} ({parts[top] >> 20} MB)" for top in sorted(parts, key=lambda t: -parts[t])[:3]
+    )
+    raise UserError(
+        f'flow "{function.name}" unzips to {size >> 20} MB in {len(members):,} files, and a function may have '
+        f"{MAX_UNZIPPED_BYTES >> 20} MB in {MAX_FILES:,}. Its largest parts are {largest}"
+    )

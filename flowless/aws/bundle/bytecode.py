@@ -1,0 +1,83 @@
+"""Compiles sources with an interpreter of the function's version, since Lambda caches no bytecode."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+# Pre-releases have magic numbers of their own, so Lambda would ignore their bytecode.
+_DESCRIBE = """
+import sys
+if sys.version_info.releaselevel in ("final", "candidate") and getattr(sys, "abiflags", "") == "":
+    print(sys.implementation.cache_tag, sys.version_info.micro, sys.executable, sep="\\n")
+"""
+
+# The flags word 1 means "hash-based, never checked against the source".
+_COMPILE = """
+import importlib.util, marshal, pickle, sys
+results = []
+for path, source in pickle.load(sys.stdin.buffer):
+    try:
+        code = compile(source, path, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError) as error:
+        results.append((getattr(error, "lineno", None) or 1, getattr(error, "msg", str(error))))
+    else:
+        header = importlib.util.MAGIC_NUMBER + b"\\1\\0\\0\\0" + importlib.util.source_hash(source)
+        results.append(header + marshal.dumps(code))
+pickle.dump(results, sys.stdout.buffer, 4)
+"""
+
+Source = tuple[str, bytes]
+"""A path in the zip, and its content."""
+Failure = tuple[int, str]
+"""A line, and what is wrong there."""
+
+
+@dataclass(frozen=True)
+class Compiler:
+    executable: str
+    tag: str
+    micro: str
+
+    def compile(self, sources: list[Source]) -> Mapping[Source, bytes | Failure]:
+        command = [self.executable, "-I", "-S", "-W", "ignore", "-c", _COMPILE]
+        done = subprocess.run(command, input=pickle.dumps(sources, 4), stdout=subprocess.PIPE, check=True)
+        return dict(zip(sources, pickle.loads(done.stdout), strict=True))
+
+    def cache_path(self, path: str) -> str:
+        folder, slash, name = path.rpartition("/")
+        return f"{folder}{slash}__pycache__/{name.removesuffix('.py')}.{self.tag}.pyc"
+
+
+@cache
+def find_compiler(version: str) -> Compiler | None:
+    """For a version such as "3.13"."""
+    for candidate in filter(None, _candidates(version)):
+        try:
+            done = subprocess.run([candidate, "-I", "-S", "-c", _DESCRIBE], capture_output=True)
+        except OSError:
+            continue
+        match os.fsdecode(done.stdout).splitlines():
+            case [tag, micro, executable] if tag == f"cpython-{version.replace('.', '')}":
+                return Compiler(executable, tag, micro)
+    return None
+
+
+def _candidates(version: str) -> Iterator[str | Path | None]:
+    if version == f"{sys.version_info.major}.{sys.version_info.minor}":
+        yield sys.executable
+    # Before PATH, where pyenv's shim is slow, and fails unless that version is selected.
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    yield from sorted(pyenv.glob(f"versions/{version}.*/bin/python{version}"), reverse=True)
+    yield shutil.which(f"python{version}")
+    from uv import find_uv_bin
+
+    search = [find_uv_bin(), "python", "find", "--no-project", "--system", version]
+    yield os.fsdecode(subprocess.run(search, capture_output=True).stdout).strip()

@@ -1,0 +1,40 @@
+"""Names of the stack and of what every flow has. A changed name replaces its resource, so these stay."""
+
+from __future__ import annotations
+
+import re
+
+from flowless.compiler import names
+from flowless.compiler.service import Function
+
+
+def stack_name(service: str, stage: str) -> str:
+    """`<service>-<stage>`, or where CloudFormation would refuse that, its usable part and a hash."""
+    name = f"{service}-{stage}"
+    if re.fullmatch(r"[A-Za-z][A-Za-z0-9-]{0,127}", name):
+        return name
+    usable = re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")
+    return f"{'' if usable[0].isalpha() else 'fl-'}{usable[:100]}-{names.digest(service, stage)}"
+
+
+def artifact_prefix(service: str, stage: str) -> str:
+    """Starts the keys of everything that the stack keeps in the artifact bucket."""
+    return f"{stack_name(service, stage)}/"
+
+
+def code_key(service: str, stage: str, digest: str) -> str:
+    return f"{artifact_prefix(service, stage)}code/{digest}.zip"
+
+
+def function_name(function: Function) -> str:
+    return names.readable_name(function.service.name, function.service.stage, function.name, limit=64)
+
+
+def log_group_name(function: Function) -> str:
+    return f"/aws/lambda/{function_name(function)}"
+
+
+def role_name(function: Function) -> str:
+    """For `Fn::Sub`. IAM is global, so the name has the region in it."""
+    start = names.service_id(function.service.name, function.service.stage)
+    return f"{start}-${{AWS::Region}}-{names.readable_name(function.name, limit=26)}"

@@ -1,0 +1,45 @@
+"""Renders a service as a CloudFormation template that names no account or region."""
+
+from __future__ import annotations
+
+import copy
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from flowless.aws.stack import env, events, functions, queues, routes, schedules, state
+from flowless.aws.stack.builder import Stack
+from flowless.aws.stack.metadata import Template, with_description
+from flowless.aws.stack.naming import code_key
+from flowless.compiler.service import Service
+from flowless.language.problems import Problems
+
+__all__ = ["Template", "render"]
+
+_PARTS = (routes, queues, schedules, state, events, env)
+
+
+def render(service: Service, code_keys: Mapping[str, str] | None = None) -> Template:
+    """Raises LoadError for what AWS would refuse. Without `code_keys`, by flow, it is only fit to check."""
+    problems = Problems()
+    stack = Stack(service)
+    stack.parameters[functions.BUCKET_PARAMETER] = {"Type": "String", "Description": "Holds the bundles."}
+    stack.description.update(service=service.name, stage=service.stage, tags=service.files.aws.tags)
+    for part in _PARTS:
+        part.add(stack)
+    for function in stack.functions:
+        stack.resources.update(copy.deepcopy(function.needs.resources))
+    unbuilt = code_key(service.name, service.stage, "0" * 64)
+    functions.add(stack, code_keys or dict.fromkeys(service.functions, unbuilt))
+    sections: dict[str, Any] = {
+        "AWSTemplateFormatVersion": "2010-09-09",
+        "Description": "A service deployed by flowless.",
+        "Parameters": stack.parameters,
+        "Conditions": stack.conditions,
+        "Resources": stack.resources,
+        "Outputs": {name: {"Value": value} for name, value in stack.outputs.items()},
+    }
+    plain = json.loads(json.dumps({name: section for name, section in sections.items() if section}))
+    template = with_description(plain, stack.description)
+    problems.raise_errors()
+    return template
