@@ -30,14 +30,14 @@ def flowless(source, folder, env, *, events):
             unpack(out / entry["zip"], folder / flow),
             entry["handler"],
             (out / entry["zip"]).stat().st_size,
-            _deployed_env(template, flow, env),
+            _deployed_env(template, entry["key"], env),
         )
         for flow, entry in json.loads((out / "manifest.json").read_text())["functions"].items()
     }
 
 
-def _deployed_env(template, flow, env):
-    """The variables that the stack would give the function of `flow`."""
+def _deployed_env(template, code_key, env):
+    """The variables that the stack would give the function with that code."""
     resources = template["Resources"]
     pseudo = {"AWS::AccountId": ACCOUNT, "AWS::Region": REGION, "AWS::Partition": "aws"}
 
@@ -59,11 +59,12 @@ def _deployed_env(template, flow, env):
     [function] = [
         resource["Properties"]
         for resource in resources.values()
-        if resource["Type"] == "AWS::Lambda::Function"
-        and resolve(resource["Properties"]["FunctionName"]).endswith(f"-{flow}")
+        if resource["Type"] == "AWS::Lambda::Function" and resource["Properties"]["Code"]["S3Key"] == code_key
     ]
     variables = function.get("Environment", {}).get("Variables", {})
-    return {**{name: resolve(value) for name, value in variables.items()}, **env}
+    # A condition guards a parameter that may be left out, and only `env` gives any.
+    always = {name: value for name, value in variables.items() if "Fn::If" not in value}
+    return {**{name: resolve(value) for name, value in always.items()}, **env}
 
 
 def _copy_app(script, folder):
