@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
+from unicodedata import normalize
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -69,7 +70,7 @@ class Problems:
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """`; did you mean "x"?` for the nearest known name, or nothing."""
     by_lower_case = {choice.lower(): choice for choice in known}
-    nearest = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.65)
+    nearest = get_close_matches(normalize("NFKC", name).lower(), by_lower_case, n=1, cutoff=0.65)
     return f'; did you mean "{by_lower_case[nearest[0]]}"?' if nearest else ""
 
 

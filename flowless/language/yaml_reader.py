@@ -66,8 +66,10 @@ class _Reader:
         hint = ""
         if "\t" in indent:
             hint = "; indent with spaces, not tabs"
-        elif indent.strip(" "):
-            hint = "; this line is indented with no-break spaces"
+        elif line.startswith("```"):
+            hint = "; remove the Markdown fence"
+        elif any("\xa0" in near for near in self._lines[max(at.line - 2, 0) : at.line]):
+            hint = "; there is a no-break space on this line or the one above, where YAML needs a plain one"
         elif "mapping values are not allowed" in str(error.problem):
             hint = '; check the indentation, and put quotes around a value that holds ": "'
         elif "did not find expected" in str(error.problem) and line.count('"') + line.count("'") > 1:

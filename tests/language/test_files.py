@@ -91,6 +91,10 @@ def test_anchors_and_merges(tmp_path):
             "flows:\n\t- name: f",
             "2:1: invalid YAML: found character that cannot start any token; indent with spaces",
         ),
+        (
+            "flows:\n  - name:\xa0f\n    process: []",
+            "3:12: invalid YAML: mapping values are not allowed in this context; there is a no-break",
+        ),
         ("flows: []\nflows: []", '2:1: duplicate key "flows"; it is also on line 1'),
         ("flows: []\nflow: []", '2:1: unknown key "flow"; did you mean "flows"?'),
         ("flows: []\n---\nflows: []", "3:1: a file holds one YAML document"),
