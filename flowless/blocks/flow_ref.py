@@ -9,19 +9,30 @@ if TYPE_CHECKING:
 
 def plan(site: Site) -> None:
     target = site.find_flow(site.settings.flow, "flow")
-    if target:
+    if target and site.settings.one_way:
+        site.needs.queues.call_one_way(site, target)
+    elif target:
         site.call(target)
 
 
 @block("flow-ref", plan=plan)
-def flow_ref(flow: Annotated[str, Setting(fixed=True)], host: Host, place: Place) -> Step:
+def flow_ref(
+    flow: Annotated[str, Setting(fixed=True)],
+    host: Host,
+    place: Place,
+    one_way: Annotated[bool, Setting(fixed=True)] = False,
+) -> Step:
     """Run another flow of this service, inside this function.
 
     The result's body replaces the caller's, and its variables are merged in. If it drops the
     message, the caller goes on unchanged.
 
     flow: Its name.
+    oneWay: Hand it a copy through a queue, and go on at once. It then runs in its own function, with retries
+        and dead letters, and must have no source.
     """
+    if one_way:
+        return _one_way(flow, place)
 
     def run(message: Message) -> Halt:
         callee = message.copy()
@@ -37,5 +48,21 @@ def flow_ref(flow: Annotated[str, Setting(fixed=True)], host: Host, place: Place
         message.take_body(callee)
         message.vars.update(callee.vars)
         return halt
+
+    return run
+
+
+def _one_way(flow: str, place: Place) -> Step:
+    from importlib import import_module
+
+    # An import statement would put it, and a signer, in the bundle of every flow-ref.
+    send = import_module("flowless.runtime.queues.sending").send
+
+    def run(message: Message) -> None:
+        try:
+            send(message, place, "calls", flow.strip())
+        except FlowError as error:
+            error.within(f'flow-ref "{flow}"')
+            raise
 
     return run

@@ -2,9 +2,59 @@
 
 from __future__ import annotations
 
-from flowless.language.entries import Entry
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from flowless.language.entries import Entry, Seconds, Text
 from flowless.language.models import Name
+
+MAX_VISIBILITY = 43_200
+
+
+def _matching(pattern: str, rule: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(rule)
+        return text
+
+    return AfterValidator(check)
+
+
+_REGION = r"[a-z]+(-[a-z]+)+-[0-9]+"
+
+Account = Annotated[Text, _matching(r"[0-9]{12}", "must be an account id of 12 digits")]
+Region = Annotated[str, _matching(_REGION, "must be a region, such as eu-west-1")]
+Stage = Annotated[Text, _matching(r"[A-Za-z0-9][A-Za-z0-9-]*", "must be letters, digits and hyphens")]
+QueueArn = Annotated[
+    str,
+    _matching(
+        rf"arn:aws[a-z-]*:sqs:{_REGION}:[0-9]{{12}}:[A-Za-z0-9_-]{{1,80}}(\.fifo)?",
+        "must be a queue's ARN: arn:aws:sqs:REGION:ACCOUNT:NAME",
+    ),
+]
+
+
+class AllowEntry(Entry):
+    """Who may send to a queue."""
+
+    account: Account | None = Field(default=None, description="The sender's account. By default, this one.")
+    service: Name | None = Field(default=None, description="Without it, any role that the account permits.")
+    stage: Stage | None = Field(default=None, description="The sender's stage. By default, this one.")
 
 
 class QueueEntry(Entry):
     subject: Name
+    service: Name | None = Field(default=None, description="The other service that consumes the subject.")
+    account: Account | None = Field(default=None, description="That service's account, if not this one.")
+    region: Region | None = Field(default=None, description="That service's region, if not this one.")
+    stage: Stage | None = Field(default=None, description="That service's stage, if not this one.")
+    arn: QueueArn | None = Field(default=None, description="A queue that flowless does not own.")
+    fifo: bool | None = Field(default=None, description="Keep the order of each groupId's messages.")
+    workers: Literal[1] | None = Field(default=None, description="The other service's flow has workers: 1.")
+    max_receives: int = Field(default=5, ge=1, le=500, description="Attempts before a dead letter.")
+    visibility_timeout: Seconds | None = Field(
+        default=None, ge=1, le=MAX_VISIBILITY, description="How long a crash delays a message."
+    )
+    allow: list[AllowEntry] = Field(default_factory=list, description="Senders in other accounts.")

@@ -9,21 +9,28 @@ import time
 class SkippingClock:
     """Real time plus all that has been skipped."""
 
-    def __init__(self) -> None:
+    def __init__(self, start: float | None = None, *, frozen: bool = False) -> None:
+        """It reads `start` now, in seconds since 1970. A `frozen` clock moves only when it skips."""
         self.skipped = 0.0
         self.skips = True
         """Whether `sleep` returns at once."""
+        self._frozen = frozen
+        self._made = time.time_ns()
+        # To the microsecond, which is all that a float holds of today's times.
+        self._start = self._made if start is None else round(start * 1e6) * 1000
         self._lock = threading.Lock()
 
     def time(self) -> float:
-        return time.time() + self.skipped
+        return self.time_ns() / 1e9
 
     def time_ns(self) -> int:
-        return time.time_ns() + round(self.skipped * 1e9)
+        elapsed = 0 if self._frozen else time.time_ns() - self._made
+        return self._start + elapsed + round(self.skipped * 1e6) * 1000
 
     def advance(self, seconds: float) -> None:
-        with self._lock:
-            self.skipped += max(seconds, 0)
+        if seconds > 0:
+            with self._lock:
+                self.skipped += max(seconds, 1e-6)
 
     def sleep(self, seconds: float, /) -> None:
         if self.skips:

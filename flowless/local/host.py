@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from flowless.compiler.service import MODULE_NAME, Function
+from flowless.local.routing import local_config
 from flowless.runtime.host import Host
 from flowless.runtime.run import Invocation, Run
 
@@ -43,10 +44,15 @@ class LocalHost(Host):
         """`env` overrides the service's values."""
         self.function = function
         self.world = world
+        self.post = world.post
         self.event_level = world.event_level or function.config["events"]
         values = {**function.service.files.env.values, **(env or {})}
         own = {name: values[name] for name in function.config["env"] if name in values}
         super().__init__(_module(function.source), own, world.watchdog, world.write_log, world.clock)
+
+    def wire(self, env: dict[str, str]) -> None:
+        self.config = local_config(self.function, self.world.services)
+        super().wire(env)
 
     @property
     def aws(self) -> Aws:

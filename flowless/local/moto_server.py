@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol
 
-from moto.core.model_instances import reset_model_data
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, MotoRequestHandler, create_backend_app
 from moto.sqs import models as sqs_models
 from werkzeug.serving import make_server
@@ -76,11 +75,6 @@ class MotoServer:
             response = Client(self._moto).open(path, self.url, method=method, headers=headers, **options)
         if response.status_code >= 300:
             raise RuntimeError(f"the local {service} refused a request: {response.text}")
-
-    def forget_instances(self) -> None:
-        """moto keeps every message and item that it ever made, for a dashboard."""
-        with self._lock:
-            reset_model_data()
 
     def _time(self) -> float:
         return getattr(self._current, "clock", time).time()

@@ -4,21 +4,29 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from flowless.compiler.service import Function, Service
 from flowless.local.clock import SkippingClock
 from flowless.local.host import LocalHost
+from flowless.local.post import Post, Sent
+from flowless.local.pump import MAX_DELIVERIES, Pump
 from flowless.local.watchdog import ThreadWatchdog
 from flowless.runtime.run import Run
 
 if TYPE_CHECKING:
     from flowless.local.account import Account
+    from flowless.local.queue_admin import Depth
     from flowless.runtime.aws.clients import Aws
     from flowless.runtime.host import Clock
+    from flowless.runtime.queues.redrive import DeadLetter
 
 _WATCHDOG = ThreadWatchdog()
+_MAX_SENT = 1000
+_POLL, _TIDY_EVERY = 0.1, 10
 
 
 def _write_to_stderr(line: str) -> None:
@@ -26,6 +34,8 @@ def _write_to_stderr(line: str) -> None:
 
 
 class World:
+    """Nothing here starts moto, short of a flow that uses AWS, `aws` itself, or `send`."""
+
     def __init__(self, services: Sequence[Service], clock: Clock | None = None) -> None:
         self.services = list(services)
         self.clock: Clock = clock or SkippingClock()
@@ -36,27 +46,126 @@ class World:
         self.on_run: Callable[[Run], object] = lambda run: None
         """Told of each run as it starts, on the run's thread."""
         self.make_host: Callable[[Function], LocalHost] = lambda function: LocalHost(function, self)
+        self.deliver = True
+        """If False, dispatches and events go no further than `sent`, and awaitReply times out at once."""
+        self.sent: deque[Sent] = deque(maxlen=_MAX_SENT)
+        self.post = Post(self)
+        self.stirred = threading.Event()
+        """Set when a queue may have something new to deliver."""
         self._hosts: dict[Function, LocalHost] = {}
         self._account: Account | None = None
+        self._pump: Pump | None = None
+        self._background: threading.Thread | None = None
         self._lock = threading.RLock()
+        self._hosts_lock = threading.RLock()
 
     def host(self, function: Function) -> LocalHost:
         """The function, warm."""
-        if function not in self._hosts:
-            self._hosts[function] = self.make_host(function)
-        return self._hosts[function]
+        with self._hosts_lock:
+            if function in self._hosts:
+                return self._hosts[function]
+            host = self.make_host(function)
+            if function.service in self.services:
+                self._hosts[function] = host
+            return host
 
     @property
-    def aws(self) -> Aws:
+    def account(self) -> Account:
         with self._lock:
             if self._account is None:
                 from flowless.local.account import Account
 
-                self._account = Account(self.services, self.clock)
-            return self._account.aws
+                self._account = Account(self.services, self.clock, self.stirred.set)
+                self._pump = Pump(self, self._account.queues)
+                self._pump.in_background = self._background is not None
+            return self._account
 
-    def settle(self) -> None:
-        """Deliver every queued message, skipping over delays, until none is left."""
+    @property
+    def aws(self) -> Aws:
+        return self.account.aws
+
+    @property
+    def pump(self) -> Pump:
+        assert self.account and self._pump
+        return self._pump
+
+    def settle(self, horizon: float | None = None, limit: int = MAX_DELIVERIES) -> None:
+        """Deliver every queued message, skipping over delays, until none is left.
+
+        Those due more than `horizon` seconds from now stay, and so do all delayed ones after `start`.
+        Raises UserError after `limit` deliveries.
+        """
+        if self._pump:
+            self._pump.settle(limit, horizon)
+
+    def start(self) -> None:
+        """Deliver in the background and in real time, until `close`."""
+        if isinstance(self.clock, SkippingClock):
+            self.clock.skips = False
+        with self._lock:
+            if self._background is None:
+                self._background = threading.Thread(target=self._run, name="flowless-pump", daemon=True)
+                self._background.start()
+            if self._pump:
+                self._pump.in_background = True
+
+    def replace(self, services: Sequence[Service]) -> None:
+        """Swap in recompiled services. Queues and state keep their contents, and runs under way finish."""
+        with self._hosts_lock:
+            self.services = list(services)
+            self._hosts = {}
+        with self._lock:
+            if self._account and self._pump:
+                self._account.replace(self.services)
+                self._pump.replace(self.services)
+        self.stirred.set()
+
+    def send(
+        self, function: Function, body: Any, vars: Mapping[str, Any] | None = None, group: str = "all"
+    ) -> None:
+        """Put a message in the queue of a flow with a `queue` or `events` source, whatever `deliver` says."""
+        from flowless.local.queue_admin import send
+
+        send(self, function, body, dict(vars or {}), group)
+
+    def depths(self) -> list[Depth]:
+        from flowless.local.queue_admin import depths
+
+        return depths(self.services, self._account)
+
+    def dead_letters(self) -> list[DeadLetter]:
+        """Oldest first."""
+        from flowless.local.queue_admin import dead_letters
+
+        return dead_letters(self.services, self._account) if self._account else []
+
+    def redrive(self, ids: Iterable[str] | None = None) -> int:
+        """Put the dead letters with these ids, or all, back in their queues. Gives their number."""
+        from flowless.local.queue_admin import redrive
+
+        return redrive(self.services, self._account, ids) if self._account else 0
 
     def close(self) -> None:
-        pass
+        with self._lock:
+            background, self._background = self._background, None
+        self.stirred.set()
+        if background:
+            background.join()
+        with self._lock:
+            account, self._account, self._pump = self._account, None, None
+        if account:
+            account.close()
+
+    def _run(self) -> None:
+        from flowless.local.queue_admin import trim
+
+        tidied = time.monotonic()
+        while self._background is threading.current_thread():
+            self.stirred.wait(_POLL)
+            self.stirred.clear()
+            if self._account and self._pump:
+                self._pump.start_what_is_due()
+                if time.monotonic() > tidied + _TIDY_EVERY:
+                    trim(self.services, self._account)
+                    self._account.tidy()
+                    tidied = time.monotonic()

@@ -2,19 +2,229 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
 
-from flowless.language.problems import Problems
+from flowless.compiler import names, queue_names
+from flowless.compiler.needs import subjects
+from flowless.compiler.needs.subjects import Send
+from flowless.language.problems import Position, Problems
+from flowless.language.queue_settings import MAX_VISIBILITY, AllowEntry, QueueEntry
+from flowless.runtime.queues import limits
 
 if TYPE_CHECKING:
-    from flowless.compiler.service import Service
+    from flowless.compiler.service import Function, Service
+    from flowless.compiler.site import Site
+    from flowless.compiler.tree import FlowTree
+
+Kind = Literal["subject", "subscription", "call", "own"]
+"""A `queue` source's, an `events` source's, that of one-way calls to a flow, or a flow's internal one."""
+
+DEFAULT_LISTENERS = 8
+DEFAULT_TIMEOUT = 30
+_LONGEST_TIMEOUT = 1795
+_SPARE_RECEIVES = 50
+"""SQS also counts the receives that were not attempts: throttles, hand-backs and waits for a claim."""
+
+
+@dataclass
+class Queue:
+    """A queue as one function consumes it. Flows that compete for a subject each have one of these."""
+
+    kind: Kind
+    subject: str
+    function: Function = field(repr=False)
+    at: Position
+    subscription: str = ""
+    listeners: int | None = None
+    """The most invocations at once."""
+    strict: bool = False
+    """One message at a time, in order."""
+    inbox: bool = True
+    timeout: float | None = None
+    """For one run. None leaves it to the function's limit."""
+    spare_receives: int = _SPARE_RECEIVES
+
+    @property
+    def key(self) -> str:
+        """What users call it: its subject, where that says enough."""
+        if self.kind == "subscription":
+            return f"{self.subject}/{self.subscription}"
+        return {"subject": "", "call": "flow:", "own": "resume:"}[self.kind] + self.subject
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        return (self.subject,) if self.kind == "subject" else (self.subject, self.subscription, self.kind)
+
+    @property
+    def entry(self) -> QueueEntry:
+        declared = self.function.service.files.queues if self.kind in ("subject", "subscription") else {}
+        return declared.get(self.subject) or QueueEntry(subject=self.subject)
+
+    @property
+    def arn(self) -> str | None:
+        """Set if flowless does not own the queue."""
+        return self.entry.arn if self.kind == "subject" else None
+
+    @property
+    def fifo(self) -> bool:
+        if self.arn:
+            return self.arn.endswith(".fifo")
+        return self.strict or (self.kind == "subject" and bool(self.entry.fifo))
+
+    @property
+    def name(self) -> str:
+        service = self.function.service
+        if self.arn:
+            return self.arn.rpartition(":")[2]
+        return queue_names.queue_name(service.name, service.stage, *self.identity, fifo=self.fifo)
+
+    @property
+    def dead_letter_name(self) -> str:
+        service = self.function.service
+        return queue_names.dead_letter_name(service.name, service.stage, *self.identity, fifo=self.fifo)
+
+    @property
+    def allow(self) -> list[AllowEntry]:
+        return self.entry.allow if self.kind == "subject" else []
+
+    @property
+    def receive_limit(self) -> int:
+        """After this many, SQS itself moves a message to the dead-letter queue."""
+        return min(self.entry.max_receives + self.spare_receives, 1000)
+
+    @property
+    def batch_size(self) -> int:
+        # Messages that wait behind a failure, or for time that is not there, would use up their receives.
+        tight = self.timeout is not None and self.function.timeout < self.timeout + limits.RESERVE + 2
+        return 1 if self.fifo or tight else 10
 
 
 @dataclass
 class QueueNeeds:
-    pass
+    consumes: list[Queue] = field(default_factory=list)
+    sends: list[Send] = field(default_factory=list)
+
+    def source_queue(self, site: Site, kind: Kind, subscription: str = "") -> None:
+        """For the plan of a source with the settings subject, listeners, timeout and delivery."""
+        settings, function = site.settings, site.function
+        listeners = settings.listeners or site.flow.entry.workers or DEFAULT_LISTENERS
+        listeners = min(listeners, site.flow.entry.workers or listeners)
+        timeout = settings.timeout or (None if function.aws.timeout else DEFAULT_TIMEOUT)
+        if timeout and timeout > (limit := function.aws.timeout or _LONGEST_TIMEOUT):
+            site.problem(f'"timeout" is longer than the function\'s own limit of {limit:g}s', "timeout")
+        subject, inbox, at = settings.subject.strip(), settings.delivery == "once", site.position("subject")
+        if not subject:
+            site.problem('"subject" is empty', "subject")
+            return
+        queue = Queue(kind, subject, function, at, subscription, listeners, listeners == 1, inbox, timeout)
+        self.consumes.append(queue)
+        if timeout:
+            # Time for the last run of a batch to start, to run, and to be recorded.
+            starting = 0 if queue.fifo else min(max(timeout, 3), DEFAULT_TIMEOUT)
+            site.needs.timeout = starting + timeout + limits.RESERVE
+
+    def own_queue(self, site: Site) -> Queue:
+        """Give the function an internal queue, beside its source: `runtime.queues.own.own_queue(host)`."""
+        if not any(queue.kind == "own" for queue in self.consumes):
+            self.consumes.append(Queue("own", site.function.name, site.function, site.use.at))
+        return next(queue for queue in self.consumes if queue.kind == "own")
+
+    def dispatch(self, site: Site) -> None:
+        """For the plan of queue-dispatch."""
+        settings = site.settings
+        self.sends.append(
+            Send("subject", site, _constant(site), settings.await_reply, settings.group_id is not None)
+        )
+
+    def publish(self, site: Site) -> None:
+        """For the plan of publish-event."""
+        self.sends.append(Send("subscription", site, _constant(site)))
+
+    def call_one_way(self, site: Site, target: FlowTree) -> None:
+        """For the plan of flow-ref. The target gets a queue source of its own."""
+        from flowless.compiler.tree import Struct, Use
+        from flowless.language.nodes import Node
+        from flowless.sources.queue import queue
+
+        if target.entry.source:
+            site.problem(f'flow "{target.name}" has a source, so it cannot be called one-way', "flow")
+            return
+        if target.source is None:
+            settings = Struct(queue, Node({}, site.use.at), {"subject": target.name, "calls": True})
+            target.source = Use(queue.__flowless__, settings, site.use.at)  # type: ignore[attr-defined]
+        site.needs.modules.add("flowless.runtime.queues.sending")
+        self.sends.append(Send("call", site, target.name.strip()))
+
+
+def _constant(site: Site) -> str | None:
+    subject = site.settings.subject
+    return str(subject.constant).strip() if subject.is_constant else None
+
+
+def queues_of(service: Service) -> dict[str, list[Queue]]:
+    """The service's queues by key, each as its consumers see it."""
+    found = defaultdict(list)
+    for function in service.functions.values():
+        for queue in function.needs.queues.consumes:
+            found[queue.key].append(queue)
+    return dict(found)
+
+
+def visibility_of(consumers: list[Queue]) -> int:
+    """AWS advises six times the function's limit, which leaves room for throttled invocations."""
+    advised = 6 * max(queue.function.timeout for queue in consumers)
+    return math.ceil(consumers[0].entry.visibility_timeout or min(advised, MAX_VISIBILITY))
 
 
 def finish(service: Service, problems: Problems) -> None:
     """Check the service as a whole, and add to each function's config."""
+    queues = queues_of(service)
+    for consumers in queues.values():
+        _check_consumers(consumers, problems)
+        for queue in consumers:
+            _configure(queue)
+    subjects.finish(service, [queue for consumers in queues.values() for queue in consumers], problems)
+
+
+def _check_consumers(consumers: list[Queue], problems: Problems) -> None:
+    first = consumers[0]
+    for queue in consumers[1:]:
+        both = f'flows "{first.function.name}" and "{queue.function.name}"'
+        if queue.kind != "subject" or first.kind != "subject":
+            problems.add(queue.at, f'{both} each need a queue of their own, and both are "{queue.key}"')
+        elif queue.strict or first.strict:
+            problems.add(queue.at, f'{both} compete for "{queue.key}", so neither can keep a strict order')
+    for queue in consumers:
+        entry, flow, limit = queue.entry, queue.function.name, queue.function.timeout
+        if queue.strict and (entry.fifo is False or not queue.fifo):
+            problems.add(queue.at, f'flow "{flow}" takes one message at a time, which needs a FIFO queue')
+        if entry.visibility_timeout and entry.visibility_timeout < limit:
+            text = f'"visibilityTimeout" must be at least {limit}s, the limit of the function of "{flow}"'
+            problems.add(entry.at("visibilityTimeout"), text)
+
+
+def _configure(queue: Queue) -> None:
+    function = queue.function
+    config: dict[str, Any] = {
+        "name": queue.name,
+        "deadLetters": queue.dead_letter_name,
+        "maxReceives": queue.entry.max_receives,
+        "inbox": queue.inbox,
+        "timeout": queue.timeout,
+    }
+    state = function.needs.state
+    if queue.inbox:
+        state.use_table(f"{limits.INBOX}{queue.name}#", "PutItem", "UpdateItem")
+    if queue.arn:
+        config["plain"] = True
+    else:
+        state.use_bucket(limits.PAYLOADS, "GetObject", expiry_days=limits.PAYLOAD_DAYS)
+    if queue.kind == "subject" and not queue.arn:
+        state.use_bucket(limits.REPLIES, "PutObject", expiry_days=limits.REPLY_DAYS)
+    if queue.kind == "own":
+        state.use_bucket(limits.PAYLOADS, "PutObject")
+        function.config["sender"] = names.service_id(function.service.name, function.service.stage)
+    function.config["ownQueue" if queue.kind == "own" else "queue"] = config

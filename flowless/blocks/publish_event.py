@@ -1,0 +1,68 @@
+from __future__ import annotations
+
+import time
+
+from flowless.plugin import (
+    INTERMITTENT,
+    LOGICAL,
+    Expr,
+    FlowError,
+    Host,
+    Message,
+    Place,
+    Site,
+    Step,
+    TextExpr,
+    block,
+)
+from flowless.runtime.aws.sns import publish_batch
+from flowless.runtime.queues import envelope, lineage
+from flowless.runtime.queues.limits import SNS_BYTES
+
+
+def plan(site: Site) -> None:
+    site.needs.queues.publish(site)
+
+
+@block("publish-event", plan=plan)
+def publish_event(subject: TextExpr, host: Host, place: Place, value: Expr | None = None) -> Step:
+    """Send a copy of the message to every flow of this service with an `events` source on the subject.
+
+    The copy has the variables and the correlation id. The block ends when SNS has stored it.
+
+    subject: A computed one can be any subject that has subscribers.
+    value: The event's body. By default, the message's.
+    """
+
+    def run(message: Message) -> None:
+        name = subject(message).strip()
+        event = message
+        if value:
+            event = message.copy()
+            event.set_body(value(message))
+        try:
+            _publish(host, place, name, event)
+        except FlowError as error:
+            error.within(f'publish-event "{name}"')
+            raise
+
+    return run
+
+
+def _publish(host: Host, place: Place, subject: str, event: Message) -> None:
+    topic = lineage.find_target(host, "topics", subject)
+    sys = lineage.sys_of(event, place)
+    if (post := lineage.local_post(host)) and not post.sending("topics", subject, event, place):
+        return
+    content = envelope.content_of(event)
+    id = lineage.send_id(event, place, subject, content)
+    text = envelope.pack(host, topic, id, event.correlation_id, sys, content, SNS_BYTES)
+    entry = {"Id": "0", "Message": text, "MessageAttributes": envelope.ATTRIBUTES}
+    if "fifo" in topic:
+        entry.update(MessageGroupId="all", MessageDeduplicationId=id)
+    aws = host.aws
+    arn = f"arn:{aws.partition}:sns:{aws.region}:{aws.account}:{topic['name']}"
+    params = {"TopicArn": arn, "PublishBatchRequestEntries": [entry]}
+    for failure in publish_batch(aws, params, deadline=time.time() + event.run.time_left())["Failed"]:
+        kind = LOGICAL if failure["SenderFault"] else INTERMITTENT
+        raise FlowError(f"SNS refused the event with {failure['Code']}: {failure.get('Message')}", kind=kind)

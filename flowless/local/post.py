@@ -1,0 +1,40 @@
+"""What local flows send, and how they wait for replies."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from flowless.local.world import World
+    from flowless.runtime.definitions import Place
+    from flowless.runtime.message import Message
+
+_BLOCKS = {"subjects": "queue-dispatch", "topics": "publish-event", "calls": "flow-ref"}
+
+
+@dataclass(frozen=True)
+class Sent:
+    block: str
+    """queue-dispatch, publish-event or flow-ref."""
+    subject: str
+    """For a one-way flow-ref, the flow that it calls."""
+    flow: str
+    node: str
+    body: Any
+    vars: dict[str, Any]
+    correlation_id: str
+
+
+class Post:
+    def __init__(self, world: World) -> None:
+        self._world = world
+
+    def sending(self, kind: str, subject: str, message: Message, place: Place) -> bool:
+        contents = (message.body, message.printable_vars(), message.correlation_id)
+        self._world.sent.append(Sent(_BLOCKS[kind], subject, place.flow, place.node, *contents))
+        # A flow-ref is part of the flow that is being tested, so it always runs.
+        return self._world.deliver or kind == "calls"
+
+    def waiting(self, message: Message, seconds: float) -> None:
+        self._world.pump.lend_a_hand(message.run, seconds)

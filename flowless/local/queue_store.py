@@ -1,0 +1,163 @@
+"""The receiving end of a local account's queues, read straight from moto's memory.
+
+Its ReceiveMessage walks the whole queue on each call, and cannot say when the next message is due.
+"""
+
+from __future__ import annotations
+
+from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from moto.sqs.models import Message, sqs_backends
+
+from flowless.local.moto_server import REGION
+
+if TYPE_CHECKING:
+    from flowless.compiler.needs.queues import Queue
+    from flowless.local.account import Account
+
+Json = dict[str, Any]
+
+
+class Counts(NamedTuple):
+    waiting: int
+    in_flight: int
+    """Running, or waiting for another attempt."""
+    delayed: int
+
+
+class QueueStore:
+    def __init__(self, account: Account) -> None:
+        self._account = account
+
+    def arn(self, name: str) -> str:
+        return f"arn:aws:sqs:{REGION}:{self._account.id}:{name}"
+
+    def take(self, queue: Queue, visibility: int) -> list[Json]:
+        """A batch of Lambda's records, hidden for these seconds."""
+        taken: list[Message] = []
+        with self._messages(queue.name) as messages:
+            now, size, limit = self._now(), queue.batch_size, queue.receive_limit
+            spent = []
+            for message in _heads(messages, queue.fifo):
+                if _due(message) > now:
+                    continue
+                if message.approximate_receive_count >= limit:
+                    spent.append(message)
+                    continue
+                message.mark_received(visibility)
+                taken.append(message)
+                if len(taken) == size:
+                    break
+            for message in spent:
+                messages.remove(message)
+                with self._messages(queue.dead_letter_name) as dead:
+                    dead.append(message)
+            return [self._record(message, queue.name) for message in taken]
+
+    def delete(self, name: str, ids: set[str]) -> None:
+        with self._messages(name) as messages:
+            found = []
+            for message in messages:
+                if len(found) == len(ids):
+                    break
+                if message.id in ids:
+                    found.append(message)
+            for message in found:
+                messages.remove(message)
+
+    def due_in(self, queue: Queue) -> float | None:
+        """The seconds until a message can be taken, or None if the queue is empty."""
+        with self._messages(queue.name) as messages:
+            due = min(map(_due, _heads(messages, queue.fifo)), default=None)
+            return None if due is None else max(due - self._now(), 0) / 1000
+
+    def counts(self, name: str) -> Counts:
+        with self._messages(name) as messages:
+            now = self._now()
+            hidden = sum(message.visible_at > now for message in messages)
+            delayed = sum(message.delayed_until > now for message in messages)
+            return Counts(len(messages) - hidden - delayed, hidden, delayed)
+
+    def peek(self, name: str) -> list[Json]:
+        """Every message, as ReceiveMessage would give it."""
+        with self._messages(name) as messages:
+            return [
+                {
+                    "MessageId": message.id,
+                    "Body": message.body,
+                    "Attributes": _attributes(message),
+                    "MessageAttributes": message.message_attributes,
+                }
+                for message in messages
+            ]
+
+    def trim(self, name: str, most: int) -> None:
+        """Forget all but the newest."""
+        with self._messages(name) as messages:
+            del messages[:-most]
+
+    def bodies(self) -> list[str]:
+        with self._account.server.serving(self._account):
+            return [message.body for queue in self._queues.values() for message in queue._messages]
+
+    @property
+    def _queues(self) -> dict[str, Any]:
+        return sqs_backends[self._account.id][REGION].queues  # type: ignore[no-any-return]
+
+    @contextmanager
+    def _messages(self, name: str) -> Iterator[list[Message]]:
+        with self._account.server.serving(self._account):
+            queue = self._queues.get(name)
+            yield queue._messages if queue else []
+
+    def _now(self) -> float:
+        return self._account.clock.time() * 1000
+
+    def _record(self, message: Message, name: str) -> Json:
+        return {
+            "messageId": message.id,
+            "receiptHandle": message.receipt_handle,
+            "body": message.body,
+            "attributes": _attributes(message),
+            "messageAttributes": {
+                key: _lambda_form(value) for key, value in message.message_attributes.items()
+            },
+            "eventSource": "aws:sqs",
+            "eventSourceARN": self.arn(name),
+            "awsRegion": REGION,
+        }
+
+
+def _due(message: Message) -> float:
+    return max(message.visible_at, message.delayed_until)
+
+
+def _heads(messages: list[Message], fifo: bool) -> Iterator[Message]:
+    """The messages that nothing stands before."""
+    groups = set()
+    for message in messages:
+        if not fifo or message.group_id not in groups:
+            groups.add(message.group_id)
+            yield message
+
+
+def _attributes(message: Message) -> dict[str, str]:
+    attributes = {
+        "ApproximateReceiveCount": message.approximate_receive_count,
+        "SentTimestamp": message.sent_timestamp,
+        "MessageGroupId": message.group_id,
+        "MessageDeduplicationId": message.deduplication_id,
+    }
+    return {name: str(value) for name, value in attributes.items() if value is not None}
+
+
+def _lambda_form(attribute: Json) -> Json:
+    if attribute.get("BinaryValue"):
+        return {
+            "dataType": attribute["DataType"],
+            "binaryValue": b64encode(attribute["BinaryValue"]).decode(),
+        }
+    return {"dataType": attribute["DataType"], "stringValue": attribute["StringValue"]}

@@ -1,0 +1,1 @@
+"""Sending to queues and consuming them, without losing a message."""

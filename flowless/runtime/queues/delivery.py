@@ -1,0 +1,84 @@
+"""One record of an SQS event, and the run that it leads to."""
+
+from __future__ import annotations
+
+from flowless.runtime.errors import INTERMITTENT, FlowError
+from flowless.runtime.message import Message
+from flowless.runtime.queues import envelope
+from flowless.runtime.queues.limits import RESERVE
+from flowless.runtime.values import from_json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from flowless.runtime.run import Invocation, Run
+
+    Json = dict[str, Any]
+
+
+class Delivery:
+    def __init__(self, record: Json, queue: Json, invocation: Invocation) -> None:
+        self.record = record
+        self.queue = queue
+        """The queue's part of the function's config."""
+        self.invocation = invocation
+        self.receives = receives_of(record)
+        self.sys: Json = {}
+        """The envelope's, and `attempt`. It becomes the run's."""
+        self._envelope: Json | None = None
+        self._fault: FlowError | None = None
+        attributes = record.get("messageAttributes") or {}
+        resent = attributes.get(envelope.PLAIN_ID, {}).get("stringValue")
+        self.id: str = resent[:128] if resent else envelope.digest(record["messageId"])
+        """The same for each copy of the message. It is the run's event id."""
+        if envelope.MARK in attributes and "plain" not in queue:
+            self._open(record["body"])
+
+    def message(self) -> Message:
+        """Raises FlowError."""
+        if self._fault:
+            raise self._fault
+        if self._envelope is None:
+            try:
+                return Message(self.invocation.host, from_json(self.record["body"]), None, self.id)
+            except ValueError as error:
+                raise FlowError(f"the message is not JSON: {error}") from None
+        message = Message(self.invocation.host, None, None, self.id, self._envelope["correlationID"])
+        envelope.fill(message, self._envelope.get("message") or self._fetch(self._envelope["payload"]))
+        return message
+
+    def run(self, message: Message | None = None, start: int = 0, timeout: float | None = None) -> Run:
+        """Run the flow from its top-level block at `start`, leaving time to record the outcome."""
+        message = message or self.message()
+        left = self.invocation.time_left()
+        left -= min(RESERVE, left / 4)
+        seconds = min(timeout or self.queue["timeout"] or left, left)
+        return self.invocation.run(message, seconds, self.sys.get("parent"), start, self.sys)
+
+    def _open(self, text: str) -> None:
+        try:
+            found = envelope.unpack(text)
+        except FlowError as error:
+            self._fault = error
+            return
+        if type(found.get("id")) is str and type(found.get("sys")) is dict:
+            self._envelope, self.id, self.sys = found, found["id"], found["sys"]
+        else:
+            self._fault = FlowError("the message is marked as flowless's, but is not an envelope")
+
+    def _fetch(self, key: str) -> Json:
+        from flowless.runtime.queues.objects import bucket_of
+
+        try:
+            text = bucket_of(self.invocation.host).get(key)
+        except FlowError as error:
+            # This is no verdict on the message, which a caller could take for the flow's answer.
+            error.kind = INTERMITTENT
+            error.within(f"reading the message's payload, {key}")
+            raise
+        return envelope.unpack(text)["message"]  # type: ignore[no-any-return]
+
+
+def receives_of(record: Json) -> int:
+    return int(record["attributes"]["ApproximateReceiveCount"])

@@ -1,0 +1,109 @@
+"""The form of a message in a queue.
+
+    {"v": 1, "id": …, "correlationID": …, "sys": {…}, "message": {"body": …, "vars": {…}, "raw": false}}
+
+An oversized one has `"payload": key` in place of `message`. That S3 object is `{"v": 1, "message": …}`.
+The attribute `flowless` marks an envelope, so a plain JSON message can never be taken for one.
+
+`sys` is out of the reach of variables and requests. A reader ignores the keys that it does not know:
+
+    parent  the sender's run, for process events
+    hops    how often the chain of messages has passed through each flow
+    reply   {"key", "until"}: the object that a caller waits for, and for how long
+    kind    in a flow's own queue, the handler that the message is for; `data` is that handler's
+"""
+
+from __future__ import annotations
+
+from _blake2 import blake2b
+
+from flowless.runtime.errors import INTERMITTENT, FlowError
+from flowless.runtime.queues.limits import HEADROOM, MAX_MESSAGE_BYTES, PAYLOADS
+from flowless.runtime.values import MAX_JSON_DEPTH, from_json, to_json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from flowless.runtime.host import Host
+    from flowless.runtime.message import Message
+
+    Json = dict[str, Any]
+
+VERSION = 1
+MARK = "flowless"
+PLAIN_ID = "flowless.id"
+"""The attribute that gives a plain message an id that survives a resend."""
+
+
+def text_attribute(text: str) -> dict[str, str]:
+    return {"DataType": "String", "StringValue": text}
+
+
+ATTRIBUTES = {MARK: text_attribute(str(VERSION))}
+
+
+def digest(*parts: str) -> str:
+    """32 hex digits, like an event id. Only the last part may hold any character."""
+    return blake2b("\0".join(parts).encode(), digest_size=16).hexdigest()
+
+
+def queue_json(value: Any) -> str:
+    """JSON without the two characters that SQS refuses and JSON leaves unescaped."""
+    text = to_json(value)
+    return text if text.isascii() else text.replace("\ufffe", r"\ufffe").replace("\uffff", r"\uffff")
+
+
+def byte_size(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode())
+
+
+def content_of(message: Message) -> str:
+    """The part of a message that crosses to another flow. Credentials stay behind."""
+    return queue_json({"body": message.body, "raw": message.raw, "vars": message.visible_vars()})
+
+
+def fill(message: Message, content: Json) -> None:
+    """Give the message this body, and merge these variables in."""
+    message.body = content["body"]
+    message.raw = content["raw"]
+    message.vars.update(content["vars"])
+
+
+def sender_of(host: Host) -> str:
+    """The sender's own prefix in any consumer's bucket."""
+    return f"{host.aws.account}/{host.config.get('sender', 'outside')}"
+
+
+def pack(host: Host, target: Json, id: str, correlation_id: str, sys: Json, content: str, limit: int) -> str:
+    """The envelope, in at most `limit` bytes. Larger content goes to the target's bucket first."""
+    head = queue_json({"correlationID": correlation_id, "id": id, "sys": sys, "v": VERSION})[:-1]
+    size = byte_size(content)
+    if byte_size(head) + size <= limit - HEADROOM:
+        return f'{head},"message":{content}}}'
+    if size > MAX_MESSAGE_BYTES:
+        raise FlowError(f"the message has {size:,} bytes, and the limit is {MAX_MESSAGE_BYTES:,}")
+
+    from flowless.runtime.queues.objects import bucket_of
+
+    key = f"{PAYLOADS}{sender_of(host)}/{digest(id, content)}"
+    bucket_of(host, target).put(key, stored("message", content))
+    return f'{head},"payload":"{key}"}}'
+
+
+def stored(member: str, content: str) -> str:
+    """The text of a payload's or a reply's object."""
+    return f'{{"v":{VERSION},"{member}":{content}}}'
+
+
+def unpack(text: str) -> Json:
+    """Read an envelope or an object. Raises FlowError."""
+    try:
+        # A flow can wrap what it received in a few more levels.
+        found = from_json(text, 2 * MAX_JSON_DEPTH)
+        if found["v"] == VERSION:
+            return found  # type: ignore[no-any-return]
+    except (ValueError, LookupError, TypeError) as error:
+        raise FlowError(f"the message is marked as flowless's, but cannot be read: {error!r}") from None
+    # It will pass once this service is deployed with the release that the other side has.
+    raise FlowError(f"the message has format {found['v']}, which needs a newer flowless", kind=INTERMITTENT)

@@ -1,0 +1,126 @@
+"""Remembers which messages have completed, which are running, and how often each was tried.
+
+One item for each id in a queue, `inbox#<queue>#<id>`:
+
+    v, expires     the format, and the item's time to live
+    holder, lease  the run that has claimed it, and the time by which Lambda will have ended that run
+    done           it completed, and is not to run again before this time
+    tries:<copy>   the attempts of one SQS message; a resent or redriven copy starts anew
+    dead:<copy>    that SQS message is in the dead-letter queue
+"""
+
+from __future__ import annotations
+
+import time
+from os import urandom
+
+from flowless.runtime.aws.dynamodb import write_item
+from flowless.runtime.queues.limits import INBOX, RETENTION
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from flowless.runtime.queues.delivery import Delivery
+
+    Json = dict[str, Any]
+
+VERSION = {"N": "1"}
+_LEASE_MARGIN = 2
+"""Seconds past the invocation's deadline, for Lambda's own last moment and for clocks that differ."""
+
+
+class Claim:
+    """The right to run one delivery, where the source has no inbox. The methods raise AwsError."""
+
+    counts_crashes = False
+
+    def __init__(self, delivery: Delivery) -> None:
+        self._delivery = delivery
+        self.attempt = 0
+        """From 1, once the claim is held."""
+        self.busy_for = 0.0
+        """If another run holds the claim, the seconds for which it can."""
+
+    def take(self) -> None:
+        """Afterwards, with neither an `attempt` nor `busy_for`, there is nothing left to do."""
+        self.attempt = self._delivery.receives
+
+    def complete(self) -> None:
+        pass
+
+    def release(self, *, counted: bool = True) -> None:
+        """Let the message be tried again."""
+
+    def bury(self) -> None:
+        """Record that this copy is a dead letter."""
+
+
+class InboxClaim(Claim):
+    counts_crashes = True
+
+    def __init__(self, delivery: Delivery) -> None:
+        super().__init__(delivery)
+        self._key = {"pk": {"S": f"{INBOX}{delivery.queue['name']}#{delivery.id}"}, "sk": {"S": "-"}}
+        self._holder = {"S": urandom(8).hex()}
+        self._tries = f"tries:{delivery.record['messageId']}"
+        self._dead = f"dead:{delivery.record['messageId']}"
+
+    def take(self) -> None:
+        invocation = self._delivery.invocation
+        now = invocation.host.clock.time()
+        result = self._write(
+            "UpdateItem",
+            Key=self._key,
+            UpdateExpression="SET v = :v, expires = :e, holder = :h, lease = :l REMOVE done ADD #tries :one",
+            ConditionExpression="(attribute_not_exists(done) OR done < :now)"
+            " AND (attribute_not_exists(lease) OR lease < :now) AND attribute_not_exists(#dead)",
+            ExpressionAttributeNames={"#tries": self._tries, "#dead": self._dead},
+            ExpressionAttributeValues={
+                ":v": VERSION,
+                ":e": _seconds(now + RETENTION),
+                ":h": self._holder,
+                ":l": _seconds(invocation.deadline + _LEASE_MARGIN),
+                ":now": _seconds(now),
+                ":one": {"N": "1"},
+            },
+            ReturnValues="ALL_NEW",
+            ReturnValuesOnConditionCheckFailure="ALL_OLD",
+        )
+        item = result.get("Attributes") or result["Unmet"]
+        # A write that was retried can find its own first try there.
+        if item.get("holder") == self._holder:
+            self.attempt = int(item[self._tries]["N"])
+        elif "done" not in item and self._dead not in item:
+            self.busy_for = max(float(item["lease"]["N"]) - now, 0) + 1
+
+    def complete(self) -> None:
+        until = _seconds(self._delivery.invocation.host.clock.time() + RETENTION)
+        self._write("PutItem", Item={**self._key, "v": VERSION, "done": until, "expires": until})
+
+    def release(self, *, counted: bool = True) -> None:
+        self._let_go("ADD #copy :value", self._tries, {"N": "0" if counted else "-1"})
+
+    def bury(self) -> None:
+        self._let_go("SET #copy = :value", self._dead, {"BOOL": True})
+
+    def _let_go(self, update: str, attribute: str, value: Json) -> None:
+        self._write(
+            "UpdateItem",
+            Key=self._key,
+            UpdateExpression=f"{update} REMOVE holder, lease",
+            ConditionExpression="holder = :h",
+            ExpressionAttributeNames={"#copy": attribute},
+            ExpressionAttributeValues={":h": self._holder, ":value": value},
+        )
+
+    def _write(self, operation: str, **params: Any) -> Json:
+        invocation = self._delivery.invocation
+        params["TableName"] = invocation.host.config["table"]
+        return write_item(
+            invocation.host.aws, operation, params, deadline=time.time() + invocation.time_left()
+        )
+
+
+def _seconds(moment: float) -> dict[str, str]:
+    return {"N": str(int(moment))}

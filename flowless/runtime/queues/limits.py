@@ -1,0 +1,24 @@
+"""The sizes, times and key prefixes on which senders, consumers and the stack agree."""
+
+DAY = 86_400
+RETENTION = 14 * DAY
+"""The longest that SQS keeps a message. Queues, dead letters and the inbox all use it."""
+PAYLOAD_DAYS = 30
+"""Longer than a message's time in its queue and then as a dead letter."""
+REPLY_DAYS = 15
+"""Longer than the inbox remembers the request."""
+
+SQS_BYTES = 1024 * 1024
+SNS_BYTES = 256 * 1024
+HEADROOM = 16 * 1024
+"""Kept free in each message, for its attributes and for the record of its failure."""
+MAX_MESSAGE_BYTES = 64 * 1024 * 1024
+
+MAX_PASSES = 16
+"""Through one flow, by one chain of messages. Lambda itself cuts a loop off at about as many."""
+RESERVE = 2.0
+"""Seconds that a consumer keeps back from a run, to record how it ended."""
+
+INBOX = "inbox#"
+PAYLOADS = "payloads/"
+REPLIES = "replies/"

@@ -1,0 +1,118 @@
+"""A function's internal queue, on which it sends work to itself for later.
+
+The plan calls `site.needs.queues.own_queue(site)`. The block or source then registers a handler for its kind
+of note, and sends notes of that kind. Each is run once, retried and dead-lettered like any message.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+
+from flowless.runtime.aws.errors import AwsError
+from flowless.runtime.aws.sqs import send_message_batch
+from flowless.runtime.errors import INTERMITTENT, FlowError
+from flowless.runtime.queues import envelope
+from flowless.runtime.queues.consumer import consume, queue_of
+from flowless.runtime.queues.limits import HEADROOM, SQS_BYTES
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any
+
+    from flowless.runtime.host import Host
+    from flowless.runtime.message import Message
+    from flowless.runtime.queues.attempts import Handler
+    from flowless.runtime.queues.delivery import Delivery
+    from flowless.runtime.run import Invocation, Run
+
+    Json = dict[str, Any]
+
+MAX_DELAY = 900
+_BATCH_SIZE = 10
+_ROUNDS = 3
+
+
+class Note:
+    """A message for the handler of `kind`, due in `delay` seconds (`MAX_DELAY` at most).
+
+    Notes with the same `id` run once, under that event id. `sys` reaches the handler as `delivery.sys`;
+    keep a handler's own values under `data`, and small.
+    """
+
+    def __init__(
+        self, kind: str, id: str, message: Message, delay: float = 0, sys: Json | None = None
+    ) -> None:
+        self.id = id
+        self.message = message
+        self.delay = delay
+        self.sys = {**(sys or {}), "kind": kind}
+
+
+class OwnQueue:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._queue: Json = host.config["ownQueue"]
+        self._handlers: dict[str, Handler] = {}
+
+    def on(self, kind: str, handler: Handler) -> None:
+        """Call it while the flow is wired. `Delivery.run` is the simplest handler."""
+        self._handlers[kind] = handler
+
+    def send(self, notes: Iterable[Note], invocation: Invocation) -> None:
+        """In as few calls as SQS allows. Raises FlowError with some sent: their ids make a retry safe."""
+        batch: list[Json] = []
+        size = 0
+        for note in notes:
+            content, correlation_id = envelope.content_of(note.message), note.message.correlation_id
+            body = envelope.pack(self._host, {}, note.id, correlation_id, note.sys, content, SQS_BYTES)
+            if batch and (
+                len(batch) == _BATCH_SIZE or size + envelope.byte_size(body) > SQS_BYTES - HEADROOM
+            ):
+                self._send_batch(batch, invocation)
+                batch, size = [], 0
+            size += envelope.byte_size(body)
+            batch.append(
+                {
+                    "Id": str(len(batch)),
+                    "MessageBody": body,
+                    "MessageAttributes": envelope.ATTRIBUTES,
+                    "DelaySeconds": max(math.ceil(note.delay), 0),
+                }
+            )
+        if batch:
+            self._send_batch(batch, invocation)
+
+    def owns(self, event: Any) -> bool:
+        return bool(queue_of(event) == self._queue["name"])
+
+    def consume(self, event: Json, invocation: Invocation) -> Json:
+        return consume(event, invocation, self._queue, self._handle)
+
+    def _handle(self, delivery: Delivery) -> Run | None:
+        kind = delivery.sys.get("kind", "")
+        if kind not in self._handlers:
+            raise FlowError(f'the flow has changed, and nothing in it takes a "{kind}" any more')
+        return self._handlers[kind](delivery)
+
+    def _send_batch(self, entries: list[Json], invocation: Invocation) -> None:
+        aws = self._host.aws
+        for _ in range(_ROUNDS):
+            params = {"QueueUrl": aws.queue_url(self._queue["name"]), "Entries": entries}
+            result = send_message_batch(aws, params, deadline=time.time() + invocation.time_left())
+            sent = {entry["Id"] for entry in result["Successful"]}
+            entries = [entry for entry in entries if entry["Id"] not in sent]
+            if not entries:
+                return
+            if refused := [failure for failure in result["Failed"] if failure["SenderFault"]]:
+                raise AwsError(
+                    f"SendMessageBatch failed with {refused[0]['Code']}: {refused[0].get('Message')}"
+                )
+        raise AwsError(f"SendMessageBatch did not take {len(entries)} of its messages", kind=INTERMITTENT)
+
+
+def own_queue(host: Host) -> OwnQueue:
+    if host.own_queue is None:
+        host.own_queue = OwnQueue(host)
+    return host.own_queue

@@ -1,0 +1,77 @@
+"""A request's reply: one object, under the sender's prefix in the consumer's bucket.
+
+It is `{"v": 1, "message": …}`, or `{"v": 1, "error": {"message", "kind", "status", "onlyFor"}}`.
+Its key comes from the request's id, so callers never meet each other's replies, and a repeated request finds
+the first answer.
+"""
+
+from __future__ import annotations
+
+from flowless.runtime.errors import INTERMITTENT, Cancelled, FlowError
+from flowless.runtime.queues import envelope
+from flowless.runtime.queues.lineage import local_post
+from flowless.runtime.queues.objects import bucket_of
+from flowless.runtime.values import to_json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from flowless.runtime.host import Host
+    from flowless.runtime.message import Message
+    from flowless.runtime.queues.objects import Bucket
+
+    Json = dict[str, Any]
+
+_FIRST_POLL, _SLOWEST_POLL = 0.04, 0.5
+# S3 answers 403 for a missing key to those who may not list the bucket.
+_NOT_YET = ("NoSuchKey", "AccessDenied")
+
+
+def answer(host: Host, sys: Json, message: Message) -> None:
+    bucket_of(host).put(sys["reply"]["key"], envelope.stored("message", envelope.content_of(message)))
+
+
+def refuse(host: Host, sys: Json, error: FlowError, *, settled: bool) -> None:
+    """A request that is not `settled` would run again if repeated, so its error is for this caller alone."""
+    caller = None if settled else sys.get("parent", {}).get("parentPid")
+    form = {"message": error.text, "kind": error.kind, "status": error.status, "onlyFor": caller}
+    bucket_of(host).put(sys["reply"]["key"], envelope.stored("error", to_json(form)))
+
+
+def wait_for(message: Message, target: Json, key: str, seconds: float) -> None:
+    """Put the reply into the message, or raise its error. An empty key is one that no reply can reach."""
+    host = message.host
+    clock, post = host.clock, local_post(host)
+    started = clock.time()
+    bucket = bucket_of(host, target) if key else None
+    while bucket and (left := started + seconds - clock.time()) > 0:
+        if message.lane.cancelled:
+            raise Cancelled("cancelled")
+        # Polling adds at most a fifth to the time that the reply took.
+        pause = min(max((seconds - left) / 5, _FIRST_POLL), _SLOWEST_POLL, left)
+        if post:
+            post.waiting(message, pause)
+        else:
+            clock.sleep(pause)
+        reply = _look(bucket, key)
+        if "message" in reply:
+            envelope.fill(message, reply["message"])
+            return
+        if (error := reply.get("error")) and error["onlyFor"] in (None, message.run.pid):
+            raise FlowError(error["message"], kind=error["kind"], status=error["status"])
+    text = (
+        f"timed out after {seconds:.3g}s with no reply; the outcome is unknown, as the request may still run"
+    )
+    raise FlowError(text, kind=INTERMITTENT, status=504)
+
+
+def _look(bucket: Bucket, key: str) -> Json:
+    try:
+        text = bucket.get(key)
+    except FlowError as error:
+        # The request is on its way, so a fault here must not pass for its failure.
+        if error.kind == INTERMITTENT or getattr(error, "aws_code", "") in _NOT_YET:
+            return {}
+        raise
+    return envelope.unpack(text)

@@ -1,0 +1,109 @@
+"""Sends a copy of a message to another flow's queue."""
+
+from __future__ import annotations
+
+import re
+import time
+
+from flowless.runtime.aws.errors import AwsError
+from flowless.runtime.aws.sqs import send_message
+from flowless.runtime.errors import INTERMITTENT, FlowError
+from flowless.runtime.queues import envelope, lineage
+from flowless.runtime.queues.limits import REPLIES, SQS_BYTES
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from flowless.runtime.definitions import Place
+    from flowless.runtime.host import Host
+    from flowless.runtime.message import Message
+
+    Json = dict[str, Any]
+
+_UNREACHABLE = ("AccessDenied", "NonExistentQueue", "QueueDoesNotExist", "NoSuchBucket")
+
+
+def send(
+    message: Message,
+    place: Place,
+    kind: str,
+    subject: str,
+    group: str | None = None,
+    deduplication_id: str | None = None,
+    wait: float | None = None,
+) -> str:
+    """Gives the key at which a reply will appear, if the caller is to `wait` for one and any can."""
+    host = message.host
+    target = lineage.find_target(host, kind, subject)
+    if "fifo" in target and "strict" not in target and not group:
+        raise FlowError(
+            f'"{subject}" is a FIFO queue, and the groupId is {"missing" if group is None else "empty"}'
+        )
+    if deduplication_id == "":
+        raise FlowError("the deduplicationId is empty")
+    sys = lineage.sys_of(message, place)
+    if (post := lineage.local_post(host)) and not post.sending(kind, subject, message, place):
+        return ""
+
+    content = _plain_text(message) if "plain" in target else envelope.content_of(message)
+    if deduplication_id is None:
+        id = lineage.send_id(message, place, subject, content)
+    else:
+        id = envelope.digest(envelope.sender_of(host), ascii((subject, group, deduplication_id)))
+    reply_key = ""
+    if wait is not None:
+        reply_key = f"{REPLIES}{envelope.sender_of(host)}/{id}"
+        sys["reply"] = {"key": reply_key, "until": host.clock.time() + wait}
+    try:
+        params = _params(host, target, id, message.correlation_id, sys, content)
+        if "fifo" in target:
+            params["MessageGroupId"] = "all" if "strict" in target else _group_id(group or "")
+            params["MessageDeduplicationId"] = id
+        send_message(host.aws, params, target.get("region"), deadline=time.time() + message.run.time_left())
+    except AwsError as error:
+        if "account" in target or "service" in target:
+            _explain_refusal(error, host, subject, target)
+        raise
+    return reply_key
+
+
+def _params(host: Host, target: Json, id: str, correlation_id: str, sys: Json, content: str) -> Json:
+    url = host.aws.queue_url(target["name"], target.get("account"), target.get("region"))
+    if "plain" in target:
+        attributes = {envelope.PLAIN_ID: envelope.text_attribute(id)}
+        return {"QueueUrl": url, "MessageBody": content, "MessageAttributes": attributes}
+    body = envelope.pack(host, target, id, correlation_id, sys, content, SQS_BYTES)
+    return {"QueueUrl": url, "MessageBody": body, "MessageAttributes": envelope.ATTRIBUTES}
+
+
+def _plain_text(message: Message) -> str:
+    text: str = message.body["rawData"] if message.raw else envelope.queue_json(message.body)
+    if (size := envelope.byte_size(text)) > SQS_BYTES:
+        raise FlowError(f"the body has {size:,} bytes, and a queue given by its ARN takes 1 MiB at most")
+    return text
+
+
+def _group_id(group: str) -> str:
+    """SQS takes up to 128 visible ASCII characters."""
+    return group if re.fullmatch(r"[!-~]{1,128}", group) else envelope.digest(group)
+
+
+def _explain_refusal(error: AwsError, host: Host, subject: str, target: Json) -> None:
+    """SQS does not tell a stranger whether the queue or the grant is missing, so name both."""
+    if not any(code in error.aws_code for code in _UNREACHABLE):
+        return
+    stage = host.config["stage"]
+    if "plain" in target:
+        advice = f"{target['plain']} must exist, and its policy must let this function's role send to it"
+    else:
+        account = "ACCOUNT" if host.local else host.aws.account
+        order = "fifo: true, " if "fifo" in target else ""
+        sender = f'{{account: "{account}", service: {host.service}, stage: {stage}}}'
+        advice = (
+            f'service "{target["service"]}" must be deployed to stage {target["stage"]}, '
+            f"with this under queues: {{subject: {subject}, {order}allow: [{sender}]}}"
+        )
+    error.text = f"{advice} ({error.text})"
+    # It will pass when the other side is deployed, and new grants take a moment to hold.
+    error.kind, error.status = INTERMITTENT, None
