@@ -74,7 +74,7 @@ def _copy_app(script, folder):
 
 def chalice(script, folder):
     """By `chalice package`."""
-    python = tools.venv("chalice", CHALICE, python=tools.python313())
+    python = tools.venv("chalice", CHALICE, "boto3", python=tools.python313())
     project = folder.with_name(f"{folder.name}-project")
     _copy_app(script, project)
     shutil.copy(PEERS / "logic.py", _made(project / "vendor"))

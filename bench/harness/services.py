@@ -73,7 +73,16 @@ def _answer(request):
         case "SendMessageBatch":
             sent = [{"Id": entry["Id"], **_SENT} for entry in json.loads(request.body)["Entries"]]
             return 200, _JSON, json.dumps({"Successful": sent, "Failed": []})
+        case "UpdateItem" if b"ALL_NEW" in request.body:
+            return 200, _JSON, json.dumps({"Attributes": _new_item(json.loads(request.body))})
         case "GET":
             return 200, _JSON, _PRODUCT
         case _:
             return 200, _JSON, "{}"
+
+
+def _new_item(update):
+    """What an update's plain SET and ADD actions make of an item that did not exist."""
+    names, values = update.get("ExpressionAttributeNames", {}), update["ExpressionAttributeValues"]
+    actions = re.findall(r"([#\w]+)[ =]+(:\w+)", update["UpdateExpression"])
+    return {**update["Key"], **{names.get(name, name): values[value] for name, value in actions}}
