@@ -61,6 +61,9 @@ class _Module:
                 _assign(target, _call(self._name(engine.Flow), ast.Constant(flow.name), *chains))
             )
         self._flow = function.name
+        for factory, values in function.additions:
+            keywords = {name: self._value(value) for name, value in values.items()}
+            self._wiring.append(ast.Expr(_call(self._name(factory), _HOST, **keywords)))
         source = function.flow.source
         self._wiring.append(ast.Return(self._construct(source) if source else ast.Constant(None)))
         wire = ast.parse("def wire(host): pass").body[0]

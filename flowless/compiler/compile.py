@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Literal
 
 from flowless.compiler.calls import check_calls
@@ -90,6 +91,8 @@ class _Planner:
     def write_config(self) -> None:
         function = self._function
         service, needs = function.service, function.needs
+        for _, values in function.additions:
+            self._note(values, function.flow)
         seen: set[str] = set()
         while unseen := needs.templates - seen:
             seen |= unseen
@@ -117,8 +120,8 @@ class _Planner:
             site.needs.files.update(plugin.files)
             site.needs.requirements.update(plugin.requirements)
         try:
-            if use.definition.plan:
-                use.definition.plan(site)
+            if plan := use.definition.plan:
+                (resolve_name(plan) if isinstance(plan, str) else plan)(site)
         except Exception as error:
             if plugin is None:
                 raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -31,6 +32,8 @@ class Function:
     """Its own flow, then those that it calls."""
     needs: Needs = field(default_factory=Needs)
     provided: dict[Use, dict[str, Any]] = field(default_factory=dict)
+    additions: list[tuple[Callable[..., Any], dict[str, Any]]] = field(default_factory=list)
+    """Called with the host and these keywords once the flows are wired. Other flows' plans add them."""
     config: dict[str, Any] = field(default_factory=dict)
     """Plain data that becomes the module's `CONFIG`, and so `host.config`."""
 

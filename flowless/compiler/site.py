@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from flowless.compiler import names
@@ -86,6 +87,12 @@ class Site:
     def require(self, *requirements: str) -> None:
         """Bundle these libraries, written as pip takes them, for the function's platform."""
         self.needs.requirements.update(requirements)
+
+    def require_extra(self, extra: str, module: str, *requirements: str) -> None:
+        """Bundle an optional library, and say how to install it here if it is missing."""
+        self.require(*requirements)
+        if find_spec(module) is None:
+            self.problem(f'{self.use.type} needs {module}; install it with: pip install "flowless[{extra}]"')
 
     def read_file(self, name: str, *keys: str | int) -> str | None:
         """The text of a file in the service's folder, or None after reporting why not."""

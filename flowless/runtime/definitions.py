@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from flowless.runtime.message import Message
 
     Factory = TypeVar("Factory", bound=Callable[..., Any])
-    Planner = Callable[[Site], None]
+    Planner = Callable[[Site], None] | str
+    """A plan, or its name as `module:function`, which keeps a large one out of bundles."""
 else:
     # Importing typing would add a third to a small function's cold start.
     Protocol = object

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 
 from flowless.runtime.env import redactor
@@ -48,6 +49,8 @@ class Host:
     event_level = "off"
     local = False
     """Whether this is a run on the user's machine."""
+    folder = os.environ.get("LAMBDA_TASK_ROOT", ".")
+    """Where the project's files are: the service's folder, or the bundle's."""
     flow: Flow
     templates = Templates({})
 
