@@ -135,6 +135,7 @@ def main():
         f"Handlers are timed by {'CPU' if args.cpu else 'wall'} clock. "
         f"Medians of {args.rounds} interleaved starts, each with {args.calls} warm calls. "
         "Outside calls go over TLS to a loopback stub, with a full list of authorities to load. "
+        "Peers ship no bytecode, as with `chalice package` and `sam build`; boto3 is precompiled. "
         "The bare function runs the logic and makes no outside call. "
         'A peer "+ events" publishes the same events with boto3 before it returns.',
     )
