@@ -45,6 +45,7 @@ class LocalHost(Host):
         self.function = function
         self.world = world
         self.post = world.post
+        self.folder = str(function.service.files.root.resolve())
         self.event_level = world.event_level or function.config["events"]
         values = {**function.service.files.env.values, **(env or {})}
         own = {name: values[name] for name in function.config["env"] if name in values}

@@ -77,7 +77,8 @@ class MotoServer:
             raise RuntimeError(f"the local {service} refused a request: {response.text}")
 
     def _time(self) -> float:
-        return getattr(self._current, "clock", time).time()
+        clock: Clock = getattr(self._current, "clock", time)
+        return clock.time()
 
     def _serve(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         signed = _CREDENTIAL.search(environ.get("HTTP_AUTHORIZATION", ""))

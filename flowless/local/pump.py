@@ -92,7 +92,7 @@ class Pump:
             clock.sleep(min(waits) + 0.001)
 
     def lend_a_hand(self, run: Run, seconds: float) -> None:
-        """For a run that waits for a reply: deliver a batch, or let the time pass if nothing else can move."""
+        """For a run that waits for a reply: deliver a batch, or let time pass if nothing else can move."""
         consuming = Counter([run.invocation] if "attempt" in run.sys else [])
         with self._changed:
             self._blocked += consuming

@@ -70,7 +70,7 @@ def redrive(services: Sequence[Service], account: Account, ids: Iterable[str] | 
     ]
     for queue, letter in chosen:
         bucket = _bucket(queue, account) if letter.payload else None
-        resend(account.aws, letter, account.aws.queue_url(queue.name), bucket)
+        resend(account.aws.client("sqs"), letter, account.aws.queue_url(queue.name), bucket)
         account.queues.delete(queue.dead_letter_name, {letter.id})
     return len(chosen)
 
@@ -112,4 +112,5 @@ def _dead_letters(services: Sequence[Service], account: Account) -> Iterator[tup
 
 def _bucket(queue: Queue, account: Account) -> Bucket:
     service = queue.function.service
-    return Bucket(account.aws, names.bucket_name(service.name, service.stage))
+    name = names.bucket_name(service.name, service.stage)
+    return Bucket(account.aws.client("s3"), name, account.id, account.aws.region)

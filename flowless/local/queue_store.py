@@ -59,7 +59,7 @@ class QueueStore:
 
     def delete(self, name: str, ids: set[str]) -> None:
         with self._messages(name) as messages:
-            found = []
+            found: list[Message] = []
             for message in messages:
                 if len(found) == len(ids):
                     break
@@ -105,7 +105,7 @@ class QueueStore:
 
     @property
     def _queues(self) -> dict[str, Any]:
-        return sqs_backends[self._account.id][REGION].queues  # type: ignore[no-any-return]
+        return sqs_backends[self._account.id][REGION].queues
 
     @contextmanager
     def _messages(self, name: str) -> Iterator[list[Message]]:

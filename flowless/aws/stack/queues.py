@@ -29,7 +29,7 @@ def add(stack: Stack) -> None:
         for queue in consumers:
             _add_consumer(stack, queue)
     for function in stack.functions:
-        for kind in ("subjects", "calls"):
+        for kind in ("subjects", "calls", "notes"):
             _grant_sends(stack, function, function.config.get(kind, {}), owned)
     firsts = [consumers[0] for consumers in queues.values()]
     peers.admit_senders(stack, {queue_id(queue): queue for queue in firsts if queue.allow})

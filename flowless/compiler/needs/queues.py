@@ -126,11 +126,18 @@ class QueueNeeds:
             starting = 0 if queue.fifo else min(max(timeout, 3), DEFAULT_TIMEOUT)
             site.needs.timeout = starting + timeout + limits.RESERVE
 
-    def own_queue(self, site: Site) -> Queue:
-        """Give the function an internal queue, beside its source: `runtime.queues.own.own_queue(host)`."""
-        if not any(queue.kind == "own" for queue in self.consumes):
-            self.consumes.append(Queue("own", site.function.name, site.function, site.use.at))
-        return next(queue for queue in self.consumes if queue.kind == "own")
+    def own_queue(self, site: Site, flow: str = "") -> Queue:
+        """Give the function an internal queue beside its source, or the right to send to that of `flow`.
+
+        `runtime.queues.own` is its other half.
+        """
+        owner = site.service.functions[flow] if flow else site.function
+        consumes = owner.needs.queues.consumes
+        if not any(queue.kind == "own" for queue in consumes):
+            consumes.append(Queue("own", owner.name, owner, site.use.at))
+        if flow:
+            self.sends.append(Send("own", site, flow))
+        return next(queue for queue in consumes if queue.kind == "own")
 
     def dispatch(self, site: Site) -> None:
         """For the plan of queue-dispatch."""

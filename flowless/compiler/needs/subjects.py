@@ -19,7 +19,7 @@ Target = dict[str, Any]
 """Where a subject leads, as the function reads it from its config: `name`, and where they apply `fifo`,
 `strict`, `plain` (its ARN), and another service's `service`, `stage`, `bucket`, `account` and `region`."""
 
-CONFIG_KEYS = {"subject": "subjects", "subscription": "topics", "call": "calls"}
+CONFIG_KEYS = {"subject": "subjects", "subscription": "topics", "call": "calls", "own": "notes"}
 _REMOTE_KEYS = ("account", "region", "stage", "workers")
 _CONSUMER_KEYS = ("maxReceives", "visibilityTimeout", "allow")
 
@@ -47,6 +47,7 @@ def finish(service: Service, queues: list[Queue], problems: Problems) -> None:
         "subject": _local_targets(queues, "subject") | _declared_targets(service),
         "subscription": topics_of(service, queues),
         "call": _local_targets(queues, "call"),
+        "own": _local_targets(queues, "own"),
     }
     sends = [send for function in service.functions.values() for send in function.needs.queues.sends]
     for send in sends:

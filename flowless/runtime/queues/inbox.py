@@ -11,10 +11,8 @@ One item for each id in a queue, `inbox#<queue>#<id>`:
 
 from __future__ import annotations
 
-import time
 from os import urandom
 
-from flowless.runtime.aws.dynamodb import write_item
 from flowless.runtime.queues.limits import INBOX, RETENTION
 
 TYPE_CHECKING = False
@@ -31,7 +29,7 @@ _LEASE_MARGIN = 2
 
 
 class Claim:
-    """The right to run one delivery, where the source has no inbox. The methods raise AwsError."""
+    """The right to run one delivery, where the source has no inbox."""
 
     counts_crashes = False
 
@@ -62,6 +60,7 @@ class InboxClaim(Claim):
     def __init__(self, delivery: Delivery) -> None:
         super().__init__(delivery)
         self._key = {"pk": {"S": f"{INBOX}{delivery.queue['name']}#{delivery.id}"}, "sk": {"S": "-"}}
+        self._table = delivery.invocation.host.config["table"]
         self._holder = {"S": urandom(8).hex()}
         self._tries = f"tries:{delivery.record['messageId']}"
         self._dead = f"dead:{delivery.record['messageId']}"
@@ -69,9 +68,7 @@ class InboxClaim(Claim):
     def take(self) -> None:
         invocation = self._delivery.invocation
         now = invocation.host.clock.time()
-        result = self._write(
-            "UpdateItem",
-            Key=self._key,
+        item = self._update(
             UpdateExpression="SET v = :v, expires = :e, holder = :h, lease = :l REMOVE done ADD #tries :one",
             ConditionExpression="(attribute_not_exists(done) OR done < :now)"
             " AND (attribute_not_exists(lease) OR lease < :now) AND attribute_not_exists(#dead)",
@@ -87,7 +84,6 @@ class InboxClaim(Claim):
             ReturnValues="ALL_NEW",
             ReturnValuesOnConditionCheckFailure="ALL_OLD",
         )
-        item = result.get("Attributes") or result["Unmet"]
         # A write that was retried can find its own first try there.
         if item.get("holder") == self._holder:
             self.attempt = int(item[self._tries]["N"])
@@ -96,7 +92,8 @@ class InboxClaim(Claim):
 
     def complete(self) -> None:
         until = _seconds(self._delivery.invocation.host.clock.time() + RETENTION)
-        self._write("PutItem", Item={**self._key, "v": VERSION, "done": until, "expires": until})
+        item = {**self._key, "v": VERSION, "done": until, "expires": until}
+        self._client.put_item(TableName=self._table, Item=item)
 
     def release(self, *, counted: bool = True) -> None:
         self._let_go("ADD #copy :value", self._tries, {"N": "0" if counted else "-1"})
@@ -105,21 +102,24 @@ class InboxClaim(Claim):
         self._let_go("SET #copy = :value", self._dead, {"BOOL": True})
 
     def _let_go(self, update: str, attribute: str, value: Json) -> None:
-        self._write(
-            "UpdateItem",
-            Key=self._key,
+        self._update(
             UpdateExpression=f"{update} REMOVE holder, lease",
             ConditionExpression="holder = :h",
             ExpressionAttributeNames={"#copy": attribute},
             ExpressionAttributeValues={":h": self._holder, ":value": value},
         )
 
-    def _write(self, operation: str, **params: Any) -> Json:
-        invocation = self._delivery.invocation
-        params["TableName"] = invocation.host.config["table"]
-        return write_item(
-            invocation.host.aws, operation, params, deadline=time.time() + invocation.time_left()
-        )
+    def _update(self, **params: Any) -> Json:
+        """The attributes that were asked for, whether or not the condition held."""
+        try:
+            result: Json = self._client.update_item(TableName=self._table, Key=self._key, **params)
+        except self._client.exceptions.ConditionalCheckFailedException as unmet:
+            return dict(unmet.response.get("Item", {}))
+        return dict(result.get("Attributes", {}))
+
+    @property
+    def _client(self) -> Any:
+        return self._delivery.invocation.host.aws.client("dynamodb")
 
 
 def _seconds(moment: float) -> dict[str, str]:

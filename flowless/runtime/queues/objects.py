@@ -8,21 +8,19 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from flowless.runtime.aws.clients import Aws
     from flowless.runtime.host import Host
 
 
 class Bucket:
     """Its methods raise AwsError."""
 
-    def __init__(self, aws: Aws, name: str, account: str | None = None, region: str | None = None) -> None:
+    def __init__(self, client: Any, name: str, owner: str, region: str) -> None:
         """`name` has `{account}` and `{region}` to fill in."""
-        owner = account or aws.account
-        self._client = aws.client("s3", region)
-        self._name = name.format(account=owner, region=aws.region_for(region))
+        self._client = client
+        self._name = name.format(account=owner, region=region)
+        self._owner = owner
         # A stranger can claim any bucket name that is free.
         self._where = {"Bucket": self._name, "ExpectedBucketOwner": owner}
-        self._owner = owner
 
     def put(self, key: str, text: str) -> None:
         try:
@@ -55,6 +53,7 @@ class Bucket:
 
 def bucket_of(host: Host, target: dict[str, Any] | None = None) -> Bucket:
     """That of the service which consumes the target, or else this one's."""
-    if target and "bucket" in target:
-        return Bucket(host.aws, target["bucket"], target.get("account"), target.get("region"))
-    return Bucket(host.aws, host.config["bucket"])
+    aws = host.aws
+    where = target if target and "bucket" in target else host.config
+    region = aws.region_for(where.get("region"))
+    return Bucket(aws.client("s3", region), where["bucket"], where.get("account", aws.account), region)

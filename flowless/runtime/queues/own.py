@@ -7,10 +7,8 @@ of note, and sends notes of that kind. Each is run once, retried and dead-letter
 from __future__ import annotations
 
 import math
-import time
 
-from flowless.runtime.aws.errors import AwsError
-from flowless.runtime.aws.sqs import send_message_batch
+from flowless.runtime.aws.errors import AwsError, flow_error
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.queues import envelope
 from flowless.runtime.queues.consumer import consume, queue_of
@@ -53,39 +51,36 @@ class Note:
 class OwnQueue:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._queue: Json = host.config["ownQueue"]
+        self._queue: Json = host.config.get("ownQueue", {})
         self._handlers: dict[str, Handler] = {}
 
     def on(self, kind: str, handler: Handler) -> None:
         """Call it while the flow is wired. `Delivery.run` is the simplest handler."""
         self._handlers[kind] = handler
 
-    def send(self, notes: Iterable[Note], invocation: Invocation) -> None:
-        """In as few calls as SQS allows. Raises FlowError with some sent: their ids make a retry safe."""
+    def send(self, notes: Iterable[Note], invocation: Invocation, flow: str = "") -> None:
+        """To this function's queue or to `flow`'s, in as few calls as SQS allows.
+
+        Raises FlowError, perhaps with some notes sent. Their ids make a retry safe.
+        """
+        url = self._host.aws.queue_url((self._host.config["notes"][flow] if flow else self._queue)["name"])
         batch: list[Json] = []
-        size = 0
+        room = SQS_BYTES - HEADROOM
         for note in notes:
             content, correlation_id = envelope.content_of(note.message), note.message.correlation_id
             body = envelope.pack(self._host, {}, note.id, correlation_id, note.sys, content, SQS_BYTES)
-            if batch and (
-                len(batch) == _BATCH_SIZE or size + envelope.byte_size(body) > SQS_BYTES - HEADROOM
-            ):
-                self._send_batch(batch, invocation)
-                batch, size = [], 0
-            size += envelope.byte_size(body)
-            batch.append(
-                {
-                    "Id": str(len(batch)),
-                    "MessageBody": body,
-                    "MessageAttributes": envelope.ATTRIBUTES,
-                    "DelaySeconds": max(math.ceil(note.delay), 0),
-                }
-            )
+            size = envelope.byte_size(body)
+            if batch and (len(batch) == _BATCH_SIZE or size > room):
+                _send_batch(invocation, url, batch)
+                batch, room = [], SQS_BYTES - HEADROOM
+            room -= size
+            entry = {"Id": str(len(batch)), "MessageBody": body, "MessageAttributes": envelope.ATTRIBUTES}
+            batch.append({**entry, "DelaySeconds": max(math.ceil(note.delay), 0)})
         if batch:
-            self._send_batch(batch, invocation)
+            _send_batch(invocation, url, batch)
 
     def owns(self, event: Any) -> bool:
-        return bool(queue_of(event) == self._queue["name"])
+        return queue_of(event) == self._queue.get("name")
 
     def consume(self, event: Json, invocation: Invocation) -> Json:
         return consume(event, invocation, self._queue, self._handle)
@@ -96,20 +91,21 @@ class OwnQueue:
             raise FlowError(f'the flow has changed, and nothing in it takes a "{kind}" any more')
         return self._handlers[kind](delivery)
 
-    def _send_batch(self, entries: list[Json], invocation: Invocation) -> None:
-        aws = self._host.aws
-        for _ in range(_ROUNDS):
-            params = {"QueueUrl": aws.queue_url(self._queue["name"]), "Entries": entries}
-            result = send_message_batch(aws, params, deadline=time.time() + invocation.time_left())
-            sent = {entry["Id"] for entry in result["Successful"]}
-            entries = [entry for entry in entries if entry["Id"] not in sent]
-            if not entries:
-                return
-            if refused := [failure for failure in result["Failed"] if failure["SenderFault"]]:
-                raise AwsError(
-                    f"SendMessageBatch failed with {refused[0]['Code']}: {refused[0].get('Message')}"
-                )
-        raise AwsError(f"SendMessageBatch did not take {len(entries)} of its messages", kind=INTERMITTENT)
+
+def _send_batch(invocation: Invocation, url: str, entries: list[Json]) -> None:
+    for _ in range(_ROUNDS):
+        try:
+            result = invocation.host.aws.client("sqs").send_message_batch(QueueUrl=url, Entries=entries)
+        except Exception as error:
+            raise flow_error(error) from error
+        sent = {entry["Id"] for entry in result.get("Successful", ())}
+        entries = [entry for entry in entries if entry["Id"] not in sent]
+        if not entries:
+            return
+        for failure in result.get("Failed", ()):
+            if failure["SenderFault"]:
+                raise AwsError(f"SendMessageBatch failed with {failure['Code']}: {failure.get('Message')}")
+    raise AwsError(f"SendMessageBatch did not take {len(entries)} of its messages", kind=INTERMITTENT)
 
 
 def own_queue(host: Host) -> OwnQueue:

@@ -14,7 +14,6 @@ from flowless.runtime.queues.dead_letters import FAILURE, fits
 from flowless.runtime.values import from_json
 
 if TYPE_CHECKING:
-    from flowless.runtime.aws.clients import Aws
     from flowless.runtime.queues.objects import Bucket
 
 Json = dict[str, Any]
@@ -93,7 +92,7 @@ def read_dead_letter(subject: str, flow: str, message: Json) -> DeadLetter:
     return letter
 
 
-def resend(aws: Aws, letter: DeadLetter, queue_url: str, bucket: Bucket | None) -> None:
+def resend(sqs: Any, letter: DeadLetter, queue_url: str, bucket: Bucket | None) -> None:
     """Put the message back in its queue, with its id and with all its attempts ahead of it."""
     if letter.payload and bucket:
         bucket.renew(letter.payload)
@@ -110,4 +109,4 @@ def resend(aws: Aws, letter: DeadLetter, queue_url: str, bucket: Bucket | None) 
     if queue_url.endswith(".fifo"):
         # SQS would silently discard the first deduplication id for five minutes.
         params.update(MessageGroupId=letter.group, MessageDeduplicationId=uuid.uuid4().hex)
-    aws.client("sqs").send_message(**params)
+    sqs.send_message(**params)
