@@ -1,0 +1,40 @@
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+from flowless_cli import options
+from flowless_cli.output import print_json
+
+DEFAULT_PORT = 8080
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_service(parser)
+    options.add_with(parser)
+    parser.add_argument(
+        "--port", type=_port, default=DEFAULT_PORT, help=f"0 takes a free one (default: {DEFAULT_PORT})"
+    )
+    parser.add_argument("--json", action="store_true", help="print the addresses and the flows' logs as JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    from flowless.local.dev.server import serve
+
+    def announce(url: str, inspector: str) -> None:
+        if args.json:
+            print_json({"url": url, "inspector": inspector})
+        else:
+            print(f"Serving on {url}\nInspector: {inspector}")
+        sys.stdout.flush()
+
+    paths = [options.service_path(args), *map(Path, args.alongside)]
+    serve(paths, args.stage, args.port, announce, raw_logs=args.json)
+    return 0
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError("must be a number from 0 to 65535")
+    return int(text)

@@ -1,0 +1,1 @@
+"""`flowless dev`: the services on a loopback port, reloaded on save, with the inspector."""

@@ -1,0 +1,32 @@
+"""Fires schedules in real time."""
+
+from __future__ import annotations
+
+import threading
+import time
+from contextlib import suppress
+
+from flowless.compiler.service import Function
+from flowless.local.schedules import firings, tick_event
+from flowless.local.world import World
+from flowless.runtime.errors import FlowError
+
+_LONGEST_WAIT = 1.0
+"""A wait does not count the time that a laptop sleeps."""
+_TOO_LATE = 5.0
+
+
+def drive(world: World, function: Function, stopped: threading.Event) -> None:
+    for due in firings(function, time.time()):
+        while (wait := due - time.time()) > 0:
+            if stopped.wait(min(wait, _LONGEST_WAIT)):
+                return
+        # A laptop that wakes up does not run the ticks that it slept through.
+        if -wait < _TOO_LATE:
+            threading.Thread(target=fire, args=(world, function, due), daemon=True).start()
+
+
+def fire(world: World, function: Function, at: float) -> None:
+    # The run has logged its failure.
+    with suppress(FlowError):
+        world.host(function).call(tick_event(at))

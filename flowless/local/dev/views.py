@@ -1,0 +1,77 @@
+"""What the inspector's page reads."""
+
+from __future__ import annotations
+
+import secrets
+from typing import Any
+
+from flowless.compiler.diagram import diagram
+from flowless.compiler.diagram.service_map import channel_id
+from flowless.compiler.needs.queues import queues_of
+from flowless.compiler.service import Function
+from flowless.local.dev.journal import shape_of
+from flowless.local.dev.workspace import Workspace
+
+
+class Views:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        # A page that outlives the server must not take the next one's counts for this one's.
+        self._epoch = secrets.token_hex(4)
+
+    def services(self, _: dict[str, str]) -> dict[str, Any]:
+        """The graphs, and how each flow can be started."""
+        edition = self._edition()
+        services = self._workspace.services
+        drawn = diagram(services)
+        for service, entry in zip(services, drawn["services"], strict=True):
+            for flow in entry["flows"]:
+                function = service.functions[flow["name"]]
+                flow.update(_form(function), shape=shape_of(function))
+        return {**drawn, "edition": edition}
+
+    def updates(self, fields: dict[str, str]) -> dict[str, Any]:
+        """What has happened since the answer that gave this `cursor`."""
+        epoch, _, seen = fields.get("cursor", "").partition(".")
+        news = self._workspace.journal.since(
+            int(seen[:18]) if epoch == self._epoch and seen.isdecimal() else 0
+        )
+        return {
+            "cursor": f"{self._epoch}.{news.pop('revision')}",
+            "edition": self._edition(),
+            "problem": self._workspace.problem,
+            "queues": self._queues(),
+            **news,
+        }
+
+    def _edition(self) -> str:
+        return f"{self._epoch}.{self._workspace.reloads}"
+
+    def _queues(self) -> list[dict[str, Any]]:
+        nodes = {
+            (service.name, key): channel_id(consumers[0])
+            for service in self._workspace.services
+            for key, consumers in queues_of(service).items()
+        }
+        return [
+            {
+                "node": nodes.get((depth.service, depth.subject)),
+                "service": depth.service,
+                "queue": depth.subject,
+                "flows": depth.flows,
+                "held": depth.waiting + depth.in_flight + depth.delayed,
+                "dead": depth.dead,
+            }
+            for depth in self._workspace.world.depths()
+        ]
+
+
+def _form(function: Function) -> dict[str, Any]:
+    """`action` names the call that starts the flow."""
+    needs = function.needs
+    if endpoint := needs.routes.endpoint:
+        return {"action": "request", "path": endpoint.path.text, "methods": endpoint.methods}
+    if needs.schedules.schedule:
+        return {"action": "fire"}
+    is_queued = any(queue.kind in ("subject", "subscription") for queue in needs.queues.consumes)
+    return {"action": "enqueue" if is_queued else "invoke"}
