@@ -58,7 +58,7 @@ def _segment(text: str, is_last: bool) -> tuple[str, str]:
 
 def overlap(first: Shape, second: Shape) -> Shape | None:
     """The shape of the URLs that match both, if any do."""
-    common = []
+    common: list[str] = []
     for index, (one, other) in enumerate(zip(first, second, strict=False)):
         if REST in (one, other):
             return (*common, *(second if one == REST else first)[index:])

@@ -16,6 +16,7 @@ from flowless.compiler.paths import ONE, REST, specificity
 from flowless.compiler.routing import ANY, Route
 from flowless.compiler.service import Function, Service
 from flowless.runtime.http.serving import MAX_PAYLOAD_BYTES
+from flowless.runtime.values import to_text
 
 if TYPE_CHECKING:
     from flowless.local.world import World
@@ -97,6 +98,11 @@ class Gateway:
         if match is None:
             return _error(404, "Not Found")
         event = _event(match, method, path, query, _joined(headers), body, request_id)
+        authorizer = match.function.aws.authorizer
+        if authorizer and authorizer.type == "jwt" and not match.route.is_preflight:
+            if (claims := _claims(event["headers"].get("authorization", ""))) is None:
+                return _error(401, "Unauthorized")
+            event["requestContext"]["authorizer"] = {"jwt": {"claims": claims, "scopes": None}}
         if (
             len(body) > MAX_PAYLOAD_BYTES // 7
             and len(json.dumps(event, ensure_ascii=False).encode()) > MAX_PAYLOAD_BYTES
@@ -164,6 +170,20 @@ def _event(
         },
         "isBase64Encoded": text is None,
         **{key: value for key, value in optional.items() if value},
+    }
+
+
+def _claims(header: str) -> dict[str, str] | None:
+    """Of any token, as text. Nothing is verified, since a local run does not call the issuer."""
+    import jwt
+
+    try:
+        claims = jwt.decode(header.rpartition(" ")[2], options={"verify_signature": False})
+    except jwt.PyJWTError:
+        return None
+    return {
+        name: f"[{' '.join(map(to_text, value))}]" if isinstance(value, list) else to_text(value)
+        for name, value in claims.items()
     }
 
 

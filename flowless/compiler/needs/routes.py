@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from flowless.compiler.paths import parse_path
 from flowless.compiler.routing import MAX_ROUTES, METHODS, Endpoint, Route, clashes, plan_routes
 from flowless.language.problems import Problems, unknown
+from flowless.runtime.http.headers import is_header_name
 
 if TYPE_CHECKING:
     from flowless.compiler.service import Function, Service
@@ -18,7 +18,6 @@ GATEWAY_TIMEOUT = 30.0
 MAX_TIMEOUT = 29.0
 """Leaves a second to answer 504 before the gateway gives up."""
 
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _FRAMING_HEADERS = ("content-type", "content-length", "transfer-encoding", "connection")
 
 
@@ -90,7 +89,7 @@ def _check_variables(site: Site) -> None:
         (settings.correlation_id_header or "-", ("correlationIdHeader",)),
     ]
     for name, keys in headers:
-        if not _HEADER_NAME.fullmatch(name):
+        if not is_header_name(name):
             site.problem(f"{name!r} cannot be the name of a header", *keys)
         elif keys[0] == "responseHeaders" and name.lower() in _FRAMING_HEADERS:
             site.warn(f"{name} is never taken from a variable; raw content carries its own type", *keys)

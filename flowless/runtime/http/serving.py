@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from json import dumps
+
 from flowless.runtime.engine import DEFERRED, DROP, PARKED
 from flowless.runtime.values import from_json, to_json, to_text
 
@@ -130,7 +132,7 @@ def responder(header_names: Sequence[str]) -> Callable[[Run], dict[str, Any]]:
             except ValueError as error:
                 return _unsendable(run, str(error))
         response["body"] = text
-        if len(text) > _SURELY_FITS and (size := _size(response)) > MAX_PAYLOAD_BYTES:
+        if len(text) > _SURELY_FITS and (size := _size(response, message.raw)) > MAX_PAYLOAD_BYTES:
             return _unsendable(
                 run, f"it takes {size:,} bytes, and Lambda returns {MAX_PAYLOAD_BYTES:,} at most"
             )
@@ -139,11 +141,17 @@ def responder(header_names: Sequence[str]) -> Callable[[Run], dict[str, Any]]:
     return respond
 
 
-def _size(response: dict[str, Any]) -> int:
-    """As Lambda's runtime writes it, with spaces."""
-    from json import dumps
-
-    return len(dumps(response, ensure_ascii=False).encode())
+def _size(response: dict[str, Any], is_raw: bool) -> int:
+    """As Lambda's runtime writes it. In JSON text, that escapes only quotes and backslashes."""
+    if is_raw:
+        return len(dumps(response, ensure_ascii=False).encode())
+    text = response["body"]
+    escapes = text.count('"') + (text.count("\\") if "\\" in text else 0)
+    return (
+        _size({**response, "body": ""}, True)
+        + (len(text) if text.isascii() else len(text.encode()))
+        + escapes
+    )
 
 
 def _header_text(text: str) -> str:

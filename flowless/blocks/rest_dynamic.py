@@ -1,0 +1,104 @@
+from __future__ import annotations
+
+import re
+from urllib.parse import quote, unquote
+
+from flowless.blocks._rest import METHODS, caller, plan_call
+from flowless.connectors.http_client import HttpClient
+from flowless.plugin import Expr, FlowError, Message, Setting, Site, Step, TextExpr, block
+from flowless.runtime.http.fetching import escape_target
+from flowless.runtime.values import to_text
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Annotated, Any, Literal
+
+_CONNECTORS_OWN = ("authorization", "proxy-authorization", "host")
+
+
+def plan(site: Site) -> None:
+    plan_call(site)
+    for index, method in enumerate(site.settings.allow_methods):
+        if method.upper() not in METHODS:
+            site.problem(f'"allowMethods" may hold {", ".join(METHODS)}', "allowMethods", index)
+    # In `"/users/" + vars.id`, a question mark can only come from data, which must not add a query.
+    source = site.settings.path.source
+    texts = [match[2] for match in re.finditer(r"""(["'])((?:\\.|(?!\1)[^\\])*)\1""", source)]
+    site.provide(may_hold_query="+" not in source or any("?" in text for text in texts))
+
+
+@block("rest-dynamic", plan=plan)
+def rest_dynamic(
+    connector: HttpClient,
+    method: TextExpr,
+    path: Expr,
+    query: Expr | None = None,
+    headers: Expr | None = None,
+    body: Expr | None = None,
+    body_type: Literal["raw", "multipart"] = "raw",
+    allow_methods: Annotated[Sequence[str], Setting(fixed=True)] = (),
+    path_prefix: str = "",
+    fail_on_error: bool = True,
+    status_var: str = "statusCode",
+    headers_var: str = "",
+    once: Annotated[bool, Setting(planned=True)] = False,
+    may_hold_query: Annotated[bool, Setting(planned=True)] = False,
+) -> Step:
+    """Call an HTTP API as `rest` does, with a method, path, query and headers that are computed.
+
+    connector: An `http-client` connector.
+    method: Gives the method, in any case.
+    path: Gives text to append to the connector's `baseURL`, or a list of segments, each escaped whole.
+        Absolute URLs and `..` are refused. In text joined with `+`, a `?` starts a query only if the
+        expression itself writes one.
+    query: Gives a map.
+    headers: Gives a map. `Authorization` and `Host` are refused.
+    body: As in `rest`.
+    bodyType: With `multipart`, the body is a map of parts, sent as `multipart/form-data`.
+    allowMethods: Refuse any other method.
+    pathPrefix: Refuse a path that is not this one or below it.
+    failOnError: Fail on a status of 400 or more.
+    statusVar: The variable that gets the status, before any failure.
+    headersVar: A variable that gets the response's headers, by lower-case name.
+    """
+    call = caller(connector, body, body_type, fail_on_error, status_var, headers_var, once)
+    allowed = [name.upper() for name in allow_methods] or METHODS
+    prefix = f"/{escape_target(path_prefix).strip('/')}/".replace("//", "/")
+
+    def run(message: Message) -> None:
+        verb = method(message).strip().upper()
+        if verb not in allowed:
+            raise FlowError(f"rest-dynamic method: {verb[:40]!r} is not one of {', '.join(allowed)}")
+        target = _target(path(message), may_hold_query)
+        if not f"/{target.partition('?')[0].removeprefix('/')}/".startswith(prefix):
+            raise FlowError(f"rest-dynamic path: it is not under the pathPrefix {path_prefix}")
+        named = _pairs(headers and headers(message), "headers")
+        for name, _ in named:
+            if name.lower() in _CONNECTORS_OWN:
+                raise FlowError(f"rest-dynamic headers: {name.title()} may only come from the connector")
+        call(message, verb, target, _pairs(query and query(message), "query"), named)
+
+    return run
+
+
+def _target(path: Any, may_hold_query: bool) -> str:
+    if type(path) is list and "" not in path and None not in path:
+        target = "".join(f"/{quote(to_text(segment), safe='')}" for segment in path)
+    elif type(path) is not str:
+        raise FlowError("rest-dynamic path: it must be text, or a list of segments that are not empty")
+    elif re.match(r"(?i)\s*([a-z][a-z0-9+.-]*:)?[/\\]{2}", path):
+        raise FlowError("rest-dynamic path: an absolute URL is refused; the host comes from the connector")
+    else:
+        target = escape_target(to_text(path))
+        target = target if may_hold_query else target.replace("?", "%3F")
+    # Servers differ in how often they decode, and in what they take for the end of a segment.
+    if ".." in re.split(r"[/\\;]", unquote(unquote(target.partition("?")[0]))):
+        raise FlowError('rest-dynamic path: a ".." segment is refused')
+    return target
+
+
+def _pairs(value: Any, setting: str) -> list[tuple[str, str]]:
+    if value is not None and type(value) is not dict:
+        raise FlowError(f"rest-dynamic {setting}: it must give a map")
+    return sorted((key, to_text(item)) for key, item in (value or {}).items())

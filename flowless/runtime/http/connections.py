@@ -1,0 +1,216 @@
+"""Kept-alive HTTP connections. They are http.client's, which loads in a third of urllib3's time."""
+
+from __future__ import annotations
+
+import io
+import os
+import select
+import ssl
+import time
+from functools import cache
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection, IncompleteRead
+from threading import Lock
+from urllib.parse import unquote, urlsplit
+
+from flowless.runtime.errors import Cancelled
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from socket import socket
+    from typing import Any
+
+    from flowless.runtime.engine import Lane
+
+    Origin = tuple[str, str, int]
+    """Scheme, host and port."""
+
+# While a function is frozen, a NAT gateway can forget its connection without a word, and the next request
+# would wait out its timeout. The wall clock is the one that is sure to run on through a freeze.
+MAX_IDLE_SECONDS = 60.0
+MAX_IDLE_CONNECTIONS = 16
+_CANCEL_CHECK = 0.1
+
+
+class TooLarge(Exception):
+    """A response is longer than its limit."""
+
+
+class Patience:
+    """How long a whole exchange may take, however slowly its bytes come."""
+
+    def __init__(self, seconds: float, lane: Lane | None = None) -> None:
+        self._until = time.monotonic() + seconds
+        self._lane = lane
+
+    def left(self) -> float:
+        """Raises TimeoutError if nothing is, and Cancelled if the lane was."""
+        if self._lane and self._lane.cancelled:
+            raise Cancelled("cancelled")
+        if (seconds := self._until - time.monotonic()) <= 0:
+            raise TimeoutError("timed out")
+        return seconds
+
+
+class _PatientReader(io.RawIOBase):
+    """Stands in for the socket of a response. A socket's own timeout starts anew with each byte."""
+
+    def __init__(self, sock: socket, patience: Patience) -> None:
+        self._sock = sock
+        self._patience = patience
+        # http.client may close the socket before the body is read. An open file puts that off.
+        self._keeps_open = sock.makefile("rb", buffering=0)
+
+    def makefile(self, mode: str) -> io.BufferedReader[Any]:
+        return io.BufferedReader(self)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            self._sock.settimeout(min(self._patience.left(), _CANCEL_CHECK))
+            try:
+                return self._sock.recv_into(buffer)
+            except TimeoutError:
+                continue
+
+    def close(self) -> None:
+        self._keeps_open.close()
+        super().close()
+
+
+class Connections:
+    """Safe to share between threads: each request has a connection to itself."""
+
+    def __init__(self) -> None:
+        self._idle: list[tuple[Origin, HTTPConnection, float]] = []
+        self._lock = Lock()
+
+    def __del__(self) -> None:
+        for _, connection, _ in self._idle:
+            connection.close()
+
+    def exchange(
+        self,
+        origin: Origin,
+        request: tuple[str, str, bytes | None, Mapping[str, str | bytes]],
+        patience: Patience,
+        limit: int,
+        may_repeat: bool,
+    ) -> tuple[HTTPResponse, bytes]:
+        """Send method, target, body and headers. Raises OSError, HTTPException or TooLarge.
+
+        A server can close a kept connection just as it is used. With `may_repeat`, a new one is tried.
+        """
+        connection = self._take(origin)
+        may_repeat = may_repeat and connection is not None
+        while True:
+            connection = connection or _new_connection(origin)
+            try:
+                response, body = _exchange(connection, request, patience, limit)
+                break
+            except BaseException as error:
+                connection.close()
+                if not (may_repeat and isinstance(error, ConnectionError | ssl.SSLEOFError)):
+                    raise
+                connection, may_repeat = None, False
+        if not response.will_close:
+            self._keep(origin, connection)
+        return response, body
+
+    def _take(self, origin: Origin) -> HTTPConnection | None:
+        with self._lock:
+            for entry in [entry for entry in reversed(self._idle) if entry[0] == origin]:
+                self._idle.remove(entry)
+                _, connection, since = entry
+                if time.time() - since < MAX_IDLE_SECONDS and not _was_closed(connection):
+                    return connection
+                connection.close()
+        return None
+
+    def _keep(self, origin: Origin, connection: HTTPConnection) -> None:
+        with self._lock:
+            self._idle.append((origin, connection, time.time()))
+            if len(self._idle) > MAX_IDLE_CONNECTIONS:
+                self._idle.pop(0)[1].close()
+
+
+def _exchange(
+    connection: HTTPConnection, request: tuple[Any, ...], patience: Patience, limit: int
+) -> tuple[HTTPResponse, bytes]:
+    if connection.sock is None:
+        connection.timeout = patience.left()
+        connection.connect()
+    assert connection.sock is not None
+    connection.sock.settimeout(patience.left())
+    connection.request(*request)
+    reader: Any = _PatientReader(connection.sock, patience)
+    connection.response_class = lambda _, *rest, **named: HTTPResponse(reader, *rest, **named)  # type: ignore[assignment]
+    with connection.getresponse() as response:
+        # http.client skips only 100 Continue, and takes 103 Early Hints for the answer.
+        while response.status in (102, 103):
+            response.headers = None  # type: ignore[assignment]
+            response.begin()
+        if response.status < 200:
+            raise HTTPException(f"unexpected status {response.status}")
+        if (response.length or 0) > limit:
+            raise TooLarge
+        body = response.read(limit + 1)
+        if len(body) > limit:
+            raise TooLarge
+        if response.length:
+            raise IncompleteRead(body, response.length)
+    return response, body
+
+
+def _was_closed(connection: HTTPConnection) -> bool:
+    """An idle connection has something to read only if the server has ended it."""
+    assert connection.sock is not None
+    if not hasattr(select, "poll"):
+        return bool(select.select([connection.sock], [], [], 0)[0])
+    poller = select.poll()
+    poller.register(connection.sock, select.POLLIN)
+    return bool(poller.poll(0))
+
+
+def _new_connection(origin: Origin) -> HTTPConnection:
+    scheme, host, port = origin
+    if scheme == "http":
+        return HTTPConnection(host, port)
+    context = tls_context(os.environ.get("SSL_CERT_FILE"))
+    if (proxy := proxy_for(host)) is None:
+        return HTTPSConnection(host, port, context=context)
+    connection = HTTPSConnection(proxy[0], proxy[1], context=context)
+    connection.set_tunnel(host, port, proxy[2])
+    return connection
+
+
+@cache
+def tls_context(authorities: str | None) -> ssl.SSLContext:
+    """Reading the authorities takes tens of milliseconds, so all connections share the result."""
+    context = ssl.create_default_context(cafile=authorities or None)
+    # The strict checks that Python 3.13 adds refuse many a company's own authority.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
+
+
+def proxy_for(host: str) -> tuple[str, int, dict[str, str]] | None:
+    """The host, port and CONNECT headers of the proxy that the environment names, if it applies."""
+    named = os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY")
+    if not named or host in ("localhost", "127.0.0.1", "::1"):
+        return None
+
+    from urllib.request import proxy_bypass
+
+    if proxy_bypass(host):
+        return None
+    proxy = urlsplit(named if "://" in named else f"http://{named}")
+    login = proxy.username and basic_login(unquote(proxy.username), unquote(proxy.password or ""))
+    return proxy.hostname or "", proxy.port or 80, {"Proxy-Authorization": login} if login else {}
+
+
+def basic_login(username: str, password: str) -> str:
+    from binascii import b2a_base64
+
+    return "Basic " + b2a_base64(f"{username}:{password}".encode(), newline=False).decode()

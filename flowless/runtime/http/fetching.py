@@ -1,0 +1,130 @@
+"""One request to another service, with its redirects, and its faults as flow errors."""
+
+from __future__ import annotations
+
+import re
+from http.client import HTTPException, IncompleteRead
+from ssl import SSLCertVerificationError
+from urllib.parse import quote, urljoin, urlsplit
+
+from flowless.runtime.errors import INTERMITTENT, FlowError, Timeout
+from flowless.runtime.http.connections import Connections, Patience, TooLarge
+from flowless.runtime.http.replies import Reply
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from flowless.runtime.http.connections import Origin
+    from flowless.runtime.message import Message
+
+MAX_REDIRECTS = 10
+
+_PORTS = {"http": 80, "https": 443}
+_DEFAULT_HEADERS = {"user-agent": "flowless", "accept-encoding": "gzip"}
+# Any other header may be a credential, whatever its name.
+_HARMLESS_HEADERS = ("accept", "accept-language", "content-type")
+_IDEMPOTENT = ("GET", "HEAD", "OPTIONS", "PUT", "DELETE")
+
+
+class Request:
+    """`what` starts its errors. They never hold the URL, which can be a secret."""
+
+    __slots__ = ("body", "headers", "method", "origin", "target", "what")
+
+    def __init__(
+        self,
+        what: str,
+        method: str,
+        origin: Origin,
+        target: str,
+        headers: dict[str, str],
+        body: bytes | None = None,
+    ) -> None:
+        self.what = what
+        self.method = method
+        self.origin = origin
+        self.target = target
+        self.headers = headers
+        """By lower-case name."""
+        self.body = body
+
+
+def locate(url: str) -> tuple[Origin, str]:
+    """The origin and target of an absolute URL. Raises ValueError, which does not quote it."""
+    try:
+        parts = urlsplit(url.strip())
+        origin = (parts.scheme, parts.hostname or "", parts.port or _PORTS.get(parts.scheme, 0))
+        if parts.scheme in _PORTS and origin[1].isprintable() and origin[1].split() == [origin[1]]:
+            return origin, escape_target((parts.path or "/") + (f"?{parts.query}" if parts.query else ""))
+    except ValueError:
+        pass
+    raise ValueError("must be an absolute http:// or https:// URL")
+
+
+def escape_target(text: str) -> str:
+    """Escape what a path and query cannot hold. What is escaped already stays as it is."""
+    if "%" in text:
+        text = re.sub(r"%(?![0-9A-Fa-f]{2})", "%25", text)
+    return quote(text, safe="/?%!$&'()*+,;=:@")
+
+
+class Fetcher:
+    def __init__(self, timeout: float, limit: int) -> None:
+        self._timeout = timeout
+        self._limit = limit
+        self._connections = Connections()
+
+    def fetch(self, request: Request, message: Message, follow: bool = True, once: bool = False) -> Reply:
+        """With `once`, a request whose kept connection breaks is not sent again."""
+        time_left = message.run.time_left()
+        patience = Patience(min(self._timeout, time_left), message.lane)
+        failed = f"{request.what} failed"
+        try:
+            for _ in range(MAX_REDIRECTS + 1):
+                reply = self._exchange(request, patience, once)
+                if not (follow and reply.status in (301, 302, 303, 307, 308) and "location" in reply.headers):
+                    return reply
+                request = _redirected(request, reply)
+        except TooLarge:
+            raise FlowError(
+                f"{failed}: the response is larger than maxResponseBytes, {self._limit:,}"
+            ) from None
+        except SSLCertVerificationError as error:
+            raise FlowError(f"{failed}: the certificate is not trusted: {error.verify_message}") from None
+        except (OSError, HTTPException, ValueError) as error:
+            if isinstance(error, TimeoutError) and time_left <= self._timeout:
+                raise Timeout from None
+            raise FlowError(f"{failed}: {self._describe(error)}", kind=INTERMITTENT) from None
+        raise FlowError(f"{failed}: it was redirected more than {MAX_REDIRECTS} times")
+
+    def _exchange(self, request: Request, patience: Patience, once: bool) -> Reply:
+        headers = {name: value.encode() for name, value in (_DEFAULT_HEADERS | request.headers).items()}
+        sent = (request.method, request.target, request.body, headers)
+        may_repeat = not once and request.method in _IDEMPOTENT
+        response, body = self._connections.exchange(request.origin, sent, patience, self._limit, may_repeat)
+        return Reply(response, body, self._limit)
+
+    def _describe(self, error: Exception) -> str:
+        if isinstance(error, TimeoutError):
+            return f"timed out after {self._timeout:g}s"
+        if isinstance(error, IncompleteRead):
+            return "the connection closed before the response was whole"
+        if isinstance(error, OSError):
+            return error.strerror or str(error)
+        return "the response is not valid HTTP" if isinstance(error, HTTPException) else str(error)
+
+
+def _redirected(request: Request, reply: Reply) -> Request:
+    scheme, host, port = request.origin
+    current = f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}{request.target}"
+    try:
+        origin, target = locate(urljoin(current, reply.headers["location"]))
+    except ValueError:
+        raise FlowError(f"{request.what} failed: it was redirected to no http:// or https:// URL") from None
+    method, headers, body = request.method, request.headers, request.body
+    is_upgrade = (request.origin, origin) == (("http", host, 80), ("https", host, 443))
+    if origin != request.origin and not is_upgrade:
+        headers = {name: value for name, value in headers.items() if name in _HARMLESS_HEADERS}
+    if reply.status < 307 and method != "HEAD":
+        method, body = "GET", None
+        headers = {name: value for name, value in headers.items() if name != "content-type"}
+    return Request(request.what, method, origin, target, headers, body)
