@@ -3,27 +3,49 @@
 from __future__ import annotations
 
 import json
+import threading
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from flowless.compiler.compile import compile_service
 from flowless.compiler.service import Function, Service
 from flowless.language.problems import UserError, unknown
+from flowless.local.host import LocalHost
+from flowless.local.json_copy import json_copy
 from flowless.local.world import World
 from flowless.runtime import direct
-from flowless.runtime.events.writer import EventWriter
 from flowless.runtime.run import Run
+
+if TYPE_CHECKING:
+    from flowless.local.debug.probes import Probes
 
 DEFAULT_TIMEOUT = 30.0
 
+# A flow may wrap the deepest input that it accepts.
+_OUTPUT_DEPTH = 450
+
+
+def outcome_of(run: Run) -> dict[str, Any]:
+    """`{"result": message}`, `{"dropped": true}` or `{"error": text}`. It shares the flow's data."""
+    if run.error:
+        return {"error": run.error.text}
+    return {"dropped": True} if run.status == "dropped" else {"result": run.message.to_dict()}
+
+
+def function_named(flow: str, service: Service) -> Function:
+    if flow not in service.functions:
+        raise UserError(unknown("flow", flow, service.functions))
+    return service.functions[flow]
+
 
 class Result:
-    """How a run ended."""
+    """How a run ended. Its data is the caller's own, to keep or to change."""
 
     def __init__(self, run: Run, later: Sequence[Run] = ()) -> None:
-        self._run = run
+        self.run = run
+        """The engine's record of it."""
         self._later = later
         self.flow = run.invocation.host.flow.name
         self.status = run.status
@@ -31,10 +53,22 @@ class Result:
         self.outcome = run.outcome
         """More exactly: ok, recovered, stop, drop, error, timeout, parked or deferred."""
         self.error = run.error.text if run.error else None
-        self.body: Any = run.message.body if run.status == "completed" else None
-        self.vars = run.message.printable_vars()
-        self.message = run.message.to_dict()
+
+    @cached_property
+    def message(self) -> dict[str, Any]:
         """The message in its JSON form."""
+        form: dict[str, Any] = json_copy(self.run.message.to_dict(), "message", _OUTPUT_DEPTH)
+        return form
+
+    @property
+    def body(self) -> Any:
+        """None unless the run completed."""
+        return self.message.get("body") if self.status == "completed" else None
+
+    @cached_property
+    def vars(self) -> dict[str, Any]:
+        vars: dict[str, Any] = json_copy(self.run.message.printable_vars(), "vars", _OUTPUT_DEPTH)
+        return vars
 
     @cached_property
     def runs(self) -> list[Result]:
@@ -44,23 +78,41 @@ class Result:
     @cached_property
     def events(self) -> list[dict[str, Any]]:
         """The process events of this run and of those that it led to."""
-        host = self._run.invocation.host
+        return self._own_events + [event for result in self.runs for event in result._own_events]
+
+    @cached_property
+    def _own_events(self) -> list[dict[str, Any]]:
+        from flowless.runtime.events.writer import EventWriter
+
+        host = self.run.invocation.host
         writer = EventWriter(host)
         if host.event_level != "off":
-            writer.follow(self._run)
-        own = [json.loads(text) for *_, text in writer.drain()]
-        return own + [event for result in self.runs for event in result.events]
+            writer.follow(self.run)
+        return [json.loads(text) for *_, text in writer.drain()]
 
     def __repr__(self) -> str:
         return f"Result({self.flow}: {self.status}, {self.error or self.body!r})"
 
 
 class LocalService:
-    """A compiled service, ready to run. Its queues and state last as long as this object."""
+    """A compiled service, ready to run, also from several threads.
 
-    def __init__(self, service: Service, others: Sequence[Service] = ()) -> None:
+    Its queues and state last as long as this object.
+    """
+
+    def __init__(
+        self, service: Service, others: Sequence[Service] = (), probes: Probes | None = None
+    ) -> None:
         self.service = service
         self.world = World([service, *others])
+        self.world.on_run = self._note
+        self.world.make_host = self._make_host
+        self._probes = probes
+        self._journeys: dict[str, list[Run]] = {}
+        """For each run of an `invoke` that has not returned, by pid, the list of all that call's runs."""
+        self._calling = threading.local()
+        self._settling = threading.RLock()
+        self._unclaimed: list[Run] = []
 
     @property
     def name(self) -> str:
@@ -71,9 +123,7 @@ class LocalService:
         return list(self.service.functions)
 
     def function(self, flow: str) -> Function:
-        if flow not in self.service.functions:
-            raise UserError(unknown("flow", flow, self.service.functions))
-        return self.service.functions[flow]
+        return function_named(flow, self.service)
 
     def invoke(
         self,
@@ -84,15 +134,49 @@ class LocalService:
         content_type: str | None = None,
         timeout: float = DEFAULT_TIMEOUT,
     ) -> Result:
-        """Run a flow once, without its source, and then the flows that it dispatched to."""
-        host = self.world.host(self.function(flow))
-        runs: list[Run] = []
-        self.world.on_run = runs.append
-        run = direct.run_request(
-            direct.request(body, dict(vars or {}), content_type), host.invocation(timeout)
-        )
-        self.world.settle()
-        return Result(run, [other for other in runs if other is not run])
+        """Run a flow once, without its source, and then the flows that it dispatched to.
+
+        With a `content_type`, the body is raw text. Raises ValueError for what JSON cannot hold.
+        """
+        if content_type and not isinstance(body, str):
+            raise ValueError("with a content_type, body must be a string")
+        if not isinstance(vars, Mapping | None):
+            raise ValueError("vars must be a mapping")
+        request = direct.request(json_copy(body, "body"), json_copy(vars, "vars"), content_type)
+        return self.run(self.function(flow), request, timeout)
+
+    def run(self, function: Function, request: dict[str, Any], timeout: float) -> Result:
+        """The same for a `direct.request`, whose data is JSON that nobody else changes."""
+        host = self.world.host(function)
+        journey: list[Run] = []
+        self._calling.journey = journey
+        try:
+            run = direct.run_request(request, host.invocation(timeout))
+            with self._settling:
+                self._unclaimed = journey
+                self.world.settle()
+                self._unclaimed = []
+        finally:
+            self._calling.journey = None
+            for each in journey:
+                self._journeys.pop(each.pid, None)
+        return Result(run, journey[1:])
+
+    def _note(self, run: Run) -> None:
+        """Any caller's thread may deliver any message, so a run belongs where its sender does."""
+        journey = getattr(self._calling, "journey", None)
+        if journey is None or journey:
+            journey = self._journeys.get((run.parent or {}).get("parentPid", ""), self._unclaimed)
+            if not journey:
+                return
+        journey.append(run)
+        self._journeys[run.pid] = journey
+
+    def _make_host(self, function: Function) -> LocalHost:
+        host = LocalHost(function, self.world)
+        if self._probes:
+            self._probes.attach(host)
+        return host
 
     def close(self) -> None:
         self.world.close()
@@ -110,10 +194,18 @@ def load(
     stage: str = "dev",
     env: Mapping[str, str] | None = None,
     alongside: Sequence[str | PathLike[str]] = (),
+    mocks: Mapping[str, Any] | None = None,
 ) -> LocalService:
     """Compile a flow file or a folder of them. Raises LoadError, which lists every problem.
 
     `env` outranks the environment and env files. `alongside` names other services to run with it.
+    `mocks` replace blocks, by address, and are written as in a suite.
     """
-    service, *others = (compile_service(each, stage, "run", env) for each in (path, *alongside))
-    return LocalService(service, others)
+    services = [compile_service(each, stage, "run", env) for each in (path, *alongside)]
+    probes = None
+    if mocks:
+        from flowless.local.debug.config import mocks_from
+        from flowless.local.debug.probes import Probes
+
+        probes = Probes(services, mocks_from(json_copy(mocks, "mocks")))
+    return LocalService(services[0], services[1:], probes)

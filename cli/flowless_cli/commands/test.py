@@ -1,0 +1,83 @@
+from __future__ import annotations
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from flowless.language.problems import UserError
+from flowless_cli import options
+from flowless_cli.files import write_file
+from flowless_cli.output import print_failure, print_json, say
+
+if TYPE_CHECKING:
+    from flowless.local.testing.results import Results
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="*", type=Path, metavar="PATH", help="a folder, a suite or a flow file (default: .)")
+    add("--config", type=Path, metavar="PATH", help="the service to test, if not the one beside the suites")
+    add("--stage", default="dev", help="the stage whose settings and env apply (default: dev)")
+    options.add_with(parser)
+    add("--env-file", type=Path, metavar="FILE", help="values that outrank the shell's")
+    add("--case", action="append", default=[], metavar="NAME", help="run only this case; repeatable")
+    add("--parallel", type=int, default=1, metavar="N", help="run N cases at once (default: 1)")
+    add("--fail-fast", action="store_true", help="stop at the first case that does not pass")
+    add("--coverage", action="store_true", help="list the blocks and branches that no case reached")
+    add("--junit", type=Path, metavar="FILE", help="write a JUnit XML report")
+    add("--report-json", type=Path, metavar="FILE", help="write a JSON report")
+    add("-v", "--verbose", action="store_true", help="list every case, with its log")
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from flowless.local.testing import reports
+    from flowless.local.testing.results import Results
+
+    if args.parallel < 0:
+        args.usage_error("--parallel must not be negative")
+    try:
+        results = _test(args)
+    except UserError as error:
+        print_failure(error, args.json)
+        # An earlier run's reports must not stand for this one.
+        results = Results(error=str(error))
+    try:
+        if args.junit:
+            write_file(args.junit, reports.junit_report(results))
+        if args.report_json:
+            write_file(args.report_json, json.dumps(reports.json_report(results), indent=2) + "\n")
+    except UserError as error:
+        print_failure(error, as_json=False)
+        return 2
+    return results.exit_status
+
+
+def _test(args: argparse.Namespace) -> Results:
+    from flowless.local.testing import reports
+    from flowless.local.testing.plan import Options, make_plan
+    from flowless.local.testing.runner import run_plan
+
+    chosen = Options(
+        paths=args.paths,
+        config=args.config,
+        stage=args.stage,
+        alongside=[Path(path) for path in args.alongside],
+        env_file=args.env_file,
+        names=args.case,
+        parallel=args.parallel or 1,
+        fail_fast=args.fail_fast,
+        coverage=args.coverage,
+    )
+    plan = make_plan(chosen)
+    for notice in plan.notices:
+        say(str(notice))
+    show = say if args.json else print
+    results = run_plan(plan, chosen, reports.CaseLines(show, args.verbose))
+    for coverage in results.coverage:
+        show("\n".join(reports.coverage_lines(coverage)))
+    show(reports.totals_text(results))
+    if args.json:
+        print_json(reports.json_report(results))
+    return results

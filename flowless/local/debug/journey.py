@@ -1,0 +1,67 @@
+"""Describes how a message passed through queues and topics."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from flowless.local.service import Result, outcome_of
+from flowless.local.world import World
+
+if TYPE_CHECKING:
+    from flowless.runtime.queues.redrive import DeadLetter
+
+_MOST_RUNS = 40
+_HOW = {"subject": "queue", "subscription": "topic"}
+
+
+def journey_lines(result: Result, world: World, letters: Sequence[DeadLetter]) -> Iterator[str]:
+    """Nothing for a flow that sent nothing."""
+    for later in result.runs[:_MOST_RUNS]:
+        yield _run_line(later)
+    rest = Counter((later.flow, later.status) for later in result.runs[_MOST_RUNS:])
+    yield from (f"and {count:,} more to {flow}: {status}" for (flow, status), count in rest.items())
+    consumed = {
+        queue.subject
+        for service in world.services
+        for function in service.functions.values()
+        for queue in function.needs.queues.consumes
+    }
+    unheard = (sent for sent in world.sent if sent.block != "flow-ref")
+    held = Counter(
+        (sent.flow, sent.subject) for sent in unheard if not world.deliver or sent.subject not in consumed
+    )
+    why = "its consumer is not running here (see --with)" if world.deliver else "not delivered"
+    for (flow, subject), count in held.items():
+        yield f"{flow} -> {subject}: {count:,} sent, {why}"
+    for letter in letters[:_MOST_RUNS]:
+        tries = f" after {letter.attempts} attempt{'s' * (letter.attempts != 1)}" if letter.attempts else ""
+        yield f"dead letter in {letter.subject}{tries}: {letter.error}"
+    if len(letters) > _MOST_RUNS:
+        yield f"and {len(letters) - _MOST_RUNS:,} more dead letters"
+
+
+def journey_json(result: Result, letters: Sequence[DeadLetter]) -> dict[str, Any]:
+    members = {
+        "runs": [
+            {"flow": later.flow, "status": later.status, **outcome_of(later.run)} for later in result.runs
+        ],
+        "deadLetters": [letter.to_dict() for letter in letters],
+    }
+    return {key: value for key, value in members.items() if value}
+
+
+def _run_line(later: Result) -> str:
+    run = later.run
+    sender = (run.parent or {}).get("parentFlow", later.flow)
+    queues = run.invocation.host.function.needs.queues.consumes  # type: ignore[attr-defined]
+    way = [
+        f"{_HOW[queue.kind]} {queue.subject}"
+        for queue in queues
+        if queue.kind in _HOW and sender != later.flow
+    ]
+    attempt = f" on attempt {number}" if (number := run.sys.get("attempt", 1)) > 1 else ""
+    ended = later.outcome if later.outcome in ("parked", "deferred") else later.status
+    cause = f": {later.error}" if later.error else ""
+    return f"{' -> '.join([sender, *way, later.flow])}: {ended}{attempt}{cause}"

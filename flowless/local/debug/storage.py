@@ -1,0 +1,90 @@
+"""Keeps a local world's table and bucket in a folder between runs."""
+
+from __future__ import annotations
+
+import base64
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from flowless.compiler.service import Service
+from flowless.language.problems import UserError
+from flowless.local.world import World
+
+FILE_NAME = "flowless-state.sqlite"
+VERSION = 1
+
+_WAIT_FOR_OTHER_RUNS = 120
+_BATCH = 25
+_BYTES = "\0bytes"
+
+
+@contextmanager
+def stored_in(folder: Path, world: World) -> Iterator[None]:
+    """Runs that share a folder take turns, so that neither loses the other's writes."""
+    path = folder / FILE_NAME
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"cannot make the folder {folder}: {error.strerror}") from None
+    try:
+        with closing(sqlite3.connect(path, _WAIT_FOR_OTHER_RUNS, isolation_level=None)) as db:
+            db.execute("BEGIN IMMEDIATE")
+            if db.execute("PRAGMA user_version").fetchone()[0] > VERSION:
+                raise UserError(f"{path} was written by a newer flowless")
+            db.execute(f"PRAGMA user_version = {VERSION}")
+            db.execute("CREATE TABLE IF NOT EXISTS items (store TEXT, item TEXT)")
+            db.execute("CREATE TABLE IF NOT EXISTS objects (store TEXT, key TEXT, data BLOB)")
+            tables, buckets = (_names(world.services, kind) for kind in ("table", "bucket"))
+            _restore(db, world, tables, buckets)
+            yield
+            _save(db, world, tables, buckets)
+            db.execute("COMMIT")
+    except sqlite3.Error as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def _names(services: list[Service], kind: str) -> set[str]:
+    configs = (function.config for service in services for function in service.functions.values())
+    return {config[kind] for config in configs if kind in config}
+
+
+def _located(bucket: str, world: World) -> str:
+    return bucket.format(account=world.aws.account, region=world.aws.region)
+
+
+def _restore(db: sqlite3.Connection, world: World, tables: set[str], buckets: set[str]) -> None:
+    for table in tables:
+        rows = db.execute("SELECT item FROM items WHERE store = ?", (table,))
+        while batch := rows.fetchmany(_BATCH):
+            puts = [{"PutRequest": {"Item": json.loads(item, object_hook=_decode)}} for (item,) in batch]
+            world.aws.client("dynamodb").batch_write_item(RequestItems={table: puts})
+    for bucket in buckets:
+        for key, data in db.execute("SELECT key, data FROM objects WHERE store = ?", (bucket,)):
+            world.aws.client("s3").put_object(Bucket=_located(bucket, world), Key=key, Body=data)
+
+
+def _save(db: sqlite3.Connection, world: World, tables: set[str], buckets: set[str]) -> None:
+    for table in tables:
+        db.execute("DELETE FROM items WHERE store = ?", (table,))
+        for page in world.aws.client("dynamodb").get_paginator("scan").paginate(TableName=table):
+            rows = [(table, json.dumps(item, default=_encode)) for item in page["Items"]]
+            db.executemany("INSERT INTO items VALUES (?, ?)", rows)
+    for bucket in buckets:
+        db.execute("DELETE FROM objects WHERE store = ?", (bucket,))
+        s3, name = world.aws.client("s3"), _located(bucket, world)
+        for page in s3.get_paginator("list_objects_v2").paginate(Bucket=name):
+            for found in page.get("Contents", []):
+                data = s3.get_object(Bucket=name, Key=found["Key"])["Body"].read()
+                db.execute("INSERT INTO objects VALUES (?, ?, ?)", (bucket, found["Key"], data))
+
+
+def _encode(data: bytes) -> dict[str, str]:
+    return {_BYTES: base64.b64encode(data).decode()}
+
+
+def _decode(value: dict[str, Any]) -> Any:
+    return base64.b64decode(value[_BYTES]) if _BYTES in value else value

@@ -1,0 +1,62 @@
+"""Copies Python values into and out of flows, so that neither side sees the other's changes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from flowless.runtime.cel.results import json_number
+from flowless.runtime.values import MAX_JSON_DEPTH
+
+_PLAIN = frozenset({str, int, bool, type(None)})
+
+
+class _NotJson(Exception):
+    path = ""
+
+
+def json_copy(value: Any, name: str, max_depth: int = MAX_JSON_DEPTH) -> Any:
+    """The value as a flow would read it from JSON. Raises ValueError, which names the place."""
+    try:
+        return _copy(value, max_depth)
+    except _NotJson as error:
+        raise ValueError(f"{name}{error.path[:200]} {error}") from None
+
+
+def _copy(value: Any, depth: int) -> Any:
+    kind = type(value)
+    if kind is not dict and kind is not list:
+        return _converted(value, depth)
+    if not depth:
+        raise _NotJson(f"holds itself, or is nested deeper than the limit of {MAX_JSON_DEPTH}")
+    copy = value.copy()
+    is_dict = kind is dict
+    for key, item in value.items() if is_dict else enumerate(value):
+        if is_dict and type(key) is not str and not isinstance(key, str):
+            raise _NotJson(f"has the key {key!r}, and JSON's keys are strings")
+        if type(item) not in _PLAIN:
+            try:
+                copy[key] = _copy(item, depth - 1)
+            except _NotJson as error:
+                error.path = f"[{key!r}]{error.path}"
+                raise
+    return copy
+
+
+def _converted(value: Any, depth: int) -> Any:
+    if isinstance(value, float):
+        if not math.isfinite(value):
+            raise _NotJson(f"is {value}, which JSON cannot hold")
+        return json_number(float(value))
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, Mapping):
+        return _copy(dict(value), depth)
+    if isinstance(value, list | tuple):
+        return _copy(list(value), depth)
+    raise _NotJson(f"has type {type(value).__name__}, which JSON cannot hold")

@@ -1,0 +1,1 @@
+"""Reads and runs `*_test.yaml` suites."""

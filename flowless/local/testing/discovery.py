@@ -1,0 +1,50 @@
+"""Pairs suites with the flow files that they test."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from flowless.language.loader import flow_files
+from flowless.language.problems import UserError
+
+_SUFFIXES = (".yaml", ".yml")
+
+
+def _is_suite(path: Path) -> bool:
+    return path.stem.endswith("_test") and path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
+
+
+def find_suites(paths: Sequence[Path], config: Path | None) -> dict[Path, list[Path]]:
+    """Each suite, with the configs that it may be meant for, the likeliest first. Raises UserError."""
+    found: dict[Path, list[Path]] = {}
+    for path in paths or [config or Path()]:
+        if not path.exists():
+            raise UserError(f"{path}: no such file or folder")
+        if path.is_dir():
+            suites = {file: [path] for file in sorted(path.iterdir()) if _is_suite(file) and file.is_file()}
+            if not suites:
+                raise UserError(f"{path}: no *_test.yaml files here{_hint(path)}")
+        elif path.stem.endswith("_test"):
+            suites = {path: _configs(path.with_stem(path.stem[: -len("_test")] or path.stem))}
+        elif twins := _existing(path.with_stem(f"{path.stem}_test")):
+            suites = dict.fromkeys(twins, _configs(path))
+        else:
+            raise UserError(f"{path}: there is no {path.stem}_test{path.suffix} beside it")
+        found.update({suite: [config] if config else configs for suite, configs in suites.items()})
+    return found
+
+
+def _existing(path: Path) -> list[Path]:
+    return [file for suffix in _SUFFIXES if (file := path.with_suffix(suffix)).is_file()]
+
+
+def _configs(flow_file: Path) -> list[Path]:
+    """The file may be a whole service, or one part of its folder's."""
+    own = [file for file in _existing(flow_file) if not _is_suite(file)][:1]
+    return own if own and len(flow_files(flow_file.parent)) == 1 else [flow_file.parent, *own]
+
+
+def _hint(folder: Path) -> str:
+    inner = sorted({str(file.parent) for file in folder.glob("*/*_test.y*ml")})
+    return f"; there are some in {', '.join(inner[:5])}" if inner else ""
