@@ -122,6 +122,15 @@ class Authorizer(Entry):
         return self
 
 
+_Authorizer = Annotated[
+    Authorizer,
+    BeforeValidator(
+        lambda value: {"type": value} if isinstance(value, str) else value,
+        json_schema_input_type=Authorizer | Literal["iam", "none"],
+    ),
+]
+
+
 class Domain(Entry):
     name: Annotated[str, _matching(r"(\*\.)?([a-z0-9-]+\.)+[a-z0-9-]+", "must be a host name in lower case")]
     certificate: Arn
@@ -145,7 +154,7 @@ class AwsSettings(Entry):
     permissions: list[Permission] = Field(default_factory=list)
     permissions_boundary: Arn | None = None
     throttle: Throttle | None = None
-    authorizer: Authorizer | None = None
+    authorizer: _Authorizer | None = None
     deployed_env: dict[str, Value] = Field(default_factory=dict)
     """Declared variables whose value on AWS comes from the stack."""
 

@@ -127,6 +127,6 @@ def _check_size(function: Function, members: list[Member]) -> None:
         f"{top} ({parts[top] >> 20} MB)" for top in sorted(parts, key=lambda t: -parts[t])[:3]
     )
     raise UserError(
-        f'flow "{function.name}" unzips to {size >> 20} MB in {len(members):,} files, and a function may have '
-        f"{MAX_UNZIPPED_BYTES >> 20} MB in {MAX_FILES:,}. Its largest parts are {largest}"
+        f'flow "{function.name}" unzips to {size >> 20} MB in {len(members):,} files, and a function '
+        f"may have {MAX_UNZIPPED_BYTES >> 20} MB in {MAX_FILES:,}. Its largest parts are {largest}"
     )

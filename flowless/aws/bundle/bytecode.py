@@ -19,13 +19,15 @@ if sys.version_info.releaselevel in ("final", "candidate") and getattr(sys, "abi
     print(sys.implementation.cache_tag, sys.version_info.micro, sys.executable, sep="\\n")
 """
 
-# The flags word 1 means "hash-based, never checked against the source".
+# The flags word 1 means "hash-based, never checked against the source". flowless's own docstrings are
+# its manual, which no function reads; other code may rely on its docstrings and assertions.
 _COMPILE = """
 import importlib.util, marshal, pickle, sys
 results = []
 for path, source in pickle.load(sys.stdin.buffer):
+    level = 2 if path.startswith("flowless/") else 0
     try:
-        code = compile(source, path, "exec", dont_inherit=True)
+        code = compile(source, path, "exec", dont_inherit=True, optimize=level)
     except (SyntaxError, ValueError, RecursionError) as error:
         results.append((getattr(error, "lineno", None) or 1, getattr(error, "msg", str(error))))
     else:

@@ -45,6 +45,8 @@ class Stack:
         """Each function's environment, by flow."""
         self.function_properties: dict[str, dict[str, Any]] = defaultdict(dict)
         """Further properties of each `AWS::Lambda::Function`, by flow."""
+        self.depends_on: dict[str, set[str]] = defaultdict(set)
+        """The logical ids of what must exist before each function does, by flow."""
 
     @property
     def functions(self) -> Iterable[Function]:

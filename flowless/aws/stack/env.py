@@ -34,7 +34,7 @@ def add(stack: Stack) -> None:
                     "parameter": parameter,
                     "key": entry["key"],
                     "required": variable.required or (in_settings and variable.default is None),
-                    "hasDefault": variable.default is not None,
+                    "fallback": "nowhere, so it is unset" if variable.default is None else "the flow files",
                     "flows": [],
                 }
                 described.setdefault(name, about)["flows"].append(function.name)

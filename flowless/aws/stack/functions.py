@@ -69,8 +69,9 @@ def _add_function(stack: Stack, function: Function, code_key: str) -> None:
         properties["TracingConfig"] = {"Mode": "Active"}
     if aws.vpc:
         properties["VpcConfig"] = {"SubnetIds": aws.vpc.subnets, "SecurityGroupIds": aws.vpc.security_groups}
+    order = {"DependsOn": sorted(before)} if (before := stack.depends_on[function.name]) else {}
     stack.description.setdefault("flows", {})[function.name] = {
-        "logicalId": stack.add(function_id(function), "AWS::Lambda::Function", properties),
+        "logicalId": stack.add(function_id(function), "AWS::Lambda::Function", properties, **order),
         "name": name,
         "roleLogicalId": role,
         "logGroupLogicalId": logs,

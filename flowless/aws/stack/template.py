@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
-import copy
 import json
 from collections.abc import Mapping
 from typing import Any
 
-from flowless.aws.stack import env, events, functions, queues, routes, schedules, state
+from flowless.aws.stack import (
+    api_settings,
+    env,
+    events,
+    functions,
+    queues,
+    quotas,
+    routes,
+    schedules,
+    state,
+    user_resources,
+)
 from flowless.aws.stack.builder import Stack
 from flowless.aws.stack.metadata import Template, with_description
 from flowless.aws.stack.naming import code_key
@@ -16,7 +26,7 @@ from flowless.language.problems import Problems
 
 __all__ = ["Template", "render"]
 
-_PARTS = (routes, queues, schedules, state, events, env)
+_PARTS = (routes, api_settings, queues, schedules, state, events, env)
 
 
 def render(service: Service, code_keys: Mapping[str, str] | None = None) -> Template:
@@ -27,8 +37,7 @@ def render(service: Service, code_keys: Mapping[str, str] | None = None) -> Temp
     stack.description.update(service=service.name, stage=service.stage, tags=service.files.aws.tags)
     for part in _PARTS:
         part.add(stack)
-    for function in stack.functions:
-        stack.resources.update(copy.deepcopy(function.needs.resources))
+    user_resources.add(stack, problems)
     unbuilt = code_key(service.name, service.stage, "0" * 64)
     functions.add(stack, code_keys or dict.fromkeys(service.functions, unbuilt))
     sections: dict[str, Any] = {
@@ -41,5 +50,8 @@ def render(service: Service, code_keys: Mapping[str, str] | None = None) -> Temp
     }
     plain = json.loads(json.dumps({name: section for name, section in sections.items() if section}))
     template = with_description(plain, stack.description)
+    user_resources.check_references(stack, problems)
+    api_settings.check(stack, problems)
+    quotas.check(service, template, problems)
     problems.raise_errors()
     return template

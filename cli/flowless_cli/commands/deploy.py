@@ -1,0 +1,18 @@
+from __future__ import annotations
+
+import argparse
+
+from flowless_cli import deploying, options
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    deploying.add_target(parser)
+    deploying.add_consent(parser)
+    deploying.add_unset(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from flowless.aws.deploy.operations import deploy
+
+    deploying.print_stack(deploy(options.compiled(args, "build"), deploying.request(args)), args.json)
+    return 0

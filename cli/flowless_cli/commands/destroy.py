@@ -1,0 +1,24 @@
+from __future__ import annotations
+
+import argparse
+
+from flowless_cli import deploying
+from flowless_cli.output import print_json
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    deploying.add_target(parser)
+    deploying.add_consent(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from flowless.aws.deploy.operations import destroy
+
+    result = destroy(deploying.service_files(args), deploying.request(args))
+    if args.json:
+        print_json(result.to_json())
+    elif result.action == "none":
+        print(f"{result.stack} is not deployed in account {result.account}, {result.region}")
+    else:
+        print(f"{result.stack} is deleted")
+    return 0

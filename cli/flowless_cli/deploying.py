@@ -1,0 +1,74 @@
+"""What the commands that change a stack share."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from typing import TYPE_CHECKING
+
+from flowless.language.problems import UserError
+from flowless_cli import options
+from flowless_cli.output import print_json, say
+
+if TYPE_CHECKING:
+    from flowless.aws.deploy.operations import Request
+    from flowless.aws.deployed import DeployedStack
+    from flowless.language.loader import ServiceFiles
+
+
+def add_target(parser: argparse.ArgumentParser) -> None:
+    options.add_service(parser)
+    options.add_aws(parser)
+    options.add_json(parser)
+    parser.set_defaults(yes=False, delete_data=False, unset=[])
+
+
+def add_consent(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--yes", "-y", action="store_true", help="do not ask for confirmation")
+    parser.add_argument(
+        "--delete-data",
+        action="store_true",
+        help="allow deleting queues, tables and buckets that hold data; --yes does not",
+    )
+
+
+def add_unset(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--unset",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="drop the value that the stack has for NAME",
+    )
+
+
+def request(args: argparse.Namespace) -> Request:
+    from flowless.aws.deploy.operations import Request
+
+    confirm = (lambda question: None) if args.yes else _ask
+    return Request(args.profile, args.region, say, confirm, args.delete_data, args.unset)
+
+
+def service_files(args: argparse.Namespace) -> ServiceFiles:
+    from flowless.aws.deployed import identify
+
+    return identify(options.service_path(args), args.stage)
+
+
+def print_stack(stack: DeployedStack, as_json: bool) -> None:
+    if as_json:
+        print_json(stack.summary())
+        return
+    print(f"{stack.name} is deployed")
+    for url, flow in stack.urls:
+        print(f"  {url}  {flow}")
+    if target := stack.outputs.get("DomainTarget"):
+        print(f"  the domain's DNS record must point to {target}")
+
+
+def _ask(question: str) -> None:
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise UserError("there is no terminal to confirm on, so nothing was changed; add --yes to go ahead")
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise UserError("not confirmed, so nothing was changed")

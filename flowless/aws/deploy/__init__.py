@@ -1,0 +1,1 @@
+"""Plans, deploys, rolls back and destroys a service's stack."""

@@ -1,0 +1,131 @@
+"""Chooses the value of each env parameter, and says where it came from."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from flowless.aws.stack.env import GIVEN_PARAMETER, UNSET
+from flowless.aws.stack.metadata import Template, description_of
+from flowless.language.env import Variable
+from flowless.language.problems import UserError, unknown
+
+if TYPE_CHECKING:
+    from flowless.aws.deployed import DeployedStack
+
+MAX_ENV_BYTES = 4096
+KEPT = "the stack, which keeps its value"
+
+# What the stack fills in is mostly an ARN, or an account's id.
+_GUESSED_BYTES = 100
+_MARK_LENGTH = 8
+
+
+@dataclass
+class EnvValues:
+    parameters: list[dict[str, Any]] = field(default_factory=list)
+    origins: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def secrets(self) -> list[str]:
+        given = (p for p in self.parameters if p["ParameterKey"] != GIVEN_PARAMETER)
+        return [parameter["ParameterValue"] for parameter in given if "ParameterValue" in parameter]
+
+
+def given_in(stack: DeployedStack | None) -> list[str]:
+    """The variables that the stack has a value for."""
+    if stack is None:
+        return []
+    marks = stack.parameters.get(GIVEN_PARAMETER, "").split("-")
+    return [name for name, about in _declared(stack.template).items() if _mark(about) in marks]
+
+
+def choose_values(
+    template: Template,
+    variables: Mapping[str, Variable],
+    stack: DeployedStack | None,
+    unset: Collection[str] = (),
+    restoring: Collection[str] | None = None,
+) -> EnvValues:
+    """`restoring` is for a rollback: the variables that had a value then. The stack's values win there."""
+    declared, held = _declared(template), given_in(stack)
+    for name in unset:
+        if name not in declared:
+            raise UserError(f"--unset: {unknown('variable', name, declared)}")
+    values, marks, lacking = EnvValues(), [], []
+    for name, about in declared.items():
+        variable, key = variables.get(name), about["parameter"]
+        exists = stack is not None and key in stack.parameters
+        may_give = name not in unset and (restoring is None or (name in restoring and not exists))
+        if may_give and variable and variable.given is not None:
+            values.parameters.append({"ParameterKey": key, "ParameterValue": variable.given})
+            values.origins[name] = variable.origin
+            marks.append(_mark(about))
+            continue
+        if exists and name not in unset:
+            values.parameters.append({"ParameterKey": key, "UsePreviousValue": True})
+        else:
+            values.parameters.append({"ParameterKey": key, "ParameterValue": UNSET})
+        if name in held and name not in unset:
+            values.origins[name] = KEPT
+            marks.append(_mark(about))
+        elif about["required"] or (may_give and restoring is not None):
+            lacking.append(name)
+        else:
+            values.origins[name] = about["fallback"]
+    if lacking:
+        stage = (description_of(template) or {})["stage"]
+        file = ".env" if stage == "dev" else f".env.{stage}"
+        raise UserError(
+            f"env {', '.join(lacking)}: no value is set here, and the stack has none; "
+            f"set it in the environment or in {file}"
+        )
+    if declared:
+        values.parameters.append(
+            {"ParameterKey": GIVEN_PARAMETER, "ParameterValue": "-".join(marks) or "none"}
+        )
+    return values
+
+
+def check_values(template: Template, variables: Mapping[str, Variable]) -> None:
+    """Refuses values that would not reach a function whole."""
+    description, declared = description_of(template) or {}, _declared(template)
+    given = {name: v.given for name, v in variables.items() if name in declared and v.given is not None}
+    for name, value in given.items():
+        if "{{resolve:" in value:
+            raise UserError(
+                f"env {name} holds a dynamic reference, which CloudFormation would replace; "
+                "declare it with `from: ssm:…` or `from: secretsmanager:…`"
+            )
+    for flow, function in description.get("flows", {}).items():
+        written = template["Resources"][function["logicalId"]]["Properties"]["Environment"]["Variables"]
+        read = {about["key"]: name for name, about in declared.items() if flow in about["flows"]}
+        sizes = {name: _size(key, given[name]) for key, name in read.items() if name in given}
+        own = (_size(key, value) for key, value in written.items() if key not in read)
+        if (total := sum(sizes.values()) + sum(own)) > MAX_ENV_BYTES:
+            largest = sorted(sizes, key=lambda name: -sizes[name])[:3]
+            raise UserError(
+                f'the environment of flow "{flow}" is about {total:,} bytes, and Lambda allows '
+                f"{MAX_ENV_BYTES:,}. Keep a large value in SSM or Secrets Manager, with `from:`"
+                + "".join(f"\n  {name}: {sizes[name]:,} bytes" for name in largest)
+            )
+
+
+def _size(key: str, value: Any) -> int:
+    """Lambda measures the variables as JSON."""
+    text = value if isinstance(value, str) else "x" * _GUESSED_BYTES
+    return (
+        len(json.dumps({key: text}, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")) - 1
+    )
+
+
+def _declared(template: Template) -> dict[str, dict[str, Any]]:
+    declared: dict[str, dict[str, Any]] = (description_of(template) or {}).get("env", {})
+    return declared
+
+
+def _mark(about: dict[str, Any]) -> str:
+    """The hash that ends its parameter's name: a list of names could outgrow a parameter."""
+    return str(about["parameter"][-_MARK_LENGTH:])

@@ -1,0 +1,60 @@
+"""What a user calls the resources of a template."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from flowless.aws.stack.events import TOPIC_ID
+from flowless.aws.stack.metadata import Template, description_of
+from flowless.aws.stack.routes import API
+from flowless.aws.stack.state import BUCKET_ID, TABLE_ID
+from flowless.compiler import names
+
+
+class Label(NamedTuple):
+    kind: str
+    name: str
+    is_main: bool = True
+    """False for a part that comes and goes with something else."""
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+_FIXED = {
+    API: Label("api", "HTTP API"),
+    TOPIC_ID: Label("topic", "for process events"),
+    TABLE_ID: Label("table", "state"),
+    BUCKET_ID: Label("bucket", "state"),
+}
+
+
+def labels_of(*templates: Template) -> dict[str, Label]:
+    """By logical id. A later template's names win."""
+    labels: dict[str, Label] = {}
+    for template in filter(None, templates):
+        description = description_of(template) or {}
+        own = description.get("ownResources", ())
+        for logical_id, resource in template["Resources"].items():
+            kind = resource["Type"]
+            is_main = logical_id in own or kind.endswith(("::DomainName", "::Alarm", "::Topic"))
+            labels[logical_id] = _FIXED.get(logical_id) or Label(
+                "resource", f"{logical_id} ({kind})", is_main
+            )
+        for flow, about in description["flows"].items():
+            labels[about["logicalId"]] = Label("flow", flow)
+            labels[about["roleLogicalId"]] = Label("role", f"of {flow}", False)
+            labels[about["logGroupLogicalId"]] = Label("log group", f"of {flow}", False)
+        for route in description.get("routes", ()):
+            is_main = not (route.get("preflight") or route.get("fallback"))
+            labels[route["logicalId"]] = Label("route", f"{route['method']} {route['path']}", is_main)
+        for key, queue in description.get("queues", {}).items():
+            labels[queue["logicalId"]] = Label("queue", key)
+            labels[queue["deadLetterLogicalId"]] = Label("dead-letter queue", f"of {key}", False)
+        for flow, schedule in description.get("schedules", {}).items():
+            labels[names.logical_id("ScheduleRole", flow)] = Label("schedule", f"of {flow}", False)
+            labels[schedule["logicalId"]] = Label("schedule", f"of {flow}")
+            labels[schedule["deadLetterLogicalId"]] = Label(
+                "dead-letter queue", f"of {flow}'s schedule", False
+            )
+    return labels

@@ -1,0 +1,147 @@
+"""`plan`, `deploy`, `rollback` and `destroy`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from flowless.aws.account import Account
+from flowless.aws.build import build
+from flowless.aws.deploy import foundation, guards, recovery
+from flowless.aws.deploy.artifacts import Artifacts
+from flowless.aws.deploy.buckets import empty_bucket
+from flowless.aws.deploy.env_values import check_values, choose_values
+from flowless.aws.deploy.labels import labels_of
+from flowless.aws.deploy.plan import Plan, every_resource, explain
+from flowless.aws.deploy.progress import Progress, Say
+from flowless.aws.deploy.release import Release, interruptible
+from flowless.aws.deployed import DeployedStack
+from flowless.aws.stack.naming import artifact_prefix, stack_name
+from flowless.compiler.service import Service
+from flowless.language.loader import ServiceFiles
+from flowless.language.problems import UserError
+
+
+@dataclass
+class Request:
+    profile: str | None
+    region: str | None
+    say: Say
+    confirm: Callable[[str], None]
+    """Asks the user, and raises UserError unless the answer is yes."""
+    delete_data: bool = False
+    unset: Collection[str] = ()
+
+
+def plan(service: Service, request: Request) -> Plan:
+    with _release(service, request, repair=False) as release:
+        return release.plan
+
+
+def deploy(service: Service, request: Request) -> DeployedStack:
+    with _release(service, request, repair=True) as release:
+        return _carry_out(release, request, "deploy")
+
+
+def rollback(files: ServiceFiles, request: Request) -> DeployedStack:
+    account = Account.for_stage(files, request.profile, request.region)
+    with account.explained():
+        stack = recovery.changeable_stack(account, files.name, files.stage, request.say, request.confirm)
+        stack = stack or DeployedStack.find(account, files.name, files.stage)
+        artifacts = _artifacts(account, files)
+        earlier = artifacts and artifacts.predecessor(stack.template)
+        if not earlier:
+            raise UserError(f"{stack.name} has no earlier deploy to return to")
+        template = earlier["template"]
+        values = choose_values(template, files.env.variables, stack, request.unset, earlier["givenEnv"])
+        with Release(account, stack, template, values, request.say) as release:
+            return _carry_out(release, request, "rollback")
+
+
+def destroy(files: ServiceFiles, request: Request) -> Plan:
+    """Gives what was deleted."""
+    account = Account.for_stage(files, request.profile, request.region)
+    with account.explained():
+        name = stack_name(files.name, files.stage)
+        stack = recovery.idle_stack(account, files.name, files.stage, request.say)
+        result = Plan(name, account.id, account.region, "delete" if stack else "none")
+        if stack:
+            _delete(stack, result, request)
+        if artifacts := _artifacts(account, files):
+            artifacts.delete_all()
+        return result
+
+
+@contextmanager
+def _release(service: Service, request: Request, repair: bool) -> Iterator[Release]:
+    built, files = build(service, request.say), service.files
+    check_values(built.template, files.env.variables)
+    account = Account.for_stage(files, request.profile, request.region)
+    with account.explained():
+        confirm = request.confirm if repair else None
+        stack = recovery.changeable_stack(account, files.name, files.stage, request.say, confirm)
+        live = stack if stack and stack.status != recovery.DEAD else None
+        values = choose_values(built.template, files.env.variables, live, request.unset)
+        values.origins = {**_stack_origins(service), **values.origins}
+        bundles = {built.keys[flow]: bundle for flow, bundle in built.bundles.items()}
+        with Release(account, stack, built.template, values, request.say, bundles) as release:
+            yield release
+
+
+def _stack_origins(service: Service) -> Mapping[str, str]:
+    origins = {}
+    for function in service.functions.values():
+        for name, entry in function.config["env"].items():
+            if "from" in entry:
+                origins[name] = f"{entry['from']}, at run time"
+            elif name in function.aws.deployed_env:
+                origins[name] = "aws.deployedEnv"
+    return origins
+
+
+def _carry_out(release: Release, request: Request, what: str) -> DeployedStack:
+    request.say(str(release.plan))
+    if release.plan.action != "none":
+        if not request.delete_data:
+            guards.refuse(release.plan.losses, what)
+        request.confirm(f"Go ahead with this {what}?")
+        release.prepare()
+        if not request.delete_data:
+            # Messages may have come in since the plan.
+            guards.refuse(release.losses(), what)
+        release.execute(is_rollback=what == "rollback")
+    return DeployedStack.find(release.account, release.service, release.stage)
+
+
+def _delete(stack: DeployedStack, plan: Plan, request: Request) -> None:
+    account = stack.account
+    if stack.record.get("EnableTerminationProtection"):
+        raise UserError(
+            f"stack {stack.name} has termination protection; turn that off in CloudFormation first"
+        )
+    doomed = guards.doomed_by_delete(stack)
+    removed = [c for c in every_resource(stack.template, "Remove") if c["LogicalResourceId"] in doomed]
+    plan.changes = explain(stack.template, {}, removed)
+    plan.losses = guards.losses(stack, doomed)
+    request.say(str(plan))
+    if not request.delete_data:
+        guards.refuse(plan.losses, "destroy")
+    request.confirm(f"Delete {stack.name}, with its logs?")
+    if not request.delete_data:
+        guards.refuse(guards.losses(stack, doomed), "destroy")
+
+    for bucket in guards.buckets_among(stack, doomed).values():
+        empty_bucket(account, bucket)
+    progress = Progress(account, stack.id, request.say, labels_of(stack.template))
+    with interruptible(stack.name, "destroy", request.say):
+        account.client("cloudformation").delete_stack(StackName=stack.id)
+        status = progress.wait()
+    if status != "DELETE_COMPLETE":
+        advice = recovery.next_step(stack.name, stack.description["stage"], status, progress)
+        raise UserError(f"stack {stack.name} is {status}:{progress.explain()}\n{advice}")
+
+
+def _artifacts(account: Account, files: ServiceFiles) -> Artifacts | None:
+    bucket = foundation.find_bucket(account)
+    return Artifacts(account, bucket, artifact_prefix(files.name, files.stage)) if bucket else None

@@ -1,0 +1,192 @@
+"""Takes a stack to a template: the plan, the uploads, and the update."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Self
+
+from flowless.aws.account import Account
+from flowless.aws.bundle.bundler import Bundle
+from flowless.aws.deploy import foundation, guards, recovery
+from flowless.aws.deploy.artifacts import Artifacts
+from flowless.aws.deploy.buckets import delete_bucket, empty_bucket
+from flowless.aws.deploy.change_set import ChangeSet
+from flowless.aws.deploy.env_values import EnvValues, given_in
+from flowless.aws.deploy.labels import labels_of
+from flowless.aws.deploy.plan import Plan, every_resource, explain
+from flowless.aws.deploy.progress import Progress, Say
+from flowless.aws.deployed import DeployedStack
+from flowless.aws.stack.functions import BUCKET_PARAMETER
+from flowless.aws.stack.metadata import Template, description_of, digest_of
+from flowless.aws.stack.naming import artifact_prefix, stack_name
+from flowless.language.problems import UserError
+
+_CLEANING_UP = "UPDATE_COMPLETE_CLEANUP_IN_PROGRESS"
+
+
+@contextmanager
+def interruptible(stack: str, command: str, say: Say) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        say(
+            f"interrupted, but CloudFormation carries on with {stack}; `flowless {command}` waits for the end"
+        )
+        raise
+
+
+class Release:
+    """Entering it makes the plan. Leaving it before `execute` leaves the account as it was."""
+
+    plan: Plan
+
+    def __init__(
+        self,
+        account: Account,
+        stack: DeployedStack | None,
+        template: Template,
+        values: EnvValues,
+        say: Say,
+        bundles: Mapping[str, Bundle] | None = None,
+    ) -> None:
+        """`bundles` are by key. Any other code must be in the artifact bucket already."""
+        self.account = account
+        self._description = description_of(template) or {}
+        self.service: str = self._description["service"]
+        self.stage: str = self._description["stage"]
+        self._name = stack_name(self.service, self.stage)
+        self._dead = stack if stack and stack.status == recovery.DEAD else None
+        self._stack = None if self._dead else stack
+        self._old = self._stack.template if self._stack else {}
+        self._template = template
+        self._values = values
+        self._say = say
+        self._bundles = bundles or {}
+        self._artifacts: Artifacts | None = None
+        self._change_set: ChangeSet | None = None
+        self._doomed: list[str] = []
+
+    def __enter__(self) -> Self:
+        try:
+            self._make_plan()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._change_set:
+            self._change_set.discard()
+
+    def losses(self) -> list[guards.Loss]:
+        return guards.losses(self._stack, self._doomed) if self._stack else []
+
+    def prepare(self) -> None:
+        """Everything short of changing the stack."""
+        if self._dead:
+            progress = Progress(self.account, self._dead.id, self._say)
+            self.account.client("cloudformation").delete_stack(StackName=self._dead.id)
+            if progress.wait() != "DELETE_COMPLETE":
+                raise self._failure(progress)
+        artifacts = self._artifacts or self._use_bucket(foundation.create(self.account, self._say))
+        keys = {
+            self._template["Resources"][flow["logicalId"]]["Properties"]["Code"]["S3Key"]
+            for flow in self._description["flows"].values()
+        }
+        missing = artifacts.missing(keys)
+        if gone := missing - self._bundles.keys():
+            raise UserError(
+                f"s3://{artifacts.bucket}/{min(gone)} is gone; deploy that version's files instead"
+            )
+        if missing:
+            size = sum(self._bundles[key].size for key in missing)
+            self._say(f"uploading {len(missing)} of {len(keys)} bundles ({size / 1e6:.1f} MB)")
+            artifacts.upload({key: self._bundles[key] for key in missing})
+        if self._change_set is None:
+            self._make_change_set(artifacts)
+
+    def execute(self, is_rollback: bool) -> None:
+        assert self._change_set and self._artifacts
+        if self._stack and not is_rollback and digest_of(self._old) != digest_of(self._template):
+            self._artifacts.note_predecessor(self._template, self._old, given_in(self._stack))
+        buckets = guards.buckets_among(self._stack, self._doomed) if self._stack else {}
+        labels = labels_of(self._old, self._template)
+        progress = Progress(self.account, self._change_set.stack_id, self._say, labels, self._values.secrets)
+        with interruptible(self._name, "deploy", self._say):
+            self._change_set.execute()
+            self._change_set = None
+            # A bucket keeps its objects until the update can no longer be rolled back.
+            if progress.wait(or_until=_CLEANING_UP) in (_CLEANING_UP, "UPDATE_COMPLETE") and buckets:
+                in_use = DeployedStack.find(self.account, self.service, self.stage).physical_ids
+                buckets = {
+                    name: bucket
+                    for name, bucket in buckets.items()
+                    if name not in self._template["Resources"] or in_use.get(name) != bucket
+                }
+                for bucket in buckets.values():
+                    empty_bucket(self.account, bucket)
+            if progress.wait() not in ("CREATE_COMPLETE", "UPDATE_COMPLETE"):
+                raise self._failure(progress)
+        for name, bucket in buckets.items():
+            delete_bucket(self.account, bucket)
+            progress.failures.pop(name, None)
+        if progress.failures:
+            self._say(
+                f"warning: the stack is up to date, but these could not be removed:{progress.explain()}"
+            )
+
+    def _make_plan(self) -> None:
+        account = self.account
+        action = "update" if self._stack else "create"
+        plan = self.plan = Plan(self._name, account.id, account.region, action, env=self._values.origins)
+        bucket = foundation.find_bucket(account)
+        artifacts = self._use_bucket(bucket) if bucket else None
+        if self._stack and not artifacts:
+            artifacts = self._use_bucket(foundation.create(account, self._say))
+        if not artifacts:
+            plan.notes.append(f"first, stack {foundation.NAME} is created, with the artifact bucket")
+        if self._dead:
+            plan.notes.append("first, the empty stack that the failed first deploy left is deleted")
+        # Either must wait for the user's consent, and either way the whole stack is new.
+        waits = self._dead or not artifacts
+        changes = (
+            self._make_change_set(artifacts)
+            if artifacts and not waits
+            else every_resource(self._template, "Add")
+        )
+        if changes is None:
+            plan.action = "none"
+            return
+        plan.changes = explain(self._old, self._template, changes)
+        if self._stack:
+            self._doomed = guards.doomed_by_update(self._stack, self._template, changes)
+            plan.losses = self.losses()
+            if self._tags() != self._stack.tags:
+                plan.notes.append("the stack's tags change")
+
+    def _use_bucket(self, bucket: str) -> Artifacts:
+        self._artifacts = Artifacts(self.account, bucket, artifact_prefix(self.service, self.stage))
+        return self._artifacts
+
+    def _make_change_set(self, artifacts: Artifacts) -> list[dict[str, Any]] | None:
+        bucket = {"ParameterKey": BUCKET_PARAMETER, "ParameterValue": artifacts.bucket}
+        self._change_set = ChangeSet(
+            self.account,
+            self._name,
+            is_new=self._stack is None,
+            Parameters=[bucket, *self._values.parameters],
+            Tags=[{"Key": key, "Value": value} for key, value in sorted(self._tags().items())],
+            **artifacts.template_argument(self._template),
+        )
+        return self._change_set.read(self._values.secrets)
+
+    def _tags(self) -> dict[str, str]:
+        """Those that somebody else put on the stack stay."""
+        stack = self._stack
+        others = {k: v for k, v in stack.tags.items() if k not in stack.description["tags"]} if stack else {}
+        return {**others, **self._description["tags"], "flowless:stack": self._name}
+
+    def _failure(self, progress: Progress) -> UserError:
+        advice = recovery.next_step(self._name, self.stage, progress.status, progress)
+        return UserError(f"stack {self._name} is {progress.status}:{progress.explain()}\n{advice}")

@@ -1,0 +1,54 @@
+"""AWS's quotas, checked on the template, so that no deploy fails on one halfway."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from typing import Any
+
+from flowless.aws.stack.functions import role_id
+from flowless.aws.stack.metadata import Template, compact
+from flowless.compiler.service import Service
+from flowless.language.problems import Problems
+
+MAX_POLICY_CHARACTERS = 10_240
+
+# An ARN that CloudFormation fills in is rarely shorter.
+_SHORT_ARN = "x" * 60
+
+
+def check(service: Service, template: Template, problems: Problems) -> None:
+    resources = template["Resources"]
+    types = Counter(resource["Type"] for resource in resources.values())
+    for count, limit, what, who in (
+        (len(resources), 500, "resources", "a CloudFormation stack"),
+        (len(template["Parameters"]) - 2, 198, "env variables", "a CloudFormation stack"),
+        (len(compact(template)), 1_000_000, "bytes of template", "a CloudFormation stack"),
+        (types["AWS::ApiGatewayV2::Route"], 300, "routes", "an HTTP API"),
+        (types["AWS::ApiGatewayV2::Authorizer"], 10, "different JWT authorizers", "an HTTP API"),
+    ):
+        if count > limit:
+            problems.add(
+                service.files.at,
+                f"these {len(service.functions)} flows need {count:,} {what}, and {who} may have {limit:,}; "
+                "split them into several services",
+            )
+    for function in service.functions.values():
+        policy = resources[role_id(function)]["Properties"]["Policies"][0]["PolicyDocument"]
+        size = len(json.dumps(_filled_in(policy), separators=(",", ":")))
+        if size > MAX_POLICY_CHARACTERS:
+            problems.add(
+                service.files.flows[function.name].at("name"),
+                f"this flow's IAM policy has about {size:,} characters, and a role may have "
+                f"{MAX_POLICY_CHARACTERS:,}; split the flow, or shorten aws.permissions",
+            )
+
+
+def _filled_in(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_filled_in(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if len(value) == 1 and next(iter(value)).startswith(("Ref", "Fn::")):
+        return _SHORT_ARN
+    return {key: _filled_in(item) for key, item in value.items()}

@@ -1,0 +1,54 @@
+"""CloudFormation that the user, or a plugin, wrote."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Iterator
+
+from flowless.aws.stack.builder import Stack
+from flowless.language.nodes import Node
+from flowless.language.problems import Position, Problems, did_you_mean
+
+
+def add(stack: Stack, problems: Problems) -> None:
+    files = stack.service.files
+    written = [
+        (name, resource, files.aws.at("resources", name)) for name, resource in files.aws.resources.items()
+    ]
+    for function in stack.functions:
+        written += [(name, resource, files.at) for name, resource in function.needs.resources.items()]
+    stack.description["ownResources"] = sorted({name for name, _, _ in written})
+    for name, resource, at in written:
+        if name in stack.parameters or stack.resources.setdefault(name, copy.deepcopy(resource)) != resource:
+            problems.add(at, f'the stack already has a "{name}"; choose another id for this resource')
+
+
+def check_references(stack: Stack, problems: Problems) -> None:
+    files = stack.service.files
+    for aws in {id(aws): aws for aws in (files.aws, *files.flow_aws.values())}.values():
+        for name, at in _references(aws.node):
+            if name not in stack.resources and not name.startswith("AWS::"):
+                hint = did_you_mean(name, files.aws.resources) or "; declare it under aws.resources"
+                problems.add(at, f'there is no resource "{name}"{hint}')
+        for name in aws.deployed_env:
+            at = aws.at("deployedEnv", name)
+            if name not in files.env.variables:
+                hint = did_you_mean(name, files.env.variables) or f"; add `- name: {name}` under env:"
+                problems.add(at, f'env "{name}" is not declared{hint}')
+            elif files.env.variables[name].source:
+                problems.add(at, f'env {name} has a "from" already')
+
+
+def _references(node: Node) -> Iterator[tuple[str, Position]]:
+    if node.is_scalar:
+        return
+    if len(node.value) == 1:
+        if (target := node.get("Ref") or node.get("Fn::GetAtt")) and target.find([0]).is_scalar:
+            yield target.find([0]).text.partition(".")[0], target.at
+        if text := node.get("Fn::Sub"):
+            own = text.find([1]).keys
+            found = re.findall(r"\$\{(?!!)([^}.]+)", text.find([0]).text)
+            yield from ((name, text.at) for name in found if name not in own)
+    for child in node.value.values() if isinstance(node.value, dict) else node.value:
+        yield from _references(child)
