@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from flowless.plugin import Expr, FlowError, Message, Step, TextExpr, block
+from flowless.plugin import INTERMITTENT, LOGICAL, Expr, FlowError, Message, Step, TextExpr, block
 from flowless.runtime.scalars import parse_duration
 
 TYPE_CHECKING = False
@@ -11,21 +11,26 @@ if TYPE_CHECKING:
 @block("fail")
 def fail(
     message: TextExpr | None = None,
-    kind: Literal["logical", "intermittent"] = "logical",
+    kind: Literal["logical", "intermittent"] | None = None,
     retry_after: Expr | None = None,
 ) -> Step:
     """Fail with an error of your own. At the end of an `error:` chain it keeps a queue's message.
 
-    message: The error's text. By default, that of the error being handled.
-    kind: A `logical` failure is dead-lettered at once. An `intermittent` one is retried.
+    message: The error's text. Without it, the error being handled is raised again as it was.
+    kind: A `logical` failure, the default, is dead-lettered at once. An `intermittent` one is retried.
     retryAfter: The least time before a retry: seconds, or a duration such as `duration("2m")`.
     """
 
     def run(current: Message) -> None:
         caught = current.vars.get("error")
-        default = str(caught.get("message", "failed")) if isinstance(caught, dict) else "failed"
-        wait = _seconds(retry_after(current)) if retry_after else None
-        raise FlowError(message(current) if message else default, kind=kind, retry_after=wait)
+        caught = caught if isinstance(caught, dict) and not message else {}
+        status = caught.get("status")
+        raise FlowError(
+            message(current) if message else str(caught.get("message", "failed")),
+            kind=kind or (INTERMITTENT if caught.get("kind") == INTERMITTENT else LOGICAL),
+            status=status if type(status) is int else None,
+            retry_after=_seconds(retry_after(current) if retry_after else caught.get("retryAfter")),
+        )
 
     return run
 

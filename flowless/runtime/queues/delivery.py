@@ -62,7 +62,7 @@ class Delivery:
         except FlowError as error:
             self._fault = error
             return
-        if type(found.get("id")) is str and type(found.get("sys")) is dict:
+        if envelope.is_whole(found):
             self._envelope, self.id, self.sys = found, found["id"], found["sys"]
         else:
             self._fault = FlowError("the message is marked as flowless's, but is not an envelope")

@@ -91,6 +91,14 @@ def pack(host: Host, target: Json, id: str, correlation_id: str, sys: Json, cont
     return f'{head},"payload":"{key}"}}'
 
 
+def is_whole(found: Json) -> bool:
+    match found:
+        case {"id": str(), "correlationID": str(), "sys": dict(), **rest}:
+            content = rest.get("message")
+            return "payload" in rest or (type(content) is dict and content.keys() >= {"body", "raw", "vars"})
+    return False
+
+
 def stored(member: str, content: str) -> str:
     """The text of a payload's or a reply's object."""
     return f'{{"v":{VERSION},"{member}":{content}}}'

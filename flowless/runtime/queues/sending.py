@@ -36,12 +36,12 @@ def send(
     """Gives the key at which a reply will appear, if the caller is to `wait` for one and any can."""
     host = message.host
     target = lineage.find_target(host, kind, subject)
-    if "fifo" in target and "strict" not in target and not group:
-        raise FlowError(
-            f'"{subject}" is a FIFO queue, and the groupId is {"missing" if group is None else "empty"}'
-        )
-    if deduplication_id == "":
-        raise FlowError("the deduplicationId is empty")
+    if "fifo" in target and "strict" not in target and group is None:
+        raise FlowError("this is a FIFO queue, so the dispatch needs a groupId")
+    for name, value in (("groupId", group), ("deduplicationId", deduplication_id)):
+        # Unrelated messages would pass for one another.
+        if value in ("", "null"):
+            raise FlowError(f"the {name} is {value or 'empty'}")
     sys = lineage.sys_of(message, place)
     if (post := lineage.local_post(host)) and not post.sending(kind, subject, message, place):
         return ""

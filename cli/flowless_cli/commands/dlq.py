@@ -1,0 +1,79 @@
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from flowless_cli import options
+from flowless_cli.output import print_json, say
+
+_ACTIONS = {
+    "list": "show dead letters, oldest first, and leave them where they are",
+    "redrive": "send dead letters back to their queues",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
+    for name, summary in _ACTIONS.items():
+        action = actions.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        options.add_service(action)
+        options.add_aws(action)
+        action.add_argument("--subject", action="append", default=[], help="only this subject's, or flow's")
+        action.add_argument("--id", action="append", default=[], help="only the one with this id or event id")
+        action.add_argument("--filter", default="", metavar="CEL", help="only those for which this is true")
+        action.add_argument("--limit", type=_count, metavar="N", help="only the oldest N")
+        if name == "redrive":
+            action.add_argument("--rate", type=_rate, metavar="N", help="at most N a second")
+            action.add_argument("--dry-run", action="store_true", help="show what would be sent")
+        options.add_json(action)
+
+
+def _rate(text: str) -> float:
+    if not float(text) > 0:
+        raise argparse.ArgumentTypeError("must be above zero")
+    return float(text)
+
+
+def _count(text: str) -> int:
+    _rate(text)
+    return int(text)
+
+
+def run(args: argparse.Namespace) -> int:
+    from flowless.aws.account import Account
+    from flowless.aws.deployed import DeployedStack
+    from flowless.aws.operate import dlq
+
+    choice = dlq.Choice(args.subject, args.id, args.filter, args.limit)
+    sends = args.action == "redrive" and not args.dry_run
+    files = options.compiled(args, "inspect").files
+    account = Account.for_stage(files, args.profile, args.region)
+    stack = DeployedStack.find(account, files.name, files.stage)
+    with account.explained():
+        report = (
+            dlq.redrive(account, stack, choice, args.rate)
+            if sends
+            else dlq.list_dead_letters(account, stack, choice)
+        )
+    letters = [letter.to_dict() for letter in report.letters]
+    if args.json:
+        key = "redriven" if sends else "deadLetters"
+        print_json({"ok": not report.failures, key: letters, "failures": report.failures})
+    else:
+        for letter in letters:
+            print(_describe(letter))
+        verb = "sent again" if sends else "would be sent again" if args.action == "redrive" else "found"
+        say(f"{len(letters):,} dead letter{'' if len(letters) == 1 else 's'} {verb}")
+    for line in report.notices + [f"error: {failure}" for failure in report.failures]:
+        say(line)
+    return 1 if report.failures else 0
+
+
+def _describe(letter: dict[str, Any]) -> str:
+    facts = [f"{name} {letter[name]}" for name in ("block", "status", "attempts") if letter[name]]
+    lines = [
+        "  ".join([letter["time"], letter["subject"], letter["eventID"], *facts]),
+        f"    {letter['error']}",
+    ]
+    # An error can quote a message's data, which must not steer the terminal.
+    return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)

@@ -1,0 +1,10 @@
+flow: reserve
+
+cases:
+  - name: reserves what is in stock
+    input: {data: {customerId: c-1, requestId: r-1, sku: A7, count: 2}}
+    expect: {body: {sku: A7, reserved: 2, left: 8}}
+
+  - name: refuses more than there is
+    input: {data: {customerId: c-1, requestId: r-2, sku: A7, count: 11}}
+    expect: {error: only 10 of A7 in stock}
