@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+    from flowless.runtime.errors import FlowError
+    from flowless.runtime.host import Host
 
 TICK = "flowless.tick"
 VERSION = 1
@@ -16,7 +20,7 @@ SCHEDULER_INPUT = {TICK: VERSION, "time": "<aws.scheduler.scheduled-time>"}
 
 def single_tick(at: float) -> dict[str, Any]:
     """The event for one run, now, whereas Scheduler's stands for every tick in its minute."""
-    return {TICK: VERSION, "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at)), "single": True}
+    return {TICK: VERSION, "time": _rfc3339(at), "single": True}
 
 
 def read_tick(event: Any, now: float) -> tuple[int, bool]:
@@ -32,3 +36,19 @@ def read_tick(event: Any, now: float) -> tuple[int, bool]:
 def seconds_within(minute: int, rule: int | tuple[int, ...]) -> list[int]:
     """When, after the start of the minute, a period in seconds or a field of seconds fires."""
     return list(range(-minute % rule, 60, rule) if isinstance(rule, int) else rule)
+
+
+def failure_record(tick: int, host: Host, error: FlowError) -> str:
+    """A dead letter for a run that no retry would mend, in the form that Lambda gives to the others."""
+    record = {
+        "version": "1.0",
+        "timestamp": _rfc3339(host.clock.time()),
+        "requestContext": {"condition": "LogicalError", "approximateInvokeCount": 1},
+        "requestPayload": {TICK: VERSION, "time": _rfc3339(tick)},
+        "responsePayload": {"errorType": "FlowError", "errorMessage": error.text[:2000]},
+    }
+    return json.dumps(record)
+
+
+def _rfc3339(at: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))

@@ -2,8 +2,19 @@ from __future__ import annotations
 
 from _blake2 import blake2b
 
-from flowless.plugin import Expr, FlowError, Host, Invocation, Message, Setting, Site, Trigger, source
-from flowless.runtime.ticks import read_tick
+from flowless.plugin import (
+    INTERMITTENT,
+    Expr,
+    FlowError,
+    Host,
+    Invocation,
+    Message,
+    Setting,
+    Site,
+    Trigger,
+    source,
+)
+from flowless.runtime.ticks import failure_record, read_tick, seconds_within
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,9 +57,7 @@ def cron(
     settings = {key: value for key, value in written.items() if value}
 
     def message_of(tick: int) -> Message | None:
-        identity = (host.service, host.config["stage"], host.config["flow"], tick)
-        event_id = blake2b(ascii(identity).encode(), digest_size=16).hexdigest()
-        message = Message(host, None, None, event_id, correlation_id)
+        message = Message(host, None, None, _event_id(host, tick), correlation_id)
         try:
             message.body = payload(message, settings) if payload else None
         except FlowError as error:
@@ -56,10 +65,52 @@ def cron(
             return None
         return message
 
-    def trigger(event: Any, invocation: Invocation) -> None:
+    def run_now(event: Any, invocation: Invocation) -> None:
         tick, _ = read_tick(event, host.clock.time())
         message = message_of(tick)
-        if message and (error := invocation.run(message).error):
+        # Lambda retries the tick, and does not say which attempt this is.
+        error = invocation.run(message, sys={"attempt": 0}).error if message else None
+        if error and (error.kind == INTERMITTENT or host.local):
             raise error from None
+        if error:
+            aws = host.aws
+            url, record = aws.queue_url(host.config["failedTicks"]), failure_record(tick, host, error)
+            aws.client("sqs").send_message(QueueUrl=url, MessageBody=record)
 
-    return trigger
+    if "ownQueue" not in host.config:
+        return run_now
+
+    # By name, so that only the bundles of flows with an internal queue hold it.
+    from importlib import import_module
+
+    own = import_module("flowless.runtime.queues.own")
+    queue = own.own_queue(host)
+
+    def run_queued(delivery: Any) -> Any:
+        message = message_of(delivery.sys["data"]["time"])
+        return message and delivery.run(message)
+
+    def enqueue(event: Any, invocation: Invocation) -> None:
+        start, is_single = read_tick(event, host.clock.time())
+        delays = [0]
+        if within_minute and not is_single:
+            # Scheduler calls at some point in the minute. Counting from the call keeps ticks evenly spaced.
+            start -= start % 60
+            delays = seconds_within(start, within_minute)
+        blank = Message(host, correlation_id=correlation_id)
+        ticks = {delay: start + delay for delay in delays}
+        queue.send(
+            (
+                own.Note("tick", _event_id(host, at), blank, delay, {"data": {"time": at}})
+                for delay, at in ticks.items()
+            ),
+            invocation,
+        )
+
+    queue.on("tick", run_queued)
+    return enqueue
+
+
+def _event_id(host: Host, tick: int) -> str:
+    identity = (host.service, host.config["stage"], host.config["flow"], tick)
+    return blake2b(ascii(identity).encode(), digest_size=16).hexdigest()

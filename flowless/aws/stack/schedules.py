@@ -5,6 +5,7 @@ from typing import Any
 
 from flowless.aws.stack.builder import Stack, arn_of, function_id, ref
 from flowless.compiler import names
+from flowless.compiler.needs.schedules import failed_ticks_name
 from flowless.compiler.service import Function
 from flowless.language.schedule import Schedule
 from flowless.runtime.ticks import SCHEDULER_INPUT
@@ -21,7 +22,7 @@ def add(stack: Stack) -> None:
 def _add_schedule(stack: Stack, function: Function, schedule: Schedule) -> None:
     service = stack.service
     name = names.readable_name(service.name, service.stage, function.name, limit=64)
-    queue_name = names.readable_name(service.name, service.stage, function.name, "failed-ticks", limit=80)
+    queue_name = failed_ticks_name(function)
     queue = stack.add(
         names.logical_id("FailedTicks", function.name),
         "AWS::SQS::Queue",

@@ -18,6 +18,8 @@ def add(stack: Stack) -> None:
         _add_table(stack)
     if any(function.needs.state.bucket for function in stack.functions):
         _add_bucket(stack)
+    if parking := {f.name: f.needs.state.parking for f in stack.functions if f.needs.state.parking}:
+        stack.description["parking"] = parking
 
 
 def _add_table(stack: Stack) -> None:

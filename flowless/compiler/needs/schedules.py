@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from flowless.compiler import names
 from flowless.language.problems import Problems
 from flowless.language.schedule import Period, Schedule, check_timezone, read_schedule
 
 if TYPE_CHECKING:
-    from flowless.compiler.service import Service
+    from flowless.compiler.service import Function, Service
     from flowless.compiler.site import Site
 
 RUN_SECONDS = 299
@@ -35,8 +36,19 @@ class ScheduleNeeds:
         if settings.payload:
             site.provide(payload_source=settings.payload.source)
         if not schedule.is_in_minutes:
+            site.needs.queues.own_queue(site)
             site.provide(within_minute=schedule.length if isinstance(schedule, Period) else schedule.seconds)
 
 
+def failed_ticks_name(function: Function) -> str:
+    service = function.service
+    return names.readable_name(service.name, service.stage, function.name, "failed-ticks", limit=80)
+
+
 def finish(service: Service, problems: Problems) -> None:
-    """Schedules need no checks across flows."""
+    for function in service.functions.values():
+        if function.needs.schedules.schedule:
+            if any(queue.kind == "own" for queue in function.needs.queues.consumes):
+                function.needs.modules.add("flowless.runtime.queues.own")
+            else:
+                function.config["failedTicks"] = failed_ticks_name(function)

@@ -1,0 +1,1 @@
+"""What flows keep in the service's table and bucket."""

@@ -1,0 +1,84 @@
+"""JSON that is too large for a table item, as objects in the service's bucket."""
+
+from __future__ import annotations
+
+from flowless.runtime.errors import FlowError
+from flowless.runtime.values import from_json, to_json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from flowless.runtime.host import Host
+
+_IN_BUCKET = "@"
+"""Starts the stand-in for a stowed value, as no JSON does."""
+_STOWED_INLINE = 100_000
+"""An item can hold three such values."""
+_DEPTH = 512
+"""Above the limit on input, since expressions and envelopes add levels."""
+
+
+def read_json(text: str) -> Any:
+    return from_json(text, _DEPTH)
+
+
+def write_json(value: Any) -> str:
+    try:
+        return to_json(value)
+    except ValueError as error:
+        raise FlowError(f"cannot store the value: {error}") from None
+
+
+def fits(text: str, size: int) -> bool:
+    return len(text) <= size and (text.isascii() or len(text.encode()) <= size)
+
+
+def put_blob(host: Host, name: str, text: str) -> None:
+    _call(host, "put_object", name, Body=text.encode(), ContentType="application/json", Metadata={"v": "1"})
+
+
+def get_blob(host: Host, name: str) -> str | None:
+    try:
+        text: str = _call(host, "get_object", name)["Body"].read().decode()
+    except host.aws.client("s3").exceptions.NoSuchKey:
+        return None
+    return text
+
+
+def delete_blob(host: Host, name: str) -> None:
+    _call(host, "delete_object", name)
+
+
+def stow(host: Host, value: Any, name: str) -> str:
+    """The value as text for an item: its JSON, or else a stand-in for the object with that name."""
+    text = write_json(value)
+    if fits(text, _STOWED_INLINE):
+        return text
+    put_blob(host, name, text)
+    return _IN_BUCKET + name
+
+
+def unstow(host: Host, stowed: str) -> Any:
+    text = get_blob(host, stowed[1:]) if stowed.startswith(_IN_BUCKET) else stowed
+    if text is None:
+        raise MissingBlob(f"the stored value {stowed[1:]} is no longer in the service's bucket")
+    return read_json(text)
+
+
+def discard(host: Host, stowed: str) -> None:
+    if stowed.startswith(_IN_BUCKET):
+        delete_blob(host, stowed[1:])
+
+
+class MissingBlob(FlowError):
+    """An item names an object that is gone."""
+
+
+def _call(host: Host, operation: str, name: str, **more: Any) -> Any:
+    aws = host.aws
+    bucket = host.config["bucket"].format(account=aws.account, region=aws.region)
+    # A stranger can claim any free bucket name.
+    return getattr(aws.client("s3"), operation)(
+        Bucket=bucket, Key=name, ExpectedBucketOwner=aws.account, **more
+    )

@@ -1,0 +1,219 @@
+"""The groups of one `aggregate` block, in the table.
+
+A correlation key has a partition, and each group that the key has had is a generation in it:
+
+    head#<generation>          count, size, deadline, acc; `reason` once closed, `collected` once sent on
+    part#<generation>#<order>  a message's body; the group's first has the rest of its message too
+
+A part, its group's count and the decision to close are one transaction. The note that must follow
+it, a timer or the order to collect, is `pending` in the head until it is sent, and whoever sees that
+sends it. Nothing expires before it has been collected.
+"""
+
+from __future__ import annotations
+
+from os import urandom
+
+from flowless.runtime.state import blobs
+from flowless.runtime.state.grouping import leave_group
+from flowless.runtime.state.parking import REMEMBERED
+from flowless.runtime.state.table import Conflict, digest, key_of, key_text, table_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from flowless.compiler.site import Site
+    from flowless.runtime.queues.delivery import Delivery
+    from flowless.runtime.run import Invocation
+    from flowless.runtime.state.parking import Parking
+    from flowless.runtime.state.table import Item, Key, Write
+
+ADDED, REPEATED, OVERTAKEN = "added", "repeated", "overtaken"
+
+_BLOBS = "groups/"
+_IS_NEW = "attribute_not_exists(#pk)"
+_TIMER, _COLLECT = "timer", "collect"
+
+
+def plan_groups(site: Site) -> None:
+    actions = ("GetItem", "Query", "PutItem", "UpdateItem", "DeleteItem", "BatchWriteItem")
+    site.needs.state.use_table("group#", *actions)
+    site.needs.state.use_bucket(_BLOBS, "GetObject", "PutObject", "DeleteObject", "ListBucket")
+
+
+class Groups:
+    def __init__(self, parking: Parking) -> None:
+        self._parking = parking
+        self._host = parking.host
+        self._scope = (parking.place.flow, parking.identity)
+        self._roster = f"group#roster#{key_text(*self._scope)}"
+        """Lists the open groups, oldest first, and holds the block's counters."""
+        parking.on(_TIMER, self._ring)
+        parking.on(_COLLECT, self._collect)
+
+    def partition(self, *key: str) -> str:
+        return f"group#key#{key_text(*self._scope, *key)}"
+
+    def stow(self, value: Any) -> str:
+        return blobs.stow(self._host, value, _BLOBS + urandom(16).hex())
+
+    def latest(self, partition: str, invocation: Invocation) -> Item | None:
+        """The head of the key's newest group."""
+        for head in table_of(self._host).query(partition, "head#", limit=1, descending=True):
+            self._announce(head, invocation)
+            return head
+        return None
+
+    def start(self, partition: str, previous: Item | None, **facts: Any) -> Item:
+        """The head of a group that `add` will open."""
+        generation = previous["generation"] + 1 if previous else 0
+        head = {"pk": partition, "sk": f"head#{generation:012}", "generation": generation, "count": 0}
+        return {**head, "id": urandom(16).hex(), "opened": self._host.clock.time(), **facts}
+
+    def add(self, head: Item, changes: Item, part: Item, leeway: int, invocation: Invocation) -> str:
+        """Add the part and make the changes, if at most `leeway` others have come since the head was read.
+
+        A part has an `index` in its split, or else an `id` that its copies share.
+        """
+        table, count = table_of(self._host), head["count"]
+        changes = {name: value for name, value in changes.items() if value is not None}
+        if "reason" in changes:
+            changes["pending"], leeway = _COLLECT, 0
+        elif not count and "deadline" in changes:
+            changes["pending"] = _TIMER
+        order = f"{part['index']:012}" if "index" in part else f"{count:012}#{part['id']}"
+        writes = [table.putting((head["pk"], f"{_parts_of(head)}{order}"), part, _IS_NEW)]
+        if "id" in part:
+            seen = {"group": head["pk"], "head": head["sk"], "expires": self._expiry()}
+            writes.insert(0, table.putting(_seen(part["id"]), seen, _IS_NEW))
+        writes += self._changing(head, changes, leeway) if count else self._opening(head, changes)
+        failed = table.transact(writes)
+        if failed is None:
+            self._announce({**head, "pending": None, **changes}, invocation)
+            if "acc" in changes and "acc" in head:
+                blobs.discard(self._host, head["acc"])
+            return ADDED
+        for stowed in (part.get("body"), part.get("message"), changes.get("acc")):
+            blobs.discard(self._host, stowed or "")
+        return REPEATED if failed == 0 else OVERTAKEN
+
+    def has_seen(self, id: str, invocation: Invocation) -> bool:
+        """Whether a copy of the part is in some group, whose note its sender may have left unsent."""
+        table = table_of(self._host)
+        if (seen := table.get(_seen(id))) and (head := table.get((seen["group"], seen["head"]))):
+            self._announce(head, invocation)
+        return seen is not None
+
+    def close(self, head: Item, reason: str, invocation: Invocation) -> bool:
+        """Gives False if the group has changed since the head was read."""
+        changes = {"reason": reason, "pending": _COLLECT}
+        if table_of(self._host).transact(self._changing(head, changes, 0, added=0)) is not None:
+            return False
+        self._announce({**head, **changes}, invocation)
+        return True
+
+    def oldest_if_full(self, limit: int, partition: str) -> Item | None:
+        """Call it before opening a group. Gives the oldest open one, if `limit` others are open."""
+        table = table_of(self._host)
+        # The counter only rises, so a crash cannot make it too low. At the limit it is put right.
+        if self.count("opened") <= limit:
+            return None
+        others = [entry for entry in table.query(self._roster, "open#", limit) if entry["group"] != partition]
+        table.update((self._roster, "counts"), "SET #opened = :count", count=len(others) + 1)
+        return table.get((others[0]["group"], others[0]["head"])) if len(others) >= limit else None
+
+    def count(self, name: str) -> int:
+        counts = table_of(self._host).update((self._roster, "counts"), f"SET #v = :v ADD #{name} :one", one=1)
+        return int(counts[name]) if counts else 0
+
+    def _opening(self, head: Item, changes: Item) -> list[Write]:
+        table = table_of(self._host)
+        writes = [table.putting(key_of(head), {**head, **changes, "count": 1}, _IS_NEW)]
+        if "reason" not in changes:
+            writes.append(table.putting(self._entry(head), {"group": head["pk"], "head": head["sk"]}))
+        return writes
+
+    def _changing(self, head: Item, changes: Item, leeway: int, added: int = 1) -> list[Write]:
+        table = table_of(self._host)
+        change = "SET #count = #count + :added" + "".join(f", #{name} = :{name}" for name in changes)
+        is_as_read = "attribute_not_exists(#reason) AND #count BETWEEN :least AND :most"
+        counts = {"added": added, "least": head["count"], "most": head["count"] + leeway}
+        writes = [table.updating(key_of(head), change, is_as_read, **counts, **changes)]
+        if "reason" in changes:
+            writes.append(table.deleting(self._entry(head)))
+        return writes
+
+    def _announce(self, head: Item, invocation: Invocation) -> None:
+        if step := head.get("pending"):
+            due = head["deadline"] if step == _TIMER else 0
+            self._parking.remind(step, digest(head["id"], step), {"head": key_of(head)}, invocation, due)
+            try:
+                table_of(self._host).update(key_of(head), "REMOVE #pending", "#pending = :step", step=step)
+            except Conflict:
+                # The next part to arrive sends the note again, which is harmless.
+                return
+
+    def _ring(self, delivery: Delivery) -> None:
+        data, invocation = delivery.sys["data"], delivery.invocation
+        head = table_of(self._host).get(tuple(data["head"]))
+        if head is None:
+            return
+        if "reason" in head:
+            self._announce(head, invocation)
+            return
+        try:
+            is_due = head["deadline"] <= self._host.clock.time()
+            if is_due and self.close(head, "window" if "window" in head else "timeout", invocation):
+                return
+        except Conflict:
+            pass
+        self._parking.remind(_TIMER, digest(delivery.id), data, invocation, head["deadline"])
+
+    def _collect(self, delivery: Delivery) -> None:
+        host, table = self._host, table_of(self._host)
+        head = table.get(tuple(delivery.sys["data"]["head"]))
+        if head is None:
+            return
+        parts = table.query(head["pk"], _parts_of(head))
+        if "collected" not in head:
+            self._send_on(head, parts, delivery.invocation)
+            change = "SET #collected = :yes, #expires = :expires REMOVE #pending"
+            table.update(key_of(head), change, yes=True, expires=self._expiry())
+        for item in (head, *parts):
+            for name in ("acc", "body", "message"):
+                blobs.discard(host, item.get(name, ""))
+        table.delete_all(parts)
+
+    def _send_on(self, head: Item, parts: list[Item], invocation: Invocation) -> None:
+        host, parking = self._host, self._parking
+        first = blobs.unstow(host, next(part["message"] for part in parts if "message" in part))
+        message = parking.thaw(first)
+        if "acc" in head:
+            message.body = blobs.unstow(host, head["acc"])
+        elif "span" in head:
+            bodies = {part["index"]: blobs.unstow(host, part["body"]) for part in parts}
+            message.body = [bodies.get(index) for index in range(head["span"])]
+        else:
+            ranked = sorted(parts, key=lambda part: part.get("rank", 0))
+            message.body = [blobs.unstow(host, part["body"]) for part in ranked]
+        if "span" in head:
+            leave_group(message.vars)
+        else:
+            message.vars.pop("groupIndex", None)
+        message.vars.update(aggregateReason=head["reason"], aggregateCount=head["count"])
+        parking.send([parking.go_on(head["id"], message, first["sys"])], invocation)
+
+    def _entry(self, head: Item) -> Key:
+        return self._roster, f"open#{round(head['opened'] * 1000):016}#{head['id']}"
+
+    def _expiry(self) -> int:
+        return int(self._host.clock.time() + REMEMBERED)
+
+
+def _parts_of(head: Item) -> str:
+    return f"part#{head['generation']:012}#"
+
+
+def _seen(id: str) -> Key:
+    return f"group#seen#{id}", "seen"

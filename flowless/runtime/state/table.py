@@ -1,0 +1,178 @@
+"""The service's DynamoDB table, in plain values: text, numbers, bools and sets of text."""
+
+from __future__ import annotations
+
+import re
+from _blake2 import blake2b
+
+from flowless.runtime.errors import INTERMITTENT, FlowError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any, TypeAlias
+
+    from flowless.runtime.aws.clients import Aws
+    from flowless.runtime.host import Host
+
+    Item: TypeAlias = dict[str, Any]
+    Key: TypeAlias = tuple[str, str]
+    Write: TypeAlias = dict[str, dict[str, Any]]
+
+VERSION = 1
+"""Every item holds it, as `v`."""
+DAY = 86400
+
+_BATCH = 25
+
+
+class Conflict(FlowError):
+    """Another writer's transaction was using the item."""
+
+    def __init__(self) -> None:
+        super().__init__("the state table is busy with other writers", kind=INTERMITTENT)
+
+
+def digest(*parts: object) -> str:
+    return blake2b(ascii(parts).encode(), digest_size=16).hexdigest()
+
+
+def key_text(*parts: str) -> str:
+    """Any texts as part of a key: their start, for people, and a hash that keeps them apart."""
+    return f"{'#'.join(parts)[:120]}#{digest(*parts)}"
+
+
+class Table:
+    """Reads are consistent. A write with a condition gives False or None when that does not hold.
+
+    Expressions name attributes as `#name` and values as `:name`, which are passed as keywords.
+    """
+
+    def __init__(self, aws: Aws, name: str) -> None:
+        self._client = aws.client("dynamodb")
+        self._name = name
+
+    def get(self, key: Key) -> Item | None:
+        found = self._call("get_item", {"TableName": self._name, "Key": _key(key), "ConsistentRead": True})
+        return _item(found["Item"]) if "Item" in found else None
+
+    def query(self, partition: str, prefix: str, limit: int = 0, descending: bool = False) -> list[Item]:
+        """The items whose sort key has the prefix, in its order."""
+        match = "#pk = :pk AND begins_with(#sk, :prefix)"
+        request = {"TableName": self._name, "ConsistentRead": True, "ScanIndexForward": not descending}
+        request.update(_expressions({"pk": partition, "prefix": prefix}, KeyConditionExpression=match))
+        items: list[Item] = []
+        while True:
+            page = self._call("query", {**request, "Limit": limit - len(items)} if limit else request)
+            items += map(_item, page["Items"])
+            if "LastEvaluatedKey" not in page or 0 < limit <= len(items):
+                return items
+            request = {**request, "ExclusiveStartKey": page["LastEvaluatedKey"]}
+
+    def put(self, key: Key, item: Item, condition: str = "", **values: Any) -> bool:
+        return "Unmet" not in self._call("put_item", self.putting(key, item, condition, **values)["Put"])
+
+    def claim(self, key: Key, item: Item, condition: str, **values: Any) -> Item | None:
+        """Put the item, or give the one that stands in its way."""
+        request = self.putting(key, item, condition, **values)["Put"]
+        answer = self._call("put_item", {**request, "ReturnValuesOnConditionCheckFailure": "ALL_OLD"})
+        return _item(answer["Unmet"]) if "Unmet" in answer else None
+
+    def update(self, key: Key, change: str, condition: str = "", **values: Any) -> Item | None:
+        """Gives the item as it is afterwards."""
+        request = self.updating(key, change, condition, **values)["Update"]
+        answer = self._call("update_item", {**request, "ReturnValues": "ALL_NEW"})
+        return None if "Unmet" in answer else _item(answer.get("Attributes", {}))
+
+    def delete(self, key: Key, condition: str = "", **values: Any) -> bool:
+        return "Unmet" not in self._call("delete_item", self.deleting(key, condition, **values)["Delete"])
+
+    def delete_all(self, items: Sequence[Item]) -> None:
+        for start in range(0, len(items), _BATCH):
+            batch = [{"DeleteRequest": {"Key": _key(key_of(item))}} for item in items[start : start + _BATCH]]
+            answer = self._call("batch_write_item", {"RequestItems": {self._name: batch}})
+            for left in answer.get("UnprocessedItems", {}).get(self._name, ()):
+                self._call("delete_item", {"TableName": self._name, **left["DeleteRequest"]})
+
+    def putting(self, key: Key, item: Item, condition: str = "", **values: Any) -> Write:
+        attributes = {name: _attribute(value) for name, value in item.items() if value is not None}
+        attributes.update(_key(key), v=_attribute(VERSION))
+        expressions = _expressions(values, ConditionExpression=condition)
+        return {"Put": {"TableName": self._name, "Item": attributes, **expressions}}
+
+    def updating(self, key: Key, change: str, condition: str = "", **values: Any) -> Write:
+        expressions = _expressions(values, UpdateExpression=change, ConditionExpression=condition)
+        return {"Update": {"TableName": self._name, "Key": _key(key), **expressions}}
+
+    def deleting(self, key: Key, condition: str = "", **values: Any) -> Write:
+        expressions = _expressions(values, ConditionExpression=condition)
+        return {"Delete": {"TableName": self._name, "Key": _key(key), **expressions}}
+
+    def transact(self, writes: Sequence[Write]) -> int | None:
+        """Make all the writes, or none: then give the index of the first whose condition failed."""
+        try:
+            self._call("transact_write_items", {"TransactItems": writes})
+        except self._client.exceptions.TransactionCanceledException as refusal:
+            codes = [reason.get("Code") for reason in refusal.response.get("CancellationReasons", ())]
+            if "ConditionalCheckFailed" in codes:
+                return codes.index("ConditionalCheckFailed")
+            if "ValidationError" in codes:
+                raise
+            raise Conflict from refusal
+        return None
+
+    def _call(self, operation: str, request: dict[str, Any]) -> dict[str, Any]:
+        """A condition that does not hold gives `{"Unmet": item}`."""
+        try:
+            answer: dict[str, Any] = getattr(self._client, operation)(**request)
+        except self._client.exceptions.ConditionalCheckFailedException as refusal:
+            return {"Unmet": refusal.response.get("Item", {})}
+        except self._client.exceptions.TransactionConflictException as refusal:
+            raise Conflict from refusal
+        return answer
+
+
+def table_of(host: Host) -> Table:
+    return Table(host.aws, host.config["table"])
+
+
+def key_of(item: Item) -> Key:
+    return item["pk"], item["sk"]
+
+
+def _key(key: Key) -> dict[str, Any]:
+    return {"pk": {"S": key[0]}, "sk": {"S": key[1]}}
+
+
+def _expressions(values: dict[str, Any], **texts: str) -> dict[str, Any]:
+    """DynamoDB refuses empty members, and names or values that no expression uses."""
+    joined = " ".join(texts.values())
+    members = {
+        **texts,
+        "ExpressionAttributeNames": {name: name[1:] for name in re.findall(r"#\w+", joined)},
+        "ExpressionAttributeValues": {
+            name: _attribute(VERSION if name == ":v" else values[name[1:]])
+            for name in re.findall(r":\w+", joined)
+        },
+    }
+    return {name: member for name, member in members.items() if member}
+
+
+def _attribute(value: Any) -> dict[str, Any]:
+    if isinstance(value, str):
+        return {"S": value}
+    if isinstance(value, bool):
+        return {"BOOL": value}
+    return {"SS": sorted(value)} if isinstance(value, set) else {"N": repr(value)}
+
+
+def _item(attributes: dict[str, Any]) -> Item:
+    item: Item = {}
+    for name, attribute in attributes.items():
+        ((kind, value),) = attribute.items()
+        if kind == "N":
+            value = int(value) if value.lstrip("-").isdigit() else float(value)
+        item[name] = set(value) if kind == "SS" else value
+    if item.get("v", VERSION) > VERSION:
+        raise FlowError("a newer flowless wrote this state; deploy with that one", kind=INTERMITTENT)
+    return item
