@@ -44,6 +44,8 @@ class ServiceFiles:
     root: Path
     files: list[Path]
     """Every file that was read or looked for."""
+    env_files: list[Path]
+    """Every env file, of any stage, that the flow files name or that this stage looks for."""
     env: Environment
     aws: AwsSettings
     flow_aws: dict[str, AwsSettings]
@@ -128,6 +130,7 @@ def load_service(
         stage=stage,
         root=root,
         files=[*files, *dotenvs],
+        env_files=[*dotenvs, *filter(None, listed)],
         env=environment,
         aws=aws,
         flow_aws={
