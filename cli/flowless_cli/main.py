@@ -29,6 +29,7 @@ COMMANDS = {
     "status": "show routes, queue depths, dead letters and the last deploy",
     "logs": "read or follow the deployed functions' logs",
     "trace": "show one request's runs, across queues",
+    "cursor": "show or reset where a paginate block stands",
     "dlq": "list and redrive dead letters",
 }
 

@@ -7,17 +7,15 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from importlib import import_module, invalidate_caches
-from importlib.abc import MetaPathFinder
-from importlib.machinery import ModuleSpec, SourceFileLoader
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib import import_module
 from pathlib import Path
-from types import CodeType, ModuleType
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from flowless.compiler.shapes import parameters_of
 from flowless.language.problems import Position, Problems
 from flowless.runtime.definitions import Definition
+from flowless.runtime.project import Project
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -69,7 +67,7 @@ def project_plugin(files: ServiceFiles, problems: Problems) -> Plugin | None:
     # Named by content, so that services in one process do not clash and an edit is seen at once.
     digest = hashlib.sha256(repr([(name, path.read_bytes()) for name, path in contents.items()]).encode())
     package = _PROJECT_PACKAGE + digest.hexdigest()[:10]
-    _make_package(package, folder)
+    Project(package, str(folder), local=True)
     definitions: list[Definition] = []
     for name in modules:
         at = Position(str(folder / f"{name}.py"))
@@ -138,33 +136,3 @@ def _files_under(folder: Path) -> dict[str, Path]:
         for name, path in named.items()
         if not any(part.startswith(".") or part == "__pycache__" for part in name.split("/"))
     }
-
-
-def _make_package(name: str, folder: Path) -> None:
-    if _FINDER not in sys.meta_path:
-        sys.meta_path.insert(0, _FINDER)
-    if name not in sys.modules:
-        sys.modules[name] = module_from_spec(ModuleSpec(name, None, is_package=True))
-    # The same content may have been loaded from a folder that is gone by now.
-    sys.modules[name].__path__ = [str(folder)]
-    invalidate_caches()
-
-
-class _FreshLoader(SourceFileLoader):
-    """Python's bytecode cache misses a second save within the same second."""
-
-    def get_code(self, fullname: str) -> CodeType:
-        return self.source_to_code(self.get_data(self.path), self.path)
-
-
-class _ProjectFinder(MetaPathFinder):
-    def find_spec(self, fullname: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        if not fullname.startswith(_PROJECT_PACKAGE) or not path:
-            return None
-        base = Path(path[0], fullname.rpartition(".")[2])
-        for file in filter(Path.is_file, (base / "__init__.py", base.with_name(f"{base.name}.py"))):
-            return spec_from_file_location(fullname, file, loader=_FreshLoader(fullname, str(file)))
-        return None
-
-
-_FINDER = _ProjectFinder()

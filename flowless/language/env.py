@@ -33,6 +33,8 @@ class Variable:
     """From the environment or an env file. It must stay out of templates and bundles."""
     origin: str
     """Where the value came from, in words."""
+    secret: bool | None = None
+    """Whether to mask its value, if the user said."""
 
     @property
     def value(self) -> str | None:
@@ -121,7 +123,9 @@ def _variable(
         ((name, values[entry.name]) for name, values in layers if entry.name in values), (origin, None)
     )
     required = entry.required and not staged
-    return Variable(entry.name, entry.at("name"), default, required, entry.source, given, origin)
+    return Variable(
+        entry.name, entry.at("name"), default, required, entry.source, given, origin, entry.secret
+    )
 
 
 def env_files(root: Path, stage: str, listed: Sequence[Path], environ: Mapping[str, str]) -> list[Path]:

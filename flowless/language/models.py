@@ -39,6 +39,7 @@ class EnvEntry(Entry):
     default: Text | None = None
     required: bool = False
     source: SecretSource | None = Field(default=None, alias="from")
+    secret: bool | None = None
     description: Text = ""
 
 

@@ -96,7 +96,7 @@ class _Process:
         known = {
             "eventID": run.event_id,
             "detailLevel": host.event_level,
-            "correlationID": run.correlation_id[:128],
+            "correlationID": run.correlation_id and host.redact(run.correlation_id)[:128],
             "requestID": run.invocation.request_id,
             **(run.parent or {}),
         }
