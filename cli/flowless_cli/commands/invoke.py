@@ -139,7 +139,8 @@ def _run_remotely(args: argparse.Namespace, request: dict[str, Any]) -> dict[str
 
     service = options.compiled(args, "inspect")
     function_named(args.flow, service)
-    outcome: dict[str, Any] = invoke_remote(Account(args.profile, args.region), service, args.flow, request)
+    account = Account.for_stage(service.files, args.profile, args.region)
+    outcome: dict[str, Any] = invoke_remote(account, service, args.flow, request)
     return outcome
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -80,13 +80,14 @@ def make_plan(options: Options) -> Plan:
 
 
 class _Compiler:
-    """Compiles a service once for each env, since a value may shape it."""
+    """Compiles a service again only for an env that may shape it, which takes a `${NAME}`."""
 
     def __init__(self, options: Options, notices: Problems) -> None:
         self._options = options
         self._notices = notices
         self._env = read_env_file(options.env_file) if options.env_file else {}
-        self._compiled: dict[tuple[Path, frozenset[tuple[str, str]]], Service | LoadError] = {}
+        self._compiled: dict[Hashable, Service | LoadError] = {}
+        self._placeholders: dict[Path, set[str]] = {}
 
     def plan(self, suite: Suite, case: Case, configs: Sequence[Path]) -> PlannedCase:
         """The first of the configs that compiles becomes the suite's."""
@@ -115,13 +116,19 @@ class _Compiler:
             self._notices.add(planned.suite.env_names[name], text + did_you_mean(name, declared), "warning")
 
     def _compile(self, path: Path, env: Mapping[str, str]) -> Service | LoadError:
-        key = (path, frozenset(env.items()))
-        if key not in self._compiled:
+        if self._key(path, env) not in self._compiled:
+            compiled: Service | LoadError
             try:
-                self._compiled[key] = compile_service(path, self._options.stage, "run", {**self._env, **env})
+                compiled = compile_service(path, self._options.stage, "run", {**self._env, **env})
+                self._placeholders[path] = set(compiled.files.env.in_use)
             except LoadError as error:
-                self._compiled[key] = error
-        return self._compiled[key]
+                compiled = error
+            self._compiled[self._key(path, env)] = compiled
+        return self._compiled[self._key(path, env)]
+
+    def _key(self, path: Path, env: Mapping[str, str]) -> Hashable:
+        shaping = self._placeholders.get(path, env)
+        return path, frozenset((name, value if name in shaping else None) for name, value in env.items())
 
 
 def _check(planned: PlannedCase, problems: Problems) -> None:

@@ -97,7 +97,7 @@ class Trial:
         return list(self._tally(case.tallies, so_far, case.at))
 
     def _make_host(self, function: Function) -> LocalHost:
-        host = LocalHost(function, self._world)
+        host = LocalHost(function, self._world, self._case.env)
         if self._coverage:
             self._coverage.watch_blocks(host)
         self._probes.attach(host)
