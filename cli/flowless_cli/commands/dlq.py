@@ -41,12 +41,12 @@ def _count(text: str) -> int:
 
 def run(args: argparse.Namespace) -> int:
     from flowless.aws.account import Account
-    from flowless.aws.deployed import DeployedStack
+    from flowless.aws.deployed import DeployedStack, identify
     from flowless.aws.operate import dlq
 
     choice = dlq.Choice(args.subject, args.id, args.filter, args.limit)
     sends = args.action == "redrive" and not args.dry_run
-    files = options.compiled(args, "inspect").files
+    files = identify(options.service_path(args), args.stage)
     account = Account.for_stage(files, args.profile, args.region)
     stack = DeployedStack.find(account, files.name, files.stage)
     with account.explained():

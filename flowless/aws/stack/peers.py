@@ -83,5 +83,8 @@ def _statement(stack: Stack, allowed: AllowEntry, action: str, resource: Any) ->
     }
     if sender := _sender_id(stack, allowed):
         roles = [f"{_ARN}:iam::{account}:role/{sender}*", f"{_ARN}:sts::{account}:assumed-role/{sender}*"]
+        if action.startswith("s3:"):
+            # The root user could make itself such a role anyway, and ministack's S3 sees no other caller.
+            roles.append(f"{_ARN}:iam::{account}:root")
         statement["Condition"] = {"ArnLike": {"aws:PrincipalArn": [sub(role) for role in roles]}}
     return statement

@@ -20,6 +20,12 @@ def subscribe(stack: Stack, queues: dict[str, Queue]) -> None:
     for function in stack.functions:
         if subjects := sorted(function.config.get("topics", ())):
             stack.grant(function, ["sns:Publish"], [ref(_topic_id(subject)) for subject in subjects])
+            # SNS takes an event that has no subscriber yet, and forgets it.
+            stack.depends_on[function.name].update(
+                f"{logical_id}Subscription"
+                for logical_id, queue in queues.items()
+                if queue.subject in subjects
+            )
     if topics:
         stack.description["topics"] = {subject: topic["name"] for subject, topic in topics.items()}
 

@@ -56,7 +56,8 @@ class Queue:
 
     @property
     def identity(self) -> tuple[str, ...]:
-        return (self.subject,) if self.kind == "subject" else (self.subject, self.subscription, self.kind)
+        rest = () if self.kind == "subject" else (self.subscription, self.kind)
+        return (self.subject, *filter(None, rest))
 
     @property
     def entry(self) -> QueueEntry:

@@ -37,35 +37,28 @@ def consume(event: Json, invocation: Invocation, queue: Json, handler: Handler =
     records = event["Records"] if fifo else sorted(event["Records"], key=receives_of, reverse=True)
     timeout = queue["timeout"]
     needed = timeout + RESERVE if timeout else invocation.time_left() / 2
-    waits: list[tuple[Delivery, float]] = []
+    unfinished: list[Json] = []
     for index, record in enumerate(records):
         delivery = Delivery(record, queue, invocation)
-        if (fifo and waits) or (index and invocation.time_left() < needed):
-            waits.append((delivery, 0))
-        elif (wait := attempt(delivery, handler, hurried=bool(index) and not timeout)) is not None:
-            waits.append((delivery, wait))
-    if waits:
-        _set_waits(waits)
-    return {"batchItemFailures": [{"itemIdentifier": delivery.record["messageId"]} for delivery, _ in waits]}
+        if (fifo and unfinished) or (index and invocation.time_left() < needed):
+            wait: float | None = 0
+        else:
+            wait = attempt(delivery, handler, hurried=bool(index) and not timeout)
+        if wait is not None:
+            _set_wait(delivery, wait)
+            unfinished.append({"itemIdentifier": record["messageId"]})
+    return {"batchItemFailures": unfinished}
 
 
-def _set_waits(waits: list[tuple[Delivery, float]]) -> None:
-    """If this fails, the messages come back after the queue's own visibility timeout."""
-    first = waits[0][0]
-    aws = first.invocation.host.aws
-    *_, account, name = first.record["eventSourceARN"].split(":")
-    entries = [
-        {
-            "Id": str(index),
-            "ReceiptHandle": delivery.record["receiptHandle"],
-            "VisibilityTimeout": math.ceil(min(seconds, _LONGEST_WAIT)),
-        }
-        for index, (delivery, seconds) in enumerate(waits)
-    ]
+def _set_wait(delivery: Delivery, seconds: float) -> None:
+    """If this fails, the message comes back after the queue's own visibility timeout."""
+    aws = delivery.invocation.host.aws
+    *_, account, name = delivery.record["eventSourceARN"].split(":")
     try:
-        for start in range(0, len(entries), 10):
-            aws.client("sqs").change_message_visibility_batch(
-                QueueUrl=aws.queue_url(name, account), Entries=entries[start : start + 10]
-            )
+        aws.client("sqs").change_message_visibility(
+            QueueUrl=aws.queue_url(name, account),
+            ReceiptHandle=delivery.record["receiptHandle"],
+            VisibilityTimeout=math.ceil(min(seconds, _LONGEST_WAIT)),
+        )
     except Exception as error:
-        report(first, "the time of the next attempt could not be set", error)
+        report(delivery, "the time of the next attempt could not be set", error)

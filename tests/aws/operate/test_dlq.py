@@ -1,0 +1,157 @@
+"""`flowless dlq` on a deployed service, whose workers fail until a switch is set."""
+
+import json
+import time
+
+import pytest
+from botocore.exceptions import ClientError
+
+from flowless.aws.account import Account
+from flowless.aws.deployed import DeployedStack
+from flowless.aws.operate import dlq
+from flowless.language.problems import UserError
+from tests.support.cli import cli
+from tests.support.flows import write_service
+from tests.support.waiting import eventually
+
+SERVICE = """
+    service: {name: letters}
+    aws: {events: {level: "off"}}
+    queues: [{subject: ordered, fifo: true}]
+    processors:
+      - {name: mended, type: object-read, settings: {key: '"mended"', as: mended, default: "false"}}
+      - {name: check, type: if, settings: {condition: "!vars.mended", then: [{type: fail, message: '"broken"'}]}}
+      - {name: done, type: log, settings: {message: '"done " + string(body.n) + " " + correlationID + " " + string(size(body.pad))'}}
+    flows:
+      - name: api
+        source: {type: http, settings: {path: /in, correlationIdHeader: X-Trace, maxBodyBytes: 3000000}}
+        process:
+          - {type: object-write, key: '"mended"', value: body.mended}
+          - type: foreach
+            items: body.ordered
+            body: [{type: set-payload, value: vars.item}, {type: queue-dispatch, subject: '"ordered"', groupId: '"g"'}]
+          - {type: if, condition: 'has(vars.query.publish)', then: [{type: publish-event, subject: '"placed"', value: body.event}]}
+      - {name: in-turn, source: {type: queue, settings: {subject: ordered}}, process: [{ref: mended}, {ref: check, name: gate}, {ref: done}]}
+      - {name: mailer, source: {type: events, settings: {subject: placed}}, process: [{ref: mended}, {ref: check}, {ref: done}]}
+      - {name: nightly, source: {type: cron, settings: {schedule: "@yearly", payload: now}}, process: [{type: log, message: '"tick " + body'}]}
+"""
+TICK = {"flowless.tick": 1, "time": "2027-01-01T00:00:00Z"}
+FAILED_RUN = {
+    "requestContext": {"condition": "RetriesExhausted", "approximateInvokeCount": 3},
+    "requestPayload": TICK,
+    "responsePayload": {"errorMessage": "no report"},
+}
+
+
+class Deployed:
+    def __init__(self, ministack, folder):
+        self.ministack, self.folder = ministack, folder
+        self.summary = cli("deploy", folder, "--yes", "--json", env=ministack.env()).ok().json()
+
+    def post(self, mended, ordered=(), event=None):
+        body = {"mended": mended, "ordered": ordered, "event": event}
+        path = "/in?publish=1" if event else "/in"
+        assert (
+            self.ministack.http(self.summary["apiId"], "POST", path, body, {"X-Trace": "t-1"}).status == 200
+        )
+
+    def dlq(self, action, *args):
+        return cli("dlq", action, self.folder, *args, env=self.ministack.env())
+
+    def logged(self, flow):
+        lines = self.ministack.logs(f"/aws/lambda/{self.summary['functions'][flow]}")
+        records = [json.loads(line) for line in lines if line.startswith("{")]
+        return [record["message"] for record in records if record["level"] == "INFO"]
+
+
+@pytest.fixture(scope="module")
+def deployed(ministack, tmp_path_factory):
+    return Deployed(ministack, write_service(tmp_path_factory.mktemp("letters"), SERVICE))
+
+
+@pytest.fixture
+def stack(deployed, monkeypatch):
+    for name, value in deployed.ministack.env().items():
+        monkeypatch.setenv(name, value)
+    return DeployedStack.find(Account(), "letters", "dev")
+
+
+def wait_for_dead_letters(stack, key, count):
+    url = stack.queue_url(stack.description["queues"][key]["deadLetterLogicalId"])
+    sqs, name = stack.account.client("sqs"), "ApproximateNumberOfMessages"
+    eventually(
+        lambda: (
+            sqs.get_queue_attributes(QueueUrl=url, AttributeNames=[name])["Attributes"][name] == str(count)
+        ),
+        90,
+    )
+
+
+def test_a_groups_dead_letters_are_listed_kept_and_replayed_in_order(deployed, stack):
+    deployed.post(False, [{"n": n, "pad": ""} for n in range(12)])
+    wait_for_dead_letters(stack, "ordered", 12)
+    letters = deployed.dlq("list", "--json").ok().json()["deadLetters"]
+    assert [letter["body"]["n"] for letter in letters] == list(range(12))
+    facts = {
+        "subject": "ordered",
+        "flow": "in-turn",
+        "block": "gate",
+        "attempts": 1,
+        "groupId": "g",
+        "correlationID": "t-1",
+    }
+    assert facts.items() <= letters[0].items()
+
+    deployed.post(True)
+    rehearsal = deployed.dlq("redrive", "--dry-run", "--filter", 'body.n < 2 && error.block == "gate"').ok()
+    assert (
+        "2 dead letters would be sent again" in rehearsal.stderr and letters[1]["eventID"] in rehearsal.stdout
+    )
+    assert 'block "gate": block "fail": broken' in rehearsal.stdout
+
+    def refuse_the_second(params, **_):
+        if '"n":1,' in params["MessageBody"]:
+            raise ClientError({"Error": {"Code": "InternalError"}}, "SendMessage")
+
+    events = stack.account.client("sqs").meta.events
+    events.register("provide-client-params.sqs.SendMessage", refuse_the_second)
+    report = dlq.redrive(stack.account, stack, dlq.Choice(["in-turn"]))
+    events.unregister("provide-client-params.sqs.SendMessage", refuse_the_second)
+    assert (len(report.letters), len(report.failures)) == (1, 11)
+
+    started = time.monotonic()
+    assert len(dlq.redrive(stack.account, stack, dlq.Choice(["ordered"]), rate=5).letters) == 11
+    assert time.monotonic() - started > 2
+    eventually(lambda: len(deployed.logged("in-turn")) == 12, 90)
+    assert deployed.logged("in-turn") == [f"done {n} t-1 0" for n in range(12)]
+    wait_for_dead_letters(stack, "ordered", 0)
+
+
+def test_a_large_event_is_redriven_by_its_id(deployed, stack):
+    deployed.post(False, event={"n": 1, "pad": "x" * 2_000_000})
+    wait_for_dead_letters(stack, "placed/mailer", 1)
+    [letter] = dlq.list_dead_letters(
+        stack.account, stack, dlq.Choice(["placed"], filter="size(body.pad) > 1000")
+    ).letters
+
+    deployed.post(True)
+    done = deployed.dlq("redrive", "--id", letter.event_id, "--id", "absent", "--json")
+    assert (done.returncode, done.json()["failures"]) == (1, ["no dead letter with id absent was found"])
+    eventually(lambda: deployed.logged("mailer") == ["done 1 t-1 2000000"], 60)
+
+
+def test_a_failed_tick_is_run_again(deployed, stack):
+    url = stack.queue_url(stack.description["schedules"]["nightly"]["deadLetterLogicalId"])
+    stack.account.client("sqs").send_message(QueueUrl=url, MessageBody=json.dumps(FAILED_RUN))
+    [letter] = dlq.redrive(stack.account, stack, dlq.Choice(["nightly"])).letters
+    assert (letter.error, letter.attempts, letter.body) == ("no report", 3, TICK)
+    eventually(lambda: deployed.logged("nightly"), 60)
+
+
+@pytest.mark.parametrize(
+    ("choice", "expected"),
+    [(dlq.Choice(["orderd"]), 'did you mean "ordered"'), (dlq.Choice(filter="body."), "--filter")],
+)
+def test_a_wrong_choice_is_explained(stack, choice, expected):
+    with pytest.raises(UserError, match=expected):
+        dlq.list_dead_letters(stack.account, stack, choice)
