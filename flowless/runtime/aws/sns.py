@@ -15,13 +15,16 @@ if TYPE_CHECKING:
     from flowless.runtime.aws.endpoint import Endpoint, Sign
 
 
+def publish(aws: Aws, params: Json, region: str | None = None, *, deadline: float | None = None) -> Json:
+    """boto3's `publish` to a topic, given up at `deadline`, a `time.time()`. Raises AwsError."""
+    endpoint: Endpoint = aws.shared(_endpoint, aws.region_for(region))
+    return endpoint.call("Publish", params, deadline)
+
+
 def publish_batch(
     aws: Aws, params: Json, region: str | None = None, *, deadline: float | None = None
 ) -> Json:
-    """boto3's `publish_batch`, given up at `deadline`, a `time.time()`. Raises AwsError.
-
-    The result always lists `Successful` and `Failed`.
-    """
+    """boto3's `publish_batch`, likewise. The result always lists `Successful` and `Failed`."""
     endpoint: Endpoint = aws.shared(_endpoint, aws.region_for(region))
     return endpoint.call("PublishBatch", params, deadline)
 
@@ -50,14 +53,16 @@ def _encode(operation: str, params: Json) -> tuple[dict[str, str], bytes]:
     from urllib.parse import quote
 
     fields = [f"Action={operation}&Version=2010-03-31&TopicArn={_quoted(params['TopicArn'])}"]
-    for number, entry in enumerate(params["PublishBatchRequestEntries"], 1):
-        member = f"PublishBatchRequestEntries.member.{number}"
+    batch = enumerate(params.get("PublishBatchRequestEntries", ()), 1)
+    entries = {f"PublishBatchRequestEntries.member.{number}.": entry for number, entry in batch}
+    for member, entry in (entries or {"": params}).items():
         for key, value in entry.items():
             if key != "MessageAttributes":
-                fields.append(f"{member}.{key}={quote(value, safe='')}")
+                if key != "TopicArn":
+                    fields.append(f"{member}{key}={quote(value, safe='')}")
                 continue
             for index, (name, attribute) in enumerate(value.items(), 1):
-                prefix = f"{member}.MessageAttributes.entry.{index}"
+                prefix = f"{member}MessageAttributes.entry.{index}"
                 fields.append(f"{prefix}.Name={_quoted(name)}")
                 for part, content in attribute.items():
                     if part == "BinaryValue":
@@ -84,6 +89,8 @@ def _decode(operation: str, response: HTTPResponse, body: bytes) -> Json:
     if response.status >= 300:
         code = root.findtext(".//{*}Code") or str(response.status)
         raise refusal(operation, response.status, code, root.findtext(".//{*}Message") or "")
+    if message_id := root.findtext("{*}PublishResult/{*}MessageId"):
+        return {"MessageId": message_id}
     result: Json = {
         outcome: [_entry(member) for member in root.iterfind(f"*/{{*}}{outcome}/*")]
         for outcome in ("Successful", "Failed")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from time import time
 
-from flowless.runtime.aws.sns import publish_batch
-from flowless.runtime.errors import FlowError
+from flowless.runtime.aws.sns import publish, publish_batch
+from flowless.runtime.errors import LOGICAL, FlowError
 from flowless.runtime.events.writer import EventWriter
 
 TYPE_CHECKING = False
@@ -50,12 +50,25 @@ class Publisher:
         entries = [self._entry(str(index), event) for index, event in enumerate(events)]
         for _ in range(_TRIES):
             request = {"TopicArn": self._topic, "PublishBatchRequestEntries": entries}
-            reply = publish_batch(self._host.aws, request, self._region, deadline=deadline)
+            try:
+                reply = publish_batch(self._host.aws, request, self._region, deadline=deadline)
+            except FlowError as error:
+                if error.kind != LOGICAL:
+                    raise
+                self._send_singly(entries, deadline)
+                return 0
             failed = {failure["Id"] for failure in reply.get("Failed", ())}
             entries = [entry for entry in entries if entry["Id"] in failed]
             if not entries or time() >= deadline:
                 break
         return len(entries)
+
+    def _send_singly(self, entries: list[dict[str, Any]], deadline: float) -> None:
+        """A batch can be refused as a whole, as too long, when each of its events would do."""
+        for entry in entries:
+            request = {"TopicArn": self._topic, **entry}
+            del request["Id"]
+            publish(self._host.aws, request, self._region, deadline=deadline)
 
     def _entry(self, id: str, event: Event) -> dict[str, Any]:
         pid, kind, level, text = event

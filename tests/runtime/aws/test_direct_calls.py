@@ -32,6 +32,11 @@ EVENTS = {"TopicArn": TOPIC, "PublishBatchRequestEntries": [{"Id": "0", "Message
 SENT = 200, {}, json.dumps({"MessageId": "m1", "MD5OfMessageBody": "0f", "SequenceNumber": "7"})
 FAILED = {"Id": "b", "SenderFault": False, "Code": "InternalError", "Message": "é < again"}
 SENT_BATCH = 200, {}, json.dumps({"Successful": [{"Id": "a", "MessageId": "m1"}], "Failed": [FAILED]})
+PUBLISHED_ONE = (
+    200,
+    {},
+    "<PublishResponse><PublishResult><MessageId>m1</MessageId></PublishResult></PublishResponse>",
+)
 PUBLISHED = (
     200,
     {},
@@ -123,6 +128,7 @@ def test_requests_and_results_are_botocores(served, seed):
     for service, method, params, answer in [
         ("sqs", "send_message", one, SENT),
         ("sqs", "send_message_batch", {"QueueUrl": QUEUE, "Entries": entries("MessageBody")}, SENT_BATCH),
+        ("sns", "publish", {"TopicArn": TOPIC, **random_message(rng, "Message")}, PUBLISHED_ONE),
         ("sns", "publish_batch", {**EVENTS, "PublishBatchRequestEntries": entries("Message")}, PUBLISHED),
     ]:
         (result, [ours]), (expected, [theirs]) = both_ways(served, service, method, params, [answer])

@@ -1,0 +1,109 @@
+"""Events leave the real zip under AWS's runtime client, whatever SNS and the flow do."""
+
+import json
+from urllib.parse import parse_qsl
+
+import pytest
+
+from tests.support.aws_stub import HANG_UP, Stub
+from tests.support.cli import cli
+from tests.support.environment import ACCOUNT, REGION, aws_env
+from tests.support.flows import write_service
+from tests.support.lambda_events import http_event
+from tests.support.lambda_function import LambdaFunction
+from tests.support.process_events import check_events
+
+SERVICE = """
+    flows:
+      - name: f
+        source: {type: http, settings: {path: /f}}
+        process:
+          - type: foreach
+            items: lists.range(body.n)
+            body: [{type: foreach, items: lists.range(body.n), body: []}]
+"""
+
+
+class Topic:
+    """Plays SNS. `trouble(fields)` may answer in its place."""
+
+    def __init__(self):
+        self.events = []
+        self.trouble = lambda fields: None
+        self.refused_ids = []
+
+    def __call__(self, request):
+        fields = dict(parse_qsl(request.body.decode()))
+        if answer := self.trouble(fields):
+            return answer
+        if fields["Action"] == "Publish":
+            self.events.append(json.loads(fields["Message"]))
+            return 200, {}, "<R><PublishResult><MessageId>1</MessageId></PublishResult></R>"
+        outcomes = {"Successful": "", "Failed": ""}
+        for key, id in fields.items():
+            if key.endswith(".Id"):
+                refused = id in self.refused_ids
+                outcomes["Failed" if refused else "Successful"] += f"<member><Id>{id}</Id></member>"
+                if refused:
+                    self.refused_ids.remove(id)
+                else:
+                    self.events.append(json.loads(fields[key.replace(".Id", ".Message")]))
+        return 200, {}, f"<R><Result>{''.join(f'<{k}>{v}</{k}>' for k, v in outcomes.items())}</Result></R>"
+
+
+def refusal(status, code):
+    return status, {}, f"<ErrorResponse><Error><Code>{code}</Code></Error></ErrorResponse>"
+
+
+@pytest.fixture(scope="module")
+def build(tmp_path_factory):
+    folder = write_service(tmp_path_factory.mktemp("publishing"), SERVICE)
+    cli("build", folder, "--out", folder / "out").ok()
+    return folder / "out"
+
+
+@pytest.fixture(params=[True, False], ids=["extension", "no-extension"])
+def running(build, request):
+    topic = Topic()
+    with Stub(topic) as stub:
+        env = {**aws_env(stub.url), "FLOWLESS_EVENTS_TOPIC": f"arn:aws:sns:{REGION}:{ACCOUNT}:events"}
+        with LambdaFunction.from_build(build, "f", env, extensions=request.param) as function:
+            yield function, topic
+
+
+def status_of(function, n, **options):
+    return function.invoke(http_event("POST", "/f", {"n": n}), **options).response["statusCode"]
+
+
+def test_refused_entries_and_whole_batches_still_arrive(running):
+    function, topic = running
+    topic.refused_ids = ["3", "3", "5"]
+    assert status_of(function, 2) == 200
+    topic.trouble = lambda fields: fields["Action"] == "PublishBatch" and refusal(400, "BatchRequestTooLong")
+    assert status_of(function, 2) == 200
+    assert [event["kind"] for event in topic.events].count("proc.finish") == 2
+    check_events(topic.events)
+
+
+def test_a_failure_to_publish_never_fails_a_flow(running):
+    function, topic = running
+    for answer in (refusal(403, "AuthorizationError"), refusal(500, "InternalError"), HANG_UP):
+        topic.trouble = lambda fields, answer=answer: answer
+        assert status_of(function, 1) == 200
+    assert (topic.events, function.log.count("process events were lost")) == ([], 3)
+    topic.trouble = lambda fields: None
+    assert status_of(function, 1) == 200
+    check_events(topic.events)
+
+
+def test_a_run_that_meets_lambdas_deadline_is_answered_and_reported(running):
+    function, topic = running
+    assert status_of(function, 0) == 200
+    assert status_of(function, 100_000, timeout=1.5) == 504
+    assert status_of(function, 0) == 200
+    assert [e["detail"]["outcome"] for e in topic.events if e["kind"] == "proc.finish"] == [
+        "ok",
+        "timeout",
+        "ok",
+    ]
+    check_events(topic.events)
