@@ -69,22 +69,22 @@ class Table:
                 return items
             request = {**request, "ExclusiveStartKey": page["LastEvaluatedKey"]}
 
-    def put(self, key: Key, item: Item, condition: str = "", **values: Any) -> bool:
+    def put(self, key: Key, item: Item, condition: str = "", /, **values: Any) -> bool:
         return "Unmet" not in self._call("put_item", self.putting(key, item, condition, **values)["Put"])
 
-    def claim(self, key: Key, item: Item, condition: str, **values: Any) -> Item | None:
+    def claim(self, key: Key, item: Item, condition: str, /, **values: Any) -> Item | None:
         """Put the item, or give the one that stands in its way."""
         request = self.putting(key, item, condition, **values)["Put"]
         answer = self._call("put_item", {**request, "ReturnValuesOnConditionCheckFailure": "ALL_OLD"})
         return _item(answer["Unmet"]) if "Unmet" in answer else None
 
-    def update(self, key: Key, change: str, condition: str = "", **values: Any) -> Item | None:
+    def update(self, key: Key, change: str, condition: str = "", /, **values: Any) -> Item | None:
         """Gives the item as it is afterwards."""
         request = self.updating(key, change, condition, **values)["Update"]
         answer = self._call("update_item", {**request, "ReturnValues": "ALL_NEW"})
         return None if "Unmet" in answer else _item(answer.get("Attributes", {}))
 
-    def delete(self, key: Key, condition: str = "", **values: Any) -> bool:
+    def delete(self, key: Key, condition: str = "", /, **values: Any) -> bool:
         return "Unmet" not in self._call("delete_item", self.deleting(key, condition, **values)["Delete"])
 
     def delete_all(self, items: Sequence[Item]) -> None:
@@ -94,17 +94,17 @@ class Table:
             for left in answer.get("UnprocessedItems", {}).get(self._name, ()):
                 self._call("delete_item", {"TableName": self._name, **left["DeleteRequest"]})
 
-    def putting(self, key: Key, item: Item, condition: str = "", **values: Any) -> Write:
+    def putting(self, key: Key, item: Item, condition: str = "", /, **values: Any) -> Write:
         attributes = {name: _attribute(value) for name, value in item.items() if value is not None}
         attributes.update(_key(key), v=_attribute(VERSION))
         expressions = _expressions(values, ConditionExpression=condition)
         return {"Put": {"TableName": self._name, "Item": attributes, **expressions}}
 
-    def updating(self, key: Key, change: str, condition: str = "", **values: Any) -> Write:
+    def updating(self, key: Key, change: str, condition: str = "", /, **values: Any) -> Write:
         expressions = _expressions(values, UpdateExpression=change, ConditionExpression=condition)
         return {"Update": {"TableName": self._name, "Key": _key(key), **expressions}}
 
-    def deleting(self, key: Key, condition: str = "", **values: Any) -> Write:
+    def deleting(self, key: Key, condition: str = "", /, **values: Any) -> Write:
         expressions = _expressions(values, ConditionExpression=condition)
         return {"Delete": {"TableName": self._name, "Key": _key(key), **expressions}}
 
