@@ -20,7 +20,9 @@ def message_function(source: str, result: str = "json", extra: tuple[str, ...] =
     """The expression as a function of a message. Raises ExpressionError."""
     function = compile_function(source, "expression", result=result, extra=extra)
     names: dict[str, Any] = {}
-    exec(ast.unparse(ast.fix_missing_locations(ast.Module(function.statements, []))), names)
+    exec(
+        compile(ast.fix_missing_locations(ast.Module(function.statements, [])), "<expression>", "exec"), names
+    )
     return cast("Callable[..., Any]", names["expression"])
 
 
