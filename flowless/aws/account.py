@@ -126,7 +126,8 @@ class Account:
         if code in _DENIED:
             return (
                 f"access denied to {error.operation_name}: {text.rstrip('.') or code}. Use a --profile that "
-                'may do this, or grant it: see "What a deployer may do" in docs/deploying.md'
+                'may do this, or grant it: see "What a deployer may do" in docs/deploying.md, '
+                'or "What an operator may do" in docs/operating.md'
             )
         return f"AWS refused {error.operation_name}: {text} ({code})"
 

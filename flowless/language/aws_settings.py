@@ -89,6 +89,8 @@ class AlarmSettings(Entry):
     """Failed runs of one flow in five minutes. 0 is no alarm."""
     message_age: Seconds = Field(default=900, ge=0)
     """The age of a queue's oldest message. 0 is no alarm."""
+    stale_after: Seconds = Field(default=0, ge=0, le=7 * 86400)
+    """How long a scheduled flow may go without a success. 0 is no alarm."""
 
 
 class VpcSettings(Entry):

@@ -35,7 +35,8 @@ def read_aws(levels: Sequence[Node | None], stage: str, problems: Problems, reso
     granted = [node for level in staged if (node := level.get("permissions"))]
     if len(granted) > 1 and all(isinstance(node.value, list) for node in granted):
         merged.value["permissions"] = Node([item for node in granted for item in node.value], granted[-1].at)
-    kept = set(_substitutions(merged))
+    # In the text of an Fn::Sub, `${Name}` is CloudFormation's own.
+    kept = {text.find([0]) for node in nodes_in(merged) if (text := node.get("Fn::Sub"))}
     settings = read_entry(AwsSettings, merged, problems, lambda node: node if node in kept else resolve(node))
     return settings or AwsSettings()
 
@@ -61,13 +62,14 @@ def _staged(level: Node, stage: str, of_flow: bool, problems: Problems) -> Node:
     return result.without(*SERVICE_ONLY)
 
 
-def _substitutions(node: Node) -> Iterator[Node]:
-    """The texts of `Fn::Sub`, whose `${Name}` is CloudFormation's own."""
-    if text := node.get("Fn::Sub"):
-        yield text.find([0])
+def nodes_in(node: Node | None) -> Iterator[Node]:
+    """The node, and every one inside it."""
+    if node is None:
+        return
+    yield node
     if not node.is_scalar:
         for child in node.value.values() if isinstance(node.value, dict) else node.value:
-            yield from _substitutions(child)
+            yield from nodes_in(child)
 
 
 def _stages(aws: Node | None, problems: Problems) -> dict[str, Node]:

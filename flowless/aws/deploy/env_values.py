@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flowless.aws.stack.env import GIVEN_PARAMETER, UNSET
 from flowless.aws.stack.metadata import Template, description_of
-from flowless.language.env import Variable
+from flowless.language.env import ENVIRONMENT, Variable, env_files, read_env_file
+from flowless.language.loader import ServiceFiles
 from flowless.language.problems import UserError, unknown
 
 if TYPE_CHECKING:
@@ -44,7 +47,7 @@ def given_in(stack: DeployedStack | None) -> list[str]:
 
 def choose_values(
     template: Template,
-    variables: Mapping[str, Variable],
+    files: ServiceFiles,
     stack: DeployedStack | None,
     unset: Collection[str] = (),
     restoring: Collection[str] | None = None,
@@ -56,12 +59,12 @@ def choose_values(
             raise UserError(f"--unset: {unknown('variable', name, declared)}")
     values, marks, lacking = EnvValues(), [], []
     for name, about in declared.items():
-        variable, key = variables.get(name), about["parameter"]
+        key = about["parameter"]
         exists = stack is not None and key in stack.parameters
         may_give = name not in unset and (restoring is None or (name in restoring and not exists))
-        if may_give and variable and variable.given is not None:
-            values.parameters.append({"ParameterKey": key, "ParameterValue": variable.given})
-            values.origins[name] = variable.origin
+        if may_give and (given := _given(files, name)):
+            value, values.origins[name] = given
+            values.parameters.append({"ParameterKey": key, "ParameterValue": value})
             marks.append(_mark(about))
             continue
         if exists and name not in unset:
@@ -76,8 +79,7 @@ def choose_values(
         else:
             values.origins[name] = about["fallback"]
     if lacking:
-        stage = (description_of(template) or {})["stage"]
-        file = ".env" if stage == "dev" else f".env.{stage}"
+        file = ".env" if files.stage == "dev" else f".env.{files.stage}"
         raise UserError(
             f"env {', '.join(lacking)}: no value is set here, and the stack has none; "
             f"set it in the environment or in {file}"
@@ -111,6 +113,17 @@ def check_values(template: Template, variables: Mapping[str, Variable]) -> None:
                 f"{MAX_ENV_BYTES:,}. Keep a large value in SSM or Secrets Manager, with `from:`"
                 + "".join(f"\n  {name}: {sizes[name]:,} bytes" for name in largest)
             )
+
+
+def _given(files: ServiceFiles, name: str) -> tuple[str, str] | None:
+    """A value, and where it comes from."""
+    if variable := files.env.variables.get(name):
+        return None if variable.given is None else (variable.given, variable.origin)
+    # A rollback can need a variable that the files no longer declare.
+    dotenvs = filter(Path.is_file, env_files(files.root, files.stage, [], os.environ))
+    layers: dict[str, Mapping[str, str]] = {ENVIRONMENT: os.environ}
+    layers |= {str(path): read_env_file(path) for path in dotenvs}
+    return next(((values[name], origin) for origin, values in layers.items() if name in values), None)
 
 
 def _size(key: str, value: Any) -> int:

@@ -54,7 +54,7 @@ def rollback(files: ServiceFiles, request: Request) -> DeployedStack:
         if not earlier:
             raise UserError(f"{stack.name} has no earlier deploy to return to")
         template = earlier["template"]
-        values = choose_values(template, files.env.variables, stack, request.unset, earlier["givenEnv"])
+        values = choose_values(template, files, stack, request.unset, earlier["givenEnv"])
         with Release(account, stack, template, values, request.say) as release:
             return _carry_out(release, request, "rollback")
 
@@ -82,7 +82,7 @@ def _release(service: Service, request: Request, repair: bool) -> Iterator[Relea
         confirm = request.confirm if repair else None
         stack = recovery.changeable_stack(account, files.name, files.stage, request.say, confirm)
         live = stack if stack and stack.status != recovery.DEAD else None
-        values = choose_values(built.template, files.env.variables, live, request.unset)
+        values = choose_values(built.template, files, live, request.unset)
         values.origins = {**_stack_origins(service), **values.origins}
         bundles = {built.keys[flow]: bundle for flow, bundle in built.bundles.items()}
         with Release(account, stack, built.template, values, request.say, bundles) as release:

@@ -93,6 +93,17 @@ def explain(old: Template, new: Template, changes: list[dict[str, Any]]) -> list
     return found
 
 
+def stranded_messages(old: Template, new: Template) -> list[str]:
+    """A warning for each block that is gone although messages may be parked at it."""
+    before, after = ((description_of(template) or {}).get("parking", {}) for template in (old, new))
+    return [
+        f'warning: flow "{flow}" no longer has {block}; messages parked there will be dead-lettered'
+        for flow, blocks in before.items()
+        for block in blocks
+        if block not in after.get(flow, ())
+    ]
+
+
 def _details(template: Template) -> dict[str, str]:
     description = description_of(template) or {}
     details = {

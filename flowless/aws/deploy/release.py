@@ -14,7 +14,7 @@ from flowless.aws.deploy.buckets import delete_bucket, empty_bucket
 from flowless.aws.deploy.change_set import ChangeSet
 from flowless.aws.deploy.env_values import EnvValues, given_in
 from flowless.aws.deploy.labels import labels_of
-from flowless.aws.deploy.plan import Plan, every_resource, explain
+from flowless.aws.deploy.plan import Plan, every_resource, explain, stranded_messages
 from flowless.aws.deploy.progress import Progress, Say
 from flowless.aws.deployed import DeployedStack
 from flowless.aws.stack.functions import BUCKET_PARAMETER
@@ -111,7 +111,11 @@ class Release:
         if self._stack and not is_rollback and digest_of(self._old) != digest_of(self._template):
             self._artifacts.note_predecessor(self._template, self._old, given_in(self._stack))
         buckets = guards.buckets_among(self._stack, self._doomed) if self._stack else {}
-        labels = labels_of(self._old, self._template)
+        planned = {(change.kind, change.name) for change in self.plan.changes}
+        labels = {
+            name: label._replace(is_main=(label.kind, label.name) in planned and label.is_main)
+            for name, label in labels_of(self._old, self._template).items()
+        }
         progress = Progress(self.account, self._change_set.stack_id, self._say, labels, self._values.secrets)
         with interruptible(self._name, "deploy", self._say):
             self._change_set.execute()
@@ -126,7 +130,9 @@ class Release:
                 }
                 for bucket in buckets.values():
                     empty_bucket(self.account, bucket)
-            if progress.wait() not in ("CREATE_COMPLETE", "UPDATE_COMPLETE"):
+            if progress.status == _CLEANING_UP:
+                progress.wait()
+            if progress.status not in ("CREATE_COMPLETE", "UPDATE_COMPLETE"):
                 raise self._failure(progress)
         for name, bucket in buckets.items():
             delete_bucket(self.account, bucket)
@@ -162,6 +168,7 @@ class Release:
         if self._stack:
             self._doomed = guards.doomed_by_update(self._stack, self._template, changes)
             plan.losses = self.losses()
+            plan.notes += stranded_messages(self._old, self._template)
             if self._tags() != self._stack.tags:
                 plan.notes.append("the stack's tags change")
 

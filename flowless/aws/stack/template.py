@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from flowless.aws.stack import (
+    alarms,
     api_settings,
     env,
     events,
@@ -26,7 +27,7 @@ from flowless.language.problems import Problems
 
 __all__ = ["Template", "render"]
 
-_PARTS = (routes, api_settings, queues, schedules, state, events, env)
+_PARTS = (routes, api_settings, queues, schedules, alarms, state, events, env)
 
 
 def render(service: Service, code_keys: Mapping[str, str] | None = None) -> Template:

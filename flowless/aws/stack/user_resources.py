@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from flowless.aws.stack.builder import Stack
 from flowless.language.nodes import Node
 from flowless.language.problems import Position, Problems, did_you_mean
+from flowless.language.stages import nodes_in
 
 
 def add(stack: Stack, problems: Problems) -> None:
@@ -26,6 +27,9 @@ def add(stack: Stack, problems: Problems) -> None:
 
 def check_references(stack: Stack, problems: Problems) -> None:
     files = stack.service.files
+    for node in nodes_in(files.aws.node.get("resources")):
+        if node.value is None:
+            problems.add(node.at, "this has no value, which CloudFormation does not allow")
     for aws in {id(aws): aws for aws in (files.aws, *files.flow_aws.values())}.values():
         for name, at in _references(aws.node):
             if name not in stack.resources and not name.startswith("AWS::"):
@@ -40,15 +44,13 @@ def check_references(stack: Stack, problems: Problems) -> None:
                 problems.add(at, f'env {name} has a "from" already')
 
 
-def _references(node: Node) -> Iterator[tuple[str, Position]]:
-    if node.is_scalar:
-        return
-    if len(node.value) == 1:
+def _references(settings: Node) -> Iterator[tuple[str, Position]]:
+    for node in nodes_in(settings):
+        if len(node.keys) != 1:
+            continue
         if (target := node.get("Ref") or node.get("Fn::GetAtt")) and target.find([0]).is_scalar:
             yield target.find([0]).text.partition(".")[0], target.at
         if text := node.get("Fn::Sub"):
             own = text.find([1]).keys
             found = re.findall(r"\$\{(?!!)([^}.]+)", text.find([0]).text)
             yield from ((name, text.at) for name in found if name not in own)
-    for child in node.value.values() if isinstance(node.value, dict) else node.value:
-        yield from _references(child)

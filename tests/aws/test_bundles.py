@@ -1,0 +1,193 @@
+"""What `flowless build` puts in a zip, and that zip under AWS's own runtime client."""
+
+import json
+import os
+import shutil
+import sys
+import zipfile
+from importlib import metadata
+
+import pytest
+
+from flowless.aws.bundle import bundler
+from tests.support.aws_stub import Stub
+from tests.support.cli import cli
+from tests.support.commands import command
+from tests.support.environment import ACCOUNT, REGION, ROOT, aws_env
+from tests.support.lambda_events import http_event
+from tests.support.lambda_function import LambdaFunction
+from tests.support.services import Project, http_flow
+from tests.support.tools import python313
+
+PLUGIN = '''
+from flowless.plugin import Step, block
+
+
+@block("stamp")
+def stamp() -> Step:
+    """Say where it runs."""
+
+    def run(message):
+        from flowless.runtime.cel.network import __name__ as reached
+
+        message.body = {"reached": reached}
+
+    return run
+'''
+
+
+@pytest.fixture(scope="module")
+def orders(tmp_path_factory):
+    out = tmp_path_factory.mktemp("orders")
+    command("build", ROOT / "samples/orders", "--out", out).ok()
+    return out
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+def built(project, flow="hello"):
+    project.run("build").ok()
+    return zipfile.ZipFile(project.folder / f"build/{flow}.zip")
+
+
+def with_plugin(project, source=PLUGIN, requirements=""):
+    (project.folder / "plugins").mkdir()
+    (project.folder / "plugins/stamp.py").write_text(source)
+    (project.folder / "plugins/requirements.txt").write_text(requirements)
+    return project.write({**http_flow(), "process": [{"type": "stamp"}]})
+
+
+def test_the_manifest_names_each_flows_zip(orders):
+    functions = json.loads((orders / "manifest.json").read_text())["functions"]
+    assert set(functions) == {"orders-api", "billing", "shipping", "daily-report"}
+    for flow, entry in functions.items():
+        assert (entry["zip"], entry["runtime"]) == (f"{flow}.zip", "python3.13")
+        archive = zipfile.ZipFile(orders / entry["zip"])
+        assert archive.testzip() is None
+        assert {info.external_attr >> 16 for info in archive.infolist()} <= {0o100644, 0o100755}
+
+
+def test_another_folder_time_and_cache_give_the_same_bytes_with_no_aws_settings(orders, tmp_path):
+    copy = shutil.copytree(ROOT / "samples/orders", tmp_path / "élsewhere")
+    os.utime(copy / "orders.yaml", (0, 0))
+    settings = {name: None for name in os.environ if name.endswith(("_REGION", "_KEY", "_KEY_ID"))}
+    env = {**settings, "FLOWLESS_CACHE_DIR": tmp_path / "cache", "PYTHONHASHSEED": "7", "TZ": "Asia/Tokyo"}
+
+    cli("build", "--out", "out", cwd=copy, env=env).ok()
+
+    for file in (copy / "out").iterdir():
+        assert file.read_bytes() == (orders / file.name).read_bytes(), file.name
+    archive = zipfile.ZipFile(copy / "out/orders-api.zip")
+    for place in (ROOT, tmp_path, sys.prefix):
+        assert not [name for name in archive.namelist() if f"{place}/".encode() in archive.read(name)]
+
+
+def test_a_zip_does_not_depend_on_the_other_flows(project):
+    alone = built(project.write(http_flow())).filename
+    before = open(alone, "rb").read()  # noqa: SIM115
+    others = [http_flow("a", 'string(now).upperAscii() + "hi"'), http_flow("b", "[1.5, 2].map(x, x * 2)")]
+    project.write(*others, http_flow()).run("build").ok()
+    assert (project.folder / "build/hello.zip").read_bytes() == before
+
+
+def test_a_bundle_holds_no_build_time_code_and_nothing_that_lambda_has(orders):
+    unwanted = {"yaml", "pydantic", "celpy", "moto", "lark", "boto3", "botocore", "urllib3", "bin"}
+    stages = tuple(f"flowless/{stage}/" for stage in ("language", "cel", "compiler", "local", "aws"))
+    for path in orders.glob("*.zip"):
+        names = zipfile.ZipFile(path).namelist()
+        assert not {name.split("/")[0] for name in names} & unwanted
+        assert not [name for name in names if name.startswith(stages)]
+    assert "flowless/sources/http.py" not in zipfile.ZipFile(orders / "billing.zip").namelist()
+
+
+def test_a_plain_http_flow_is_small_and_has_bytecode_that_is_never_checked(tmp_path):
+    python313()
+    command("build", ROOT / "bench/flows/http.yaml", "--out", tmp_path).ok()
+    (path,) = tmp_path.glob("*.zip")
+    archive = zipfile.ZipFile(path)
+    assert path.stat().st_size < 200_000
+    for source in (name for name in archive.namelist() if name.endswith(".py")):
+        folder, slash, name = source.rpartition("/")
+        assert archive.read(f"{folder}{slash}__pycache__/{name[:-3]}.cpython-313.pyc")[4:8] == b"\1\0\0\0"
+
+
+def test_without_an_interpreter_sources_ship_alone_with_advice(project, monkeypatch):
+    monkeypatch.setattr(bundler, "find_compiler", lambda version: None)
+    done = project.write(http_flow(), aws={"runtime": "python3.14"}).run("build").ok()
+    assert "uv python install 3.14" in done.stderr
+    assert not [name for name in built(project).namelist() if name.endswith(".pyc")]
+
+
+def test_the_zip_answers_under_the_runtime_client_and_publishes_afterwards(project):
+    project.write(http_flow(value='"abc".matches("^a.c$") && env.WHO == "me"'), env=[{"name": "WHO"}])
+    project.run("build").ok()
+    topic = {"FLOWLESS_EVENTS_TOPIC": f"arn:aws:sns:{REGION}:{ACCOUNT}:events", "WHO": "me"}
+    answered_first = []
+
+    def publish(request):
+        answered_first.append(function._api.current.responded_at is not None)
+        return 200, {}, b"<PublishBatchResponse><PublishBatchResult/></PublishBatchResponse>"
+
+    with Stub(publish) as sns:
+        function = LambdaFunction.from_build(project.folder / "build", "hello", aws_env(sns.url) | topic)
+        with function:
+            response = function.invoke(http_event("GET", "/hello")).response
+
+    assert json.loads(response["body"]) == {"said": True}
+    assert answered_first and answered_first[-1]
+    assert b"proc.finish" in sns.requests[-1].body
+
+
+def test_the_samples_zip_sends_to_its_queues_with_only_what_lambda_has(orders):
+    sent = json.dumps({"MessageId": "1"}).encode()
+    with Stub(lambda request: (200, {}, sent)) as sqs:
+        env = {**aws_env(sqs.url), "FLOWLESS_ACCOUNT": ACCOUNT}
+        with LambdaFunction.from_build(orders, "orders-api", env) as function:
+            response = function.invoke(http_event("POST", "/orders", {"amount": 5})).response
+    assert (response["statusCode"], len(sqs.requests)) == (202, 2), function.log
+
+
+def test_a_plugin_ships_with_the_flowless_modules_that_it_imports(project):
+    names = built(with_plugin(project)).namelist()
+    assert [name for name in names if name.endswith("/__pycache__/stamp.cpython-313.pyc")]
+    with LambdaFunction.from_build(project.folder / "build", "hello") as function:
+        assert "runtime.cel.network" in function.invoke(http_event("GET", "/hello")).response["body"]
+
+
+@pytest.mark.parametrize(("architecture", "tag"), [("x86_64", "x86_64"), ("arm64", "aarch64")])
+def test_wheels_fit_the_function_and_have_the_version_that_local_runs_use(project, architecture, tag):
+    project.write(http_flow(value="toYaml(body)"), aws={"architecture": architecture})
+    names = built(project).namelist()
+    assert f"yaml/_yaml.cpython-313-{tag}-linux-gnu.so" in names
+    assert f"pyyaml-{metadata.version('PyYAML')}.dist-info/metadata" in map(str.lower, names)
+
+
+def test_a_package_with_no_fitting_wheel_is_named(project):
+    # This release has wheels, but none for Python 3.13.
+    refused = with_plugin(project, requirements="MarkupSafe==2.0.1\n").run("build")
+    assert refused.returncode == 1
+    assert "cannot get wheels of MarkupSafe==2.0.1 for Python 3.13 on Linux x86_64" in refused.stderr
+
+
+@pytest.mark.parametrize("content", [b"def broken(:\n", b"x = '\xe9'\n", b"x = 1\nreturn x\n"])
+def test_a_broken_project_file_is_located(project, content):
+    with_plugin(project)
+    (project.folder / "plugins/_helper.py").write_bytes(content)
+    refused = project.run("build")
+    assert refused.returncode == 1 and "plugins/_helper.py:" in refused.stderr
+
+
+def test_a_bundle_past_lambdas_size_names_its_largest_part(project, monkeypatch):
+    monkeypatch.setattr(bundler, "MAX_UNZIPPED_BYTES", 100_000)
+    assert "Its largest parts are flowless" in project.write(http_flow()).run("build").stderr
+
+
+def test_any_flow_name_gives_a_file_of_its_own_in_the_folder(project):
+    flows = [http_flow(name, path=f"/n{n}") for n, name in enumerate(["../up", "Hello", "hello", "a:b"])]
+    functions = project.write(*flows).run("build", "--json").ok().json()["functions"]
+    files = {entry["zip"] for entry in functions.values()}
+    assert files == {path.name for path in (project.folder / "build").glob("*.zip")}
+    assert len({name.lower() for name in files}) == 4
