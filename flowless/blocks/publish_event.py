@@ -3,8 +3,6 @@ from __future__ import annotations
 import time
 
 from flowless.plugin import (
-    INTERMITTENT,
-    LOGICAL,
     Expr,
     FlowError,
     Host,
@@ -15,7 +13,7 @@ from flowless.plugin import (
     TextExpr,
     block,
 )
-from flowless.runtime.aws.sns import publish_batch
+from flowless.runtime.aws.sns import publish
 from flowless.runtime.queues import envelope, lineage
 from flowless.runtime.queues.limits import SNS_BYTES
 
@@ -57,12 +55,9 @@ def _publish(host: Host, place: Place, subject: str, event: Message) -> None:
     content = envelope.content_of(event)
     id = lineage.send_id(event, place, subject, content)
     text = envelope.pack(host, topic, id, event.correlation_id, sys, content, SNS_BYTES)
-    entry = {"Id": "0", "Message": text, "MessageAttributes": envelope.ATTRIBUTES}
-    if "fifo" in topic:
-        entry.update(MessageGroupId="all", MessageDeduplicationId=id)
     aws = host.aws
     arn = f"arn:{aws.partition}:sns:{aws.region}:{aws.account}:{topic['name']}"
-    params = {"TopicArn": arn, "PublishBatchRequestEntries": [entry]}
-    for failure in publish_batch(aws, params, deadline=time.time() + event.run.time_left())["Failed"]:
-        kind = LOGICAL if failure["SenderFault"] else INTERMITTENT
-        raise FlowError(f"SNS refused the event with {failure['Code']}: {failure.get('Message')}", kind=kind)
+    params = {"TopicArn": arn, "Message": text, "MessageAttributes": envelope.ATTRIBUTES}
+    if "fifo" in topic:
+        params.update(MessageGroupId="all", MessageDeduplicationId=id)
+    publish(aws, params, deadline=time.time() + event.run.time_left())

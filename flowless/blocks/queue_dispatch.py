@@ -63,14 +63,11 @@ def queue_dispatch(
     def request(message: Message, name: str, group: str | None, unique: str | None) -> None:
         from flowless.runtime.queues.replies import wait_for
 
-        def wait() -> float:
-            left = message.run.time_left()
-            return max(min(timeout or _DEFAULT_WAIT, left - min(_TIME_TO_HANDLE, left / 4)), 0)
-
+        left = message.run.time_left()
+        wait = max(min(timeout or _DEFAULT_WAIT, left - min(_TIME_TO_HANDLE, left / 4)), 0)
         target = host.config["subjects"].get(name, {})
         if "plain" in target:
             raise FlowError("this is not a flowless queue, so no reply can come")
-        key = send(message, place, "subjects", name, group, unique, wait())
-        wait_for(message, target, key, wait())
+        wait_for(message, target, send(message, place, "subjects", name, group, unique, wait), wait)
 
     return run

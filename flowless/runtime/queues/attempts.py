@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     """Gives the run that it made, if any. It may also fail, with FlowError."""
 
 _FIRST_DELAY, _GROWTH, _LONGEST_DELAY = 2, 4, 900
+_REPLY_TIME = 1
+"""Seconds in which a reply is sure to be written and seen."""
 
 
 def backoff(attempt: int) -> float:
@@ -80,9 +82,9 @@ def _run(delivery: Delivery, claim: Claim, handler: Handler, hurried: bool) -> f
 
 
 def _caller_waits(delivery: Delivery) -> bool:
-    """A failure that nobody is left to hear of is kept as a dead letter."""
+    """A failure that its caller might not hear of is kept as a dead letter."""
     reply = delivery.sys.get("reply")
-    return reply is not None and delivery.invocation.host.clock.time() < reply["until"]
+    return reply is not None and delivery.invocation.host.clock.time() + _REPLY_TIME < reply["until"]
 
 
 def _reply(delivery: Delivery, run: Run | None, error: FlowError | None, settled: bool = True) -> None:
@@ -104,8 +106,7 @@ def _dead_letter(delivery: Delivery, claim: Claim, error: FlowError, attempts: i
     send_dead_letter(delivery, error, attempts)
     report(delivery, "the message was dead-lettered", error)
     _record(delivery, claim.bury)
-    if _caller_waits(delivery):
-        _record(delivery, lambda: _reply(delivery, None, error, settled=False))
+    _record(delivery, lambda: _reply(delivery, None, error, settled=False))
 
 
 def _record(delivery: Delivery, write: Callable[[], None]) -> None:

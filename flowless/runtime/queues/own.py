@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from flowless.runtime.aws.errors import AwsError, flow_error
+from flowless.runtime.aws.errors import flow_error
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.queues import envelope
 from flowless.runtime.queues.consumer import consume, queue_of
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 MAX_DELAY = 900
 _BATCH_SIZE = 10
-_ROUNDS = 3
 
 
 class Note:
@@ -74,7 +73,7 @@ class OwnQueue:
                 _send_batch(invocation, url, batch)
                 batch, room = [], SQS_BYTES - HEADROOM
             room -= size
-            entry = {"Id": str(len(batch)), "MessageBody": body, "MessageAttributes": envelope.ATTRIBUTES}
+            entry = {"MessageBody": body, "MessageAttributes": envelope.ATTRIBUTES}
             batch.append({**entry, "DelaySeconds": max(math.ceil(note.delay), 0)})
         if batch:
             _send_batch(invocation, url, batch)
@@ -93,19 +92,22 @@ class OwnQueue:
 
 
 def _send_batch(invocation: Invocation, url: str, entries: list[Json]) -> None:
-    for _ in range(_ROUNDS):
-        try:
-            result = invocation.host.aws.client("sqs").send_message_batch(QueueUrl=url, Entries=entries)
-        except Exception as error:
-            raise flow_error(error) from error
-        sent = {entry["Id"] for entry in result.get("Successful", ())}
-        entries = [entry for entry in entries if entry["Id"] not in sent]
-        if not entries:
-            return
-        for failure in result.get("Failed", ()):
-            if failure["SenderFault"]:
-                raise AwsError(f"SendMessageBatch failed with {failure['Code']}: {failure.get('Message')}")
-    raise AwsError(f"SendMessageBatch did not take {len(entries)} of its messages", kind=INTERMITTENT)
+    """What the batch does not take goes one by one, so each has the SDK's retries and an error of its own."""
+    sqs = invocation.host.aws.client("sqs")
+    taken = set()
+    try:
+        numbered = [{"Id": str(index), **entry} for index, entry in enumerate(entries)]
+        result = sqs.send_message_batch(QueueUrl=url, Entries=numbered)
+        taken = {int(entry["Id"]) for entry in result.get("Successful", ())}
+    except Exception as cause:
+        if (error := flow_error(cause)).kind == INTERMITTENT:
+            raise error from cause
+    try:
+        for index, entry in enumerate(entries):
+            if index not in taken:
+                sqs.send_message(QueueUrl=url, **entry)
+    except Exception as cause:
+        raise flow_error(cause) from cause
 
 
 def own_queue(host: Host) -> OwnQueue:

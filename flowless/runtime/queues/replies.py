@@ -33,32 +33,32 @@ def answer(host: Host, sys: Json, message: Message) -> None:
 
 
 def refuse(host: Host, sys: Json, error: FlowError, *, settled: bool) -> None:
-    """A request that is not `settled` would run again if repeated, so its error is for this caller alone."""
-    caller = None if settled else sys.get("parent", {}).get("parentPid")
+    """A request that is not `settled` runs again if repeated, so its error is for this one wait alone."""
+    caller = None if settled else sys["reply"]["until"]
     form = {"message": error.text, "kind": error.kind, "status": error.status, "onlyFor": caller}
     bucket_of(host).put(sys["reply"]["key"], envelope.stored("error", to_json(form)))
 
 
-def wait_for(message: Message, target: Json, key: str, seconds: float) -> None:
-    """Put the reply into the message, or raise its error. An empty key is one that no reply can reach."""
+def wait_for(message: Message, target: Json, address: Json | None, seconds: float) -> None:
+    """Put the reply into the message, or raise its error. Without an address, none can come."""
     host = message.host
     clock, post = host.clock, local_post(host)
-    started = clock.time()
-    bucket = bucket_of(host, target) if key else None
-    while bucket and (left := started + seconds - clock.time()) > 0:
+    while address and (left := address["until"] - clock.time()) > 0:
         if message.lane.cancelled:
             raise Cancelled("cancelled")
+        # Made before the pause, so that a cold start loads the SDK while the consumer works.
+        bucket = bucket_of(host, target)
         # Polling adds at most a fifth to the time that the reply took.
         pause = min(max((seconds - left) / 5, _FIRST_POLL), _SLOWEST_POLL, left)
         if post:
             post.waiting(message, pause)
         else:
             clock.sleep(pause)
-        reply = _look(bucket, key)
+        reply = _look(bucket, address["key"])
         if "message" in reply:
             envelope.fill(message, reply["message"])
             return
-        if (error := reply.get("error")) and error["onlyFor"] in (None, message.run.pid):
+        if (error := reply.get("error")) and error["onlyFor"] in (None, address["until"]):
             raise FlowError(error["message"], kind=error["kind"], status=error["status"])
     text = (
         f"timed out after {seconds:.3g}s with no reply; the outcome is unknown, as the request may still run"

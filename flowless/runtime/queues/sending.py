@@ -32,8 +32,8 @@ def send(
     group: str | None = None,
     deduplication_id: str | None = None,
     wait: float | None = None,
-) -> str:
-    """Gives the key at which a reply will appear, if the caller is to `wait` for one and any can."""
+) -> Json | None:
+    """If the caller is to `wait` for a reply, and one can come, gives where and until when to look for it."""
     host = message.host
     target = lineage.find_target(host, kind, subject)
     if "fifo" in target and "strict" not in target and group is None:
@@ -44,17 +44,15 @@ def send(
             raise FlowError(f"the {name} is {value or 'empty'}")
     sys = lineage.sys_of(message, place)
     if (post := lineage.local_post(host)) and not post.sending(kind, subject, message, place):
-        return ""
+        return None
 
     content = _plain_text(message) if "plain" in target else envelope.content_of(message)
     if deduplication_id is None:
         id = lineage.send_id(message, place, subject, content)
     else:
         id = envelope.digest(envelope.sender_of(host), ascii((subject, group, deduplication_id)))
-    reply_key = ""
     if wait is not None:
-        reply_key = f"{REPLIES}{envelope.sender_of(host)}/{id}"
-        sys["reply"] = {"key": reply_key, "until": host.clock.time() + wait}
+        sys["reply"] = {"key": f"{REPLIES}{envelope.sender_of(host)}/{id}", "until": host.clock.time() + wait}
     try:
         params = _params(host, target, id, message.correlation_id, sys, content)
         if "fifo" in target:
@@ -65,7 +63,7 @@ def send(
         if "account" in target or "service" in target:
             _explain_refusal(error, host, subject, target)
         raise
-    return reply_key
+    return sys.get("reply")
 
 
 def _params(host: Host, target: Json, id: str, correlation_id: str, sys: Json, content: str) -> Json:

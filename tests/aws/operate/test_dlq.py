@@ -61,7 +61,7 @@ class Deployed:
     def logged(self, flow):
         lines = self.ministack.logs(f"/aws/lambda/{self.summary['functions'][flow]}")
         records = [json.loads(line) for line in lines if line.startswith("{")]
-        return [record["message"] for record in records if record["level"] == "INFO"]
+        return [record["message"] for record in records if record.get("level") == "INFO"]
 
 
 @pytest.fixture(scope="module")

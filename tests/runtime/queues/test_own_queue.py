@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from flowless.compiler.compile import compile_service
-from tests.support.aws_calls import recording
+from tests.support.aws_calls import intercepting, recording, refused
 from tests.support.flows import write_service
 from tests.support.lambda_events import http_event
 
@@ -35,6 +35,19 @@ def test_large_notes_are_spread_over_calls_and_another_flow_can_send_them(make):
     assert world.run("other", items).error is None
     world.settle()
     assert world.inputs_of("api") == items
+
+
+def test_a_batch_that_is_refused_goes_one_by_one(make):
+    def refuse_batches(call, proceed):
+        if call.operation == "SendMessageBatch":
+            raise refused(call, "AccessDenied", 403)
+        return proceed()
+
+    world = make(SERVICE, **PLUGIN)
+    with intercepting(refuse_batches):
+        world.run("other", [1, 2, 3])
+    world.settle()
+    assert world.inputs_of("api") == [1, 2, 3]
 
 
 def test_a_note_whose_handler_is_gone_is_dead_lettered(make, tmp_path):
