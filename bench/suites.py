@@ -43,7 +43,10 @@ FULL = """
       quote.price: {{count: 1, records: [{{input: {{body: {{count: {n}}}}}}}]}}
     dispatched: {{audit: {{count: 1}}}}
 """
-OWN_ENV = "  - {{name: case {n}, env: {{RATE: {n}}}, input: {{data: {{count: 2}}}}, expect: {{body: {{total: {total}}}}}}}\n"
+OWN_ENV = """
+  - {{name: case {n}, env: {{RATE: {n}}}, input: {{data: {{count: 2}}}},
+    expect: {{body: {{total: {total}}}}}}}
+"""
 DELIVERED = (
     "  - {{name: case {n}, deliver: true, input: {{data: {{count: {n}}}}}, runs: {{audit: {{count: 1}}}}}}\n"
 )

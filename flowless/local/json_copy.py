@@ -35,7 +35,9 @@ def _copy(value: Any, depth: int) -> Any:
     for key, item in value.items() if is_dict else enumerate(value):
         if is_dict and type(key) is not str and not isinstance(key, str):
             raise _NotJson(f"has the key {key!r}, and JSON's keys are strings")
-        if type(item) not in _PLAIN:
+        kind = type(item)
+        # A finite fraction needs nothing done, and is too common for a call.
+        if kind not in _PLAIN and not (kind is float and item % 1.0 > 0.0):
             try:
                 copy[key] = _copy(item, depth - 1)
             except _NotJson as error:

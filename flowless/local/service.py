@@ -133,19 +133,23 @@ class LocalService:
         *,
         content_type: str | None = None,
         timeout: float = DEFAULT_TIMEOUT,
+        within: float | None = None,
     ) -> Result:
         """Run a flow once, without its source, and then the flows that it dispatched to.
 
-        With a `content_type`, the body is raw text. Raises ValueError for what JSON cannot hold.
+        With a `content_type`, the body is raw text. Timers and retries that are due more than `within`
+        seconds on are left for a later call. Raises ValueError for what JSON cannot hold.
         """
         if content_type and not isinstance(body, str):
             raise ValueError("with a content_type, body must be a string")
         if not isinstance(vars, Mapping | None):
             raise ValueError("vars must be a mapping")
         request = direct.request(json_copy(body, "body"), json_copy(vars, "vars"), content_type)
-        return self.run(self.function(flow), request, timeout)
+        return self.run(self.function(flow), request, timeout, within)
 
-    def run(self, function: Function, request: dict[str, Any], timeout: float) -> Result:
+    def run(
+        self, function: Function, request: dict[str, Any], timeout: float, within: float | None = None
+    ) -> Result:
         """The same for a `direct.request`, whose data is JSON that nobody else changes."""
         host = self.world.host(function)
         journey: list[Run] = []
@@ -154,7 +158,7 @@ class LocalService:
             run = direct.run_request(request, host.invocation(timeout))
             with self._settling:
                 self._unclaimed = journey
-                self.world.settle()
+                self.world.settle(within)
                 self._unclaimed = []
         finally:
             self._calling.journey = None

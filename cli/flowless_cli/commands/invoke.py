@@ -122,14 +122,23 @@ def _read_input(args: argparse.Namespace) -> tuple[dict[str, Any], dict[str, Any
     elif args.profile or args.region:
         args.usage_error("--profile and --region need --remote")
     if args.data is not None or (body is None and has_piped_input()):
-        try:
-            text = options.text_argument("-" if args.data is None else args.data)
-            body = text if content_type else options.parse_json(text)
-        except argparse.ArgumentTypeError as error:
-            args.usage_error(f"{'standard input' if args.data is None else 'argument --data'}: {error}")
+        body = _read_body(args, raw=bool(content_type))
     if content_type and not isinstance(body, str):
         body = "" if body is None else to_json(body)
     return direct.request(body, vars, content_type, args.timeout), mocks
+
+
+def _read_body(args: argparse.Namespace, raw: bool) -> Any:
+    given = "-" if args.data is None else args.data
+    is_file = given.startswith("@")
+    try:
+        text = options.text_argument(given)
+        if is_file and not raw and not text.strip():
+            raise argparse.ArgumentTypeError("the file is empty")
+        return text if raw else options.parse_json(text)
+    except argparse.ArgumentTypeError as error:
+        source = "standard input" if given == "-" else f"--data {given}" if is_file else "--data"
+        args.usage_error(f"{source}: {error}")
 
 
 def _run_remotely(args: argparse.Namespace, request: dict[str, Any]) -> dict[str, Any]:

@@ -57,11 +57,12 @@ def _run_line(later: Result) -> str:
     sender = (run.parent or {}).get("parentFlow", later.flow)
     queues = run.invocation.host.function.needs.queues.consumes  # type: ignore[attr-defined]
     way = [
-        f"{_HOW[queue.kind]} {queue.subject}"
-        for queue in queues
-        if queue.kind in _HOW and sender != later.flow
+        sender,
+        *(f"{_HOW[queue.kind]} {queue.subject}" for queue in queues if queue.kind in _HOW),
+        later.flow,
     ]
+    path = f"{later.flow}, resumed" if sender == later.flow and run.start else " -> ".join(way)
     attempt = f" on attempt {number}" if (number := run.sys.get("attempt", 1)) > 1 else ""
     ended = later.outcome if later.outcome in ("parked", "deferred") else later.status
     cause = f": {later.error}" if later.error else ""
-    return f"{' -> '.join([sender, *way, later.flow])}: {ended}{attempt}{cause}"
+    return f"{path}: {ended}{attempt}{cause}"

@@ -40,6 +40,7 @@ class StepEntry(Entry):
     name: Text = ""
     flow: Name | None = None
     wait: Seconds = Field(default=0, ge=0)
+    within: Seconds | None = Field(default=None, ge=0)
     input: Raw = None
     request: Raw = None
     message: Raw = None

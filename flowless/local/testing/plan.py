@@ -145,7 +145,11 @@ def _check(planned: PlannedCase, problems: Problems) -> None:
         for name, check in tallies.runs.items():
             if name not in functions:
                 problems.add(check.at, unknown("flow", name, functions))
-            elif not case.deliver and _needs_delivery(functions[name], case):
+            elif any(step.flow.text == name for step in case.steps):
+                continue
+            elif functions[name].flow.source is None:
+                problems.add(check.at, f'flow "{name}" runs as part of its caller\'s run; spy on its blocks')
+            elif not case.deliver and _is_subscribed(functions[name]):
                 problems.add(check.at, f'nothing reaches flow "{name}" without `deliver: true`')
         for name, check in (tallies.dispatched or {}).items():
             if name not in (subjects := _subjects(services)):
@@ -175,10 +179,6 @@ def _check_addresses(planned: PlannedCase, problems: Problems) -> None:
 
 def _is_subscribed(function: Function) -> bool:
     return any(queue.kind in ("subject", "subscription") for queue in function.needs.queues.consumes)
-
-
-def _needs_delivery(function: Function, case: Case) -> bool:
-    return _is_subscribed(function) and all(step.flow.text != function.name for step in case.steps)
 
 
 def _check_source(step: Step, function: Function, problems: Problems) -> None:

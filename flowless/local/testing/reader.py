@@ -59,7 +59,7 @@ class _Reader:
         file, problems = self._entry, self._problems
         flow = entry.node.get("flow") or file.node.value["flow"]
         if entry.steps:
-            for key in filter(entry.node.get, (*_ACTIONS, "wait", "expect")):
+            for key in filter(entry.node.get, (*_ACTIONS, "wait", "within", "expect")):
                 problems.add(
                     entry.node.keys[key], f'this case has "steps", so "{key}" belongs in one of them'
                 )
@@ -91,6 +91,8 @@ class _Reader:
             action = self._request(entry.request)
         elif entry.message:
             action = Queued(self._input(entry.message))
+            if action.input.content_type:
+                problems.add(entry.message.at, 'a "message" is JSON, so it takes no "contentType"')
         elif entry.tick:
             action = Tick()
         elif entry.wait and not (entry.input or entry.expect or entry.flow or isinstance(entry, CaseEntry)):
@@ -99,7 +101,8 @@ class _Reader:
             action = self._input(entry.input)
         name = "" if isinstance(entry, CaseEntry) else entry.name
         expect, tallies = read_expectation(entry, problems), read_tallies(entry, problems)
-        return Step(entry.at(), name, entry.node.get("flow") or flow, entry.wait, action, expect, tallies)
+        flow = entry.node.get("flow") or flow
+        return Step(entry.at(), name, flow, entry.wait, entry.within, action, expect, tallies)
 
     def _input(self, node: Node | None) -> Input:
         if node is None or not node.is_scalar:

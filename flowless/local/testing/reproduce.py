@@ -37,7 +37,7 @@ def _invoke(planned: PlannedCase, held_messages: bool) -> list[str] | None:
     case = planned.case
     step, *others = case.steps
     input = step.action
-    if others or case.now or step.wait or not isinstance(input, Input):
+    if others or case.now or step.wait or step.within is not None or not isinstance(input, Input):
         return None
     if step.flow.text not in planned.services[0].functions:
         return None

@@ -59,6 +59,8 @@ class Step:
     name: str
     flow: Node
     wait: float
+    within: float | None
+    """What is due later than this stays in its queue."""
     action: Input | Request | Queued | Tick | None
     """None where the step only waits."""
     expect: Expectation

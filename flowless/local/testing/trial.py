@@ -106,17 +106,18 @@ class Trial:
         return host
 
     def _play_step(self, step: Step) -> list[Failure]:
-        self._clock.advance(step.wait)
-        self._world.settle()
+        self._wait(step.wait)
         if step.action is None:
             return []
+        function = self._planned.function(step.flow.text)
+        if isinstance(step.action, Tick):
+            self._wait_for_tick(function)
         earlier = len(self._runs)
-        response = self._enter(step.action, self._planned.function(step.flow.text))
+        response = self._enter(step.action, function)
+        self._world.settle(step.within)
+        runs = [run for run, _ in self._runs[earlier:]]
         # A request that the gateway or the source turned away has no run.
-        run = self._runs[earlier][0] if len(self._runs) > earlier else None
-        self._world.settle()
-        if isinstance(step.action, Queued):
-            run = _last_attempt([run for run, _ in self._runs[earlier:]])
+        run = _last_attempt(runs if isinstance(step.action, Queued | Tick) else runs[:1])
         self.envelope = self._probes.envelope(outcome_of(run) if run else {})
         seen = _seen(run) if run else None
         if response:
@@ -124,6 +125,13 @@ class Trial:
         if seen is None:
             return [Failure(step.at, f'flow "{step.flow.text}" did not run')]
         return list(step.expect.outcome.failures(seen, self._clock))
+
+    def _wait(self, seconds: float) -> None:
+        """Timers and retries that fall due on the way fire at their own times."""
+        until = self._clock.time() + seconds
+        if seconds:
+            self._world.settle(seconds)
+            self._clock.advance(until - self._clock.time())
 
     def _enter(self, action: Input | Request | Queued | Tick, function: Function) -> Response | None:
         world = self._world
@@ -134,16 +142,19 @@ class Trial:
             case Queued(input):
                 world.send(function, input.body, input.vars)
             case Tick():
-                self._tick(function)
+                from flowless.local.schedules import tick_event
+
+                with suppress(FlowError):
+                    world.host(function).call(tick_event(self._last_ticks[function]))
             case Request(method, target, headers, body):
                 from flowless.local.gateway import Gateway
 
                 return Gateway(world, function.service).request(method, target, headers, body)
         return None
 
-    def _tick(self, function: Function) -> None:
-        """Move the clock to the schedule's next time, which may be now, and fire it."""
-        from flowless.local.schedules import firings, tick_event
+    def _wait_for_tick(self, function: Function) -> None:
+        """Move the clock to the schedule's next time, which may be now."""
+        from flowless.local.schedules import firings
 
         now = self._clock.time()
         at = next(firings(function, now - 1), None)
@@ -152,9 +163,7 @@ class Trial:
         if at is None:
             raise UserError(f'the schedule of flow "{function.name}" never fires again')
         self._last_ticks[function] = at
-        self._clock.advance(at - now)
-        with suppress(FlowError):
-            self._world.host(function).call(tick_event(at))
+        self._wait(at - now)
 
     def _happenings(self) -> _Happenings:
         found = _Happenings({text: list(records) for text, records in self._probes.records.items()})

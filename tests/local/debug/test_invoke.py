@@ -71,6 +71,7 @@ def test_a_data_file_may_be_saved_as_windows_saves_it(invoke, shop, encoding):
     [
         (["--data", "{a: 1}"], "--data: not valid JSON"),
         (["--data", "@missing.json"], "cannot read missing.json"),
+        (["--data", f"@{os.devnull}"], "the file is empty"),
         (["--vars", "[1]"], "must be a JSON object"),
         (["--timeout", "5"], "must be a duration with a unit"),
         (["--timeout", "0s"], "above zero"),

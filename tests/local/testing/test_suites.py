@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+import flowless
 from tests.local.shop import SHOP
 from tests.support.commands import command
 from tests.support.flows import write_service
@@ -192,6 +193,7 @@ def test_every_mistake_in_a_suite_is_located_and_nothing_runs(run):
         ("deadLetters: {wrok: {count: 0}}", 'unknown queue "wrok"'),
         ("runs: {wroker: {count: 0}}", 'unknown flow "wroker"'),
         ("runs: {worker: {count: 0}}", "without `deliver: true`"),
+        ("runs: {echo: {count: 0}}", "spy on its blocks"),
         ("tick: true", "needs a cron source"),
         ("message: {}", "needs a queue or events source"),
     ],
@@ -304,6 +306,49 @@ def test_nothing_consumes_a_queue_unless_the_case_delivers(run):
         """,
         flow="send",
     ).ok()
+
+
+def test_a_step_can_leave_a_timer_to_later_ones(tmp_path):
+    flows = """
+    flows:
+      - name: gather
+        process:
+          - {type: aggregate, settings: {correlation: '"all"', completionSize: "3", completionTimeout: 1h}}
+          - {type: log}
+    """
+    suite = """
+    flow: gather
+    cases:
+      - name: closes on time
+        steps:
+          - {input: {data: 1}, within: 1s}
+          - {input: {data: 2}, within: 1s}
+          - {wait: 59m, spies: {gather.log: {count: 0}}}
+          - {wait: 2m, spies: {gather.log: {count: 1, records: [{input: {body: [1, 2]}}]}}}
+      - name: or within the step
+        input: {data: 1}
+        spies: {gather.log: {records: [{input: {body: [1]}}]}}
+    """
+    command("test", write_service(tmp_path, flows, **{"flows_test.yaml": suite})).ok()
+    with flowless.load(tmp_path) as service:
+        assert service.invoke("gather", 1, within=1).runs == []
+        assert service.invoke("gather", 2).runs[-1].body == [1, 2]
+
+
+def test_a_tick_reaches_a_flow_that_splits(tmp_path):
+    flows = """
+    flows:
+      - name: feed
+        source: {type: cron, settings: {schedule: "@every 5m", payload: "[1, 2]"}}
+        process: [{type: split, settings: {items: body}}, {type: log}]
+    """
+    suite = (
+        "flow: feed\ncases: [{name: x, tick: true, expect: {body: [1, 2]}, spies: {feed.log: {count: 2}}}]"
+    )
+    command("test", write_service(tmp_path, flows, **{"flows_test.yaml": suite})).ok()
+    assert command("invoke", tmp_path, "--flow", "feed", "--data", "[1]").stderr.endswith(
+        "feed, resumed: completed\n"
+    )
 
 
 def test_a_timeout_takes_no_real_time(run):
