@@ -17,7 +17,9 @@ _UNSAFE_KEY = re.compile(
 def env_config(variable: Variable) -> dict[str, Any]:
     """A variable's entry in `CONFIG["env"]`. `key` is its name in the function's environment."""
     name = variable.name
-    entry = {"key": f"FLOWLESS_ENV_{name}" if _UNSAFE_KEY.fullmatch(name) else name}
+    entry: dict[str, Any] = {"key": f"FLOWLESS_ENV_{name}" if _UNSAFE_KEY.fullmatch(name) else name}
+    if variable.secret is not None:
+        entry["secret"] = variable.secret
     if variable.source:
         return {**entry, "from": variable.source}
     return entry if variable.default is None else {**entry, "default": variable.default}

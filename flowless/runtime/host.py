@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from flowless.runtime.env import redactor
+from flowless.runtime.env import redactor, without_secrets
 from flowless.runtime.logs import Logger
 from flowless.runtime.run import Invocation
 from flowless.runtime.templates import Templates
@@ -79,7 +79,10 @@ class Host:
         self.nodes: list[Node] = []
         self.own_queue: OwnQueue | None = None
         """Set by whatever in the flow sends work to itself."""
-        self.trigger: Trigger | None = self.module.wire(self)
+        try:
+            self.trigger: Trigger | None = self.module.wire(self)
+        except Exception as error:
+            raise without_secrets(error, self.redact) from None
         self.flow = self.flows[self.config["flow"]]
 
     @property

@@ -6,10 +6,13 @@ from __future__ import annotations
 import _signal as signal  # type: ignore[import-not-found,unused-ignore]
 import os
 import sys
+from importlib import import_module
+from time import time
 
-from flowless.runtime.env import deployed_env
+from flowless.runtime.env import deployed_env, without_secrets
 from flowless.runtime.errors import Timeout
 from flowless.runtime.host import Host
+from flowless.runtime.metrics import Metrics
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,8 +20,10 @@ if TYPE_CHECKING:
     from typing import Any
 
     from flowless.runtime.aws.clients import Aws
+    from flowless.runtime.block_metrics import BlockMetrics
     from flowless.runtime.events.outbox import Outbox
     from flowless.runtime.run import Run
+    from flowless.runtime.secrets import Secrets
 
 
 class AlarmWatchdog:
@@ -51,15 +56,37 @@ def _write_log(line: str) -> None:
 class LambdaHost(Host):
     _aws: Aws | None = None
     _outbox: Outbox | None = None
+    _secrets: Secrets | None = None
+    _blocks: BlockMetrics | None = None
 
     def __init__(self, module: ModuleType) -> None:
-        super().__init__(module, deployed_env(module.CONFIG["env"], os.environ), AlarmWatchdog(), _write_log)
+        config = module.CONFIG
+        self.metrics = Metrics(self, config) if config["metrics"] != "off" else None
+        # These two are bundled only where they are used, so no import statement may name them.
+        if config["metrics"] == "block":
+            self._blocks = import_module("flowless.runtime.block_metrics").BlockMetrics(self)
+        if any("from" in entry for entry in config["env"].values()):
+            self._secrets = import_module("flowless.runtime.secrets").Secrets(self, self._wire)
+        self._unreported: list[tuple[Run, float]] = []
+        super().__init__(module, deployed_env(config["env"], os.environ), AlarmWatchdog(), _write_log)
         topic = os.environ.get("FLOWLESS_EVENTS_TOPIC")
-        if topic and self.config["events"] != "off":
+        if topic and config["events"] != "off":
             from flowless.runtime.events.outbox import Outbox
 
-            self.event_level = self.config["events"]
-            self._outbox = Outbox(self, topic)
+            self.event_level = config["events"]
+            self._outbox = Outbox(self, topic, self._report)
+        self._reports_later = bool(self._outbox and config["synchronous"])
+
+    def wire(self, env: dict[str, str]) -> None:
+        if self._secrets:
+            self._secrets.start(env)
+        else:
+            self._wire(env)
+
+    def _wire(self, env: dict[str, str]) -> None:
+        super().wire(env)
+        if self._blocks:
+            self._blocks.watch(self.nodes)
 
     @property
     def aws(self) -> Aws:
@@ -74,9 +101,30 @@ class LambdaHost(Host):
         if self._outbox:
             self._outbox.runs.append(run)
 
+    def end(self, run: Run) -> None:
+        if self._reports_later:
+            self._unreported.append((run, time()))
+        elif self.metrics:
+            _write_log(self.metrics.run_line(run, time()))
+
     def handle(self, event: Any, context: Any) -> Any:
         try:
-            return super().handle(event, context)
+            if self._secrets and not self._secrets.ready():
+                return self._secrets.refuse(event)
+            return Host.handle(self, event, context)
+        except Exception as error:
+            # Lambda logs this text, and hands it to the caller or to a dead letter.
+            raise without_secrets(error, self.redact) from None
         finally:
             if self._outbox:
                 self._outbox.invocation_ended(context)
+            elif self._blocks:
+                self._blocks.flush()
+
+    def _report(self) -> None:
+        while self._unreported:
+            run, ended = self._unreported.pop(0)
+            if self.metrics:
+                _write_log(self.metrics.run_line(run, ended))
+        if self._blocks:
+            self._blocks.flush()

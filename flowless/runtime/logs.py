@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 
+from flowless.runtime.env import redact_within
 from flowless.runtime.values import to_json
 
 TYPE_CHECKING = False
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 LEVELS = {"debug": 10, "info": 20, "warn": 30, "error": 40}
 _NAMES = {"debug": "DEBUG", "info": "INFO", "warn": "WARNING", "error": "ERROR"}
+_OWN_IDS = ("event_id", "function_request_id")
 
 
 class Logger:
@@ -71,5 +73,12 @@ class Logger:
         fields: dict[str, Any] | None = None,
     ) -> None:
         if self.wants(level):
-            line = self._format(self.record(level, text, location, message, fields))
-            self._write(self._host.redact(line) + "\n")
+            record = self.record(level, text, location, message, fields)
+            line, redact = self._format(record), self._host.redact
+            if redact(line) != line:
+                # Masking the line itself could break its syntax, or an id that a search depends on.
+                for key in ("message", "correlation_id", *(fields or ())):
+                    if key in record and key not in _OWN_IDS:
+                        record[key] = redact_within(record[key], redact)
+                line = self._format(record)
+            self._write(line + "\n")

@@ -97,6 +97,15 @@ class Message:
             visible.pop(name, None)
         return visible
 
+    def redact(self, text: str) -> str:
+        """An error's text without the function's secrets, or this message's credentials."""
+        text = self.host.redact(text)
+        if held := [name for name in self.private if self.vars.get(name)]:
+            from flowless.runtime.masking import Masker, secrets_in
+
+            text = Masker(secret for name in held for secret in secrets_in(name, self.vars[name]))(text)
+        return text
+
     def printable_vars(self) -> dict[str, Any]:
         return {name: value for name, value in self.visible_vars().items() if not name.startswith("__")}
 

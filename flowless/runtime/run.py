@@ -161,7 +161,7 @@ class Run:
         self.error = error
         self.trace.append((FINISH, self.message.lane, None, time(), None))
         if error:
-            error.text = host.redact(error.text)
+            error.text = self.message.redact(error.text)
             self._log_error("error", "flow failed", error, self.message)
         host.end(self)
 
@@ -169,5 +169,5 @@ class Run:
         self._log_error("error" if error.kind == INTERMITTENT else "debug", "error handled", error, message)
 
     def _log_error(self, level: str, text: str, error: FlowError, message: Message) -> None:
-        fields = {"error": error.text, "error_kind": error.kind}
+        fields = {"error": message.redact(error.text), "error_kind": error.kind}
         message.host.logger.write(level, text, error.origin, message, fields)

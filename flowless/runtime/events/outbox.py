@@ -11,6 +11,7 @@ from flowless.runtime.events.extension import Extension
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
     from flowless.runtime.events.publisher import Publisher
@@ -23,7 +24,9 @@ _RESERVE = 0.1
 
 
 class Outbox:
-    def __init__(self, host: Host, topic: str) -> None:
+    def __init__(self, host: Host, topic: str, afterwards: Callable[[], None]) -> None:
+        """`afterwards` is other work for the end of each invocation. It goes first, as it cannot block."""
+        self._afterwards = afterwards
         self.runs: deque[Run] = deque()
         """Runs that the publisher has not seen yet."""
         self._host = host
@@ -66,6 +69,7 @@ class Outbox:
 
     def _flush(self, deadline: float) -> None:
         try:
+            self._afterwards()
             if self._publisher is None:
                 if not self.runs:
                     return

@@ -1,0 +1,42 @@
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from flowless_cli import operating
+from flowless_cli.output import print_json
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    operating.add_stack(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from flowless.aws.operate.status import status_of
+
+    stack = operating.deployed(args)
+    with stack.account.explained():
+        status = status_of(stack)
+    if args.json:
+        print_json(status)
+    else:
+        _print(status, args.stage)
+    return 0
+
+
+def _print(status: dict[str, Any], stage: str) -> None:
+    def table(name: str, **heads: str) -> None:
+        operating.print_table(list(heads.values()), [[row[key] for key in heads] for row in status[name]])
+
+    print(f"{status['stack']} in {status['region']}: {status['status']}")
+    print(f"last deploy {operating.moment(status['lastDeploy'])}")
+    if status["apiUrl"]:
+        print(status["apiUrl"])
+    table("routes", method="ROUTE", path="PATH", flow="FLOW")
+    depths = {"waiting": "WAITING", "inFlight": "IN FLIGHT", "delayed": "DELAYED"}
+    table("queues", subject="QUEUE", flow="FLOW", **depths, deadLetters="DEAD LETTERS")
+    table("schedules", flow="SCHEDULE", expression="WHEN", timezone="ZONE", deadLetters="DEAD LETTERS")
+    operating.print_cursors(status["cursors"])
+    table("alarms", kind="ALARM", of="ON", state="STATE")
+    if dead := sum(row["deadLetters"] or 0 for row in status["queues"] + status["schedules"]):
+        print(f"\n{dead:,} dead letter{'s' * (dead > 1)}: see `flowless dlq list --stage {stage}`")

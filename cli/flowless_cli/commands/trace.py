@@ -1,0 +1,112 @@
+from __future__ import annotations
+
+import argparse
+import json
+
+from flowless.aws.operate.run_trees import TracedRun, as_json, tree_of
+from flowless.language.problems import UserError
+from flowless.local.log_lines import printable
+from flowless_cli import operating, options
+from flowless_cli.output import print_json, say
+
+_DEEPEST_INDENT = 12
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    operating.add_stack(parser)
+    add = parser.add_argument
+    add(
+        "--id",
+        "--correlation-id",
+        default="",
+        help="a correlation id, event id or pid (default: the latest run)",
+    )
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument(
+        "--since",
+        type=operating.time_argument,
+        default="24h",
+        metavar="WHEN",
+        help="an age or a time (default: 24h)",
+    )
+    source.add_argument("--live", "-f", "--follow", action="store_true", help="show requests as they happen")
+    add(
+        "--for",
+        dest="seconds",
+        type=options.duration_argument,
+        metavar="DURATION",
+        help="end --live after this",
+    )
+    add(
+        "--peer-profile",
+        action="append",
+        default=[],
+        metavar="PROFILE",
+        help="reads another account; repeatable",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from flowless.aws.operate.peers import with_peers
+    from flowless.aws.operate.trace_live import watch
+    from flowless.aws.operate.trace_logs import LogTracer
+
+    if args.seconds is not None and not (args.live and args.seconds > 0):
+        args.usage_error("--for needs --live, and a duration above zero")
+    notices: list[str] = []
+
+    def notice(text: str) -> None:
+        notices.append(text)
+        say(printable(text))
+
+    stack = operating.deployed(args)
+    stacks = with_peers(stack, args.profile, args.peer_profile, notice)
+    if args.live:
+        watch(stacks, args.id, args.seconds, _print_json_line if args.json else _print_tree, notice)
+        return 0
+    tracer = LogTracer(stacks, args.since, notice)
+    with stack.account.explained():
+        id = args.id or tracer.latest()
+        requests = tracer.requests(id) if id else []
+    if not requests:
+        which = f' with the id "{printable(id)}"' if id else ""
+        raise UserError(
+            f"no run{which} is in the logs since {operating.moment(args.since)}. Lines take some seconds to "
+            "arrive, --since looks further back, and a flow with `aws.metrics: off` logs no runs"
+        )
+    if args.json:
+        print_json({"requests": list(map(_as_json, requests)), "notices": notices})
+    else:
+        for request in requests:
+            _print_tree(request)
+    return 0
+
+
+def _as_json(request: list[TracedRun]) -> dict[str, object]:
+    return {"runs": [as_json(depth, run) for depth, run in tree_of(request)]}
+
+
+def _print_json_line(request: list[TracedRun]) -> None:
+    print(json.dumps(_as_json(request)), flush=True)
+
+
+def _print_tree(request: list[TracedRun]) -> None:
+    first, several = request[0], len({run.service for run in request}) > 1
+    correlation = f"  correlation {first.correlation_id}" if first.correlation_id else ""
+    lines = [f"{operating.moment(first.started, 'milliseconds')}  event {first.event_id}{correlation}"]
+    for depth, run in tree_of(request):
+        indent = "   " * min(depth, _DEEPEST_INDENT)
+        name = f"{run.service}/{run.flow}" if several and run.service else run.flow
+        facts = [
+            f"{indent[3:]}{'└─ ' if depth else ''}{name}",
+            "(no record of this run)" if run.outcome == "unknown" else run.outcome or "running",
+            run.duration_ms is not None and operating.milliseconds(run.duration_ms),
+            run.started > first.started
+            and f"at +{operating.milliseconds((run.started - first.started) * 1000)}",
+            run.parent_node and f"from {run.parent_node}",
+            (run.attempt or 1) > 1 and f"attempt {run.attempt}",
+        ]
+        lines.append("  ".join(fact for fact in facts if fact))
+        if run.error:
+            lines.append(f"{indent}  {run.error}")
+    print("\n".join(map(printable, lines)), end="\n\n", flush=True)

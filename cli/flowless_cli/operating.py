@@ -1,0 +1,83 @@
+"""What the commands that read a deployed service share."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+import time
+from collections.abc import Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from flowless.local.log_lines import printable
+from flowless.runtime.scalars import parse_duration
+from flowless_cli import options
+
+if TYPE_CHECKING:
+    from flowless.aws.deployed import DeployedStack
+
+
+def add_stack(parser: argparse.ArgumentParser) -> None:
+    options.add_service(parser)
+    options.add_aws(parser)
+    options.add_json(parser)
+
+
+def deployed(args: argparse.Namespace) -> DeployedStack:
+    from flowless.aws.account import Account
+    from flowless.aws.deployed import DeployedStack
+    from flowless.language.loader import load_service
+    from flowless.language.problems import Problems
+
+    # The flows are not compiled: a half-made edit must not stand between an operator and the logs.
+    problems = Problems()
+    files = load_service(options.service_path(args), args.stage, problems, None)
+    problems.raise_errors()
+    return DeployedStack.find(Account.for_stage(files, args.profile, args.region), files.name, files.stage)
+
+
+def time_argument(value: str) -> float:
+    """Epoch seconds, from an age such as `90m` or `2d`, or a time, which is local if it has no offset."""
+    try:
+        if days := re.fullmatch(r"(\d{1,5})d", value):
+            return time.time() - int(days[1]) * 86400
+        if re.match(r"\d{4}-", value):
+            return datetime.fromisoformat(value).timestamp()
+        return time.time() - parse_duration(value)
+    except (ValueError, OverflowError):
+        raise argparse.ArgumentTypeError(
+            "must be an age, such as 15m, 3h or 2d, or a time, such as 2027-01-02T15:04"
+        ) from None
+
+
+def moment(seconds: float | None, precision: str = "seconds") -> str:
+    return datetime.fromtimestamp(seconds).isoformat(" ", precision) if seconds else "never"
+
+
+def milliseconds(count: float) -> str:
+    return (
+        f"{count / 1000:,.1f} s" if count >= 1000 else f"{count:.3g} ms" if count < 100 else f"{count:.0f} ms"
+    )
+
+
+def print_table(heads: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    if not rows:
+        return
+    cells = [[printable("-" if cell is None else str(cell)) for cell in row] for row in (heads, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    print()
+    for row in cells:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def print_cursors(cursors: Sequence[dict[str, Any]]) -> None:
+    rows = [
+        (
+            *(cursor[key] for key in ("flow", "block", "key", "state", "pages")),
+            None if cursor["cursor"] is None else json.dumps(cursor["cursor"], ensure_ascii=False)[:60],
+            moment(cursor["lastSuccess"]),
+        )
+        for cursor in cursors
+    ]
+    print_table(("PAGING", "BLOCK", "KEY", "STATE", "PAGES", "CURSOR", "LAST SUCCESS"), rows)

@@ -1,0 +1,145 @@
+"""Reads and follows the logs of a deployed stack's functions."""
+
+from __future__ import annotations
+
+import heapq
+import json
+import re
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
+from typing import Any
+
+from flowless.aws.deployed import DeployedStack
+from flowless.runtime.logs import LEVELS
+from flowless.runtime.metrics import RUN_MARK
+
+ID_KEYS = ("correlation_id", "event_id", "pid", "function_request_id")
+ID_LENGTH = 128
+"""Run lines and events keep this much of a correlation id."""
+
+_READERS = 4
+"""CloudWatch Logs allows an account only a few searches a second."""
+_POLL = 2.0
+_LATE = 60.0
+"""A line can become searchable well after it was written, so each poll reads this far back again."""
+_ROUTINE = ("START ", "END ", "REPORT ", "INIT_START ", "INIT_REPORT ", "EXTENSION\t")
+_TROUBLE = re.compile(r"Status: (error|timeout)|Task timed out|^\[ERROR\]|^Traceback|Runtime exited")
+
+
+@dataclass
+class Line:
+    id: str
+    time: float
+    flow: str
+    text: str
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """Empty unless the line is a JSON object."""
+        try:
+            parsed = json.loads(self.text)
+        except (ValueError, RecursionError):
+            return {}
+        return parsed if isinstance(parsed, dict) else {}
+
+    @property
+    def is_run(self) -> bool:
+        return RUN_MARK in self.record
+
+    @cached_property
+    def level(self) -> str:
+        if not self.record:
+            # A `logger` connector's text format starts with the level.
+            stated = re.match(r"level=(\w+)", self.text)
+            name = stated[1] if stated else "error" if _TROUBLE.search(self.text) else "info"
+        else:
+            name = "error" if self.is_run and self.record.get("Failures") else str(self.record.get("level"))
+        name = name.lower().removesuffix("ing")
+        return name if name in LEVELS else "info"
+
+    @property
+    def is_routine(self) -> bool:
+        """Lambda's own bookkeeping, or a line that holds nothing but metrics."""
+        if self.record:
+            return "_aws" in self.record and not self.is_run
+        return not self.text or (self.text.startswith(_ROUTINE) and self.level != "error")
+
+    def has_id(self, id: str) -> bool:
+        if not self.record:
+            return id in self.text
+        return any(str(self.record.get(key, ""))[:ID_LENGTH] == id[:ID_LENGTH] for key in ID_KEYS)
+
+
+@dataclass
+class Choice:
+    flows: Sequence[str] = ()
+    id: str = ""
+    level: str = "debug"
+    routine: bool = False
+
+    def admits(self, line: Line) -> bool:
+        return (
+            (not self.id or line.has_id(self.id))
+            and (self.routine or not line.is_routine)
+            and LEVELS[line.level] >= LEVELS[self.level]
+        )
+
+
+def term_for(id: str) -> str:
+    """A filter pattern that finds the id, and perhaps more. No character of it can act as syntax."""
+    word = max(re.findall(r"[A-Za-z0-9_.:-]+", id[:ID_LENGTH]), key=len, default="")
+    return f'"{word}"' if word else ""
+
+
+def search(
+    stack: DeployedStack, flows: Iterable[str], pattern: str, since: float, until: float | None = None
+) -> Iterator[Line]:
+    """Oldest first, holding a page of each flow at a time."""
+    request: dict[str, Any] = {"startTime": max(int(since * 1000), 0)}
+    if until is not None:
+        request["endTime"] = int(until * 1000)
+    if pattern:
+        request["filterPattern"] = pattern
+    missing = stack.account.client("logs").exceptions.ResourceNotFoundException
+
+    def lines(flow: str) -> Iterator[Line]:
+        group = stack.log_groups[flow]
+        with suppress(missing):
+            for event in stack.account.pages(
+                "logs", "filter_log_events", "events", logGroupName=group, **request
+            ):
+                yield Line(event["eventId"], event["timestamp"] / 1000, flow, event["message"].rstrip())
+
+    def begun(stream: Iterator[Line]) -> Iterator[Line]:
+        return chain(list(islice(stream, 1)), stream)
+
+    with ThreadPoolExecutor(_READERS) as pool:
+        streams = list(pool.map(begun, map(lines, flows)))
+    return heapq.merge(*streams, key=lambda line: line.time)
+
+
+def read(stack: DeployedStack, choice: Choice, since: float, until: float | None = None) -> Iterator[Line]:
+    for flow in choice.flows:
+        stack.function_name(flow)
+    flows = dict.fromkeys(choice.flows or stack.log_groups)
+    return filter(choice.admits, search(stack, flows, term_for(choice.id), since, until))
+
+
+def follow(stack: DeployedStack, choice: Choice, since: float) -> Iterator[Line]:
+    """Never ends."""
+    seen: dict[tuple[str, str], float] = {}
+    while True:
+        horizon = max(since, time.time() - _LATE)
+        for line in read(stack, choice, since):
+            if (line.flow, line.id) not in seen:
+                if line.time > horizon - 1:
+                    seen[line.flow, line.id] = line.time
+                yield line
+        since = horizon
+        seen = {key: at for key, at in seen.items() if at > horizon - 1}
+        time.sleep(_POLL)

@@ -1,0 +1,39 @@
+"""What a function needs in order to be operated: its secrets' fetcher and its metrics."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from flowless.compiler.service import Function, Service
+    from flowless.language.problems import Problems
+
+
+def finish(service: Service, problems: Problems) -> None:
+    for function in service.functions.values():
+        if any("from" in entry for entry in function.config["env"].values()):
+            function.needs.modules.add("flowless.runtime.secrets")
+        metrics = function.config["metrics"] = function.aws.metrics
+        if metrics == "block":
+            function.needs.modules.add("flowless.runtime.block_metrics")
+        if stale_after(function):
+            function.config["successes"] = _successes(function)
+        alarms = function.aws.alarms
+        if alarms and metrics == "off" and (alarms.failures or stale_after(function)):
+            problems.add(
+                function.aws.at("metrics"),
+                "the alarms on failures and staleness read the flow's metrics; turn those on, "
+                "or set alarms.failures and alarms.staleAfter to 0",
+            )
+
+
+def stale_after(function: Function) -> float:
+    """The seconds without a success at which its alarm fires, or 0."""
+    alarms = function.aws.alarms
+    return alarms.stale_after if alarms and function.needs.schedules.schedule else 0
+
+
+def _successes(function: Function) -> list[str]:
+    # `paginate` drops a tick while an earlier run holds the cursor, and that run may be stuck.
+    pages = any(block.type == "paginate" for flow in function.flows for block in flow.walk())
+    return ["ok", "stop"] if pages else ["ok", "stop", "drop"]
