@@ -163,7 +163,7 @@ class Loop:
 
 def expose(error: FlowError, scope: str, message: Message) -> None:
     """Describe a caught error in `vars.error`, for the error chain of `scope`."""
-    text = message.host.redact(error.text)
+    text = message.redact(error.text)
     caught: dict[str, Any] = {"message": text, "flow": scope, "block": error.block, "kind": error.kind}
     if error.status is not None:
         caught["status"] = error.status
