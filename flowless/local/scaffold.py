@@ -25,7 +25,7 @@ SCHEMA_FILE = "flowless.schema.json"
 
 _SECRETS = {"webhook": ["WEBHOOK_SECRET"]}
 # Not a file among the starters, where git and build tools would obey it instead of shipping it.
-_IGNORED = [".env", ".env.*", ".flowless/"]
+_IGNORED = [".env", ".env.*", ".flowless/", "build/"]
 _MOST_NAME_LENGTH = 40
 
 

@@ -32,11 +32,11 @@ def test_each_webhook_has_a_secret_of_its_own_that_git_ignores(tmp_path):
 
 
 def test_a_folder_in_use_keeps_what_it_has(tmp_path):
-    (tmp_path / ".gitignore").write_text("build/\n.env")
+    (tmp_path / ".gitignore").write_text("dist/\n.env")
     (tmp_path / ".env").write_text("export WEBHOOK_SECRET=mine\n")
     found = command("init", ".", "--template", "webhook", "--json", cwd=tmp_path).ok().json()
     assert found["extended"] == [".gitignore"]
-    assert (tmp_path / ".gitignore").read_text() == "build/\n.env\n.env.*\n.flowless/\n"
+    assert (tmp_path / ".gitignore").read_text() == "dist/\n.env\n.env.*\n.flowless/\nbuild/\n"
     assert (tmp_path / ".env").read_text() == "export WEBHOOK_SECRET=mine\n"
 
 

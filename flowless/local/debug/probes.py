@@ -99,7 +99,7 @@ class Probes:
                 note(message, before, error="context deadline exceeded")
                 raise
             except Exception as error:
-                note(message, before, error=message.host.redact(str(error)))
+                note(message, before, error=message.redact(str(error)))
                 raise
             if halt == DROP:
                 note(message, before, dropped=True)
