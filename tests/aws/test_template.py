@@ -23,7 +23,10 @@ PRODUCTION = {
     "architecture": "arm64",
     "logRetention": 90,
     "tracing": True,
-    "vpc": {"subnets": ["subnet-0123456789abcdef0"], "securityGroups": [{"Ref": "Firewall"}]},
+    "vpc": {
+        "subnets": ["subnet-0123456789abcdef0"],
+        "securityGroups": [{"Fn::GetAtt": ["Firewall", "GroupId"]}],
+    },
     "tags": {"team": "pay", "centre": 42},
     "permissionsBoundary": BOUNDARY,
     "permissions": [{"actions": "s3:GetObject", "resources": {"Fn::Sub": "${Prices.Arn}/*"}}],
@@ -147,7 +150,7 @@ def test_production_settings_reach_their_resources(production):
     function, policy = function_and_policy(production, "admin")
     assert (function["Architectures"], function["MemorySize"]) == (["arm64"], 256)
     assert function["TracingConfig"] == {"Mode": "Active"}
-    assert function["VpcConfig"]["SecurityGroupIds"] == [{"Ref": "Firewall"}]
+    assert function["VpcConfig"]["SecurityGroupIds"] == [{"Fn::GetAtt": ["Firewall", "GroupId"]}]
     assert function["Tags"] == [{"Key": "centre", "Value": "42"}, {"Key": "team", "Value": "pay"}]
     assert policy[-2:] == [
         {"Effect": "Allow", "Action": ["s3:GetObject"], "Resource": [{"Fn::Sub": "${Prices.Arn}/*"}]},
@@ -237,10 +240,9 @@ def test_a_flow_cannot_set_what_belongs_to_the_service(tmp_path):
         rendered(tmp_path, http_flow(aws={"region": "eu-west-1"}))
 
 
-def test_too_many_flows_are_refused_before_any_aws_call(tmp_path):
-    refused = Project(tmp_path).write(*(http_flow(f"f{number}") for number in range(160))).deploy()
-    assert refused.returncode == 1
-    assert (
-        "a CloudFormation stack may have 500" in refused.stderr
-        and "an HTTP API may have 300" in refused.stderr
-    )
+def test_too_many_flows_are_refused_before_any_aws_call_and_still_validate(tmp_path):
+    project = Project(tmp_path).write(*(http_flow(f"f{number}") for number in range(310)))
+    for done, status in ((project.deploy(), 1), (project.run("validate"), 0)):
+        assert done.returncode == status
+        assert "a CloudFormation stack may have 500" in done.stderr
+        assert "an HTTP API may have 300" in done.stderr

@@ -2,8 +2,9 @@ from __future__ import annotations
 
 import argparse
 
+from flowless.aws.stack.template import check
 from flowless_cli import options
-from flowless_cli.output import print_json, problems_as_json
+from flowless_cli.output import print_json, problems_as_json, say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +14,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     service = options.compiled(args, "validate")
+    # Quotas, and references to the user's own resources, show only in the whole stack.
+    warnings = check(service)
+    for warning in warnings:
+        say(str(warning))
     if args.json:
         flows = list(service.flows)
         print_json(
@@ -20,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
                 "ok": True,
                 "service": service.name,
                 "flows": flows,
-                "problems": problems_as_json(service.notices),
+                "problems": problems_as_json([*service.notices, *warnings]),
             }
         )
     else:

@@ -9,8 +9,7 @@ from functools import cache, cached_property
 
 from flowless.aws.bundle.archive import MAX_FILES, Member, zip_chunks
 from flowless.aws.bundle.bytecode import Compiler, Source, find_compiler
-from flowless.aws.bundle.imports import imports_in, own_source, reach
-from flowless.aws.bundle.libraries import IN_LAMBDA, distribution_of, library_members
+from flowless.aws.bundle.imports import imports_in, imports_in_generated, own_source, reach
 from flowless.compiler.service import MODULE_NAME, Function, Service
 from flowless.language.problems import LoadError, Position, Problem, UserError
 from flowless.package_data import data_path
@@ -69,7 +68,7 @@ def _bundle_all(functions: Iterable[Function], version: str, compiler: Compiler 
                 raise _broken(owner, source[0], pyc[0], f"Python {version} cannot compile this: {pyc[1]}")
             packed[source].append(Member.of(compiler.cache_path(source[0]), pyc))
 
-    libraries = cache(library_members)
+    libraries = cache(_libraries)
     bundles = {}
     for content in contents:
         function = content.function
@@ -85,7 +84,7 @@ def _bundle_all(functions: Iterable[Function], version: str, compiler: Compiler 
 def _contents(function: Function, handler: bytes) -> _Contents:
     needs = function.needs
     files = {"handler.py": handler, f"{MODULE_NAME}.py": function.source.encode()}
-    names = set(needs.modules).union(*(imports_in(source, path) for path, source in files.items()))
+    names = needs.modules | imports_in(handler, "handler.py") | imports_in_generated(function.source)
     for path, file in sorted(needs.files.items()):
         try:
             files[path] = file.read_bytes()
@@ -99,9 +98,11 @@ def _contents(function: Function, handler: bytes) -> _Contents:
             raise _broken(function, path, getattr(error, "lineno", None) or 1, reason) from None
 
     paths, packages = reach(names)
-    packages -= IN_LAMBDA | {path.split("/")[0].removesuffix(".py") for path in files}
+    packages -= {path.split("/")[0].removesuffix(".py") for path in files}
     requirements = set(needs.requirements)
     for package in sorted(packages):
+        from flowless.aws.bundle.libraries import distribution_of
+
         if distribution := distribution_of(package):
             requirements.add(distribution)
         elif not needs.requirements:
@@ -109,6 +110,17 @@ def _contents(function: Function, handler: bytes) -> _Contents:
                 f'flow "{function.name}" needs the package "{package}"; install it beside flowless'
             )
     return _Contents(function, files | {path: own_source(path) for path in paths}, frozenset(requirements))
+
+
+def _libraries(
+    wanted: frozenset[str], version: str, architecture: str, compiler: Compiler | None
+) -> list[Member]:
+    if not wanted:
+        return []
+    # Most flows need no library, and importing what installs one is a twentieth of a build's time.
+    from flowless.aws.bundle.libraries import library_members
+
+    return library_members(wanted, version, architecture, compiler)
 
 
 def _broken(function: Function, path: str, line: int, reason: str) -> LoadError:

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -22,7 +23,8 @@ if sys.version_info.releaselevel in ("final", "candidate") and getattr(sys, "abi
 # The flags word 1 means "hash-based, never checked against the source". flowless's own docstrings are
 # its manual, which no function reads; other code may rely on its docstrings and assertions.
 _COMPILE = """
-import importlib.util, marshal, pickle, sys
+import gc, importlib.util, marshal, pickle, sys
+gc.disable()
 results = []
 for path, source in pickle.load(sys.stdin.buffer):
     level = 2 if path.startswith("flowless/") else 0
@@ -35,6 +37,8 @@ for path, source in pickle.load(sys.stdin.buffer):
         results.append(header + marshal.dumps(code))
 pickle.dump(results, sys.stdout.buffer, 4)
 """
+
+_SOURCES_WORTH_A_PROCESS = 30
 
 Source = tuple[str, bytes]
 """A path in the zip, and its content."""
@@ -49,7 +53,14 @@ class Compiler:
     micro: str
 
     def compile(self, sources: list[Source]) -> Mapping[Source, bytes | Failure]:
-        command = [self.executable, "-I", "-S", "-W", "ignore", "-c", _COMPILE]
+        shares = min(os.cpu_count() or 1, len(sources) // _SOURCES_WORTH_A_PROCESS + 1)
+        with ThreadPoolExecutor(shares) as pool:
+            done = pool.map(self._compile_share, (sources[first::shares] for first in range(shares)))
+            return {source: result for share in done for source, result in share.items()}
+
+    def _compile_share(self, sources: list[Source]) -> Mapping[Source, bytes | Failure]:
+        # Tracebacks keep their lines and lose their carets, and there is a fifth less to load.
+        command = [self.executable, "-I", "-S", "-W", "ignore", "-X", "no_debug_ranges", "-c", _COMPILE]
         done = subprocess.run(command, input=pickle.dumps(sources, 4), stdout=subprocess.PIPE, check=True)
         return dict(zip(sources, pickle.loads(done.stdout), strict=True))
 

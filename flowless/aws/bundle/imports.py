@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import flowless
 
+IN_LAMBDA = frozenset({"boto3", "botocore", "urllib3"})
 ROOT = Path(flowless.__file__).parent.parent
 
 
@@ -27,8 +29,13 @@ def imports_in(source: str | bytes, path: str) -> set[str]:
     return names
 
 
+def imports_in_generated(source: str) -> set[str]:
+    """Quicker, for what `ast.unparse` wrote: there every statement, and every text, keeps to one line."""
+    return imports_in("\n".join(re.findall(r"(?m)^ *((?:from|import) .*)", source)), "")
+
+
 def reach(names: Iterable[str]) -> tuple[set[str], set[str]]:
-    """The paths of the flowless modules that the names lead to, and the other top-level packages."""
+    """The paths of the flowless modules that the names lead to, and the packages that Lambda lacks."""
     paths: set[str] = set()
     packages: set[str] = set()
     seen = set(names)
@@ -42,7 +49,7 @@ def reach(names: Iterable[str]) -> tuple[set[str], set[str]]:
             found = {name.rpartition(".")[0] or name, *_own_imports(path)} - seen
             seen |= found
             waiting += found
-    return paths, packages - sys.stdlib_module_names
+    return paths, packages - sys.stdlib_module_names - IN_LAMBDA
 
 
 @cache

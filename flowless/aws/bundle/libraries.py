@@ -19,11 +19,10 @@ from packaging.version import Version
 
 from flowless.aws.bundle.archive import Member, members_in, zip_chunks
 from flowless.aws.bundle.bytecode import Compiler
+from flowless.aws.bundle.imports import IN_LAMBDA
 from flowless.language.problems import UserError
 
-IN_LAMBDA = frozenset({"boto3", "botocore", "urllib3"})
-
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 _PLATFORMS = {"x86_64": "x86_64-manylinux_2_34", "arm64": "aarch64-manylinux_2_34"}
 # They describe this machine's installation, with its paths.
 _INSTALL_RECORDS = {"RECORD", "INSTALLER", "REQUESTED", "direct_url.json", "uv_cache.json"}

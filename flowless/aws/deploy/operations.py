@@ -16,6 +16,7 @@ from flowless.aws.deploy.labels import labels_of
 from flowless.aws.deploy.plan import Plan, every_resource, explain
 from flowless.aws.deploy.progress import Progress, Say
 from flowless.aws.deploy.release import Release, interruptible
+from flowless.aws.deploy.watched_buckets import check_watched_buckets
 from flowless.aws.deployed import DeployedStack
 from flowless.aws.stack.naming import artifact_prefix, stack_name
 from flowless.compiler.service import Service
@@ -79,6 +80,7 @@ def _release(service: Service, request: Request, repair: bool) -> Iterator[Relea
     check_values(built.template, files.env.variables)
     account = Account.for_stage(files, request.profile, request.region)
     with account.explained():
+        check_watched_buckets(service, account, request.say)
         confirm = request.confirm if repair else None
         stack = recovery.changeable_stack(account, files.name, files.stage, request.say, confirm)
         live = stack if stack and stack.status != recovery.DEAD else None

@@ -6,10 +6,10 @@ import json
 from collections import Counter
 from typing import Any
 
+from flowless.aws.stack.builder import Stack
 from flowless.aws.stack.functions import role_id
 from flowless.aws.stack.metadata import Template, compact
-from flowless.compiler.service import Service
-from flowless.language.problems import Problems
+from flowless.language.problems import Problem, Problems
 
 MAX_POLICY_CHARACTERS = 10_240
 
@@ -17,13 +17,14 @@ MAX_POLICY_CHARACTERS = 10_240
 _SHORT_ARN = "x" * 60
 
 
-def check(service: Service, template: Template, problems: Problems) -> None:
-    resources = template["Resources"]
+def overruns(stack: Stack, template: Template | None = None) -> list[Problem]:
+    """Only with the template is its size checked."""
+    service, resources, problems = stack.service, stack.resources, Problems()
     types = Counter(resource["Type"] for resource in resources.values())
     for count, limit, what, who in (
         (len(resources), 500, "resources", "a CloudFormation stack"),
-        (len(template["Parameters"]) - 2, 198, "env variables", "a CloudFormation stack"),
-        (len(compact(template)), 1_000_000, "bytes of template", "a CloudFormation stack"),
+        (len(stack.parameters) - 2, 198, "env variables", "a CloudFormation stack"),
+        (len(compact(template)) if template else 0, 1_000_000, "bytes of template", "a CloudFormation stack"),
         (types["AWS::ApiGatewayV2::Route"], 300, "routes", "an HTTP API"),
         (types["AWS::ApiGatewayV2::Authorizer"], 10, "different JWT authorizers", "an HTTP API"),
     ):
@@ -42,6 +43,7 @@ def check(service: Service, template: Template, problems: Problems) -> None:
                 f"this flow's IAM policy has about {size:,} characters, and a role may have "
                 f"{MAX_POLICY_CHARACTERS:,}; split the flow, or shorten aws.permissions",
             )
+    return problems.all
 
 
 def _filled_in(value: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from flowless.aws.stack import (
@@ -23,24 +24,16 @@ from flowless.aws.stack.builder import Stack
 from flowless.aws.stack.metadata import Template, with_description
 from flowless.aws.stack.naming import code_key
 from flowless.compiler.service import Service
-from flowless.language.problems import Problems
+from flowless.language.problems import LoadError, Problem, Problems
 
-__all__ = ["Template", "render"]
+__all__ = ["Template", "check", "render"]
 
 _PARTS = (routes, api_settings, queues, schedules, alarms, state, events, env)
 
 
 def render(service: Service, code_keys: Mapping[str, str] | None = None) -> Template:
-    """Raises LoadError for what AWS would refuse. Without `code_keys`, by flow, it is only fit to check."""
-    problems = Problems()
-    stack = Stack(service)
-    stack.parameters[functions.BUCKET_PARAMETER] = {"Type": "String", "Description": "Holds the bundles."}
-    stack.description.update(service=service.name, stage=service.stage, tags=service.files.aws.tags)
-    for part in _PARTS:
-        part.add(stack)
-    user_resources.add(stack, problems)
-    unbuilt = code_key(service.name, service.stage, "0" * 64)
-    functions.add(stack, code_keys or dict.fromkeys(service.functions, unbuilt))
+    """Raises LoadError for what AWS would refuse. Without `code_keys`, by flow, it is only fit to read."""
+    stack = _stack_of(service, code_keys)
     sections: dict[str, Any] = {
         "AWSTemplateFormatVersion": "2010-09-09",
         "Description": "A service deployed by flowless.",
@@ -51,8 +44,27 @@ def render(service: Service, code_keys: Mapping[str, str] | None = None) -> Temp
     }
     plain = json.loads(json.dumps({name: section for name, section in sections.items() if section}))
     template = with_description(plain, stack.description)
+    if overruns := quotas.overruns(stack, template):
+        raise LoadError(overruns)
+    return template
+
+
+def check(service: Service) -> list[Problem]:
+    """Raises LoadError for a mistake. A service past a quota still runs locally, so those are warnings."""
+    return [replace(problem, severity="warning") for problem in quotas.overruns(_stack_of(service, None))]
+
+
+def _stack_of(service: Service, code_keys: Mapping[str, str] | None) -> Stack:
+    problems = Problems()
+    stack = Stack(service)
+    stack.parameters[functions.BUCKET_PARAMETER] = {"Type": "String", "Description": "Holds the bundles."}
+    stack.description.update(service=service.name, stage=service.stage, tags=service.files.aws.tags)
+    for part in _PARTS:
+        part.add(stack)
+    user_resources.add(stack, problems)
+    unbuilt = code_key(service.name, service.stage, "0" * 64)
+    functions.add(stack, code_keys or dict.fromkeys(service.functions, unbuilt))
     user_resources.check_references(stack, problems)
     api_settings.check(stack, problems)
-    quotas.check(service, template, problems)
     problems.raise_errors()
-    return template
+    return stack

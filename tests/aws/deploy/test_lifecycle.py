@@ -3,7 +3,6 @@
 import json
 import os
 import pty
-import re
 import subprocess
 
 import pytest
@@ -232,12 +231,12 @@ def test_a_pinned_stage_refuses_other_credentials(ministack, project, pin, expec
 
 
 def test_a_failed_first_deploy_and_a_failed_update_are_both_put_right_by_the_next(ministack, project):
-    role = {"Type": "AWS::IAM::Role", "Properties": {"AssumeRolePolicyDocument": {"Statement": [{"No": 1}]}}}
-    broken = {"resources": {"Broken": role}}
+    absent = {"AuthType": "AWS_IAM", "TargetFunctionArn": "absent"}
+    broken = {"resources": {"Broken": {"Type": "AWS::Lambda::Url", "Properties": absent}}}
 
     first = project.write(http_flow(), aws=broken).deploy()
     assert first.returncode == 1 and "ROLLBACK_COMPLETE" in first.stderr
-    assert re.search(r"\n  resource Broken \(AWS::IAM::Role\): \w+", first.json()["error"])
+    assert "Broken (AWS::Lambda::Url): Lambda function not found: absent" in first.json()["error"]
     stack = project.write(http_flow(value='"one"')).deploy().ok().json()
 
     update = project.write(http_flow(value='"two"'), aws=broken).deploy()
