@@ -83,6 +83,7 @@ class Account:
             if name.endswith(".fifo"):
                 attributes["FifoQueue"] = "true"
             self._call("sqs", "AmazonSQS.CreateQueue", QueueName=name, Attributes=attributes)
+            self.queues.stop_counting(name)
 
     def _create_tables(self) -> None:
         for name in filter(self._is_new, (names.table_name(s.name, s.stage) for s in self._services)):

@@ -35,6 +35,11 @@ class QueueStore:
     def arn(self, name: str) -> str:
         return f"arn:aws:sqs:{REGION}:{self._account.id}:{name}"
 
+    def stop_counting(self, name: str) -> None:
+        """moto would count the queue's messages three times on each send. `counts` gives them on demand."""
+        queue = self._queues[name]
+        queue.BASE_ATTRIBUTES = [each for each in queue.BASE_ATTRIBUTES if "Approximate" not in each]
+
     def take(self, queue: Queue, visibility: int) -> list[Json]:
         """A batch of Lambda's records, hidden for these seconds."""
         taken: list[Message] = []

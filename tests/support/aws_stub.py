@@ -67,7 +67,7 @@ class _Handler(socketserver.BaseRequestHandler):
                 number = len(stub.connections)
                 stub.connections.append(peer)
             with peer, peer.makefile("rb") as stream:
-                while (request := _read(stream, number)) and self.respond(peer, request):
+                while (request := _read(peer, stream, number)) and self.respond(peer, request):
                     pass
 
     def respond(self, peer, request):
@@ -83,7 +83,7 @@ class _Handler(socketserver.BaseRequestHandler):
         return isinstance(answer, tuple) or answer == STALL
 
 
-def _read(stream, connection):
+def _read(peer, stream, connection):
     if not (first := stream.readline()):
         return None
     method, path, _ = first.decode().split()
@@ -91,6 +91,8 @@ def _read(stream, connection):
     while line := stream.readline().strip():
         name, _, value = line.decode().partition(":")
         headers[name.lower()] = value.strip()
+    if headers.get("expect") == "100-continue":
+        peer.sendall(b"HTTP/1.1 100 Continue\r\n\r\n")
     return Request(method, path, headers, stream.read(int(headers.get("content-length", 0))), connection)
 
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     Json = dict[str, Any]
 
 VERSION = {"N": "1"}
+_ONE = {"N": "1"}
 _LEASE_MARGIN = 2
 """Seconds past the invocation's deadline, for Lambda's own last moment and for clocks that differ."""
 
@@ -68,23 +69,16 @@ class InboxClaim(Claim):
     def take(self) -> None:
         invocation = self._delivery.invocation
         now = invocation.host.clock.time()
-        item = self._update(
-            UpdateExpression="SET v = :v, expires = :e, holder = :h, lease = :l REMOVE done ADD #tries :one",
-            ConditionExpression="(attribute_not_exists(done) OR done < :now)"
-            " AND (attribute_not_exists(lease) OR lease < :now) AND attribute_not_exists(#dead)",
-            ExpressionAttributeNames={"#tries": self._tries, "#dead": self._dead},
-            ExpressionAttributeValues={
-                ":v": VERSION,
-                ":e": _seconds(now + RETENTION),
-                ":h": self._holder,
-                ":l": _seconds(invocation.deadline + _LEASE_MARGIN),
-                ":now": _seconds(now),
-                ":one": {"N": "1"},
-            },
-            ReturnValues="ALL_NEW",
-            ReturnValuesOnConditionCheckFailure="ALL_OLD",
-        )
-        # A write that was retried can find its own first try there.
+        claim = {
+            "v": VERSION,
+            "expires": _seconds(now + RETENTION),
+            "holder": self._holder,
+            "lease": _seconds(invocation.deadline + _LEASE_MARGIN),
+        }
+        item = self._create(claim) if self._delivery.receives == 1 else {}
+        if item.get("holder") != self._holder and not ("done" in item and float(item["done"]["N"]) >= now):
+            item = self._take_over(claim, now)
+        # A write that the SDK retried can find its own first try there.
         if item.get("holder") == self._holder:
             self.attempt = int(item[self._tries]["N"])
         elif "done" not in item and self._dead not in item:
@@ -100,6 +94,33 @@ class InboxClaim(Claim):
 
     def bury(self) -> None:
         self._let_go("SET #copy = :value", self._dead, {"BOOL": True})
+
+    def _create(self, claim: Json) -> Json:
+        """Most messages are new, and this is the cheaper write. Gives the item that is there afterwards."""
+        item = {**self._key, **claim, self._tries: _ONE}
+        try:
+            self._client.put_item(
+                TableName=self._table,
+                Item=item,
+                ConditionExpression="attribute_not_exists(pk)",
+                ReturnValuesOnConditionCheckFailure="ALL_OLD",
+            )
+        except self._client.exceptions.ConditionalCheckFailedException as unmet:
+            return dict(unmet.response.get("Item", {}))
+        return item
+
+    def _take_over(self, claim: Json, now: float) -> Json:
+        settings = ", ".join(f"{name} = :{name}" for name in claim)
+        values = {**claim, "now": _seconds(now), "one": _ONE}
+        return self._update(
+            UpdateExpression=f"SET {settings} REMOVE done ADD #tries :one",
+            ConditionExpression="(attribute_not_exists(done) OR done < :now)"
+            " AND (attribute_not_exists(lease) OR lease < :now) AND attribute_not_exists(#dead)",
+            ExpressionAttributeNames={"#tries": self._tries, "#dead": self._dead},
+            ExpressionAttributeValues={f":{name}": value for name, value in values.items()},
+            ReturnValues="ALL_NEW",
+            ReturnValuesOnConditionCheckFailure="ALL_OLD",
+        )
 
     def _let_go(self, update: str, attribute: str, value: Json) -> None:
         self._update(

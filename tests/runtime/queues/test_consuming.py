@@ -57,7 +57,7 @@ def test_the_consumer_gets_a_copy_with_the_variables_and_no_credentials(make):
     assert worker.message.vars["X-Org"] == "acme"
     assert worker.event_id != sender.event_id
     assert worker.parent == {"parentPid": sender.pid, "parentFlow": "api", "parentNode": "hand-over"}
-    assert [call.operation for call in calls] == ["SendMessage", "UpdateItem", "PutItem"]
+    assert [call.operation for call in calls] == ["SendMessage", "PutItem", "PutItem"]
     assert "hush" not in repr(calls[0].params) and "\uffff" not in calls[0].params["MessageBody"]
 
 
@@ -237,7 +237,7 @@ def test_a_copy_whose_claim_is_live_is_retried_and_never_acknowledged(make):
     [record] = world.receive("worker")
 
     def die_before_recording(call, proceed):
-        if call.operation == "PutItem":
+        if "done" in call.params.get("Item", ()):
             raise Crash
         return proceed()
 
@@ -249,17 +249,16 @@ def test_a_copy_whose_claim_is_live_is_retried_and_never_acknowledged(make):
     assert len(world.runs_of("worker")) == 2 and world.is_empty()
 
 
-def test_a_claim_that_the_sdk_repeats_does_not_lose_to_itself(make):
+@pytest.mark.parametrize("receives", [1, 2])
+def test_a_claim_that_the_sdk_repeats_does_not_lose_to_itself(make, receives):
     world = make(service())
-    world.run("sender", {})
 
     def twice(call, proceed):
-        if call.operation == "UpdateItem":
-            proceed()
+        proceed()
         return proceed()
 
     with intercepting(twice):
-        assert world.handle("worker", *world.receive("worker")) == []
+        assert world.handle("worker", sqs_record({}, receives=receives)) == []
     assert [run.sys["attempt"] for run in world.runs_of("worker")] == [1]
 
 
