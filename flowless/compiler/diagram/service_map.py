@@ -70,9 +70,10 @@ class _Map:
     def _target(self, sender: str, send: Send, subject: str) -> str:
         if send.kind == "call":
             return flow_id(sender, subject)
-        service = send.targets[subject].get("service", sender)
+        target = send.targets[subject]
+        service = target.get("service", sender)
         id = f"{_CHANNELS[send.kind]}:{service}/{subject}"
-        self._node(id, service, subject, external=True)
+        self._node(id, service, subject, external=True, arn=target.get("plain"))
         return id
 
     def _sent(self, function: Function, block: Block, target: str, kind: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -15,6 +16,8 @@ from flowless.local.gateway import MAX_BODY_BYTES, Response
 Receive = Callable[[], Awaitable[dict[str, Any]]]
 Send = Callable[[dict[str, Any]], Awaitable[None]]
 
+_STOPPING = Response(503, [("content-type", "application/json")], b'{"message":"Service Unavailable"}')
+
 
 class App:
     def __init__(self, workspace: Workspace) -> None:
@@ -23,9 +26,14 @@ class App:
         self._threads = Threads()
 
     async def __call__(self, scope: dict[str, Any], receive: Receive, send: Send) -> None:
-        body = await _read_body(receive)
-        if body is None:
-            return
+        try:
+            if (body := await _read_body(receive)) is not None:
+                await self._answer(scope, body, send)
+        except asyncio.CancelledError:
+            # The server is stopping, and has waited long enough.
+            await _send(_STOPPING, send)
+
+    async def _answer(self, scope: dict[str, Any], body: bytes, send: Send) -> None:
         method, query = scope["method"], scope["query_string"]
         target = (scope["raw_path"] + b"?" + query if query else scope["raw_path"]).decode(errors="replace")
         headers = [(name.decode(), value.decode(errors="replace")) for name, value in scope["headers"]]

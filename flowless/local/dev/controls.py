@@ -64,7 +64,8 @@ class Controls:
         # Ticks of the same second share an event id, and queues would drop the second one's sends.
         self._last_tick = max(int(time.time()), self._last_tick + 1)
         fire(self._world, function, self._last_tick)
-        return {"summary": "no run started; see the terminal", "failed": True, **_latest_run()}
+        # Some schedules' ticks go through a queue, and have no run yet.
+        return {"summary": "fired", **_latest_run()}
 
     def dead_letters(self, fields: Fields) -> list[dict[str, str]]:
         """The newest."""

@@ -50,9 +50,17 @@ class DevHost(LocalHost):
 
 def _drop_data(run: Run) -> None:
     """The journal holds a run for a while, and must not hold megabytes of bodies with it."""
+    if not run.outcome:
+        # A plugin raised something like SystemExit, and the journal would wait for the end for ever.
+        run.finish("cancel", None)
+    for error in (*errors_in(run), run.error):
+        if error:
+            # While the variables still say what is private.
+            error.text = run.message.redact(error.text)
+            error.__traceback__ = error.__cause__ = error.__context__ = None
     run.message.set_body(None)
     run.message.vars = {}
     run.sys = {}
-    for error in (*errors_in(run), run.error):
-        if error:
-            error.__traceback__ = error.__cause__ = error.__context__ = None
+    # Without these cycles, a run is freed as soon as the journal lets go of it.
+    run.message.lane.jot = None
+    del run.message.run

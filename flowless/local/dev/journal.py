@@ -105,15 +105,21 @@ class Journal:
         follower.writer.follow(run)
         pid = run.pid
         follower.runs[pid] = run
-        notes = {"pid": pid, "service": host.service, "shape": follower.shape, "error": None, "causes": {}}
+        notes: dict[str, Any] = {
+            "pid": pid,
+            "service": host.service,
+            "shape": follower.shape,
+            "error": None,
+            "causes": {},
+        }
         self._records[pid] = _Record(flow_id(host.service, host.function.name), notes)
 
     def _drain(self, follower: _Follower) -> None:
         for pid, run in follower.runs.items():
             if record := self._records.get(pid):
-                for error in errors_in(run):
-                    text = run.invocation.host.redact(error.text)
-                    record.notes["causes"][error.origin] = text[:MAX_ERROR_LENGTH]
+                for cause in errors_in(run):
+                    text = run.message.redact(cause.text)
+                    record.notes["causes"][cause.origin] = text[:MAX_ERROR_LENGTH]
         self._revision += 1
         for pid, kind, _, text in follower.writer.drain():
             error = follower.runs.pop(pid).error if kind == "proc.finish" else None

@@ -19,6 +19,7 @@ from flowless.local.dev import console
 from flowless.local.dev.app import App
 from flowless.local.dev.drivers import driver_of
 from flowless.local.dev.inspector import PREFIX
+from flowless.local.dev.protocol import Protocol
 from flowless.local.dev.workspace import Workspace
 
 LOOPBACK = "127.0.0.1"
@@ -39,7 +40,7 @@ def serve(
         config = uvicorn.Config(
             App(workspace),
             interface="asgi3",
-            http="httptools",
+            http=Protocol,
             ws="none",
             lifespan="off",
             workers=1,
@@ -57,6 +58,8 @@ def serve(
         workspace.start()
         # What has been imported stays, and the collector need not look at it during requests.
         gc.freeze()
+        # The command line's own thresholds suit a short life, and would let garbage pile up here.
+        gc.set_threshold(2000, 10, 10)
         console.say_lines("\n".join(_contents(workspace.services)))
         url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
         announce(url, url + PREFIX)

@@ -1,12 +1,14 @@
-"""Runs blocking calls for the event loop, each at once on a thread of its own.
+"""Runs blocking calls for the event loop.
 
-The standard executor would keep the process alive for a slow flow, and doubles the cost of a request.
+Quick calls take turns on one thread, since threads that contend for the interpreter triple the cost
+of a request. As soon as the line stops moving, more threads join in, so a slow call holds up no other.
 """
 
 from __future__ import annotations
 
 import asyncio
 import threading
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
@@ -15,48 +17,79 @@ from typing import Any, TypeVar
 Result = TypeVar("Result")
 _Job = tuple[asyncio.Future[Any], Callable[..., Any], tuple[Any, ...]]
 
-_SPARE_THREADS = 32
+_PATIENCE = 0.003
+_SPARE_THREADS = 8
 
 
 class Threads:
-    """To be used from the loop's thread alone."""
-
     def __init__(self) -> None:
-        self._idle: list[SimpleQueue[_Job | None]] = []
+        self._line: deque[_Job] = deque()
+        self._lock = threading.Lock()
+        self._working = 0
+        self._asleep: list[SimpleQueue[None]] = []
+        self._is_watched = False
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> asyncio.Future[Result]:
-        if self._idle:
-            inbox = self._idle.pop()
-        else:
-            inbox = SimpleQueue()
-            threading.Thread(target=self._work, args=(inbox,), name="flowless-request", daemon=True).start()
-        future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
-        inbox.put((future, function, arguments))
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[Result] = loop.create_future()
+        job = future, function, arguments
+        with self._lock:
+            self._line.append(job)
+            if not self._working:
+                self._add_worker()
+            elif not self._is_watched:
+                self._is_watched = True
+                loop.call_later(_PATIENCE, self._watch, self._line[0][0])
         return future
 
-    def _work(self, inbox: SimpleQueue[_Job | None]) -> None:
-        while job := inbox.get():
-            future, function, arguments = job
-            outcome: tuple[Callable[[Any], None], Any]
-            try:
-                outcome = future.set_result, function(*arguments)
-            except BaseException as error:
-                outcome = future.set_exception, error if isinstance(error, Exception) else RuntimeError(error)
-            # The loop may have closed while a flow ran.
-            with suppress(RuntimeError):
-                future.get_loop().call_soon_threadsafe(self._finish, inbox, future, *outcome)
-            del job, arguments, outcome, future
+    def _watch(self, was_first: asyncio.Future[Any]) -> None:
+        with self._lock:
+            self._is_watched = bool(self._line)
+            if self._line:
+                first = self._line[0][0]
+                for _ in range(min(self._working, len(self._line)) if first is was_first else 0):
+                    self._add_worker()
+                first.get_loop().call_later(_PATIENCE, self._watch, first)
 
-    def _finish(
-        self,
-        inbox: SimpleQueue[_Job | None],
-        future: asyncio.Future[Any],
-        settle: Callable[[Any], None],
-        value: Any,
-    ) -> None:
-        if len(self._idle) < _SPARE_THREADS:
-            self._idle.append(inbox)
+    def _add_worker(self) -> None:
+        self._working += 1
+        if self._asleep:
+            self._asleep.pop().put(None)
         else:
-            inbox.put(None)
-        if not future.done():
-            settle(value)
+            # A daemon, so that a slow flow cannot keep a stopped server alive.
+            threading.Thread(target=self._work, name="flowless-request", daemon=True).start()
+
+    def _work(self) -> None:
+        alarm: SimpleQueue[None] = SimpleQueue()
+        while True:
+            with self._lock:
+                job = self._line.popleft() if self._line else None
+                if job is None:
+                    self._working -= 1
+                    if len(self._asleep) >= _SPARE_THREADS:
+                        return
+                    self._asleep.append(alarm)
+            if job:
+                _run(*job)
+            else:
+                alarm.get()
+
+
+def _run(future: asyncio.Future[Any], function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    result, failure = None, None
+    try:
+        result = function(*arguments)
+    except BaseException as error:
+        failure = error if isinstance(error, Exception) else RuntimeError(repr(error))
+    # The loop may have closed while a flow ran.
+    with suppress(RuntimeError):
+        future.get_loop().call_soon_threadsafe(_settle, future, result, failure)
+
+
+def _settle(future: asyncio.Future[Any], result: Any, failure: Exception | None) -> None:
+    if future.done():
+        return
+    if failure:
+        future.set_exception(failure)
+    else:
+        future.set_result(result)

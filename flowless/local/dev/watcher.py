@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -35,6 +36,14 @@ class Watcher:
         """Name the files that the services were made from."""
         self._read = set(files)
         self._everything = False
+        # A file that is new to the list has not changed, unless it was written while it was being read.
+        settled = {file: stamp for file, stamp in _stamps(self._read).items() if stamp[0] < self._looked_at}
+        self._stamps = settled | {
+            file: stamp
+            for file, stamp in self._stamps.items()
+            if file in self._read or self._is_source(file.parent, file.name)
+        }
+        self._folders |= {folder for file in self._read if (folder := file.resolve().parent).is_dir()}
 
     def expect_anything(self) -> None:
         """After a broken save the files are not known: the cure may be one that is still missing."""
@@ -43,47 +52,47 @@ class Watcher:
     def saves(self, stopped: threading.Event) -> Iterator[list[Path]]:
         """The files that changed, each time that some have."""
         while not stopped.is_set():
-            folders = self._folders
+            folders = set(self._folders)
             for _ in _notifications(folders, stopped):
                 before = self._stamps
-                self._folders, after = self._look()
-                self._stamps = after
-                touched = [
-                    file for file in before.keys() | after.keys() if before.get(file) != after.get(file)
-                ]
-                if changed := sorted(filter(self._matters, touched)):
+                self._folders, self._stamps = self._look()
+                if changed := sorted({file for file, _ in before.items() ^ self._stamps.items()}):
                     yield changed
                 if self._folders != folders:
                     break
 
-    def _matters(self, file: Path) -> bool:
-        is_flow_file = file.parent in self._paths and file.suffix.lower() in (".yaml", ".yml")
-        return (
-            self._everything
-            or file in self._read
-            or (is_flow_file and not file.stem.endswith("_test") and not file.name.startswith("."))
-            or file.suffix == ".py"
-            or file.name == "requirements.txt"
-        )
+    def _is_source(self, folder: Path, name: str) -> bool:
+        """Whether the file may be part of a service, though none has read it yet."""
+        if self._everything or name.endswith(".py") or name == "requirements.txt":
+            return True
+        stem, _, suffix = name.rpartition(".")
+        is_yaml = suffix.lower() in ("yaml", "yml") and folder in self._paths
+        return is_yaml and not stem.endswith("_test") and not name.startswith(".")
 
     def _look(self) -> tuple[set[Path], Stamps]:
-        files = {*self._read, *self._paths}
+        self._looked_at = time.time_ns()
+        files = {*self._read, *filter(Path.is_file, self._paths)}
         folders = {file.resolve().parent for file in self._read}
         for path in self._paths:
             found = [path if path.is_dir() else path.parent]
             for folder in found:
                 for entry in _entries(folder):
-                    if not entry.is_dir(follow_symlinks=False):
+                    if entry.is_dir(follow_symlinks=False):
+                        if len(found) < MAX_FOLDERS and _is_in_project(entry):
+                            found.append(folder / entry.name)
+                    elif self._is_source(folder, entry.name):
                         files.add(folder / entry.name)
-                    elif len(found) < MAX_FOLDERS and _is_in_project(entry):
-                        found.append(folder / entry.name)
             folders.update(folder.resolve() for folder in found)
-        stamps: Stamps = {}
-        for file in files:
-            with suppress(OSError):
-                status = file.stat()
-                stamps[file] = (status.st_mtime_ns, status.st_size, status.st_ino)
-        return set(filter(Path.is_dir, folders)), stamps
+        return set(filter(Path.is_dir, folders)), _stamps(files)
+
+
+def _stamps(files: Iterable[Path]) -> Stamps:
+    stamps: Stamps = {}
+    for file in files:
+        with suppress(OSError):
+            status = file.stat()
+            stamps[file] = (status.st_mtime_ns, status.st_size, status.st_ino)
+    return stamps
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:

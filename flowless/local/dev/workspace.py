@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from flowless.compiler.compile import compile_service
@@ -18,6 +19,7 @@ from flowless.local.dev.journal import Journal
 from flowless.local.dev.router import Router, clashes
 from flowless.local.dev.watcher import Watcher
 from flowless.local.world import World
+from flowless.runtime.project import project_of
 
 _CATCH_UP_SECONDS = 1.0
 
@@ -72,6 +74,16 @@ class Workspace:
         warnings = [*(str(notice) for service in services for notice in service.notices), *clashes(services)]
         console.say_lines("\n".join(warning for warning in warnings if warning not in self._warnings))
         self._warnings = warnings
+        threading.Thread(target=self._import_project_code, args=(services,), daemon=True).start()
+
+    def _import_project_code(self, services: list[Service]) -> None:
+        """Left until its first run, the last good version would import whatever has been saved since."""
+        for function in (function for service in services for function in service.functions.values()):
+            for block in (block for flow in function.flows for block in flow.walk()):
+                if block.type == "python" and self.services is services:
+                    # A run reports the failure, with its place.
+                    with suppress(Exception, SystemExit):
+                        project_of(self.world.host(function)).load(block.settings.function.rpartition(".")[0])
 
     def _watch(self) -> None:
         for changed in self._watcher.saves(self._stopped):

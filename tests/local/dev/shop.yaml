@@ -34,7 +34,6 @@ flows:
               - {type: set-variable, name: needs-customs, settings: {name: customs, value: "true"}}
         default:
           - {type: set-variable, name: no-vat, settings: {name: vat, value: "0"}}
-          - {type: log, settings: {message: '"export order"'}}
       - type: handle-errors
         name: try-coupon
         process:

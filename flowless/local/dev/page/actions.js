@@ -66,7 +66,7 @@ export async function deadLetters({ service, queue, dead }) {
   return html(
     "div",
     { class: "dead-letters" },
-    html("h2", {}, html("span", { class: "name" }, `${counted(dead, "dead letter")} of ${queue}`), dead > 1 && button("Redrive all")),
+    html("h2", {}, html("span", { class: "name" }, `${counted(dead, "dead letter")} in ${queue}`), dead > 1 && button("Redrive all")),
     result,
     letters.map(({ id, error, body }) =>
       html("div", { class: "letter" }, html("div", {}, html("p", { class: "cause" }, error), html("pre", {}, body)), button("Redrive", id)),

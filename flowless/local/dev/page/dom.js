@@ -18,13 +18,16 @@ export const svg = (tag, attributes = {}, ...children) =>
 
 export const byId = (id) => document.getElementById(id);
 
-/** Replaces the children only if they differ, so that a refresh keeps focus and selected text. */
+/** Changes only what differs, so that a refresh keeps focus, selected text and scrolling. */
 export function update(parent, ...children) {
   const next = present(children).map((child) => (typeof child === "string" ? new Text(child) : child));
   const old = [...parent.childNodes];
-  if (next.length !== old.length || next.some((child, i) => !child.isEqualNode(old[i]))) {
-    parent.replaceChildren(...next);
-  }
+  next.forEach((child, i) => {
+    if (!old[i]) parent.append(child);
+    else if (child.id && child.id === old[i].id) update(old[i], [...child.childNodes]);
+    else if (!child.isEqualNode(old[i])) old[i].replaceWith(child);
+  });
+  for (const child of old.slice(next.length)) child.remove();
 }
 
 const ruler = document.createElement("canvas").getContext("2d");
@@ -60,3 +63,9 @@ export const arrowhead = ([fromX, fromY], [x, y]) =>
     d: "M0 0L-7 -4L-7 4Z",
     transform: `translate(${x} ${y}) rotate(${(Math.atan2(y - fromY, x - fromX) * 180) / Math.PI})`,
   });
+
+export function lightEdge(edge, taken) {
+  // Edges share stretches, so the lit ones go on top.
+  if (taken && !edge.classList.contains("taken")) edge.parentNode.append(edge);
+  edge.classList.toggle("taken", taken);
+}

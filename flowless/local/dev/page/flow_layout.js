@@ -116,8 +116,7 @@ export function layOutFlow(flow) {
       const columnX = x + column.offset;
       if (column.tag) drawing.tags.push({ ...column, x: columnX, y: busY + 16 });
       if (column.catches) {
-        const lane = columnX - column.left - COLUMN_GAP / 2;
-        const points = [[lane, top + CARD.height / 2], [lane, busY], [columnX, busY], [columnX, top]];
+        const points = [[x, busY], [columnX, busY], [columnX, top]];
         drawing.edges.push({ points, pointed: true, hint: true });
       }
       let blockY = top;

@@ -1,6 +1,6 @@
 // Draws a flow's graph, and lights the path that a run took.
 
-import { arrowhead, duration, label, svg, textWidth } from "./dom.js";
+import { arrowhead, duration, label, lightEdge, svg, textWidth } from "./dom.js";
 import { layOutFlow } from "./flow_layout.js";
 import { nodeKey } from "./runs.js";
 
@@ -86,12 +86,7 @@ export function flowView(flow, open) {
 
   function light(run) {
     element.classList.toggle("lit", Boolean(run));
-    for (const [{ id }, line] of lines) {
-      const taken = Boolean(run?.edges.has(id));
-      // Edges share stretches, so the lit ones go on top.
-      if (taken && !line.classList.contains("taken")) edgeLayer.append(line);
-      line.classList.toggle("taken", taken);
-    }
+    for (const [{ id }, line] of lines) lightEdge(line, Boolean(run?.edges.has(id)));
     for (const [node, card] of cards) {
       const counters = run?.nodes.get(nodeKey(flow.name, node.id));
       const join = boxes.has(node.join) ? undefined : run?.nodes.get(nodeKey(flow.name, node.join));
@@ -103,5 +98,5 @@ export function flowView(flow, open) {
     }
   }
 
-  return { element, width, height, light };
+  return { element, width, height, light, smallest: 0.9, entry: boxes.get("start").x };
 }

@@ -10,7 +10,6 @@ import { Runs, nodeKey } from "./runs.js";
 
 const POLL_MS = 250;
 const LISTED_RUNS = 100;
-const SMALLEST_READABLE = 0.72;
 
 const runs = new Runs();
 const letters = html("div");
@@ -39,6 +38,12 @@ function openNode(node) {
 
 const passesThrough = (run, service, flow) => run.service === service && run.nodes.has(nodeKey(flow, "start"));
 
+/** How many composites stand around a block. */
+const depthIn = (service) => (flow, id) => {
+  const owner = findFlow(service, flow)?.nodes.find(({ chains }) => chains?.some(({ blocks }) => blocks.includes(id)));
+  return owner && owner.id !== "start" ? 1 + depthIn(service)(flow, owner.id) : 0;
+};
+
 function drawStage(service, flow) {
   const moved = shown.service !== service || shown.flow?.name !== flow?.name;
   shown = { model, service, flow };
@@ -46,7 +51,7 @@ function drawStage(service, flow) {
   byId("canvas").replaceChildren(view.element);
   if (moved) zoom = undefined;
   resize();
-  if (moved) byId("canvas").scrollTo(0, 0);
+  if (moved) byId("canvas").scrollTo((view.entry ?? 0) * scale() - byId("canvas").clientWidth / 2, 0);
 
   const option = (owner, { name }) =>
     html("option", { value: address({ service: owner, flow: name }), selected: owner === service && name === flow?.name }, name);
@@ -69,7 +74,8 @@ function fitted() {
   return Math.min(1.1, (clientWidth - 16) / view.width, (clientHeight - 4) / view.height);
 }
 
-const scale = () => zoom ?? Math.max(SMALLEST_READABLE, fitted());
+// Until the user zooms, a large drawing scrolls rather than shrink past reading.
+const scale = () => zoom ?? Math.max(view.smallest, fitted());
 
 function resize(to = zoom) {
   zoom = to;
@@ -113,7 +119,7 @@ function render() {
   byId("run").hidden = !current;
   update(
     byId("run"),
-    current && runDetails(current, family, link, pinned && address({ service, flow: name })),
+    current && runDetails(current, family, depthIn(current.service), link, pinned && address({ service, flow: name })),
     outdated && html("p", { class: "note" }, "The flow's blocks have changed since this run."),
   );
   const rows = listed.slice(-LISTED_RUNS).reverse().map((run) => runRow(run, current, link));

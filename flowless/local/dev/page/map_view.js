@@ -1,6 +1,6 @@
 // Draws the service map. A source is the top line of its flow's card.
 
-import { arrowhead, counted, label, svg } from "./dom.js";
+import { arrowhead, counted, label, lightEdge, shortened, svg, update } from "./dom.js";
 import { layOutMap } from "./map_layout.js";
 import { nodeKey } from "./runs.js";
 
@@ -42,7 +42,7 @@ function drawBox(box, open) {
 }
 
 function describe(box, { tallies, queues }) {
-  if (box.external) return [`${box.kind} elsewhere`];
+  if (box.external) return [box.arn ? `outside ${box.kind}` : `${box.kind} of ${box.service}`];
   const own = queues.filter((queue) => queue.node === box.id);
   const total = (key) => own.reduce((sum, queue) => sum + queue[key], 0);
   const dead = total("dead") && `${total("dead")} dead`;
@@ -56,20 +56,21 @@ function describe(box, { tallies, queues }) {
 export function mapView({ nodes, edges }, open) {
   const sources = new Map(nodes.filter(({ kind }) => kind === "source").map((node) => [node.id, node]));
   const sourceOf = new Map(edges.filter(({ from }) => sources.has(from)).map(({ from, to }) => [to, sources.get(from)]));
-  const several = new Set(nodes.map(({ service }) => service)).size > 1;
+  const several = new Set(nodes.filter(({ external }) => !external).map(({ service }) => service)).size > 1;
   const sized = nodes
     .filter(({ id }) => !sources.has(id))
     .map((node) => {
       const source = sourceOf.get(node.id);
       const { width, height } = node.kind === "flow" ? FLOW : CHANNEL;
-      const owner = several && node.service;
+      const owner = several && !node.external && node.service;
       const isCalled = edges.some(({ to, kind }) => to === node.id && kind === "calls");
       return { ...node, source, owner, isCalled, width, height: height + (source ? SOURCE_HEIGHT : 0) };
     });
   const { boxes, links, width, height } = layOutMap(sized, edges.filter(({ from }) => !sources.has(from)));
   const lines = new Map(links.map((link) => [link, drawLink(link)]));
   const cards = new Map(boxes.map((box) => [box, drawBox(box, open)]));
-  const element = svg("svg", { viewBox: `0 0 ${width} ${height}` }, [...lines.values()], [...cards.values()]);
+  const edgeLayer = svg("g", {}, [...lines.values()]);
+  const element = svg("svg", { class: "map", viewBox: `0 0 ${width} ${height}` }, edgeLayer, [...cards.values()]);
 
   /** Lights what these runs passed through. A flow shows the state of its last run among them. */
   function light(runs, figures) {
@@ -91,17 +92,16 @@ export function mapView({ nodes, edges }, open) {
       // A computed subject may be any of several, so only its consumer's run shows which it was.
       const arrived = !link.computed || link.target.out.some(({ to }) => entered.has(to));
       const taken = link.blocks ? arrived && runs.some((run) => passed(link, run)) : entered.has(link.to);
-      line.classList.toggle("taken", taken);
+      lightEdge(line, taken);
       for (const end of taken ? [link.source, link.target] : []) if (end.kind !== "flow") states.set(end.id, "ok");
     }
     for (const [box, card] of cards) {
       card.dataset.state = states.get(box.id) ?? "";
       const [text, trouble] = describe(box, figures);
       const warning = trouble ? [" · ", svg("tspan", { class: "trouble" }, trouble)] : [];
-      const detail = card.querySelector(".detail");
-      if (detail.textContent !== [text, trouble].filter(Boolean).join(" · ")) detail.replaceChildren(text, ...warning);
+      update(card.querySelector(".detail"), shortened(text, "detail", box.width - 24), warning);
     }
   }
 
-  return { element, width, height, light };
+  return { element, width, height, light, smallest: 0.7 };
 }

@@ -17,6 +17,7 @@ class Run {
   #next = 0;
   #early = new Map();
   #openSteps = new Map();
+  #callers = new Map();
 
   constructor(pid) {
     this.pid = pid;
@@ -41,21 +42,26 @@ class Run {
   }
 
   #apply(event) {
-    const { kind, detail } = event;
+    const { kind } = event;
     if (kind === "proc.start") this.start = event;
-    else if (kind === "proc.finish") this.finish = event;
+    else if (kind === "proc.finish") this.#end(event);
     else if (kind === "node.enter") this.#enter(event);
     else if (kind === "node.exit") this.#exit(event);
-    else if (kind === "edge.select") {
-      this.#node(event);
-      for (const { edgeId } of detail.taken ?? []) this.edges.set(edgeId, (this.edges.get(edgeId) ?? 0) + 1);
-    }
+    else if (kind === "edge.select") this.#select(event);
+    else if (kind === "flow.jump" && event.detail.ret) this.#callers.set(event.detail.to?.flow, this.#open(event).at(-1));
   }
 
   #node({ flow, node }) {
     const key = nodeKey(flow, node);
-    if (!this.nodes.has(key)) this.nodes.set(key, { passes: 0, failures: 0, open: 0, untraced: 0, ms: 0 });
+    if (!this.nodes.has(key)) this.nodes.set(key, { passes: 0, failures: 0, open: 0, untraced: 0, ms: 0, steps: 0 });
     return this.nodes.get(key);
+  }
+
+  /** A node's unfinished steps. Branches of a fork can be in the same callee at once. */
+  #open({ flow, node }) {
+    const key = nodeKey(flow, node);
+    if (!this.#openSteps.has(key)) this.#openSteps.set(key, []);
+    return this.#openSteps.get(key);
   }
 
   #enter(event) {
@@ -63,26 +69,47 @@ class Run {
     const counters = this.#node(event);
     counters.passes += 1;
     counters.open += 1;
-    if (["start", "end", "join"].includes(detail.type)) return;
-    if (this.steps.length >= MAX_STEPS) {
-      this.stepsLeftOut += 1;
-      return;
-    }
-    const step = { flow, node, ts, title: String(detail.title), attempt: detail.attempt };
-    this.steps.push(step);
-    this.#openSteps.set(nodeKey(flow, node), step);
+    counters.isJoin = detail.type === "join";
+    const comesRound = this.#open(event).at(-1)?.isLoop;
+    if (comesRound || ["start", "end", "join"].includes(detail.type)) return;
+    const step = { flow, node, ts, title: String(detail.title), pass: ++counters.steps, caller: this.#callers.get(flow) };
+    this.#open(event).push(step);
+    if (this.steps.length < MAX_STEPS) this.steps.push(step);
+    else this.stepsLeftOut += 1;
   }
 
+  #select(event) {
+    const { taken = [], pruned = [] } = event.detail;
+    this.#node(event);
+    for (const { edgeId } of taken) this.edges.set(edgeId, (this.edges.get(edgeId) ?? 0) + 1);
+    const has = (port) => [...taken, ...pruned].some(({ edgeId }) => edgeId.endsWith(`:${port}`));
+    Object.assign(this.#open(event).at(-1) ?? {}, { isHead: !has("next"), isLoop: has("done") });
+  }
+
+  /** A composite's step lasts from its head to its join. */
   #exit(event) {
+    const { flow, node, ts } = event;
     const { status, durationMs, error, untraced = 0 } = event.detail;
     const counters = this.#node(event);
     counters.open -= 1;
     counters.failures += status === "error";
     counters.untraced += untraced;
     counters.ms += durationMs;
-    const key = nodeKey(event.flow, event.node);
-    Object.assign(this.#openSteps.get(key) ?? {}, { ms: durationMs, error, untraced });
-    this.#openSteps.delete(key);
+    const open = this.#open(counters.isJoin ? { flow, node: node.slice(0, -".end".length) } : event);
+    const step = open.at(-1);
+    if (!step) return;
+    if (counters.isJoin) {
+      const isPassedOn = !error?.endsWith(` at ${nodeKey(flow, step.node)}`);
+      Object.assign(open.pop(), { ms: ts - step.ts, error, isPassedOn });
+    } else if (step.isHead) Object.assign(step, { untraced, error });
+    else Object.assign(open.pop(), { ms: durationMs, error });
+  }
+
+  #end(event) {
+    this.finish = event;
+    // A timeout visits no joins.
+    for (const step of [...this.#openSteps.values()].flat()) step.ms = event.ts - step.ts;
+    this.#openSteps.clear();
   }
 }
 
