@@ -1,0 +1,66 @@
+from __future__ import annotations
+
+from flowless.connectors.database import Database
+from flowless.plugin import Duration, Expr, FlowError, ListExpr, Message, Setting, Step, block
+from flowless.runtime.data.results import deliver
+from flowless.runtime.data.statements import Statement
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Annotated, Any
+
+_TIME_TO_FAIL = 0.25
+"""Kept back from the run's time, so that the database gives up first and an error chain can answer."""
+
+
+@block("sql", plan="flowless.compiler.plans.sql:plan_sql")
+def sql(
+    connector: Database,
+    query: Annotated[str, Setting(fixed=True, least=1)],
+    args: Annotated[list[Expr] | None, Setting(extra=("row",))] = None,
+    each: ListExpr | None = None,
+    exec: Annotated[bool, Setting(fixed=True)] = False,
+    single: Annotated[bool, Setting(fixed=True)] = False,
+    as_: str = "",
+    timeout: Annotated[Duration | None, Setting(least=0.001)] = None,
+    max_rows: Annotated[int, Setting(least=1)] = 100_000,
+    parts: Annotated[Any, Setting(planned=True)] = (),
+    reads_only: Annotated[bool, Setting(planned=True)] = False,
+) -> Step:
+    """Run a SQL statement in a transaction of its own. The body becomes a list of row objects.
+
+    Integers are exact. A decimal that a JSON number cannot hold exactly, from 16 digits on, is text.
+
+    connector: A `database` connector.
+    query: The statement, with `$1` or `?` for each argument. Both work with both drivers.
+    args: The arguments, which are bound and never pasted into the statement.
+    each: A list. The statement runs for each of its elements, which `args` see as `row`, all in one
+        transaction.
+    exec: The result is `{"rowsAffected": n}`.
+    single: The result is the first row, or null.
+    as: A variable for the result, which leaves the body as it is.
+    timeout: The default, and the most, is the time that the run has left.
+    maxRows: A larger result fails the block.
+    """
+    statement = Statement(parts, reads_only, 0 if exec else 1 if single else None, max_rows)
+    arguments = args or ()
+
+    def bind_each(message: Message, rows: list[Any]) -> list[list[Any]]:
+        bound: list[list[Any]] = []
+        try:
+            for row in rows:
+                bound.append([argument(message, row) for argument in arguments])
+        except FlowError as error:
+            raise error.within(f"row {len(bound)}") from None
+        return bound
+
+    def run(message: Message) -> None:
+        bound = bind_each(message, each(message)) if each else [[arg(message, None) for arg in arguments]]
+        left = message.run.time_left()
+        seconds = min(max(left - _TIME_TO_FAIL, left / 2, 0.001), timeout or left)
+        rows, affected = connector.driver.run(statement, bound, seconds) if bound else ([], 0)
+        deliver(
+            message, as_, {"rowsAffected": affected} if exec else next(iter(rows), None) if single else rows
+        )
+
+    return run

@@ -1,0 +1,47 @@
+from __future__ import annotations
+
+from importlib import import_module
+
+from flowless.plugin import Connector, Duration, Host, Setting, connector
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Annotated, Literal
+
+    from flowless.runtime.data.statements import Driver
+
+_HALF_AN_HOUR = Duration(1800)
+
+
+@connector("database", plan="flowless.compiler.plans.sql:plan_database")
+class Database(Connector):
+    """A SQL database for `sql` blocks. It connects on first use, and keeps its connections while warm.
+
+    driver: `postgres`, which needs `pip install "flowless[postgres]"`, or `sqlite`. A deployed function can
+        only read SQLite, from a file that is bundled with it.
+    dsn: For PostgreSQL, a URL or `key=value` pairs, as libpq takes them. For SQLite, a path from the
+        service's folder, or `:memory:`.
+    password: For PostgreSQL, in place of any in `dsn`. It needs no escaping.
+    maxOpenConns: The most connections that one instance of a function opens. 0 is no limit.
+    maxIdleConns: The most that it keeps for later.
+    connMaxLifetime: An older connection is not used again. 0 is no limit.
+    """
+
+    def __init__(
+        self,
+        host: Host,
+        driver: Annotated[Literal["postgres", "sqlite"], Setting(fixed=True)],
+        dsn: str,
+        password: str = "",
+        max_open_conns: Annotated[int, Setting(least=0)] = 8,
+        max_idle_conns: Annotated[int, Setting(least=0)] = 2,
+        conn_max_lifetime: Duration = _HALF_AN_HOUR,
+    ) -> None:
+        self.host = host
+        self.dsn = dsn
+        self.password = password
+        self.max_open = max_open_conns
+        self.max_idle = max_idle_conns
+        self.max_lifetime = conn_max_lifetime
+        # By name, so that a bundle holds only the driver that it uses.
+        self.driver: Driver = import_module(f"flowless.runtime.data.{driver}").open_database(self)

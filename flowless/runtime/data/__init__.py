@@ -1,0 +1,1 @@
+"""What the blocks and connectors that reach databases, files and AWS APIs share."""

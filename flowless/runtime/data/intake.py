@@ -1,0 +1,234 @@
+"""Takes a file from S3's event to the last of its runs, through the function's own queue.
+
+S3's event becomes a `file` note whose id stands for that version, so a repeated event is read once. The
+note's handler runs the flow for one record after another, and keeps its place in the table:
+
+    file#<id>   v, expires, turn (which note is reading), offset, line
+
+When time is short, or it has done its share, it sends the next turn's note. A record that fails becomes a
+`record` note, or a dead letter, before the place moves past it.
+"""
+
+from __future__ import annotations
+
+from flowless.runtime.aws.errors import flow_error
+from flowless.runtime.data.contents import check_size, whole_body
+from flowless.runtime.data.globs import matches
+from flowless.runtime.data.records import Records, Unreadable
+from flowless.runtime.errors import LOGICAL, FlowError
+from flowless.runtime.message import Message
+from flowless.runtime.queues import envelope
+from flowless.runtime.queues.attempts import backoff, report
+from flowless.runtime.queues.dead_letters import send_dead_letter
+from flowless.runtime.queues.delivery import Delivery
+from flowless.runtime.queues.limits import RESERVE, RETENTION, SQS_BYTES
+from flowless.runtime.queues.own import MAX_DELAY, Note, own_queue
+from flowless.runtime.state.table import digest, table_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+    from flowless.connectors.file import Files
+    from flowless.runtime.data.records import Layout
+    from flowless.runtime.data.stores import Version
+    from flowless.runtime.host import Host
+
+TABLE_PREFIX = "file#"
+SAVE_EVERY = 1.0
+"""Seconds. After a crash, the records of about this long run again, with the same event ids."""
+TURN_RUNS, TURN_BYTES = 2000, 8 << 20
+"""A function holds each run until its events are out, which may not be before the invocation ends."""
+_BATCH_BYTES = 4 << 20
+_UNREADABLE_IN_A_ROW = 100
+"""So many show that the file is not what the source expects. It is dead-lettered, and not each of them."""
+
+
+class Intake:
+    def __init__(
+        self,
+        host: Host,
+        files: Files,
+        pattern: str,
+        layout: Layout,
+        batch_size: int,
+        timeout: float,
+        max_bytes: int,
+    ) -> None:
+        self._host = host
+        self._files = files
+        self._pattern = pattern
+        self._layout = layout
+        self._batch_size = batch_size
+        self._timeout = timeout
+        self._max_bytes = max_bytes
+        self._queue = own_queue(host)
+        # EventBridge's messages are not notes, so they have no kind.
+        self._queue.on("", self._notice)
+        self._queue.on("file", self._read)
+        self._queue.on("record", lambda delivery: delivery.run(timeout=timeout))
+        self._queue.on("unreadable", _refuse)
+
+    def _notice(self, delivery: Delivery) -> None:
+        try:
+            event = delivery.message().body
+            found = event["detail"]["object"]
+            path = found["key"].removeprefix(self._files.prefix)
+            version = {"path": path, "size": found["size"], "etag": found["etag"]}
+        except (LookupError, TypeError, AttributeError):
+            raise FlowError("the message is not S3's event for a new object") from None
+        if matches(self._pattern, path):
+            version["versionId"] = found.get("version-id")
+            config = self._host.config
+            moment = found.get("sequencer") or event.get("id")
+            version["id"] = digest(config["service"], config["stage"], config["flow"], version, moment)
+            self._send_turn(delivery, version, 0)
+
+    def _send_turn(self, delivery: Delivery, version: Version, turn: int) -> None:
+        message = Message(self._host, version)
+        note = Note("file", digest(version["id"], "turn", turn), message, sys={"data": {"turn": turn}})
+        self._queue.send([note], delivery.invocation)
+
+    def _read(self, delivery: Delivery) -> None:
+        try:
+            if self._layout.format == "whole":
+                self._read_whole(delivery, delivery.message().body)
+            else:
+                self._read_records(delivery, delivery.message().body, delivery.sys["data"]["turn"])
+        except Exception as error:
+            # Anything but a FlowError would be delivered again without counting as an attempt.
+            raise flow_error(error) from error.__cause__
+
+    def _read_whole(self, delivery: Delivery, version: Version) -> None:
+        path, size = version["path"], version["size"]
+        check_size(path, size, self._max_bytes)
+        data = self._files.store.read(version, 0, size) if size else b""
+        body, is_raw = whole_body(path, data, self._layout.charset)
+        self._run(delivery, version, 0, body, is_raw)
+
+    def _read_records(self, delivery: Delivery, version: Version, turn: int) -> None:
+        table, key = table_of(self._host), (TABLE_PREFIX + version["id"], "-")
+        clock, invocation = self._host.clock, delivery.invocation
+
+        def save(change: str, **values: int) -> dict[str, Any] | None:
+            """None once a later turn has begun: this one crashed after sending it."""
+            return table.update(
+                key,
+                f"SET #v = :v, #expires = :expires, #turn = :turn{change}",
+                "attribute_not_exists(#turn) OR #turn <= :turn",
+                turn=turn,
+                expires=int(clock.time()) + 2 * RETENTION,
+                **values,
+            )
+
+        if (saved := save("")) is None:
+            return
+        store = self._files.store
+        records = Records(
+            version["path"], lambda *span: store.read(version, *span), version["size"], self._layout
+        )
+        if "offset" in saved:
+            records.offset, records.line = saved["offset"], saved["line"]
+        done = {"offset": records.offset, "line": records.line}
+
+        def save_place() -> bool:
+            return save(", #offset = :offset, #line = :line", **done) is not None
+
+        needed = min(self._timeout + RESERVE, invocation.time_left() / 2)
+        saved_at, last_offset = clock.time(), records.offset + TURN_BYTES
+        try:
+            for runs, (line, body) in enumerate(self._bodies(delivery, version, records), 1):
+                self._run(delivery, version, line, body)
+                done["offset"], done["line"] = records.offset, records.line
+                now = clock.time()
+                is_over = (
+                    invocation.deadline - now < needed or runs >= TURN_RUNS or records.offset > last_offset
+                )
+                if is_over and records.offset < version["size"]:
+                    if save_place():
+                        self._send_turn(delivery, version, turn + 1)
+                    return
+                if now - saved_at >= SAVE_EVERY:
+                    if not save_place():
+                        return
+                    saved_at = now
+        except Exception:
+            # Not before the first record: a redrive may bring other settings for the lines above it.
+            if "offset" in saved or done["line"] > records.header_lines:
+                save_place()
+            raise
+        save_place()
+
+    def _bodies(self, delivery: Delivery, version: Version, records: Records) -> Iterator[tuple[int, Any]]:
+        """While one is being run, `records` stands just past it."""
+        batch: list[Any] = []
+        unreadable: list[tuple[int, Unreadable]] = []
+        first_line = start = 0
+        for line, record in records:
+            if type(record) is Unreadable:
+                unreadable.append((line, record))
+                if len(unreadable) == _UNREADABLE_IN_A_ROW:
+                    raise _error(version, *unreadable[0]).within(
+                        f"{len(unreadable)} records in a row make no sense"
+                    )
+                continue
+            if not batch:
+                first_line, start = line, records.offset
+            batch.append(record)
+            if unreadable or len(batch) >= self._batch_size or records.offset - start > _BATCH_BYTES:
+                self._bury_unreadable(delivery, version, unreadable)
+                yield first_line, batch if self._batch_size else record
+                batch, unreadable = [], []
+        self._bury_unreadable(delivery, version, unreadable)
+        if batch:
+            yield first_line, batch
+
+    def _message(self, version: Version, line: int, body: Any, is_raw: bool = False) -> Message:
+        variables = {"filePath": version["path"], "fileLine": line} if line else {"filePath": version["path"]}
+        message = Message(self._host, body, variables, digest(version["id"], line), version["id"])
+        message.raw = is_raw
+        return message
+
+    def _run(self, delivery: Delivery, version: Version, line: int, body: Any, is_raw: bool = False) -> None:
+        invocation = delivery.invocation
+        left = invocation.time_left()
+        seconds = min(self._timeout, left - min(RESERVE, left / 4))
+        sys = {"kind": "record", "attempt": 1, "last": False}
+        message = self._message(version, line, body, is_raw)
+        error = invocation.run(message, seconds, sys=sys).error
+        # It and its run hold each other, and large bodies would pile up until the collector came by.
+        del message.run
+        if error is None:
+            return
+        message = self._message(version, line, body, is_raw)
+        if error.kind == LOGICAL:
+            self._bury(delivery, Note("record", message.event_id, message), error)
+        else:
+            delay = min(max(backoff(1), error.retry_after or 0), MAX_DELAY)
+            self._queue.send([Note("record", message.event_id, message, delay)], invocation)
+
+    def _bury_unreadable(
+        self, delivery: Delivery, version: Version, found: list[tuple[int, Unreadable]]
+    ) -> None:
+        for line, record in found:
+            error, message = _error(version, line, record), self._message(version, line, record.text)
+            self._bury(
+                delivery, Note("unreadable", message.event_id, message, sys={"data": error.text}), error
+            )
+
+    def _bury(self, delivery: Delivery, note: Note, error: FlowError) -> None:
+        """Make a dead letter of a note that was never sent, so that its run is not repeated first."""
+        content, correlation_id = envelope.content_of(note.message), note.message.correlation_id
+        body = envelope.pack(self._host, {}, note.id, correlation_id, note.sys, content, SQS_BYTES)
+        as_received = Delivery({**delivery.record, "body": body}, delivery.queue, delivery.invocation)
+        send_dead_letter(as_received, error, 1)
+        report(as_received, "the message was dead-lettered", error)
+
+
+def _error(version: Version, line: int, record: Unreadable) -> FlowError:
+    return FlowError(f"{version['path']}:{line}: {record.reason}")
+
+
+def _refuse(delivery: Delivery) -> None:
+    raise FlowError(delivery.sys["data"])

@@ -1,0 +1,127 @@
+"""The SQLite driver."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import threading
+import time
+from binascii import b2a_base64
+from weakref import WeakKeyDictionary, finalize
+
+from flowless.runtime.data.results import finite
+from flowless.runtime.data.statements import check_columns
+from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
+from flowless.runtime.project import BUNDLE_FOLDER
+from flowless.runtime.values import to_json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from flowless.connectors.database import Database
+    from flowless.runtime.data.statements import Rows, Statement
+
+MEMORY = ":memory:"
+_PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_INTERRUPT)
+_in_memory: WeakKeyDictionary[object, dict[tuple[str, str], Sqlite]] = WeakKeyDictionary()
+
+
+def path_of(dsn: str) -> str:
+    """The file that a DSN names. Its options are for other programs' drivers."""
+    path = dsn.removeprefix("file:").partition("?")[0]
+    return MEMORY if "mode=memory" in dsn or not path else path
+
+
+def open_database(settings: Database) -> Sqlite:
+    host, path = settings.host, path_of(settings.dsn)
+    if not host.local:
+        return Sqlite(os.path.join(host.folder, BUNDLE_FOLDER, path), read_only=True)
+    if path != MEMORY:
+        return Sqlite(os.path.join(host.folder, path))
+    # The flows of a service share it, for as long as they share their queues and state.
+    shared = _in_memory.setdefault(getattr(host, "world", host), {})
+    return shared.setdefault((host.service, settings.dsn), Sqlite(MEMORY))
+
+
+class Sqlite:
+    """One connection, which threads take in turn, as SQLite's writers must anyway."""
+
+    def __init__(self, path: str, read_only: bool = False) -> None:
+        self._path = path
+        self._read_only = read_only
+        self._lock = threading.Lock()
+        self._connection: sqlite3.Connection | None = None
+
+    def run(self, statement: Statement, bound: list[list[Any]], seconds: float) -> tuple[Rows, int]:
+        deadline = time.monotonic() + seconds
+        with self._lock:
+            try:
+                connection = self._connection or self._connect()
+                connection.execute(f"PRAGMA busy_timeout = {int(seconds * 1000)}")
+                connection.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+                try:
+                    with connection:
+                        connection.execute("BEGIN" if statement.reads_only else "BEGIN IMMEDIATE")
+                        return _execute(connection, statement, bound)
+                finally:
+                    connection.set_progress_handler(None, 0)
+            except sqlite3.Error as error:
+                code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+                text = {
+                    sqlite3.SQLITE_INTERRUPT: "the statement timed out",
+                    sqlite3.SQLITE_CANTOPEN: f"cannot open {self._path}",
+                }.get(code, error)
+                raise FlowError(f"sql: {text}", kind=INTERMITTENT if code in _PASSING else LOGICAL) from None
+
+    def _connect(self) -> sqlite3.Connection:
+        target = f"file:{self._path}?immutable=1&mode=ro" if self._read_only else self._path
+        connection = sqlite3.connect(
+            target, uri=self._read_only, isolation_level=None, check_same_thread=False
+        )
+        # PostgreSQL enforces them, so a local run should too.
+        connection.execute("PRAGMA foreign_keys = ON")
+        finalize(self, connection.close)
+        self._connection = connection
+        return connection
+
+
+def _execute(
+    connection: sqlite3.Connection, statement: Statement, bound: list[list[Any]]
+) -> tuple[Rows, int]:
+    rows: Rows = []
+    affected = 0
+    for arguments in bound:
+        values = [_to_sqlite(argument) for argument in arguments]
+        before = connection.total_changes
+        for part in statement.parts:
+            cursor = connection.execute(part, values)
+        names = [column[0] for column in cursor.description or ()]
+        if statement.keep != 0:
+            check_columns(names)
+        for found in cursor:
+            if statement.keep is None or len(rows) < statement.keep:
+                rows.append(
+                    {name: _from_sqlite(name, value) for name, value in zip(names, found, strict=True)}
+                )
+                statement.check_size(len(rows))
+            elif statement.reads_only:
+                break
+        # rowcount misses a write that starts with WITH.
+        affected += cursor.rowcount if cursor.rowcount >= 0 else connection.total_changes - before
+        cursor.close()
+    return rows, affected
+
+
+def _to_sqlite(value: Any) -> Any:
+    too_large = type(value) is int and not -(2**63) <= value < 2**63
+    return to_json(value) if too_large or isinstance(value, dict | list) else value
+
+
+def _from_sqlite(column: str, value: Any) -> Any:
+    if type(value) is bytes:
+        return b2a_base64(value, newline=False).decode()
+    try:
+        return finite(value) if type(value) is float else value
+    except ValueError as error:
+        raise FlowError(f'column "{column}": {error}') from None
