@@ -108,18 +108,18 @@ def aggregate(
                 wanted = "completionSize, completionTimeout, completionExpression or window"
                 raise FlowError(f"aggregate: the message has no vars.groupSize, so the block needs {wanted}")
             self.bounds = window_of(window, message) if window else ()
-            self.partition = groups.partition(to_text(self.key), *map(str, self.bounds))
             element = (
                 None if window or self.key != message.vars.get("groupId") else place_in_group(message.vars)
             )
             self.rank = element and element[0]
             # A smaller size cuts a split into several groups, and then no element is a straggler.
             self.span = element[1] if element and (self.size or element[1]) >= element[1] else None
+            self.partition = groups.partition(to_text(self.key), *map(str, self.bounds or (self.span,)))
 
         def try_to_join(self) -> str | None:
             """Gives None if another writer came between the read and the write."""
             now = host.clock.time()
-            head = groups.latest(self.partition, self.invocation)
+            head = groups.latest(self.partition, bool(self.span), self.invocation)
             closes = self.bounds[1] / 1e9 + window.allowed_lateness if window and self.bounds else None
             if head and "reason" in head and (self.span or head["reason"] == "window"):
                 return _LATE

@@ -58,17 +58,21 @@ class Groups:
     def stow(self, value: Any) -> str:
         return blobs.stow(self._host, value, _BLOBS + urandom(16).hex())
 
-    def latest(self, partition: str, invocation: Invocation) -> Item | None:
-        """The head of the key's newest group."""
-        for head in table_of(self._host).query(partition, "head#", limit=1, descending=True):
+    def latest(self, partition: str, is_split: bool, invocation: Invocation) -> Item | None:
+        """The head of the key's newest group. A split only ever has one."""
+        table = table_of(self._host)
+        if is_split:
+            head = table.get((partition, _head_of(0)))
+        else:
+            head = next(iter(table.query(partition, "head#", limit=1, descending=True)), None)
+        if head:
             self._announce(head, invocation)
-            return head
-        return None
+        return head
 
     def start(self, partition: str, previous: Item | None, **facts: Any) -> Item:
         """The head of a group that `add` will open."""
         generation = previous["generation"] + 1 if previous else 0
-        head = {"pk": partition, "sk": f"head#{generation:012}", "generation": generation, "count": 0}
+        head = {"pk": partition, "sk": _head_of(generation), "generation": generation, "count": 0}
         return {**head, "id": urandom(16).hex(), "opened": self._host.clock.time(), **facts}
 
     def add(self, head: Item, changes: Item, part: Item, leeway: int, invocation: Invocation) -> str:
@@ -209,6 +213,10 @@ class Groups:
 
     def _expiry(self) -> int:
         return int(self._host.clock.time() + REMEMBERED)
+
+
+def _head_of(generation: int) -> str:
+    return f"head#{generation:012}"
 
 
 def _parts_of(head: Item) -> str:

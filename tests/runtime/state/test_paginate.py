@@ -1,0 +1,228 @@
+from contextlib import suppress
+
+import pytest
+
+from flowless.local.schedules import tick_event
+from flowless.runtime.state.cursors import read_cursors, reset_cursors
+from flowless.runtime.state.pages import page_notes, wait_for_page
+from tests.support.process_events import check_events
+from tests.support.queue_world import Crash
+
+SERVICE = """
+    flows:
+      - name: sync
+        source: {type: cron, settings: {schedule: "@daily", payload: '{"pages": 5}'}}
+        process:
+          - {type: set-variable, settings: {name: began, value: now}}
+          - type: paginate
+            settings: {start: "10", next: body.next}
+            process:
+              - {type: set-payload, name: fetch, value: '{"next": vars.page < body.pages ? vars.cursor + 1 : null}'}
+              - {type: set-variable, settings: {name: rows, value: vars.?rows.orValue(0) + 500}}
+              - {type: log, name: page, message: '[vars.page, vars.cursor]'}
+          - {type: log, name: done, message: '[body, vars, eventID]'}
+"""
+FIVE = [[page, page + 9] for page in range(1, 6)]
+
+
+def before_fetching(world, act):
+    """`act(message)` plays the API: it may take time, fail, or give a halt."""
+    (node,) = (node for node in world.host(world.function("sync")).nodes if node.id == "fetch")
+    fetch = getattr(node.step, "real", node.step)
+    node.step = lambda message: act(message) or fetch(message)
+    node.step.real = fetch
+
+
+def failing_at(page, error):
+    def act(message):
+        if message.vars["page"] == page:
+            raise error
+
+    return act
+
+
+def tick(world):
+    world.host(world.function("sync")).call(tick_event(world.clock.time()))
+
+
+def cursors(world):
+    return read_cursors(world.aws, world.function("sync").config["table"], "sync", world.clock.time())
+
+
+def test_a_short_run_stays_in_its_invocation_and_finishing_clears_the_cursor(world_of):
+    world = world_of(SERVICE)
+    for _ in range(2):
+        run = world.start("sync", {"pages": 5})
+        assert (run.outcome, run.message.body, run.message.vars["rows"]) == ("ok", {"pages": 5}, 2500)
+    assert world.said("page") == FIVE * 2
+    (cursor,) = cursors(world)
+    assert (cursor["state"], cursor["cursor"], cursor["pages"]) == ("idle", None, 5)
+    assert cursor["lastSuccess"] == pytest.approx(world.clock.time())
+    check_events(world.events())
+
+
+def test_a_long_run_spans_many_invocations_and_none_times_out(world_of):
+    world = world_of(SERVICE.replace('"pages": 5', '"pages": 40'))
+    before_fetching(world, lambda message: world.clock.advance(130))
+    tick(world)
+    world.settle()
+    assert [page for page, _ in world.said("page")] == list(range(1, 41))
+    assert [run.outcome for run in world.runs] == ["parked"] * 19 + ["ok"]
+    ((_, vars, event_id),) = world.said("done")
+    assert (vars["rows"], vars["began"], event_id) == (
+        20_000,
+        world.runs[0].message.vars["began"],
+        world.runs[0].event_id,
+    )
+    check_events(world.events())
+
+
+def test_a_second_message_is_dropped_and_logged_while_a_run_is_under_way(world_of):
+    world = world_of(SERVICE)
+    before_fetching(world, lambda message: world.clock.advance(20))
+    assert world.start("sync", {"pages": 5}, event_id="first").outcome == "parked"
+    assert cursors(world)[0]["state"] == "waiting"
+    assert [world.start("sync", {"pages": 1}, event_id=id).outcome for id in ("other", "first")] == [
+        "drop"
+    ] * 2
+    assert len(world.logged("a run with this key is under way")) == 2
+    world.settle()
+    assert (world.said("page"), len(world.said("done"))) == (FIVE, 1)
+
+
+def test_runs_with_different_keys_do_not_meet(world_of):
+    world = world_of(SERVICE.replace('start: "10"', 'start: "10", key: body.tenant'))
+    before_fetching(world, lambda message: world.clock.advance(20))
+    assert [world.start("sync", {"pages": 2, "tenant": key}).outcome for key in "ab"] == ["parked"] * 2
+    world.settle()
+    assert sorted(body["tenant"] for body, *_ in world.said("done")) == ["a", "b"]
+
+
+def test_a_retry_that_meets_its_crashed_run_s_lease_carries_on_when_that_ends(world_of):
+    world = world_of(SERVICE)
+    before_fetching(world, failing_at(3, Crash()))
+    with suppress(Crash):
+        world.start("sync", {"pages": 5}, event_id="e", seconds=1500)
+    before_fetching(world, lambda message: None)
+    assert cursors(world)[0]["state"] == "running"
+    assert world.start("sync", {"pages": 5}, event_id="e").outcome == "drop"
+    world.settle()
+    assert (world.said("page"), len(world.said("done"))) == (FIVE, 1)
+
+
+def test_a_stalled_worker_that_lost_its_lease_cannot_move_the_cursor(world_of):
+    world = world_of(SERVICE)
+
+    def stall(message):
+        if message.vars["page"] == 2:
+            before_fetching(world, failing_at(4, ConnectionError()))
+            world.clock.advance(60)
+            world.start("sync", {"pages": 5})
+
+    before_fetching(world, stall)
+    assert world.start("sync", {"pages": 5}).outcome == "drop"
+    assert [(each["cursor"], each["pages"], each["state"]) for each in cursors(world)] == [
+        (13, 3, "interrupted")
+    ]
+
+
+@pytest.mark.parametrize("by", ["redrive", "next tick"])
+def test_a_dead_lettered_run_goes_on_from_its_page_with_its_own_start(world_of, by):
+    world = world_of(SERVICE)
+    before_fetching(world, failing_at(3, ConnectionError("database is down")))
+    tick(world)
+    world.settle()
+    (letter,) = world.dead_letters()
+    assert "page 3, cursor 12" in letter.error and world.said("done") == []
+    before_fetching(world, lambda message: None)
+    world.clock.advance(86400)
+    world.redrive() if by == "redrive" else tick(world)
+    world.settle()
+    ((_, vars, event_id),) = world.said("done")
+    first = world.runs[0]
+    assert (world.said("page"), vars["began"], event_id) == (
+        FIVE,
+        first.message.vars["began"],
+        first.event_id,
+    )
+
+
+def test_a_failure_after_the_last_page_repeats_no_page(world_of):
+    failing = "          - {type: fail, kind: intermittent}\n          - {type: log, name: done"
+    world = world_of(SERVICE.replace("          - {type: log, name: done", failing))
+    tick(world)
+    world.settle(horizon=5)
+    world.redeploy(SERVICE)
+    world.settle()
+    assert (world.said("page"), world.said("done")[0][1]["rows"]) == (FIVE, 2500)
+
+
+def test_an_operator_can_reset_a_cursor_even_of_a_parked_run(world_of):
+    world = world_of(SERVICE)
+    before_fetching(world, lambda message: world.clock.advance(20))
+    world.start("sync", {"pages": 5})
+    table = world.function("sync").config["table"]
+    assert [reset_cursors(world.aws, table, "sync", key) for key in ("other", None, None)] == [0, 1, 0]
+    tick(world)
+    world.settle()
+    assert (world.said("page"), len(world.said("done"))) == (FIVE[:1] + FIVE, 1)
+
+
+def test_a_block_inside_can_park_the_run_for_a_long_wait(world_of):
+    world = world_of(SERVICE)
+    tries = []
+
+    def ask_to_wait(message):
+        notes = page_notes(message)
+        tries.append((message.vars["page"], notes.get("attempt", 1), world.clock.time()))
+        if message.vars["page"] == 2 and notes.get("attempt", 1) < 3:
+            notes["attempt"] = notes.get("attempt", 1) + 1
+            return wait_for_page(message, 1800)
+
+    before_fetching(world, ask_to_wait)
+    tick(world)
+    world.settle()
+    assert [(page, attempt) for page, attempt, _ in tries] == [
+        (1, 1),
+        (2, 1),
+        (2, 2),
+        (2, 3),
+        (3, 1),
+        (4, 1),
+        (5, 1),
+    ]
+    assert 1800 <= tries[2][2] - tries[1][2] < 1803
+    assert world.said("page") == FIVE
+    check_events(world.events())
+
+
+@pytest.mark.parametrize(
+    ("settings", "error", "most"),
+    [
+        ("next: vars.cursor", "has been used before", 1),
+        ("next: 'vars.page == 9 ? 14 : vars.cursor + 1'", "has been used before", 9),
+        ("next: 'vars.cursor == 60 ? 15 : vars.cursor + 1'", "has been used before", 60),
+        ("next: vars.cursor + 1, maxPages: 3", "more than 3 pages", 3),
+    ],
+)
+def test_a_run_that_would_never_end_fails(world_of, settings, error, most):
+    world = world_of(SERVICE.replace("next: body.next", settings))
+    failure = world.start("sync", {"pages": 5}).error
+    assert error in failure.text and failure.kind == "logical"
+    assert len(world.said("page")) <= most
+
+
+def test_a_drop_ends_the_run_and_forgets_its_cursor(world_of):
+    world = world_of(SERVICE)
+    before_fetching(world, lambda message: "drop" if message.vars["page"] == 2 else None)
+    assert world.start("sync", {"pages": 5}).outcome == "drop"
+    assert [(each["state"], each["lastSuccess"]) for each in cursors(world)] == [("idle", None)]
+
+
+def test_a_large_message_is_kept_over_invocations(world_of):
+    world = world_of(SERVICE)
+    before_fetching(world, lambda message: world.clock.advance(20))
+    world.start("sync", {"pages": 2, "text": "x" * 500_000}, {"more": "y" * 500_000})
+    world.settle()
+    ((body, vars, _),) = world.said("done")
+    assert (len(body["text"]), len(vars["more"])) == (500_000, 500_000)

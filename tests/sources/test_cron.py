@@ -1,0 +1,101 @@
+import json
+
+import pytest
+
+from flowless.local.schedules import tick_event
+from flowless.runtime.errors import FlowError
+from flowless.runtime.ticks import SCHEDULER_INPUT
+from tests.support.aws_calls import intercepting
+from tests.support.flows import problems_of, write_service
+from tests.support.state_world import StateWorld
+
+
+def cron(settings, process="{type: log, name: out, message: '[body, vars, correlationID]'}"):
+    return f"flows: [{{name: f, source: {{type: cron, settings: {{{settings}}}}}, process: [{process}]}}]"
+
+
+def fire(world, time="2027-01-04T06:30:00Z"):
+    world.host(world.function("f")).call({**SCHEDULER_INPUT, "time": time})
+
+
+def test_the_payload_sees_the_time_and_the_settings(tmp_path):
+    world = StateWorld(
+        tmp_path, cron("schedule: '@daily', correlationID: c, payload: '[int(now), settings.schedule]'")
+    )
+    fire(world)
+    assert world.said("out") == [[[int(world.clock.time()), "@daily"], {}, "c"]]
+
+
+def test_a_tick_is_known_by_its_scheduled_time_or_else_by_the_minute(tmp_path):
+    world = StateWorld(tmp_path, cron("schedule: '@daily'"))
+    unread = SCHEDULER_INPUT["time"]
+    for time in ("2027-01-04T00:00:00Z", "2027-01-04T00:00:00Z", "2027-01-05T00:00:00Z", unread, unread):
+        fire(world, time)
+    world.clock.advance(60)
+    world.host(world.function("f")).call({})
+    ids = [run.event_id for run in world.runs]
+    assert [ids.index(id) for id in ids] == [0, 0, 2, 3, 3, 5]
+
+
+def test_a_failing_payload_skips_the_tick(tmp_path):
+    world = StateWorld(tmp_path, cron("schedule: '@daily', payload: settings.nothing"))
+    fire(world)
+    assert world.runs == [] and "nothing" in world.logged("tick skipped")[0]["error"]
+
+
+def test_lambda_is_asked_to_retry_only_what_may_pass(tmp_path):
+    failing = "{type: if, condition: 'int(now) % 2 == 0', then: [{type: fail}], else: [{type: fail, kind: intermittent}]}"
+    world = StateWorld(tmp_path, cron("schedule: '@daily'", failing))
+    world.host(world.function("f")).local = False
+    sent = []
+    world.clock.advance(int(world.clock.time()) % 2)
+    with intercepting(lambda call, proceed: sent.append(call.params)):
+        fire(world)
+        world.clock.advance(1)
+        with pytest.raises(FlowError):
+            fire(world)
+    (letter,) = sent
+    assert "failed-ticks" in letter["QueueUrl"]
+    assert json.loads(letter["MessageBody"])["requestPayload"]["time"] == "2027-01-04T06:30:00Z"
+
+
+@pytest.mark.parametrize(
+    ("schedule", "seconds"),
+    [
+        ("*/20 * * * * *", [0, 20, 40, 60, 80, 100]),
+        ("15 * * * * *", [15, 75]),
+        ("@every 45s", [0, 45, 90]),
+        ("@every 90s", [0, 90]),
+    ],
+)
+def test_seconds_become_delayed_messages_that_run_once(tmp_path, schedule, seconds):
+    world = StateWorld(tmp_path, cron(f"schedule: '{schedule}'"))
+    began = world.clock.time()
+    for minute in range(2):
+        world.clock.advance(began + 60 * minute - world.clock.time())
+        for _ in range(2):
+            fire(world, f"2027-01-04T06:3{minute}:00Z")
+        world.settle()
+    assert [round(time - began) for time in world.times_of("f")] == seconds
+    assert len({run.event_id for run in world.runs}) == len(seconds)
+
+
+def test_a_local_tick_is_one_run(tmp_path):
+    world = StateWorld(tmp_path, cron("schedule: '* * * * * *'"))
+    world.host(world.function("f")).call(tick_event(world.clock.time()))
+    world.settle()
+    assert len(world.runs) == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "problem"),
+    [
+        ("schedule: '0 0 0 1 * MON'", '1:61: cron schedule "0 0 0 1 * MON": it restricts both'),
+        ("schedule: '@daily', timezone: Mars", '1:81: cron timezone "Mars": unknown time zone'),
+        ("schedule: 'CRON_TZ=UTC @daily', timezone: Asia/Tokyo", "keep one of them"),
+        ("schedule: '@daily', payload: body", "body"),
+    ],
+)
+def test_mistakes_are_located(tmp_path, settings, problem):
+    (found,) = problems_of(write_service(tmp_path, cron(settings)))
+    assert problem in found
