@@ -41,29 +41,38 @@ def secrets_in(name: str, value: Any) -> Iterator[str]:
 
 class Masker:
     def __init__(self, secrets: Iterable[str]) -> None:
-        parts: dict[str, bool] = {}
-        for secret in secrets:
-            parts.update(_parts(secret))
-        forms = {form: opaque for part, opaque in parts.items() for form in _forms(part)}
-        self._forms = sorted(forms, key=len, reverse=True)
-        self._starts = {form[:_HEAD] for form in forms}
-        self._longest_by_head = {
-            form[:_HEAD]: form for form in reversed(self._forms) if forms[form] and len(form) > _HEAD
-        }
+        self._forms: dict[str, dict[str, bool]] = {}
+        """By their first characters, each with whether it is opaque."""
+        for part, opaque in {part for secret in secrets for part in _parts(secret)}:
+            for form in _forms(part):
+                alike = self._forms.setdefault(form[:_HEAD], {})
+                alike[form] = opaque or alike.get(form, False)
 
     def __call__(self, text: str) -> str:
-        found = [start for start in self._starts if start in text]
-        if not found:
+        heads = [head for head in self._forms if head in text]
+        if not heads:
             return text
-        for form in self._forms:
-            text = text.replace(form, MASK)
-        for head in sorted(found):
-            if head in text and (form := self._longest_by_head.get(head)):
-                # What follows goes whether it matches or not. Otherwise a caller who is shown
-                # `vars.error` could guess a secret letter by letter.
-                ends = re.escape("".join(end for end in _ENDS if end not in form) or "\0")
-                text = re.sub(f"{re.escape(head)}[^{ends}]{{0,{len(form) - _HEAD}}}", MASK, text)
-        return text
+        kept, done = [], 0
+        for start, end in sorted(span for head in heads for span in self._spans(head, text)):
+            if start >= done:
+                kept += [text[done:start], MASK]
+            done = max(done, end)
+        return "".join(kept) + text[done:]
+
+    def _spans(self, head: str, text: str) -> Iterator[tuple[int, int]]:
+        forms, start = self._forms[head], -1
+        letters = "".join(forms)
+        stretch = re.compile(f"[^{re.escape(''.join(end for end in _ENDS if end not in letters))}\0]*")
+        while (start := text.find(head, start + 1)) >= 0:
+            whole = max((form for form in forms if text.startswith(form, start)), key=len, default="")
+            longest = max(
+                (len(f) for f, opaque in forms.items() if opaque and f.startswith(whole)), default=0
+            )
+            # It may be a secret cut short. What follows goes whether it matches or not, or a caller
+            # who is shown `vars.error` could guess a secret letter by letter.
+            rest = stretch.match(text, start, start + longest) if longest > len(whole) else None
+            if end := max(rest.end() - start if rest else 0, len(whole)):
+                yield start, start + end
 
 
 def _parts(secret: str) -> Iterator[tuple[str, bool]]:

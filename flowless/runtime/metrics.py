@@ -56,12 +56,11 @@ class Metrics:
             more += f',"location":{quoted(error.origin)},"error":{quoted(error.text[:_LONGEST_ERROR])}'
         if self._successes:
             more += f',"Successes":{int(run.outcome in self._successes)}'
-        # Whole microseconds with an exponent: formatting a float is the slowest step by far.
         micros = int((ended - run.started) * 1e6)
         return (
             f'{{"flowless_run":1,"outcome":"{run.outcome}","pid":"{run.pid}","event_id":{quoted(run.event_id)},'
             f'"function_request_id":{quoted(run.invocation.request_id)}{more},"Runs":1,'
-            f'"Failures":{"1" if error else "0"},"Duration":{micros if micros > 0 else 0}e-3,'
+            f'"Failures":{"1" if error else "0"},"Duration":{micros / 1000 if micros > 0 else 0},'
             f'"_aws":{{"Timestamp":{int(ended * 1000)}{self._tail}'
         )
 

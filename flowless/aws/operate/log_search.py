@@ -113,7 +113,8 @@ def search(
             for event in stack.account.pages(
                 "logs", "filter_log_events", "events", logGroupName=group, **request
             ):
-                yield Line(event["eventId"], event["timestamp"] / 1000, flow, event["message"].rstrip())
+                id = event.get("eventId") or repr(sorted(event.items()))
+                yield Line(id, event["timestamp"] / 1000, flow, event["message"].rstrip())
 
     def begun(stream: Iterator[Line]) -> Iterator[Line]:
         return chain(list(islice(stream, 1)), stream)
