@@ -54,11 +54,12 @@ def test_the_map_joins_services_and_needs_no_env_values(tmp_path):
 
 
 def test_user_text_stays_text_in_mermaid(tmp_path):
-    name = r"a\"]\nclick n0 call x()\n%%{init: {}}%% <b>`c`</b> #35; $$x$$ fa:fa-car __é_1__"
+    name = r"a\"]\nclick n0 call x()\n%%{init: {}}%% <b>`c`</b> #35; $$x$$ fa:fa-car __é_1__ direction LR"
     write_service(tmp_path, f"""flows: [{{name: f, process: [{{type: log, name: "{name}"}}]}}]""")
     lines = cli("graph", tmp_path, "--flow", "f").ok().stdout.splitlines()
     assert len(lines) == 11
     [label] = re.fullmatch(r'  n1\["((?:[\w ,/]|#\d+;|-)*)<br>log"\]', lines[4]).groups()
+    assert "direction LR" not in label
     text = re.sub(r"#(\d+);", lambda found: chr(int(found[1])), label)
     assert text == name.replace(r"\"", '"').replace(r"\n", "\n")
 

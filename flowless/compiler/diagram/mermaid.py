@@ -12,8 +12,8 @@ from typing import Any
 
 _FLOW_SHAPES = {"start": "([{}])", "end": "([{}])", "join": "(({}))"}
 _MAP_SHAPES = {"source": "([{}])", "flow": "[{}]", "queue": "[({})]", "topic": "{{{{{}}}}}"}
-_MEANINGFUL = re.compile(r"[^\w ,./?!=+-]|(?<![^\W_])_|_(?![^\W_])|^[+-]|(?<=\d)\.(?= )")
-"""Whatever Mermaid, its Markdown or HTML might act on."""
+_MEANINGFUL = re.compile(r"[^\w ,./?!=+-]|(?<![^\W_])_|_(?![^\W_])|^[+-]|(?<=\d)\.(?= )|(?<=direction) ")
+"""Whatever Mermaid, its Markdown or HTML might act on. It finds `direction LR` even between quotes."""
 
 
 def flow_chart(flow: dict[str, Any], every_edge: bool = False) -> str:

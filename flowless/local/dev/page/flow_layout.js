@@ -124,14 +124,16 @@ export function layOutFlow(flow) {
         const exit = place(inner, columnX, blockY);
         blockY += inner.height + gapAfter(inner);
         for (const edge of exit.node.edges) {
-          if (edge.port !== "next") {
+          const rare = edge.port !== "next";
+          const isLast = index + 1 === column.blocks.length;
+          if (rare && !(isLast && edge.to === node.join && !column.loop)) {
             const lane = columnX + column.right + COLUMN_GAP / 2;
             const side = [[columnX + exit.width / 2, middle(exit)], [lane, middle(exit)]];
             draw(edge, [...side, ...towards(edge.to, lane)], { rare: true, pointed: pointed(edge) });
-          } else if (index + 1 < column.blocks.length) {
+          } else if (!isLast) {
             draw(edge, [bottom(exit), [columnX, blockY]], { pointed: true });
           } else {
-            draw(edge, [bottom(exit), ...towards(edge.to, columnX)], { pointed: pointed(edge) });
+            draw(edge, [bottom(exit), ...towards(edge.to, columnX)], { rare, pointed: pointed(edge) });
           }
         }
       });
