@@ -29,6 +29,7 @@ class Account:
         """`on_request` is told of each request that may put a message in a queue."""
         self.id = f"{next(_numbers):012}"
         self.clock = clock
+        self.bucket_owners: dict[str, tuple[str, str]] = {}
         self.server = moto_server()
         self.queues = QueueStore(self)
         self._on_request = on_request
@@ -86,6 +87,9 @@ class Account:
             self.queues.stop_counting(name)
 
     def _create_tables(self) -> None:
+        from flowless.local import moto_tables
+
+        moto_tables.install()
         for name in filter(self._is_new, (names.table_name(s.name, s.stage) for s in self._services)):
             self._call("dynamodb", "DynamoDB_20120810.CreateTable", TableName=name, **TABLE_SCHEMA)
 

@@ -7,7 +7,7 @@ import re
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -28,6 +28,8 @@ _CREDENTIAL = re.compile(r"Credential=(\w+)/[^/]*/[^/]*/([^/]+)/")
 class Tenant(Protocol):
     id: str
     clock: Clock
+    bucket_owners: dict[str, tuple[str, str]]
+    """Its own register of bucket names, which moto would share among all accounts."""
 
     def prepare(self, service: str) -> None:
         """Called before each request, to create the resources of that AWS service."""
@@ -54,9 +56,9 @@ class MotoServer:
         threading.Thread(target=server.serve_forever, name="flowless-moto", daemon=True).start()
 
     @contextmanager
-    def serving(self, tenant: Tenant) -> Iterator[None]:
+    def serving(self, tenant: Tenant, service: str = "") -> Iterator[None]:
         """Have moto alone, on the tenant's clock. Its conditional writes are not safe between threads."""
-        with self._lock:
+        with self._lock, _own_bucket_names(tenant) if service == "s3" else nullcontext():
             outer = getattr(self._current, "clock", time)
             self._current.clock = tenant.clock
             try:
@@ -71,7 +73,7 @@ class MotoServer:
             "x-moto-account-id": tenant.id,
             **options.pop("headers", {}),
         }
-        with self.serving(tenant):
+        with self.serving(tenant, service):
             response = Client(self._moto).open(path, self.url, method=method, headers=headers, **options)
         if response.status_code >= 300:
             raise RuntimeError(f"the local {service} refused a request: {response.text}")
@@ -89,9 +91,20 @@ class MotoServer:
         environ["HTTP_X_MOTO_ACCOUNT_ID"] = tenant.id
         # Read first, so that a slow client holds nobody up.
         environ["wsgi.input"] = io.BytesIO(get_input_stream(environ).read())
-        with self.serving(tenant):
+        with self.serving(tenant, signed[2]):
             tenant.prepare(signed[2])
             return list(self._moto(environ, start_response))
+
+
+@contextmanager
+def _own_bucket_names(tenant: Tenant) -> Iterator[None]:
+    from moto.s3.models import s3_backends
+
+    shared, s3_backends.bucket_accounts = s3_backends.bucket_accounts, tenant.bucket_owners
+    try:
+        yield
+    finally:
+        s3_backends.bucket_accounts = shared
 
 
 _starting = threading.Lock()

@@ -33,11 +33,15 @@ def world(tmp_path):
     world.close()
 
 
-def test_worlds_share_no_queues(world, tmp_path):
+def test_worlds_share_no_queues_or_buckets(world, tmp_path):
     other = QueueWorld(tmp_path)
     world.run("sender", {"n": 1})
     other.run("sender", {"n": 2})
     other.settle()
+    for each in (world, other):
+        each.aws.client("s3").create_bucket(Bucket="same-name")
+    other.aws.client("s3").put_object(Bucket="same-name", Key="a")
+    assert world.aws.client("s3").list_objects_v2(Bucket="same-name")["KeyCount"] == 0
     other.close()
     world.settle()
     assert (world.inputs_of("worker"), other.inputs_of("worker")) == ([{"n": 1}], [{"n": 2}])

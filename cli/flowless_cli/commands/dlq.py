@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import argparse
+from contextlib import suppress
 from typing import Any
 
 from flowless_cli import options
@@ -29,14 +30,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _rate(text: str) -> float:
-    if not float(text) > 0:
-        raise argparse.ArgumentTypeError("must be above zero")
-    return float(text)
+    with suppress(ValueError):
+        if float(text) > 0:
+            return float(text)
+    raise argparse.ArgumentTypeError("must be a number above zero")
 
 
 def _count(text: str) -> int:
-    _rate(text)
-    return int(text)
+    if text.isdecimal() and int(text) > 0:
+        return int(text)
+    raise argparse.ArgumentTypeError("must be a whole number above zero")
 
 
 def run(args: argparse.Namespace) -> int:
