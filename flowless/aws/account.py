@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -46,6 +47,8 @@ class Account:
         self._profile = profile
         self._clients: dict[tuple[str, str], Any] = {}
         self._lock = Lock()
+        # boto3 alone, of AWS's tools, overlooks AWS_REGION.
+        region = region or os.environ.get("AWS_DEFAULT_REGION") or os.environ.get("AWS_REGION") or None
         with self.explained():
             self.session = boto3.Session(profile_name=profile, region_name=region)
             self._region: str | None = self.session.region_name

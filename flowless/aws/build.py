@@ -6,17 +6,17 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from flowless.aws.bundle.bundler import Bundle, bundle_service
 from flowless.aws.stack.functions import HANDLER
 from flowless.aws.stack.naming import code_key
-from flowless.aws.stack.template import Template, check, render
+from flowless.aws.stack.template import Template, render
 from flowless.compiler import names
 from flowless.compiler.service import Service
-from flowless.language.problems import LoadError, UserError
+from flowless.language.problems import UserError
 
 
 @dataclass
@@ -55,9 +55,6 @@ class Build:
 
 
 def build(service: Service, say: Callable[[str], None] = lambda text: None) -> Build:
-    # Mistakes and overrun quotas show before the slow part.
-    if overruns := check(service):
-        raise LoadError(replace(problem, severity="error") for problem in overruns)
     bundles = bundle_service(service, say)
     keys = {flow: code_key(service.name, service.stage, bundle.digest) for flow, bundle in bundles.items()}
     return Build(service, bundles, keys, render(service, keys))

@@ -14,6 +14,9 @@ from flowless.aws.stack.naming import stack_name
 from flowless.language.loader import ServiceFiles, load_service
 from flowless.language.problems import Problems, UserError, unknown
 
+# A resource that failed on a taken name can carry the id of whatever has that name.
+_NOT_OWNED = ("CREATE_FAILED", "DELETE_COMPLETE", "DELETE_SKIPPED")
+
 
 def identify(path: Path, stage: str) -> ServiceFiles:
     """A service's name and settings, without compiling it: a broken block must not block a rollback."""
@@ -91,7 +94,7 @@ class DeployedStack:
             return {
                 resource["LogicalResourceId"]: resource["PhysicalResourceId"]
                 for resource in listed
-                if resource.get("PhysicalResourceId") and resource["ResourceStatus"] != "DELETE_COMPLETE"
+                if resource.get("PhysicalResourceId") and resource["ResourceStatus"] not in _NOT_OWNED
             }
 
     @property

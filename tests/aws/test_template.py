@@ -241,8 +241,7 @@ def test_a_flow_cannot_set_what_belongs_to_the_service(tmp_path):
 
 
 def test_too_many_flows_are_refused_before_any_aws_call_and_still_validate(tmp_path):
-    project = Project(tmp_path).write(*(http_flow(f"f{number}") for number in range(310)))
+    project = Project(tmp_path).write(*(http_flow(f"f{number}") for number in range(90)))
     for done, status in ((project.deploy(), 1), (project.run("validate"), 0)):
         assert done.returncode == status
         assert "a CloudFormation stack may have 500" in done.stderr
-        assert "an HTTP API may have 300" in done.stderr

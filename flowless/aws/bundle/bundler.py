@@ -58,11 +58,21 @@ def bundle_service(service: Service, say: Callable[[str], None]) -> dict[str, Bu
 
 def _bundle_all(functions: Iterable[Function], version: str, compiler: Compiler | None) -> dict[str, Bundle]:
     handler = data_path("templates/handler.py").read_bytes().replace(b"\r\n", b"\n")
-    contents = [_contents(function, handler) for function in functions]
-    sources = list(dict.fromkeys(source for content in contents for source in content.files.items()))
-    packed: dict[Source, list[Member]] = {source: [Member.of(*source)] for source in sources}
-    if compiler:
-        for source, pyc in compiler.compile([s for s in sources if s[0].endswith(".py")]).items():
+    contents: list[_Contents] = []
+    packed: dict[Source, list[Member]] = {}
+
+    def gather(function: Function) -> list[Source]:
+        """Gives the modules that no earlier function has."""
+        contents.append(_contents(function, handler))
+        new = [source for source in contents[-1].files.items() if source not in packed]
+        packed.update({source: [Member.of(*source)] for source in new})
+        return [source for source in new if source[0].endswith(".py")]
+
+    if compiler is None:
+        for function in functions:
+            gather(function)
+    else:
+        for source, pyc in compiler.compile(map(gather, functions)).items():
             if not isinstance(pyc, bytes):
                 owner = next(content.function for content in contents if source in content.files.items())
                 raise _broken(owner, source[0], pyc[0], f"Python {version} cannot compile this: {pyc[1]}")

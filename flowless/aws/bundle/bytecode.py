@@ -7,7 +7,7 @@ import pickle
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -23,10 +23,10 @@ if sys.version_info.releaselevel in ("final", "candidate") and getattr(sys, "abi
 # The flags word 1 means "hash-based, never checked against the source". flowless's own docstrings are
 # its manual, which no function reads; other code may rely on its docstrings and assertions.
 _COMPILE = """
-import gc, importlib.util, marshal, pickle, sys
+import gc, importlib.util, itertools, marshal, pickle, sys
 gc.disable()
 results = []
-for path, source in pickle.load(sys.stdin.buffer):
+for path, source in itertools.chain.from_iterable(iter(lambda: pickle.load(sys.stdin.buffer), None)):
     level = 2 if path.startswith("flowless/") else 0
     try:
         code = compile(source, path, "exec", dont_inherit=True, optimize=level)
@@ -37,8 +37,6 @@ for path, source in pickle.load(sys.stdin.buffer):
         results.append(header + marshal.dumps(code))
 pickle.dump(results, sys.stdout.buffer, 4)
 """
-
-_SOURCES_WORTH_A_PROCESS = 30
 
 Source = tuple[str, bytes]
 """A path in the zip, and its content."""
@@ -52,17 +50,21 @@ class Compiler:
     tag: str
     micro: str
 
-    def compile(self, sources: list[Source]) -> Mapping[Source, bytes | Failure]:
-        shares = min(os.cpu_count() or 1, len(sources) // _SOURCES_WORTH_A_PROCESS + 1)
-        with ThreadPoolExecutor(shares) as pool:
-            done = pool.map(self._compile_share, (sources[first::shares] for first in range(shares)))
-            return {source: result for share in done for source, result in share.items()}
-
-    def _compile_share(self, sources: list[Source]) -> Mapping[Source, bytes | Failure]:
+    def compile(self, batches: Iterable[list[Source]]) -> Mapping[Source, bytes | Failure]:
+        """The other process works on each batch while this one is making the next."""
         # Tracebacks keep their lines and lose their carets, and there is a fifth less to load.
         command = [self.executable, "-I", "-S", "-W", "ignore", "-X", "no_debug_ranges", "-c", _COMPILE]
-        done = subprocess.run(command, input=pickle.dumps(sources, 4), stdout=subprocess.PIPE, check=True)
-        return dict(zip(sources, pickle.loads(done.stdout), strict=True))
+        sources: list[Source] = []
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            assert process.stdin
+            try:
+                with ThreadPoolExecutor(1) as sender:
+                    for batch in batches:
+                        sources += batch
+                        sender.submit(process.stdin.write, pickle.dumps(batch, 4))
+            finally:
+                results, _ = process.communicate(pickle.dumps(None, 4))
+        return dict(zip(sources, pickle.loads(results), strict=True))
 
     def cache_path(self, path: str) -> str:
         folder, slash, name = path.rpartition("/")

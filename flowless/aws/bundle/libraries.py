@@ -126,7 +126,7 @@ def _pack(target: Path, compiler: Compiler | None) -> list[Member]:
     files = {name: path.read_bytes() for name, path in sorted(paths.items()) if _is_shipped(name)}
     executables = {name for name in files if paths[name].stat().st_mode & 0o100}
     if compiler:
-        compiled = compiler.compile([source for source in files.items() if source[0].endswith(".py")])
+        compiled = compiler.compile([[source for source in files.items() if source[0].endswith(".py")]])
         # As with pip, a file that does not compile is one that the library never imports.
         files |= {
             compiler.cache_path(name): pyc for (name, _), pyc in compiled.items() if isinstance(pyc, bytes)

@@ -92,7 +92,9 @@ def _release(service: Service, request: Request, repair: bool) -> Iterator[Relea
 
 
 def _stack_origins(service: Service) -> Mapping[str, str]:
-    origins = {}
+    """Of the variables that no parameter carries."""
+    env = service.files.env
+    origins = {name: f"{env.variables[name].origin}, at build time" for name in env.in_use}
     for function in service.functions.values():
         for name, entry in function.config["env"].items():
             if "from" in entry:
@@ -122,7 +124,7 @@ def _delete(stack: DeployedStack, plan: Plan, request: Request) -> None:
         raise UserError(
             f"stack {stack.name} has termination protection; turn that off in CloudFormation first"
         )
-    doomed = guards.doomed_by_delete(stack)
+    doomed = [] if stack.status == recovery.DEAD else guards.doomed_by_delete(stack)
     removed = [c for c in every_resource(stack.template, "Remove") if c["LogicalResourceId"] in doomed]
     plan.changes = explain(stack.template, {}, removed)
     plan.losses = guards.losses(stack, doomed)
@@ -136,8 +138,8 @@ def _delete(stack: DeployedStack, plan: Plan, request: Request) -> None:
     for bucket in guards.buckets_among(stack, doomed).values():
         empty_bucket(account, bucket)
     progress = Progress(account, stack.id, request.say, labels_of(stack.template))
+    account.client("cloudformation").delete_stack(StackName=stack.id)
     with interruptible(stack.name, "destroy", request.say):
-        account.client("cloudformation").delete_stack(StackName=stack.id)
         status = progress.wait()
     if status != "DELETE_COMPLETE":
         advice = recovery.next_step(stack.name, stack.description["stage"], status, progress)

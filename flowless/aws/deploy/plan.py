@@ -73,7 +73,7 @@ def explain(old: Template, new: Template, changes: list[dict[str, Any]]) -> list
         if change["Action"] in ("Add", "Import"):
             action, detail = "add", after.get(name, "")
         elif change["Action"] == "Remove":
-            action, detail = "remove", ""
+            action, detail = "remove", "with its logs" if label.kind == "flow" else ""
         else:
             action = "replace" if change.get("Replacement") == "True" else "change"
             detail = ", ".join(_differences(old["Resources"][name], new["Resources"][name], change))

@@ -15,7 +15,7 @@ from flowless.aws.deploy.labels import Label
 Say = Callable[[str], None]
 
 _DONE = {"CREATE_COMPLETE": "created", "UPDATE_COMPLETE": "updated", "DELETE_COMPLETE": "deleted"}
-_STARTS = {"CREATE_IN_PROGRESS", "DELETE_IN_PROGRESS", "UPDATE_ROLLBACK_IN_PROGRESS"}
+_STARTS = {"CREATE_IN_PROGRESS", "DELETE_IN_PROGRESS", "UPDATE_IN_PROGRESS", "UPDATE_ROLLBACK_IN_PROGRESS"}
 _CANCELLED = re.compile(r"Resource \w+ cancelled")
 _NOISE = re.compile(
     r'^Resource handler returned message: "|"? \(RequestToken: .*| \(Service: \w+.*', re.DOTALL

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
 
+from botocore.exceptions import BotoCoreError, ClientError
+
 from flowless.aws.account import Account
 from flowless.aws.bundle.bundler import Bundle
 from flowless.aws.deploy import foundation, guards, recovery
@@ -29,7 +31,7 @@ _CLEANING_UP = "UPDATE_COMPLETE_CLEANUP_IN_PROGRESS"
 def interruptible(stack: str, command: str, say: Say) -> Iterator[None]:
     try:
         yield
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, BotoCoreError, ClientError):
         say(
             f"interrupted, but CloudFormation carries on with {stack}; `flowless {command}` waits for the end"
         )
@@ -117,9 +119,9 @@ class Release:
             for name, label in labels_of(self._old, self._template).items()
         }
         progress = Progress(self.account, self._change_set.stack_id, self._say, labels, self._values.secrets)
-        with interruptible(self._name, "deploy", self._say):
-            self._change_set.execute()
-            self._change_set = None
+        self._change_set.execute()
+        self._change_set = None
+        with interruptible(self._name, "plan", self._say):
             # A bucket keeps its objects until the update can no longer be rolled back.
             if progress.wait(or_until=_CLEANING_UP) in (_CLEANING_UP, "UPDATE_COMPLETE") and buckets:
                 in_use = DeployedStack.find(self.account, self.service, self.stage).physical_ids

@@ -25,7 +25,6 @@ def overruns(stack: Stack, template: Template | None = None) -> list[Problem]:
         (len(resources), 500, "resources", "a CloudFormation stack"),
         (len(stack.parameters) - 2, 198, "env variables", "a CloudFormation stack"),
         (len(compact(template)) if template else 0, 1_000_000, "bytes of template", "a CloudFormation stack"),
-        (types["AWS::ApiGatewayV2::Route"], 300, "routes", "an HTTP API"),
         (types["AWS::ApiGatewayV2::Authorizer"], 10, "different JWT authorizers", "an HTTP API"),
     ):
         if count > limit:

@@ -70,6 +70,11 @@ def test_another_stage_never_gets_the_laptops_values(ministack, project):
     assert seen(ministack, stack) == {"key": "real", "mode": "strict"}
 
 
+def test_the_plan_names_the_origin_of_a_value_that_shapes_the_stack(project):
+    project.write(http_flow(path="/${BASE}/hello"), env=[{"name": "BASE", "default": "v1"}])
+    assert project.run("plan", "--json").ok().json()["env"] == {"BASE": "its default, at build time"}
+
+
 def test_a_secret_is_in_no_template_zip_artifact_or_output(ministack, project):
     path = f"/{project.name}/token"
     ministack.client("ssm").put_parameter(Name=path, Value=MARKER, Type="SecureString")

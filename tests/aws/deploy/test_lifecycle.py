@@ -152,7 +152,7 @@ def test_a_plan_speaks_of_routes_access_schedules_and_grants_and_changes_nothing
 
     for line in (
         "~ flow hello: memory 1024 -> 512",
-        "- flow old",
+        "- flow old: with its logs",
         "~ route GET /hello: to hello, PUBLIC (was to hello, needs an IAM signature)",
         "- route GET /old",
         "+ queue work: to worker",

@@ -274,6 +274,24 @@ def test_an_interrupt_says_that_the_update_carries_on(shop, aws):
     assert done.returncode == 130 and "CloudFormation carries on" in done.stderr
 
 
+def test_destroy_never_empties_a_bucket_whose_name_the_stack_failed_to_take(shop, aws):
+    aws.template["Resources"]["Photos"] = {"Type": "AWS::S3::Bucket"}
+    theirs = {
+        "LogicalResourceId": "Photos",
+        "PhysicalResourceId": "theirs",
+        "ResourceType": "AWS::S3::Bucket",
+    }
+    theirs |= {"LastUpdatedTimestamp": WHEN, "ResourceStatus": "CREATE_FAILED"}
+    aws.stack("ROLLBACK_FAILED")
+    aws.cfn("list_stack_resources", {"StackResourceSummaries": [theirs]})
+    aws.events("ROLLBACK_FAILED")
+    aws.cfn("delete_stack", {})
+    aws.events("DELETE_COMPLETE")
+    aws.stubs["cloudformation"].add_client_error("describe_stacks", "ValidationError", "Stack does not exist")
+    # No answer of S3's is scripted, so any call to it fails the command.
+    shop.run("destroy", "--yes", "--delete-data").ok()
+
+
 def test_a_stack_from_a_newer_release_is_not_misread(shop, aws):
     aws.template["Metadata"]["Flowless"]["Version"] += 1
     aws.stack("CREATE_COMPLETE")
