@@ -147,7 +147,7 @@ def barrier(
         awaits = []
         for each, entry in zip(await_, entries, strict=True):
             key = each.key(message) if each.key else message.correlation_id
-            if not key:
+            if key in ("", "null"):
                 unset = (
                     "the key is empty" if each.key else 'there is no "key", and the correlationID is empty'
                 )

@@ -35,6 +35,7 @@ def plan(site: Site) -> None:
     site.needs.state.park(site)
     site.needs.state.use_table("cursor#", "GetItem", "UpdateItem")
     plan_blobs(site)
+    site.provide(is_scheduled=site.needs.schedules.schedule is not None)
 
 
 @block("paginate", plan=plan)
@@ -42,6 +43,7 @@ def paginate(
     host: Host,
     place: Place,
     identity: Annotated[str, Setting(planned=True)],
+    is_scheduled: Annotated[bool, Setting(planned=True)],
     process: Loop,
     next: Expr,
     key: TextExpr | None = None,
@@ -62,7 +64,7 @@ def paginate(
         the run and forgets its cursor.
     next: The next page's cursor, read from the result of `process`. Null ends the run, and the flow goes
         on with the incoming body. A cursor that comes round again is an error.
-    key: Tells apart runs that may be under way together. By default there is one at a time.
+    key: Tells runs apart. By default a cron flow has one at a time, and otherwise each message has its own.
     start: The first page's cursor. By default, null.
     maxPages: A run that needs more fails.
     reserve: The time that one page may need. With less left, the run goes on in a new invocation. By
@@ -102,9 +104,14 @@ def paginate(
                 lease.hand_over(0, {})
                 return PARKED
 
+    def key_of(message: Message) -> str:
+        if key:
+            return key(message)
+        return "" if is_scheduled else message.run.event_id
+
     def run(message: Message) -> Halt:
         note = parking.returned(message)
-        lease = Lease(parking, message, note["key"] if note else key(message) if key else "")
+        lease = Lease(parking, message, note["key"] if note else key_of(message))
         if refusal := lease.take(note["via"] if note else None, lambda: start(message) if start else None):
             parking.log("warn", f"message dropped: {refusal}", message, pages=lease.item.get("pages"))
             return DROP

@@ -44,16 +44,16 @@ def plan_groups(site: Site) -> None:
 
 class Groups:
     def __init__(self, parking: Parking) -> None:
-        self._parking = parking
+        self.parking = parking
         self._host = parking.host
-        self._scope = (parking.place.flow, parking.identity)
-        self._roster = f"group#roster#{key_text(*self._scope)}"
+        self.scope = (parking.place.flow, parking.identity)
+        self._roster = f"group#roster#{key_text(*self.scope)}"
         """Lists the open groups, oldest first, and holds the block's counters."""
         parking.on(_TIMER, self._ring)
         parking.on(_COLLECT, self._collect)
 
     def partition(self, *key: str) -> str:
-        return f"group#key#{key_text(*self._scope, *key)}"
+        return f"group#key#{key_text(*self.scope, *key)}"
 
     def stow(self, value: Any) -> str:
         return blobs.stow(self._host, value, _BLOBS + urandom(16).hex())
@@ -84,7 +84,7 @@ class Groups:
         changes = {name: value for name, value in changes.items() if value is not None}
         if "reason" in changes:
             changes["pending"], leeway = _COLLECT, 0
-        elif not count and "deadline" in changes:
+        elif "deadline" in changes and "deadline" not in head:
             changes["pending"] = _TIMER
         order = f"{part['index']:012}" if "index" in part else f"{count:012}#{part['id']}"
         writes = [table.putting((head["pk"], f"{_parts_of(head)}{order}"), part, _IS_NEW)]
@@ -151,7 +151,7 @@ class Groups:
     def _announce(self, head: Item, invocation: Invocation) -> None:
         if step := head.get("pending"):
             due = head["deadline"] if step == _TIMER else 0
-            self._parking.remind(step, digest(head["id"], step), {"head": key_of(head)}, invocation, due)
+            self.parking.remind(step, digest(head["id"], step), {"head": key_of(head)}, invocation, due)
             try:
                 table_of(self._host).update(key_of(head), "REMOVE #pending", "#pending = :step", step=step)
             except Conflict:
@@ -172,7 +172,7 @@ class Groups:
                 return
         except Conflict:
             pass
-        self._parking.remind(_TIMER, digest(delivery.id), data, invocation, head["deadline"])
+        self.parking.remind(_TIMER, digest(delivery.id), data, invocation, head["deadline"])
 
     def _collect(self, delivery: Delivery) -> None:
         host, table = self._host, table_of(self._host)
@@ -190,7 +190,7 @@ class Groups:
         table.delete_all(parts)
 
     def _send_on(self, head: Item, parts: list[Item], invocation: Invocation) -> None:
-        host, parking = self._host, self._parking
+        host, parking = self._host, self.parking
         first = blobs.unstow(host, next(part["message"] for part in parts if "message" in part))
         message = parking.thaw(first)
         if "acc" in head:

@@ -204,6 +204,13 @@ def test_transactions_that_collide_are_tried_again(world_of):
     assert (collisions, world.said("out")) == ([], [["size", [0]]])
 
 
+def test_a_group_is_never_half_a_list_and_half_a_fold(world_of):
+    world = world_of(aggregating(""))
+    element(world, 0, 2)
+    world.redeploy(aggregating("strategy: expression, expression: body"))
+    assert "another strategy" in element(world, 1, 2).error.text
+
+
 def test_a_store_key_keeps_groups_over_a_rename(world_of):
     world = world_of(aggregating("name: old, storeKey: orders"))
     element(world, 0, 2)

@@ -98,10 +98,10 @@ def prepared(world_of, scenario):
 
 
 @pytest.mark.parametrize("scenario", [*SCENARIOS, Timeout])
-def test_a_crash_after_any_one_call(world_of, scenario, fault="crash after"):
+def test_a_crash_after_any_one_call(world_of, scenario):
     for position in itertools.count():
         world = prepared(world_of, scenario)
-        with fault_at(position, fault) as calls:
+        with fault_at(position, "crash after") as calls:
             world.settle()
         world.faults = 1
         scenario.check(world)

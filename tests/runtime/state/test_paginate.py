@@ -98,6 +98,16 @@ def test_runs_with_different_keys_do_not_meet(world_of):
     assert sorted(body["tenant"] for body, *_ in world.said("done")) == ["a", "b"]
 
 
+def test_without_a_key_each_queued_message_has_a_run_of_its_own(world_of):
+    cron = next(line for line in SERVICE.splitlines() if "cron" in line)
+    world = world_of(SERVICE.replace(cron, "        source: {type: queue, settings: {subject: jobs}}"))
+    before_fetching(world, lambda message: world.clock.advance(20))
+    for pages in (2, 3):
+        world.put("sync", {"pages": pages})
+    world.settle()
+    assert sorted(body["pages"] for body, *_ in world.said("done")) == [2, 3]
+
+
 def test_a_retry_that_meets_its_crashed_run_s_lease_carries_on_when_that_ends(world_of):
     world = world_of(SERVICE)
     before_fetching(world, failing_at(3, Crash()))

@@ -1,0 +1,170 @@
+"""A message on its way into one of an `aggregate` block's groups."""
+
+from __future__ import annotations
+
+from os import urandom
+
+from flowless.runtime.definitions import Settings
+from flowless.runtime.errors import FlowError
+from flowless.runtime.state import blobs
+from flowless.runtime.state.grouping import place_in_group
+from flowless.runtime.state.groups import ADDED, OVERTAKEN, REPEATED
+from flowless.runtime.state.table import Conflict
+from flowless.runtime.state.windows import window_of, window_vars
+from flowless.runtime.values import to_text
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from flowless.runtime.definitions import Condition, Expr
+    from flowless.runtime.message import Message
+    from flowless.runtime.state.groups import Groups
+    from flowless.runtime.state.table import Item
+    from flowless.runtime.state.windows import Window
+
+LATE, OVERFLOW = "late", "overflow"
+
+_ANY_NUMBER = 10**12
+_TRIES = 60
+
+
+class Rules(Settings):
+    correlation: Expr | None
+    size: Expr | None
+    timeout: float
+    is_timed_from_last: bool
+    is_complete: Condition | None
+    window: Window | None
+    fold: Expr | None
+    max_groups: int
+    makes_room: bool
+
+
+class Arrival:
+    def __init__(self, message: Message, rules: Rules, groups: Groups) -> None:
+        self._message = message
+        self._rules = rules
+        self._groups = groups
+        self._invocation = message.run.invocation
+        self._id = message.derive_id(*groups.scope)
+        self._key = _key_of(message, rules)
+        self._size = size = _size_of(message, rules)
+        if not (size or rules.timeout or rules.is_complete or rules.window):
+            wanted = "completionSize, completionTimeout, completionExpression or window"
+            raise FlowError(f"aggregate: the message has no vars.groupSize, so the block needs {wanted}")
+        self._bounds: tuple[int, ...] = ()
+        self._window_closes: float | None = None
+        self._index: int | None = None
+        self._span: int | None = None
+        """The size of its split, if the group is that whole split."""
+        if rules.window:
+            self._bounds = window_of(rules.window, message)
+            self._window_closes = self._bounds[1] / 1e9 + rules.window.allowed_lateness
+        elif self._key == message.vars.get("groupId") and (element := place_in_group(message.vars)):
+            self._index, span = element
+            # A smaller size cuts a split into several groups, and then no element is a straggler.
+            self._span = span if size is None or size >= span else None
+        self._partition = groups.partition(to_text(self._key), *map(str, self._bounds or (self._span,)))
+
+    def join(self) -> str:
+        """Gives ADDED, REPEATED, LATE or OVERFLOW."""
+        for tries in range(_TRIES):
+            try:
+                outcome = self._try()
+                if outcome not in (ADDED, OVERTAKEN) and self._was_added_before():
+                    return REPEATED
+                if outcome != OVERTAKEN:
+                    return outcome
+            except (Conflict, blobs.MissingBlob):
+                pass
+            # A random wait that grows, so that writers who collided drift apart.
+            self._message.run.sleep(min(0.01 * 2**tries, 0.5) * urandom(1)[0] / 255, self._message.lane)
+        raise Conflict
+
+    def _was_added_before(self) -> bool:
+        return not self._span and self._groups.has_seen(self._id, self._invocation)
+
+    def _try(self) -> str:
+        groups, rules, invocation = self._groups, self._rules, self._invocation
+        head = groups.latest(self._partition, bool(self._span), invocation)
+        now = invocation.host.clock.time()
+        if self._window_closes is not None and self._window_closes <= now:
+            return LATE
+        if head is None or "reason" in head:
+            if head and (self._span or head["reason"] == "window"):
+                return LATE
+            head = groups.start(self._partition, head, span=self._span, window=bool(rules.window) or None)
+        elif not self._span and head.get("deadline", now + 1) <= now:
+            # Its timer is late.
+            groups.close(head, "timeout", invocation)
+            return OVERTAKEN
+        changes = self._changes(head, now)
+        opens = not head["count"] and not changes["reason"]
+        if opens and (oldest := groups.oldest_if_full(rules.max_groups, self._partition)):
+            if not rules.makes_room or self._was_added_before():
+                return OVERFLOW
+            if not groups.close(oldest, "overflow", invocation):
+                return OVERTAKEN
+        if rules.fold:
+            changes["acc"] = groups.stow(changes["acc"])
+        # Messages that only add to the count, and cannot be the last, need not wait for each other.
+        leeway = 0 if rules.fold or rules.is_complete else self._limit(head) - 2 - head["count"]
+        return groups.add(head, changes, self._part(head), leeway, invocation)
+
+    def _limit(self, head: Item) -> int:
+        return self._span or self._size or head.get("size") or _ANY_NUMBER
+
+    def _changes(self, head: Item, now: float) -> Item:
+        rules, message = self._rules, self._message
+        if head["count"] and ("acc" in head) != bool(rules.fold):
+            raise FlowError(
+                "aggregate: this group began under another strategy; a new storeKey starts afresh"
+            )
+        size, count = self._size or head.get("size"), head["count"] + 1
+        age = max(round((now - head["opened"]) * 1000), 0)
+        group = {"key": self._key, "count": count, "size": size, "ageMs": age, "acc": None}
+        if rules.fold:
+            before = blobs.unstow(message.host, head["acc"]) if "acc" in head else None
+            group["acc"] = rules.fold(message, {**group, "acc": before})
+        reason = None
+        if count >= self._limit(head):
+            reason = "size"
+        elif rules.is_complete and rules.is_complete(message, group):
+            reason = "expression"
+        restarts = rules.timeout and (count == 1 or rules.is_timed_from_last)
+        deadline = now + rules.timeout if restarts else self._window_closes
+        return {"size": size, "reason": reason, "deadline": deadline, "acc": group["acc"]}
+
+    def _part(self, head: Item) -> Item:
+        groups = self._groups
+        part: Item = {"index": self._index} if self._span else {"id": self._id, "rank": self._index}
+        if not self._rules.fold:
+            part["body"] = groups.stow(self._message.body)
+        if not head["count"]:
+            first = groups.parking.freeze(self._message, with_body=False)
+            first["vars"].update(window_vars(*self._bounds) if self._bounds else {}, aggregateKey=self._key)
+            part["message"] = groups.stow(first)
+        return part
+
+
+def _key_of(message: Message, rules: Rules) -> Any:
+    if rules.correlation:
+        key, lack = rules.correlation(message), "the key is empty"
+    elif rules.window:
+        return ""
+    else:
+        key, lack = message.vars.get("groupId"), "it is not set, and the message has no vars.groupId"
+    if key is None or key == "":
+        raise FlowError(f"aggregate correlation: {lack}")
+    return key
+
+
+def _size_of(message: Message, rules: Rules) -> int | None:
+    size = rules.size(message) if rules.size else None if rules.window else message.vars.get("groupSize")
+    if size is None:
+        return None
+    if type(size) not in (int, float) or size % 1 or not 1 <= size < _ANY_NUMBER:
+        shown = to_text(size)[:60]
+        raise FlowError(f"aggregate completionSize: must be a whole number above 0, but is {shown}")
+    return int(size)
