@@ -68,6 +68,7 @@ class Host:
         self.watchdog = watchdog
         self.clock = clock
         self.write_log = write_log
+        self.env = env
         self.logger = Logger(self, write_log)
         self.wire(env)
 

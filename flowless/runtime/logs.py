@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from flowless.runtime.host import Host
     from flowless.runtime.message import Message
 
+LEVEL_VARIABLE = "POWERTOOLS_LOG_LEVEL"
 LEVELS = {"debug": 10, "info": 20, "warn": 30, "error": 40}
 _NAMES = {"debug": "DEBUG", "info": "INFO", "warn": "WARNING", "error": "ERROR"}
 _OWN_IDS = ("event_id", "function_request_id")
@@ -32,7 +33,8 @@ class Logger:
         self._format = format
         self._host = host
         self._write = write
-        level = level or os.environ.get("POWERTOOLS_LOG_LEVEL", "").lower().removesuffix("ing")
+        level = level or host.env.get(LEVEL_VARIABLE) or os.environ.get(LEVEL_VARIABLE, "")
+        level = level.lower().removesuffix("ing")
         self._threshold = LEVELS.get(level, LEVELS["info"])
 
     def wants(self, level: str) -> bool:

@@ -73,6 +73,8 @@ class Masker:
             rest = stretch.match(text, start, start + longest) if longest > len(whole) else None
             if end := max(rest.end() - start if rest else 0, len(whole)):
                 yield start, start + end
+                # Of the heads inside this span the last reaches furthest. Trying all is quadratic.
+                start = max(start, text.rfind(head, start, start + end) - 1)
 
 
 def _parts(secret: str) -> Iterator[tuple[str, bool]]:

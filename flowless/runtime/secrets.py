@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Callable
 from time import time
 from typing import TYPE_CHECKING, Any
@@ -30,7 +29,7 @@ class Secrets:
     def __init__(self, host: LambdaHost, wire: Callable[[dict[str, str]], None]) -> None:
         self._host = host
         self._wire = wire
-        self._max_age = int(os.environ.get("POWERTOOLS_PARAMETERS_MAX_AGE", _MAX_AGE))
+        self._max_age = _MAX_AGE
         self._providers: dict[tuple[str, str | None], Any] = {}
         self._plain: dict[str, str] = {}
         self._wired: dict[str, str] | None = None
@@ -40,6 +39,8 @@ class Secrets:
     def start(self, plain: dict[str, str]) -> None:
         """Never raises for a failed fetch: each invocation then tries again, and can answer properly."""
         self._plain = plain
+        if (seconds := plain.get("POWERTOOLS_PARAMETERS_MAX_AGE", "")).isdecimal():
+            self._max_age = int(seconds)
         self._host.redact = redactor(self._host.config["env"], plain)
         self._refresh()
 

@@ -14,6 +14,7 @@ from tests.support.lambda_function import LambdaFunction
 SERVICE = """
 aws: {events: {level: "off"}}
 env:
+  - {name: POWERTOOLS_PARAMETERS_MAX_AGE}
   - {name: TOKEN, from: "ssm:/crm/token"}
   - {name: STATUS, from: "secretsmanager:db#status"}
 connectors:
@@ -88,7 +89,7 @@ def test_values_are_cached_and_a_callers_credentials_are_masked(build, store):
 
 
 def test_a_rotation_is_followed_and_a_bad_refresh_keeps_the_old_values(build, store):
-    with started(build, "api", store, POWERTOOLS_PARAMETERS_MAX_AGE="0") as function:
+    with started(build, "api", store, FLOWLESS_ENV_POWERTOOLS_PARAMETERS_MAX_AGE="0") as function:
         store.token = "second-Token-2"
         assert values(function, "/x?say=first-Token-1") == ["second-Token-2", "200"]
         for store.token, store.document, reason in [

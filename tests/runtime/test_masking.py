@@ -116,6 +116,10 @@ def test_random_secrets_are_found_in_every_form_whole_or_cut():
                 assert not any(text[at : at + 10] in masked for at in range(len(text) - 9)), (secret, masked)
 
 
+def test_a_secret_that_follows_a_cut_copy_of_itself_is_masked():
+    assert masking("KEY", "sk_live_abcdefghijklmnop")("sk_live_absk_live_abcdefghijklmnop.") == "***."
+
+
 def test_masking_does_not_tell_a_caller_how_close_a_guess_was():
     redact = masking("KEY", "sk_live_abcdefghijklmnop")
     assert redact("no such key: sk_live_abcX") == redact("no such key: sk_live_XXXX")

@@ -14,6 +14,7 @@ from tests.support.lambda_events import http_event
 from tests.support.lambda_function import LambdaFunction
 
 SERVICE = """
+env: [{name: POWERTOOLS_LOG_LEVEL, default: WARNING}]
 flows:
   - name: api
     source: {type: http, settings: {path: /x, correlationIdHeader: X-Id}}
@@ -28,7 +29,7 @@ flows:
       - {type: filter, name: none, settings: {condition: "false"}}
   - name: quiet
     aws: {metrics: "off"}
-    process: [{type: set-payload, settings: {value: "1"}}]
+    process: [{type: log}, {type: set-payload, settings: {value: "1"}}]
   - name: nightly
     aws: {alarms: {topic: "arn:aws:sns:us-east-1:111111111111:ops", staleAfter: 26h}}
     source: {type: cron, settings: {schedule: "@daily"}}
@@ -98,7 +99,7 @@ def test_blocks_report_what_they_received_sent_and_failed(build):
     assert (totals("each"), totals("invert"), totals("none")) == ([2, 1, 1], [252, 251, 1], [1, 0, 0])
 
 
-def test_metrics_can_be_off(build):
+def test_with_metrics_off_and_a_higher_log_level_nothing_is_logged(build):
     with LambdaFunction.from_build(build, "quiet") as function:
         assert function.invoke({}).response == 1
         assert function.log == ""

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import time
 from typing import TYPE_CHECKING
 
 from flowless.local.log_lines import printable
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from flowless.aws.operate.log_search import Line
 
 _UNSHOWN = {"level", "message", "timestamp", "service", "flow", "pid", "function_request_id", "xray_trace_id"}
-_OF_A_RUN = ("attempt", "event_id", "correlation_id")
+_OF_A_RUN = ("attempt", "correlation_id", "event_id")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from flowless.aws.operate import log_search
 
-    since = args.since or operating.time_argument("24h" if args.id else "15m")
+    since = args.since or (args.until or time.time()) - (86400 if args.id else 900)
     if args.until and args.until < since:
         args.usage_error("--until is before --since")
     choice = log_search.Choice(args.flow, args.id, args.level, args.all)

@@ -37,6 +37,10 @@ def _print(status: dict[str, Any], stage: str) -> None:
     table("queues", subject="QUEUE", flow="FLOW", **depths, deadLetters="DEAD LETTERS")
     table("schedules", flow="SCHEDULE", expression="WHEN", timezone="ZONE", deadLetters="DEAD LETTERS")
     operating.print_cursors(status["cursors"])
-    table("alarms", kind="ALARM", of="ON", state="STATE")
+    alarms = status["alarms"]
+    raised = [(it["kind"], it["of"], it["state"]) for it in alarms if it["state"] in ("ALARM", "MISSING")]
+    operating.print_table(("ALARM", "ON", "STATE"), raised)
+    if alarms and not raised:
+        print(f"\nnone of {len(alarms)} alarms is raised")
     if dead := sum(row["deadLetters"] or 0 for row in status["queues"] + status["schedules"]):
         print(f"\n{dead:,} dead letter{'s' * (dead > 1)}: see `flowless dlq list --stage {stage}`")

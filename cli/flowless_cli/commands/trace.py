@@ -94,11 +94,18 @@ def _print_tree(request: list[TracedRun]) -> None:
     first, several = request[0], len({run.service for run in request}) > 1
     correlation = f"  correlation {first.correlation_id}" if first.correlation_id else ""
     lines = [f"{operating.moment(first.started, 'milliseconds')}  event {first.event_id}{correlation}"]
-    for depth, run in tree_of(request):
-        indent = "   " * min(depth, _DEEPEST_INDENT)
+    tree = list(tree_of(request))
+    youngest = {run.parent_pid: run.pid for _, run in tree}
+    rails: list[str] = []
+    for depth, run in tree:
+        del rails[max(min(depth, _DEEPEST_INDENT) - 1, 0) :]
+        is_last = youngest[run.parent_pid] == run.pid
+        branch = "".join(rails) + ("└─ " if is_last else "├─ ") if depth else ""
+        if depth:
+            rails.append("   " if is_last else "│  ")
         name = f"{run.service}/{run.flow}" if several and run.service else run.flow
         facts = [
-            f"{indent[3:]}{'└─ ' if depth else ''}{name}",
+            branch + name,
             "(no record of this run)" if run.outcome == "unknown" else run.outcome or "running",
             run.duration_ms is not None and operating.milliseconds(run.duration_ms),
             run.started > first.started
@@ -108,5 +115,5 @@ def _print_tree(request: list[TracedRun]) -> None:
         ]
         lines.append("  ".join(fact for fact in facts if fact))
         if run.error:
-            lines.append(f"{indent}  {run.error}")
+            lines.append(f"{''.join(rails)}  {run.error}")
     print("\n".join(map(printable, lines)), end="\n\n", flush=True)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from flowless.aws.deployed import DeployedStack
-from flowless.language.problems import UserError, unknown
+from flowless.language.problems import UserError
 from flowless.runtime.state import cursors
 
 Json = dict[str, Any]
@@ -85,7 +85,8 @@ def _paging_flows(stack: DeployedStack, chosen: str | None) -> list[str]:
     parking = stack.description.get("parking", {})
     flows = [flow for flow, blocks in parking.items() if any(each.startswith("paginate") for each in blocks)]
     if chosen and chosen not in flows:
-        raise UserError(f"stack {stack.name}: {unknown('flow with a paginate block', chosen, flows)}")
+        stack.function_name(chosen)
+        raise UserError(f'stack {stack.name}: flow "{chosen}" has no paginate block')
     return [chosen] if chosen else flows
 
 

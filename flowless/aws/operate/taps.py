@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from botocore.exceptions import ClientError
+
 from flowless.aws.account import Account
 
 PREFIX = "flowless-trace-"
@@ -80,7 +82,9 @@ class Tap:
             if self._subscription:
                 _unsubscribe(self.account, self._topic, self._subscription)
             elif self._url:
-                _unsubscribe_queue(self.account, self._topic, self._name)
+                # Whoever may not list the topic's subscriptions has hardly made one.
+                with suppress(_sns(self.account, self._topic).exceptions.AuthorizationErrorException):
+                    _unsubscribe_queue(self.account, self._topic, self._name)
             sqs.delete_queue(QueueUrl=url)
 
 
@@ -90,7 +94,8 @@ def sweep(account: Account) -> int:
     # Without a page size, SQS gives no token and stops at 1,000.
     listing = {"QueueNamePrefix": PREFIX, "PaginationConfig": {"PageSize": 1000}}
     for url in list(account.pages("sqs", "list_queues", "QueueUrls", **listing)):
-        with suppress(sqs.exceptions.QueueDoesNotExist):
+        # It may be gone by now, or on a topic that only a colleague may touch.
+        with suppress(ClientError):
             tags = sqs.list_queue_tags(QueueUrl=url).get("Tags", {})
             alive = tags.get(ALIVE_TAG, "")
             if TOPIC_TAG in tags and alive.isdecimal() and int(alive) < time.time() - _ABANDONED_AFTER:
@@ -118,7 +123,7 @@ def _unsubscribe(account: Account, topic: str, subscription: str) -> None:
 
 def _unsubscribe_queue(account: Account, topic: str, name: str) -> None:
     sns, arn = _sns(account, topic), _queue_arn(account, topic, name)
-    with suppress(sns.exceptions.NotFoundException, sns.exceptions.AuthorizationErrorException):
+    with suppress(sns.exceptions.NotFoundException):
         for page in sns.get_paginator("list_subscriptions_by_topic").paginate(TopicArn=topic):
             for subscription in page["Subscriptions"]:
                 if subscription["Endpoint"] == arn:

@@ -1,18 +1,29 @@
-"""What a function needs in order to be operated: its secrets' fetcher and its metrics."""
+"""What a function needs in order to be operated: its secrets' fetcher, its log level and its metrics."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
+
+from flowless.compiler.env_config import env_config
+from flowless.runtime.logs import LEVEL_VARIABLE
 
 if TYPE_CHECKING:
     from flowless.compiler.service import Function, Service
     from flowless.language.problems import Problems
 
 
+_MAX_AGE_VARIABLE = "POWERTOOLS_PARAMETERS_MAX_AGE"
+
+
 def finish(service: Service, problems: Problems) -> None:
+    max_age = service.files.env.variables.get(_MAX_AGE_VARIABLE)
+    if max_age and max_age.value and not max_age.value.isdecimal():
+        problems.add(max_age.at, f"the value of env {max_age.name} must be a whole number of seconds")
     for function in service.functions.values():
         if any("from" in entry for entry in function.config["env"].values()):
             function.needs.modules.add("flowless.runtime.secrets")
+            _pass_on(function, _MAX_AGE_VARIABLE)
+        _pass_on(function, LEVEL_VARIABLE)
         metrics = function.config["metrics"] = function.aws.metrics
         if metrics == "block":
             function.needs.modules.add("flowless.runtime.block_metrics")
@@ -25,6 +36,12 @@ def finish(service: Service, problems: Problems) -> None:
                 "the alarms on failures and staleness read the flow's metrics; turn those on, "
                 "or set alarms.failures and alarms.staleAfter to 0",
             )
+
+
+def _pass_on(function: Function, name: str) -> None:
+    """Give the function a variable that the runtime itself reads, if the service declares it."""
+    if (variable := function.service.files.env.variables.get(name)) and not variable.source:
+        function.config["env"][name] = {**env_config(variable), "secret": False}
 
 
 def stale_after(function: Function) -> float:
