@@ -3,9 +3,9 @@ from __future__ import annotations
 from urllib.parse import unquote, urlsplit
 
 from flowless.plugin import Connector, Duration, Host, Message, Place, Setting, Settings, Site, connector
-from flowless.runtime.http.connections import basic_login
 from flowless.runtime.http.fetching import Fetcher, Request, locate
 from flowless.runtime.http.headers import checked_headers, secrets_in
+from flowless.runtime.http.tls import basic_login
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

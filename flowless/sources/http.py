@@ -101,9 +101,9 @@ def http(
         return respond(invocation.run(message, timeout))
 
     if connector.cors and connector.cors.allowed_origins:
-        from flowless.runtime.http.cors import with_cors
-
-        return with_cors(connector.cors, serve)
+        # No import statement, so that only the functions with CORS ship it.
+        cors = __import__("flowless.runtime.http.cors", fromlist=["with_cors"])
+        return cors.with_cors(connector.cors, serve)  # type: ignore[no-any-return]
     return serve
 
 

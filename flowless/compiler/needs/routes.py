@@ -47,6 +47,8 @@ class RouteNeeds:
         for name in {"method", "query", "queryValues"} & set(path.names):
             site.warn(f"the request's own vars.{name} replaces the path's {{{name}}}", "path")
         has_cors = bool(connector.cors and connector.cors.allowed_origins)
+        if has_cors:
+            site.needs.modules.add("flowless.runtime.http.cors")
         if methods or not settings.methods:
             self.endpoint = Endpoint(site.flow.name, path, methods, has_cors, site.position("path"))
         site.provide(path=path.text, methods=_answered(methods), timeout=site.needs.timeout)

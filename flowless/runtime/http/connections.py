@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import io
-import os
 import select
 import ssl
 import time
-from functools import cache
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection, IncompleteRead
 from threading import Lock
-from urllib.parse import unquote, urlsplit
 
 from flowless.runtime.errors import Cancelled
+from flowless.runtime.http.tls import proxy_for, tls_context
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -178,39 +176,9 @@ def _new_connection(origin: Origin) -> HTTPConnection:
     scheme, host, port = origin
     if scheme == "http":
         return HTTPConnection(host, port)
-    context = tls_context(os.environ.get("SSL_CERT_FILE"))
+    context = tls_context()
     if (proxy := proxy_for(host)) is None:
         return HTTPSConnection(host, port, context=context)
     connection = HTTPSConnection(proxy[0], proxy[1], context=context)
     connection.set_tunnel(host, port, proxy[2])
     return connection
-
-
-@cache
-def tls_context(authorities: str | None) -> ssl.SSLContext:
-    """Reading the authorities takes tens of milliseconds, so all connections share the result."""
-    context = ssl.create_default_context(cafile=authorities or None)
-    # The strict checks that Python 3.13 adds refuse many a company's own authority.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    return context
-
-
-def proxy_for(host: str) -> tuple[str, int, dict[str, str]] | None:
-    """The host, port and CONNECT headers of the proxy that the environment names, if it applies."""
-    named = os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY")
-    if not named or host in ("localhost", "127.0.0.1", "::1"):
-        return None
-
-    from urllib.request import proxy_bypass
-
-    if proxy_bypass(host):
-        return None
-    proxy = urlsplit(named if "://" in named else f"http://{named}")
-    login = proxy.username and basic_login(unquote(proxy.username), unquote(proxy.password or ""))
-    return proxy.hostname or "", proxy.port or 80, {"Proxy-Authorization": login} if login else {}
-
-
-def basic_login(username: str, password: str) -> str:
-    from binascii import b2a_base64
-
-    return "Basic " + b2a_base64(f"{username}:{password}".encode(), newline=False).decode()

@@ -6,8 +6,8 @@ from threading import Lock
 from urllib.parse import quote_plus, urlencode
 
 from flowless.runtime.errors import FlowError
-from flowless.runtime.http.connections import basic_login
 from flowless.runtime.http.fetching import Fetcher, Request, locate
+from flowless.runtime.http.tls import basic_login
 from flowless.runtime.values import from_json
 
 TYPE_CHECKING = False

@@ -108,7 +108,8 @@ def responder(header_names: Sequence[str]) -> Callable[[Run], dict[str, Any]]:
     listed = [(name, name.lower()) for name in header_names]
 
     def respond(run: Run) -> dict[str, Any]:
-        if run.error or run.outcome in (DROP, PARKED, DEFERRED):
+        # A block that parks the message may have built the answer.
+        if run.error or (run.outcome in (DROP, PARKED, DEFERRED) and not run.sys.get("answered")):
             return _unfinished(run)
         message = run.message
         status = message.vars.get("httpStatus", 200)

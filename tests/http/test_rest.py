@@ -1,0 +1,457 @@
+import base64
+import contextlib
+import gzip
+import json
+import socket
+import threading
+import time
+from email.utils import formatdate
+from urllib.parse import parse_qs
+
+import pytest
+
+from flowless.runtime.cel.multipart import decode_parts
+from flowless.runtime.http import connections
+from tests.support.aws_stub import HANG_UP, STALL, Stub, loopback_certificate
+from tests.support.environment import refusing_url
+from tests.support.flows import problems_of
+from tests.support.web import Api, http_flow, payload, write_flows
+
+OK = (200, {}, '{"ok": true}')
+BEARER = {"type": "bearer", "token": "s3cret-token"}
+
+
+@pytest.fixture
+def server():
+    """Starts a server that gives these answers in turn, and the last one from then on."""
+    with contextlib.ExitStack() as stack:
+
+        def start(*answers, **options):
+            def answer(request):
+                given = answers[min(len(stub.requests), len(answers)) - 1]
+                return given(request) if callable(given) else given
+
+            stub = stack.enter_context(Stub(answer, **options))
+            return stub
+
+        yield start
+
+
+def rest(type="rest", **settings):
+    return {"type": type, "settings": {"connector": "api", **settings}}
+
+
+def client(url, **settings):
+    return [{"name": "api", "type": "http-client", "settings": {"baseURL": url, **settings}}]
+
+
+@pytest.fixture
+def calling(tmp_path):
+    """A flow that runs the block, and answers with its body and variables or with its error."""
+
+    def make(url, block=None, **settings):
+        flow = http_flow(
+            block or rest(path="/x"),
+            payload('{"body": body, "vars": vars}'),
+            error=[payload('{"error": vars.error, "vars": vars}')],
+        )
+        api = Api(tmp_path, flow, connectors=client(url, **settings))
+
+        def call(body=b""):
+            return api("POST", "/f", body).json()
+
+        call.clock = api.world.clock
+        return call
+
+    return make
+
+
+def test_a_request_has_all_its_parts(server, calling):
+    stub = server((201, {"Link": "<next>"}, '{"id": 9007199254740993}'))
+    block = rest(
+        method="post",
+        path="/a b/%2F?fixed=1",
+        query={"q": "body.text", "n": "[1]"},
+        headers={"X-Own": '"ö"', "X-N": "5", "Content-Length": '"1"'},
+        body="body",
+        headersVar="got",
+    )
+    call = calling(f"{stub.url}/v1/?key=k", block, headers={"x-own": "default", "X-Base": "b"}, auth=BEARER)
+    answer = call({"text": "a&b=c #\r\n"})
+    [request] = stub.requests
+    assert (request.method, request.path) == (
+        "POST",
+        "/v1/a%20b/%2F?key=k&fixed=1&n=%5B1%5D&q=a%26b%3Dc+%23%0D%0A",
+    )
+    assert json.loads(request.body) == {"text": "a&b=c #\r\n"}
+    expected = {"x-own": "ö", "x-n": "5", "x-base": "b", "authorization": "Bearer s3cret-token"}
+    assert expected.items() | {("content-type", "application/json")} <= request.headers.items()
+    assert answer["body"] == {"id": 9007199254740993}
+    assert (answer["vars"]["statusCode"], answer["vars"]["got"]["link"]) == (201, "<next>")
+
+
+def test_a_string_is_sent_as_it_is_and_no_body_setting_sends_none(server, calling):
+    stub = server(OK)
+    calling(stub.url, rest(method="PUT", body='"a=1"'))()
+    calling(stub.url, rest(method="POST"))({"kept": "back"})
+    assert [(r.body, r.headers.get("content-type")) for r in stub.requests] == [
+        (b"a=1", "application/json"),
+        (b"", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("headers", "sent", "body"),
+    [
+        ({}, " \n", None),
+        ({"Content-Type": "text/plain"}, "[1]", [1]),
+        ({"Content-Type": "text/csv"}, "a,ö", {"contentType": "text/csv", "rawData": "a,ö"}),
+        (
+            {"Content-Type": "a/b; charset=ISO-8859-1"},
+            b"\xf6",
+            {"contentType": "a/b; charset=utf-8", "rawData": "ö"},
+        ),
+        ({"Content-Type": "a/b"}, b"\xff", {"contentType": "a/b", "rawData": "/w==", "encoding": "base64"}),
+        ({"Content-Encoding": "gzip"}, gzip.compress(b"[1,") + gzip.compress(b"2]"), [1, 2]),
+    ],
+)
+def test_the_response_becomes_the_body(server, calling, headers, sent, body):
+    assert calling(server((200, headers, sent)).url)()["body"] == body
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        b"HTTP/1.0 200 OK\r\n\r\n[1]",
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n[1\r\n1\r\n]\r\n0\r\n\r\n",
+        b"HTTP/1.1 103 Hints\r\nLink: <a>\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\n[1]",
+    ],
+)
+def test_each_framing_is_read(server, calling, answer):
+    assert calling(server(answer).url)()["body"] == [1]
+
+
+def test_bytes_are_passed_on(server, tmp_path):
+    stub = server(lambda request: (200, {"Content-Type": request.headers["content-type"]}, request.body))
+    api = Api(
+        tmp_path, http_flow(rest(method="PUT", body="body"), binaryBody=True), connectors=client(stub.url)
+    )
+    response = api("POST", "/f", bytes(range(256)), {"Content-Type": "image/png"})
+    assert (response.body, response.header("content-type")) == (bytes(range(256)), "image/png")
+
+
+def test_a_multipart_body(server, calling):
+    stub = server(OK)
+    parts = (
+        'multipart().addPart("a", "1").addPart("f", {"filename": "f", "data": "/w==", "encoding": "base64"})'
+    )
+    calling(stub.url, rest(method="POST", body=parts, bodyType="multipart"))()
+    sent = decode_parts(stub.requests[0].body, stub.requests[0].headers["content-type"])
+    assert (sent["a"]["data"], sent["f"]["size"]) == ("1", 1)
+
+
+@pytest.mark.parametrize(
+    ("status", "kind"), [(400, "logical"), (404, "logical"), (408, "intermittent"), (503, "intermittent")]
+)
+def test_a_bad_status_fails_after_the_variable_is_set(server, calling, status, kind):
+    stub = server((status, {}, "x" * 300))
+    answer = calling(stub.url)()
+    assert answer["error"]["message"] == f'block "rest": rest request to /x returned {status}: {"x" * 200}'
+    assert (answer["error"]["kind"], answer["error"]["status"], answer["vars"]["statusCode"]) == (
+        kind,
+        status,
+        status,
+    )
+    assert calling(stub.url, rest(failOnError=False, statusVar="s"))()["vars"]["s"] == status
+    assert len(stub.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause", "kind"),
+    [
+        (STALL, "timed out after 0.3s", "intermittent"),
+        (HANG_UP, "closed connection", "intermittent"),
+        (b"junk\r\n", "not valid HTTP", "intermittent"),
+        (b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n[1]", "before the response was whole", "intermittent"),
+        (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n1\r\n", "was whole", "intermittent"),
+        ((200, {"Content-Encoding": "gzip"}, gzip.compress(b"[1]")[:-4]), "cut short", "intermittent"),
+        ((200, {}, "1" * 1001), "maxResponseBytes, 1,000", "logical"),
+        (b"HTTP/1.0 200 OK\r\n\r\n" + b"1" * 1001, "maxResponseBytes", "logical"),
+        ((200, {"Content-Encoding": "gzip"}, gzip.compress(b"1" * 500_000)), "maxResponseBytes", "logical"),
+        ((302, {"Location": "/x"}, ""), "more than 10 times", "logical"),
+        ((302, {"Location": "file:///x"}, ""), "redirected to no http", "logical"),
+    ],
+)
+def test_faults_name_their_cause(server, calling, answer, cause, kind):
+    timeout = "300ms" if answer == STALL else "20s"
+    error = calling(server(answer).url, timeout=timeout, maxResponseBytes=1000)()["error"]
+    assert cause in error["message"] and error["kind"] == kind
+
+
+def test_a_refused_connection_does_not_show_the_url(calling):
+    error = calling(f"{refusing_url()}/hook/s3cret")()["error"]
+    assert (error["message"], error["kind"]) == (
+        'block "rest": rest request to /x failed: Connection refused',
+        "intermittent",
+    )
+
+
+def test_a_server_that_drips_still_times_out(calling):
+    def drip():
+        with contextlib.suppress(OSError), listener.accept()[0] as peer:
+            peer.sendall(b"HTTP/1.1 200 OK\r\nX: ")
+            for _ in range(1000):
+                peer.sendall(b"x")
+                time.sleep(0.02)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=drip, daemon=True).start()
+        error = calling(f"http://127.0.0.1:{listener.getsockname()[1]}", timeout="200ms")()["error"]
+    assert "timed out" in error["message"]
+
+
+def test_a_wait_shrinks_to_the_time_that_the_flow_has(server, tmp_path):
+    api = Api(tmp_path, http_flow(rest(), timeout="100ms"), connectors=client(server(STALL).url))
+    assert api().status == 504
+
+
+def test_a_failed_branch_ends_the_wait_of_another(server, tmp_path):
+    fork = {"type": "fork", "branches": [[rest(path="/slow")], [rest(path="/bad")]]}
+    stub = server(lambda request: STALL if request.path == "/slow" else (400, {}, ""))
+    assert Api(tmp_path, http_flow(fork, timeout="10s"), connectors=client(stub.url))().status == 500
+
+
+def test_connections_are_kept_and_replaced_when_closed_or_old(server, calling, monkeypatch):
+    stub = server(OK)
+    call = calling(stub.url, rest(method="POST"))
+    answers = [call(), call()]
+    stub.drop_connections()
+    answers.append(call())
+    monkeypatch.setattr(connections, "MAX_IDLE_SECONDS", 0)
+    answers.append(call())
+    assert [answer["body"] for answer in answers] == [{"ok": True}] * 4
+    assert [request.connection for request in stub.requests] == [0, 0, 1, 2]
+
+
+@pytest.mark.parametrize(("method", "requests"), [("GET", 3), ("POST", 2)])
+def test_only_an_idempotent_request_is_repeated_when_a_kept_connection_breaks(
+    server, calling, method, requests
+):
+    stub = server(OK, HANG_UP, OK)
+    call = calling(stub.url, rest(method=method))
+    call()
+    assert ("error" in call(), len(stub.requests)) == (method == "POST", requests)
+
+
+def test_certificates_are_checked(server, calling, tmp_path, monkeypatch):
+    certificate = loopback_certificate(tmp_path)
+    stub = server(OK, certificate=certificate)
+    assert "certificate is not trusted" in calling(stub.url)()["error"]["message"]
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    call = calling(stub.url)
+    assert call()["body"] == call()["body"] == {"ok": True}
+    assert stub.requests[0].connection == stub.requests[1].connection
+
+
+def test_credentials_follow_a_redirect_only_within_their_origin(server, calling):
+    other = server(lambda request: (302, {"Location": f"{home.url}/back"}, ""))
+    home = server((307, {"Location": "moved"}, ""), (303, {"Location": f"{other.url}/away"}, ""), OK)
+    block = rest(method="POST", path="/a/x", body="1", headers={"X-Own": '"k"'})
+    assert calling(home.url, block, auth=BEARER, headers={"X-Api": "k"})()["body"] == {"ok": True}
+    seen = [
+        (r.method, r.path, r.body, len({"authorization", "x-own", "x-api"} & set(r.headers)))
+        for r in [*home.requests, *other.requests]
+    ]
+    assert seen == [
+        ("POST", "/a/x", b"1", 3),
+        ("POST", "/a/moved", b"1", 3),
+        ("GET", "/back", b"", 0),
+        ("GET", "/away", b"", 0),
+    ]
+
+
+@pytest.mark.parametrize("auth", [BEARER, {"type": "basic", "username": "u", "password": "s3cret-ö"}])
+def test_credentials_that_a_server_quotes_stay_out_of_errors(server, calling, auth):
+    stub = server(
+        lambda r: (
+            403,
+            {},
+            f"{r.headers['authorization'].split()[1]} {r.headers['x-api-key']} s3cret-ö"[
+                : 99 if auth != BEARER else -9
+            ],
+        )
+    )
+    message = calling(stub.url, auth=auth, headers={"X-Api-Key": "k3y"})()["error"]["message"]
+    assert set(message.partition("403: ")[2]) == {"*", " "}
+
+
+def test_basic_auth(server, calling):
+    stub = server(OK)
+    calling(stub.url, auth={"type": "basic", "username": "u", "password": "p:ö"})()
+    calling(stub.url.replace("//", "//u:p%3A%C3%B6@"))()
+    assert {r.headers["authorization"] for r in stub.requests} == {
+        f"Basic {base64.b64encode('u:p:ö'.encode()).decode()}"
+    }
+
+
+@pytest.mark.parametrize(
+    ("header", "retry", "waited"),
+    [("7", {}, 14), ("", {}, 1.5), ("soon", {}, 1.5), ("120", {"maxBackoff": "1s"}, 2)],
+)
+def test_429_is_retried(server, calling, header, retry, waited):
+    busy = (429, {"Retry-After": header}, "")
+    call = calling(server(busy, busy, OK).url, retry=retry)
+    assert call()["body"] == {"ok": True}
+    assert call.clock.skipped == pytest.approx(waited, abs=0.5)
+
+
+def test_429_is_given_up_after_the_attempts(server, calling):
+    stub = server((429, {"Retry-After": "0"}, ""))
+    assert calling(stub.url, retry={"maxAttempts": 4})()["error"]["status"] == 429
+    assert len(stub.requests) == 4
+
+
+@pytest.mark.parametrize("seconds", [120, 30])
+@pytest.mark.parametrize("as_date", [False, True])
+def test_a_wait_that_is_too_long_is_left_to_the_caller(server, calling, seconds, as_date):
+    header = formatdate(time.time() + seconds + 1, usegmt=True) if as_date else seconds
+    stub = server((429, {"Retry-After": header}, ""))
+    error = calling(stub.url)()["error"]
+    assert (error["kind"], len(stub.requests)) == ("intermittent", 1)
+    assert error["retryAfter"] == pytest.approx(seconds, abs=5)
+
+
+def test_the_cache_is_by_url_and_headers_and_expires(server, calling):
+    stub = server((500, {}, ""), lambda request: (200, {}, str(len(stub.requests))))
+    block = rest(query={"q": "body[0]"}, headers={"X-User": "body[1]"})
+    call = calling(stub.url, block, cache={"enabled": True, "maxEntries": 2})
+    keys = ["1a", "1a", "1a", "1b", "1a", "2a", "1a", "1b"]
+    assert [call(list(key)).get("body") for key in keys] == [None, 2, 2, 3, 2, 4, 2, 5]
+    call.clock.advance(61)
+    assert call(list("1b"))["body"] == 6
+
+
+def oauth(provider):
+    return {
+        "type": "oauth2",
+        "tokenURL": provider.url,
+        "clientID": "id",
+        "clientSecret": "s3cret+",
+        "scopes": ["a", "b"],
+    }
+
+
+def test_an_oauth2_token_is_kept_until_it_expires_or_is_refused(server, calling):
+    provider = server(
+        lambda _: (200, {}, json.dumps({"access_token": f"t{len(provider.requests)}", "expires_in": 600}))
+    )
+    refused = (401, {}, "")
+    stub = server(OK, OK, refused, OK, OK, refused)
+    call = calling(stub.url, auth=oauth(provider))
+    assert all("body" in call() for _ in range(3))
+    call.clock.advance(600)
+    assert "body" in call()
+    assert call()["error"]["status"] == 401
+    assert [r.headers["authorization"][-2:] for r in stub.requests] == [
+        "t1",
+        "t1",
+        "t1",
+        "t2",
+        "t3",
+        "t3",
+        "t4",
+    ]
+    assert parse_qs(provider.requests[0].body.decode()) == {
+        "grant_type": ["client_credentials"],
+        "scope": ["a b"],
+    }
+    assert base64.b64decode(provider.requests[0].headers["authorization"][6:]) == b"id:s3cret%2B"
+
+
+def test_a_provider_that_wants_the_secret_in_the_body(server, calling):
+    provider = server(
+        lambda r: (200, {}, '{"access_token": "t"}') if b"client_secret" in r.body else (401, {}, "")
+    )
+    assert calling(server(OK).url, auth=oauth(provider))()["body"] == {"ok": True}
+
+
+@pytest.mark.parametrize(
+    "answer", [(400, {}, "bad s3cret+"), (200, {}, '{"s3cret": 1}'), (307, {"Location": "/elsewhere"}, "")]
+)
+def test_a_failed_token_request_keeps_the_secret(server, calling, answer):
+    provider, stub = server(answer), server(OK)
+    message = calling(stub.url, auth=oauth(provider))()["error"]["message"]
+    assert "oauth2 token request" in message and "s3cret" not in message
+    assert not stub.requests and {request.path for request in provider.requests} == {"/"}
+
+
+def dynamic(**settings):
+    return rest("rest-dynamic", **{"method": '"get"', "path": "body", **settings})
+
+
+@pytest.mark.parametrize(
+    ("path", "given", "target"),
+    [
+        ("body", "/a b/ö%2F%zz?page=2#x", "/v1/a%20b/%C3%B6%2F%25zz?page=2%23x"),
+        ('"/u/" + body', "1?admin=1 HTTP/1.1\r\nX: y", "/v1/u/1%3Fadmin=1%20HTTP/1.1%0D%0AX:%20y"),
+        ('"/u?id=" + body', "1", "/v1/u?id=1"),
+        ('["u", body, 5]', "a/b?c%20", "/v1/u/a%2Fb%3Fc%2520/5"),
+        ("body", "@evil", "/v1/@evil"),
+    ],
+)
+def test_a_computed_path_stays_a_path(server, calling, path, given, target):
+    stub = server(OK)
+    calling(f"{stub.url}/v1", dynamic(path=path))(given)
+    assert [request.path for request in stub.requests] == [target]
+
+
+@pytest.mark.parametrize(
+    ("settings", "given", "reason"),
+    [
+        *(({}, path, "absolute URL") for path in ("http://127.0.0.1:1/", "//127.0.0.1:1/")),
+        *(
+            ({}, path, '".." segment')
+            for path in ("/a/../b", "..", "/%2e%2E/b", "/a\\..\\b", "/..;/b", ["a", ".."])
+        ),
+        ({}, 5, "must be text"),
+        ({}, ["a", ""], "not empty"),
+        ({"pathPrefix": "/public"}, "/publicity", "pathPrefix"),
+        ({"method": '"GET /x"'}, "/", "not one of"),
+        ({"allowMethods": ["post"]}, "/", "not one of POST"),
+        ({"headers": '{"AUTHORIZATION": "x"}'}, "/", "Authorization may only"),
+        ({"headers": '{"X": "a\\r\\nY: b"}'}, "/", "line break"),
+        ({"headers": '{"X: a": "b"}'}, "/", "name of a header"),
+        ({"query": "[1]"}, "/", "must give a map"),
+    ],
+)
+def test_rest_dynamic_refuses(server, calling, settings, given, reason):
+    stub = server(OK)
+    assert reason in calling(stub.url, dynamic(**settings))(given)["error"]["message"]
+    assert not stub.requests
+
+
+def test_rest_dynamic_takes_maps(server, calling):
+    stub = server(OK)
+    block = dynamic(
+        query='{"b": 1, "a&": "="}', headers='{"X-N": 2}', pathPrefix="/public/", allowMethods=["GET"]
+    )
+    calling(stub.url, block)("/public/a")
+    assert (stub.requests[0].path, stub.requests[0].headers["x-n"]) == ("/public/a?a%26=%3D&b=1", "2")
+
+
+@pytest.mark.parametrize(
+    ("block", "settings", "reason"),
+    [
+        (rest(), {"baseURL": "example.com"}, '"baseURL" must be an absolute'),
+        (rest(), {"timeout": "1m"}, 'cannot fit in flow "f"'),
+        (rest(), {"auth": {"type": "bearer"}}, 'needs "token"'),
+        (rest(), {"headers": {"A b": "c"}}, "name of a header"),
+        (rest(method="FETCH"), {}, '"method" must be'),
+        (rest(path="http://127.0.0.1:1/a"), {}, "whole URL"),
+    ],
+)
+def test_mistakes_are_found_before_a_run(tmp_path, block, settings, reason):
+    [problem] = problems_of(
+        write_flows(tmp_path, http_flow(block), connectors=client(refusing_url(), **settings))
+    )
+    assert reason in problem
