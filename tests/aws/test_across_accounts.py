@@ -62,11 +62,11 @@ class Side:
 
 def calls_of_both_functions():
     """Every kind of call that the functions make, found by running them here."""
-    world = QueueWorld(SAMPLE / "shop", SAMPLE / "fulfilment")
+    world = QueueWorld(SAMPLE / "shop", SAMPLE / "fulfilment", frozen=True)
     calls = []
     with recording() as seen:
         world.pump.replace([])
-        world.run("orders-api", LARGE, timeout=0.5)
+        world.run("orders-api", LARGE)
         calls += [("shop", call) for call in seen]
         seen.clear()
         world.pump.replace(world.services)

@@ -124,4 +124,6 @@ def report(delivery: Delivery, text: str, error: Exception) -> None:
         "queue": delivery.queue["name"],
         "function_request_id": delivery.invocation.request_id,
     }
+    if delivery.correlation_id:
+        fields["correlation_id"] = delivery.correlation_id
     delivery.invocation.host.logger.write("error", text, fields=fields)

@@ -26,6 +26,7 @@ class Delivery:
         self.receives = receives_of(record)
         self.sys: Json = {}
         """The envelope's, and `attempt`. It becomes the run's."""
+        self.correlation_id = ""
         self._envelope: Json | None = None
         self._fault: FlowError | None = None
         attributes = record.get("messageAttributes") or {}
@@ -44,7 +45,7 @@ class Delivery:
                 return Message(self.invocation.host, from_json(self.record["body"]), None, self.id)
             except ValueError as error:
                 raise FlowError(f"the message is not JSON: {error}") from None
-        message = Message(self.invocation.host, None, None, self.id, self._envelope["correlationID"])
+        message = Message(self.invocation.host, None, None, self.id, self.correlation_id)
         envelope.fill(message, self._envelope.get("message") or self._fetch(self._envelope["payload"]))
         return message
 
@@ -64,6 +65,7 @@ class Delivery:
             return
         if envelope.is_whole(found):
             self._envelope, self.id, self.sys = found, found["id"], found["sys"]
+            self.correlation_id = found["correlationID"]
         else:
             self._fault = FlowError("the message is marked as flowless's, but is not an envelope")
 

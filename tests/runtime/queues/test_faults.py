@@ -78,6 +78,9 @@ class Chaos:
                 return self._send_some(call, proceed)
             case "done twice":
                 self._apply(call, proceed)
+                if "Body" in call.params:
+                    # As the SDK does before its own retry.
+                    call.params["Body"].seek(0)
         response = self._apply(call, proceed)
         if fault == "crash after":
             self._crash()

@@ -72,7 +72,7 @@ def test_a_repeat_of_a_dead_lettered_request_gets_its_own_outcome(make):
 
 
 def test_a_failure_that_nobody_waits_for_any_more_is_dead_lettered(make):
-    world = make(SERVICE.replace("DISPATCH", "timeout: 1s"))
+    world = make(SERVICE.replace("DISPATCH", "timeout: 1s"), frozen=True)
     world.pump.replace([])
     error = world.run("caller", "no").error
     assert (error.kind, error.status) == ("intermittent", 504) and "outcome is unknown" in error.text
@@ -82,7 +82,7 @@ def test_a_failure_that_nobody_waits_for_any_more_is_dead_lettered(make):
 
 
 def test_a_late_reply_reaches_no_other_request(make):
-    world = make(SERVICE.replace("DISPATCH", "timeout: 3s"))
+    world = make(SERVICE.replace("DISPATCH", "timeout: 3s"), frozen=True)
     world.pump.replace([])
     assert world.run("caller", 1).error
     world.pump.replace(world.services)
@@ -91,7 +91,7 @@ def test_a_late_reply_reaches_no_other_request(make):
 
 
 def test_the_default_wait_shrinks_to_the_time_left(make):
-    world = make(ASK)
+    world = make(ASK, frozen=True)
     world.deliver = False
     run = world.run("caller", 1, timeout=5)
     assert run.outcome == "error" and "timed out after 4.5s" in run.error.text
@@ -144,7 +144,7 @@ def order(world, customer="c-1", request="r-1", count=2):
 
 @pytest.fixture
 def both(make):
-    return make(SAMPLE / "shop", SAMPLE / "fulfilment")
+    return make(SAMPLE / "shop", SAMPLE / "fulfilment", frozen=True)
 
 
 def test_a_repeated_order_is_reserved_once_and_customers_do_not_collide(both):
