@@ -146,7 +146,7 @@ def _size(response: dict[str, Any], is_raw: bool) -> int:
     """As Lambda's runtime writes it. In JSON text, that escapes only quotes and backslashes."""
     if is_raw:
         return len(dumps(response, ensure_ascii=False).encode())
-    text = response["body"]
+    text: str = response["body"]
     escapes = text.count('"') + (text.count("\\") if "\\" in text else 0)
     return (
         _size({**response, "body": ""}, True)
