@@ -19,7 +19,7 @@ POWERTOOLS = "aws-lambda-powertools==3.42.2"
 
 def flowless(source, folder, env, *, events):
     """The functions that `flowless build` makes of a flow file, by flow. `env` fills the file's `env`."""
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     level = "full" if events else "off"
     (folder / source.name).write_text(f"{source.read_text()}\naws: {{events: {{level: {level}}}}}\n")
     out = folder / "build"
@@ -112,5 +112,5 @@ def publishing(peer, events):
 
 
 def _made(folder):
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     return folder

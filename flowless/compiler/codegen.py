@@ -77,7 +77,7 @@ class _Module:
             *(statement for statements in self._expressions.values() for statement in statements),
             wire,
         ]
-        return ast.unparse(ast.fix_missing_locations(ast.Module(body, []))) + "\n"
+        return ast.unparse(ast.Module(body, [])) + "\n"
 
     def _name(self, target: Callable[..., Any]) -> ast.expr:
         """Import a function or class, under a name that nothing else has."""

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 from flowless.language.entries import Entry, Raw, Text
 
 
-def _matching(pattern: str, rule: str) -> AfterValidator:
+def matching(pattern: str, rule: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
             raise ValueError(rule)
@@ -19,12 +19,12 @@ def _matching(pattern: str, rule: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-Name = Annotated[Text, _matching(r"(?s).*\S.*", "must not be empty")]
+Name = Annotated[Text, matching(r"(?s).*\S.*", "must not be empty")]
 EnvName = Annotated[
-    str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "must be letters, digits and _, with no digit first")
+    str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "must be letters, digits and _, with no digit first")
 ]
 SecretSource = Annotated[
-    str, _matching(r"(ssm|secretsmanager):\S+", 'must be "ssm:/path" or "secretsmanager:name"')
+    str, matching(r"(ssm|secretsmanager):\S+", 'must be "ssm:/path" or "secretsmanager:name"')
 ]
 
 

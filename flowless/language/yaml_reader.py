@@ -18,6 +18,10 @@ MAX_VALUES = 500_000
 """With every alias counted as what it stands for."""
 
 _CORE_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq")}
+_LONG_FORMS = {
+    f"!{key.removeprefix('Fn::')}": f"write CloudFormation's long form, {{{key}: ...}}"
+    for key in ("Ref", "Fn::GetAtt", "Fn::Sub", "Fn::Join", "Fn::If", "Fn::ImportValue", "Fn::Select")
+}
 
 
 def read_yaml(path: Path, problems: Problems) -> Node:
@@ -102,7 +106,8 @@ class _Reader:
         values_before, deepest_before, self._deepest = self._values, self._deepest, 0
         self._count(at, 1, depth)
         if event.tag and event.tag not in _CORE_TAGS:
-            self._problems.add(at, f'"{event.tag}" is read as a YAML tag; put quotes around the whole value')
+            advice = _LONG_FORMS.get(event.tag, "put quotes around the whole value")
+            self._problems.add(at, f'"{event.tag}" is read as a YAML tag; {advice}')
         if isinstance(event, yaml.ScalarEvent):
             is_text = event.tag.endswith(":str") if event.tag else event.style
             value = event.value if is_text else typed_scalar(event.value or "null")
