@@ -31,7 +31,7 @@ class Database(Connector):
         self,
         host: Host,
         driver: Annotated[Literal["postgres", "sqlite"], Setting(fixed=True)],
-        dsn: str,
+        dsn: Annotated[str, Setting(least=1)],
         password: str = "",
         max_open_conns: Annotated[int, Setting(least=0)] = 8,
         max_idle_conns: Annotated[int, Setting(least=0)] = 2,

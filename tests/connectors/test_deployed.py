@@ -18,7 +18,6 @@ from tests.support.waiting import eventually
 FLOWS = """
 service: {name: connectors}
 aws: {events: {level: "off"}}
-env: [{name: DSN, default: ""}]
 connectors:
   - {name: files, type: file, settings: {root: "s3://drop-{account}/data"}}
   - {name: rates, type: database, settings: {driver: sqlite, dsn: rates.db}}
@@ -41,7 +40,7 @@ flows:
       - {type: set-payload, value: '[vars.scan.Count, body]'}
 """
 POSTGRES = """
-env: [{name: DSN, default: ""}]
+env: [{name: DSN, required: true}]
 aws: {events: {level: "off"}}
 connectors: [{name: db, type: database, settings: {driver: postgres, dsn: "${DSN}"}}]
 flows:

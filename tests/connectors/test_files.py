@@ -69,6 +69,8 @@ def test_csv_reads_alike_however_it_was_saved(tmp_path, data):
             "skipLines: 1, columns: [id, name, note]",
         ),
         ("a,b;c\n1,2;3\n", "may be split by ',' or ';'", None),
+        ("Sales, May\nid;sum\n1;2,5\n2;3,5\n", "may be split by ',' or ';'", None),
+        ("Sales, May\nid;name;sum\n1;Al;2,5\n2;Bo;3\n", 'set "skipLines" to 1', None),
         ("1,2\n3,4\n", "holds only numbers", None),
         (CLEAN + "Total: 2\n", "a.csv:4: the row has 1 cells, and there are 3 columns", None),
         (CLEAN + '3,"Bo,\n4,Al,\n', "a.csv:4: a quote that opens in this row is never closed", None),

@@ -157,9 +157,8 @@ class _Code:
     def _follow(self, modules: list[str], absolute_at: Position | None) -> None:
         top = modules[0].partition(".")[0]
         if absolute_at and top in _IN_EVERY_FUNCTION:
-            if top == "flowless":
-                self._site.needs.modules.add("flowless.plugin")
-        elif not [module for module in modules if self.add_module(module)] and absolute_at:
+            return
+        if not [module for module in modules if self.add_module(module)] and absolute_at:
             self._libraries.setdefault(top, absolute_at)
 
 

@@ -198,7 +198,7 @@ class Intake:
         message = self._message(version, line, body, is_raw)
         error = invocation.run(message, seconds, sys=sys).error
         # It and its run hold each other, and large bodies would pile up until the collector came by.
-        del message.run
+        message.run = None  # type: ignore[assignment]
         if error is None:
             return
         message = self._message(version, line, body, is_raw)

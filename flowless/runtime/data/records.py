@@ -212,9 +212,10 @@ class Records:
             widths = [len(cells) for _, cells in self._peek(delimiter)]
             width, rows = max(Counter(widths).items(), key=lambda pair: pair[::-1], default=(0, 0))
             if widths and widths[0] > 1:
-                scores[delimiter] = 1, widths.count(widths[0])
-            elif width > 1 and rows >= len(widths) - 1 > 1 and delimiter != ",":
-                scores[delimiter] = 0, rows
+                scores[delimiter] = widths.count(widths[0])
+            elif width > 1 and rows > len(widths) / 2 and delimiter != ",":
+                # The first rows may be a title, whose commas would otherwise decide.
+                scores[delimiter] = rows
         best = [delimiter for delimiter, score in scores.items() if score == max(scores.values())]
         if len(best) > 1:
             choices = " or ".join(map(repr, best))

@@ -1,0 +1,44 @@
+service: {name: connectors}
+env:
+  - {name: DSN, required: true}
+connectors:
+  - {name: db, type: database, settings: {driver: postgres, dsn: "${DSN}"}}
+  - {name: rates, type: database, settings: {driver: sqlite, dsn: rates.db}}
+  - {name: files, type: file, settings: {root: "s3://bench-files/data"}}
+flows:
+  - name: none
+    source: {type: http, settings: {path: /none}}
+    process:
+      - {type: set-payload, value: '{"total": body.price * body.count}'}
+  - name: python
+    source: {type: http, settings: {path: /python}}
+    process:
+      - {type: python, function: pricing.total}
+  - name: sqlite
+    source: {type: http, settings: {path: /sqlite}}
+    process:
+      - {type: sql, connector: rates, query: "SELECT ? * ? AS total", args: [body.price, body.count], single: true}
+  - name: postgres
+    source: {type: http, settings: {path: /postgres}}
+    process:
+      - {type: sql, connector: db, query: "SELECT ? * ? AS total", args: [body.price, body.count], single: true}
+  - name: aws-call
+    source: {type: http, settings: {path: /aws-call}}
+    process:
+      - {type: aws-call, service: ssm, operation: GetParameter, params: {Name: '"rate"'}}
+  - name: dynamodb-write
+    source: {type: http, settings: {path: /dynamodb-write}}
+    process:
+      - {type: dynamodb-write, table: quotes, key: [count]}
+  - name: file-read
+    source: {type: http, settings: {path: /file-read}}
+    process:
+      - {type: file-read, connector: files, path: '"product.json"'}
+  - name: file-write
+    source: {type: http, settings: {path: /file-write}}
+    process:
+      - {type: file-write, connector: files, path: '"quote.json"'}
+  - name: file-source
+    source: {type: file, settings: {pattern: in/*.csv, format: csv}}
+    process:
+      - {type: set-payload, value: body.name}
