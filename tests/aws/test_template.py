@@ -221,6 +221,7 @@ def test_a_secret_is_readable_only_by_the_flows_that_use_it(tmp_path):
         ({"permissions": [{"actions": "GetObject", "resources": "*"}]}, "must be an IAM action"),
         ({"permissions": [{"actions": "s3:GetObject", "resource": "*"}]}, 'did you mean "resources"'),
         ({"permissionsBoundary": {"Ref": "Absent"}}, 'there is no resource "Absent"'),
+        ({"vpc": {"subnets": ["!Ref A"], "securityGroups": ["b"]}}, "long form here: {Ref: ...}"),
         ({"deployedEnv": {"TABLE": "x"}}, 'env "TABLE" is not declared'),
         ({"resources": {"HttpApi": {"Type": "AWS::SNS::Topic"}}}, 'already has a "HttpApi"'),
         ({"resources": {"my-table": {"Type": "AWS::SNS::Topic"}}}, "only letters and digits"),

@@ -42,7 +42,7 @@ class _Contents:
 
 def bundle_service(service: Service, say: Callable[[str], None]) -> dict[str, Bundle]:
     """By flow."""
-    bundles = {}
+    bundles: dict[str, Bundle] = {}
     for runtime in sorted({function.aws.runtime for function in service.functions.values()}):
         version = runtime.removeprefix("python")
         compiler = find_compiler(version)

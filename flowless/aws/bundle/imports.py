@@ -18,7 +18,7 @@ ROOT = Path(flowless.__file__).parent.parent
 def imports_in(source: str | bytes, path: str) -> set[str]:
     """The dotted names that a module's import statements may load. `path` is its place in the zip."""
     package = path.split("/")[:-1]
-    names = set()
+    names: set[str] = set()
     for node in _statements(ast.parse(source, path).body):
         if isinstance(node, ast.Import):
             names.update(alias.name for alias in node.names)

@@ -34,13 +34,13 @@ class ChangeSet:
             Capabilities=["CAPABILITY_NAMED_IAM"],
             **arguments,
         )
-        self._id: str = made["Id"]
         self.stack_id: str = made["StackId"]
+        self._which = {"ChangeSetName": made["Id"], "StackName": stack}
 
     def read(self, hidden: Iterable[str]) -> list[dict[str, Any]] | None:
         """Its resource changes, once it is ready; None if there is nothing at all to do."""
         for _ in pauses():
-            found = self._client.describe_change_set(ChangeSetName=self._id)
+            found = self._client.describe_change_set(**self._which)
             if found["Status"] not in ("CREATE_PENDING", "CREATE_IN_PROGRESS"):
                 break
         if found["Status"] != "CREATE_COMPLETE":
@@ -51,13 +51,13 @@ class ChangeSet:
             raise UserError(f"CloudFormation refused the change: {reason}")
         changes = found.get("Changes", [])
         while token := found.get("NextToken"):
-            found = self._client.describe_change_set(ChangeSetName=self._id, NextToken=token)
+            found = self._client.describe_change_set(NextToken=token, **self._which)
             changes += found.get("Changes", [])
         return [change["ResourceChange"] for change in changes]
 
     def execute(self) -> None:
         try:
-            self._client.execute_change_set(ChangeSetName=self._id)
+            self._client.execute_change_set(**self._which)
         except (
             self._client.exceptions.InvalidChangeSetStatusException,
             self._client.exceptions.ChangeSetNotFoundException,
@@ -69,7 +69,7 @@ class ChangeSet:
     def discard(self) -> None:
         """Leaves nothing behind, if AWS lets it: a leftover harms no later deploy."""
         with suppress(ClientError):
-            self._client.delete_change_set(ChangeSetName=self._id)
+            self._client.delete_change_set(**self._which)
             record = describe_stack(self._account, self.stack_id) if self._is_new else None
             if record and record["StackStatus"] == "REVIEW_IN_PROGRESS" and not self._names(self.stack_id):
                 self._client.delete_stack(StackName=self.stack_id)
@@ -84,7 +84,7 @@ class ChangeSet:
             return ""
         try:
             events = self._account.pages(
-                "cloudformation", "describe_events", "OperationEvents", ChangeSetName=self._id
+                "cloudformation", "describe_events", "OperationEvents", **self._which
             )
             return "".join(
                 f"\n  {event.get('LogicalResourceId')}: {event['ValidationStatusReason']}"

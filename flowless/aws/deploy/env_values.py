@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -96,6 +97,9 @@ def check_values(template: Template, variables: Mapping[str, Variable]) -> None:
     description, declared = description_of(template) or {}, _declared(template)
     given = {name: v.given for name, v in variables.items() if name in declared and v.given is not None}
     for name, value in given.items():
+        # Python keeps bytes that it could not decode as surrogates.
+        if re.search("[\ud800-\udfff]", value):
+            raise UserError(f"env {name} is not UTF-8 text; encode it, as base64 for example")
         if "{{resolve:" in value:
             raise UserError(
                 f"env {name} holds a dynamic reference, which CloudFormation would replace; "
@@ -129,9 +133,7 @@ def _given(files: ServiceFiles, name: str) -> tuple[str, str] | None:
 def _size(key: str, value: Any) -> int:
     """Lambda measures the variables as JSON."""
     text = value if isinstance(value, str) else "x" * _GUESSED_BYTES
-    return (
-        len(json.dumps({key: text}, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")) - 1
-    )
+    return len(json.dumps({key: text}, ensure_ascii=False, separators=(",", ":")).encode()) - 1
 
 
 def _declared(template: Template) -> dict[str, dict[str, Any]]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from flowless.aws.stack.api_settings import DOMAIN
 from flowless.aws.stack.events import TOPIC_ID
 from flowless.aws.stack.metadata import Template, description_of
-from flowless.aws.stack.routes import API
+from flowless.aws.stack.routes import API, STAGE
 from flowless.aws.stack.state import BUCKET_ID, TABLE_ID
 from flowless.compiler import names
 
@@ -23,6 +24,8 @@ class Label(NamedTuple):
 
 _FIXED = {
     API: Label("api", "HTTP API"),
+    STAGE: Label("api", "throttling", False),
+    DOMAIN: Label("api", "domain"),
     TOPIC_ID: Label("topic", "for process events"),
     TABLE_ID: Label("table", "state"),
     BUCKET_ID: Label("bucket", "state"),
@@ -37,7 +40,7 @@ def labels_of(*templates: Template) -> dict[str, Label]:
         own = description.get("ownResources", ())
         for logical_id, resource in template["Resources"].items():
             kind = resource["Type"]
-            is_main = logical_id in own or kind.endswith(("::DomainName", "::Alarm", "::Topic"))
+            is_main = logical_id in own or kind.endswith(("::Alarm", "::Topic"))
             labels[logical_id] = _FIXED.get(logical_id) or Label(
                 "resource", f"{logical_id} ({kind})", is_main
             )

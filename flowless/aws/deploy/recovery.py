@@ -46,7 +46,7 @@ def changeable_stack(
 def next_step(name: str, stage: str, status: str, progress: Progress) -> str:
     aws = f"aws cloudformation {{}} --stack-name {name} --region {progress.account.region}"
     if status == DEAD:
-        return "Nothing was left behind. Put that right and deploy again."
+        return "Put that right and deploy again, which replaces the failed stack."
     if status == "UPDATE_ROLLBACK_COMPLETE":
         return "The previous version is still serving. Put that right and deploy again."
     if status == STUCK:

@@ -64,7 +64,11 @@ class Stack:
         resources: Iterable[Any],
         condition: dict[str, Any] | None = None,
     ) -> None:
-        statement = {"Effect": "Allow", "Action": sorted(actions), "Resource": list(resources)}
+        statement: dict[str, Any] = {
+            "Effect": "Allow",
+            "Action": sorted(actions),
+            "Resource": list(resources),
+        }
         if condition:
             statement["Condition"] = condition
         if statement not in self.statements[function.name]:

@@ -35,6 +35,10 @@ def check_references(stack: Stack, problems: Problems) -> None:
             if name not in stack.resources and not name.startswith("AWS::"):
                 hint = did_you_mean(name, files.aws.resources) or "; declare it under aws.resources"
                 problems.add(at, f'there is no resource "{name}"{hint}')
+        for node in nodes_in(aws.node):
+            if short := re.match(r"!(Ref|GetAtt|Sub|Join|ImportValue) ", node.text):
+                name = "Ref" if short[1] == "Ref" else f"Fn::{short[1]}"
+                problems.add(node.at, f"write CloudFormation's long form here: {{{name}: ...}}")
         for name in aws.deployed_env:
             at = aws.at("deployedEnv", name)
             if name not in files.env.variables:

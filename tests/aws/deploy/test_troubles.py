@@ -138,7 +138,12 @@ def test_a_refusal_names_its_fix(shop, monkeypatch, name, code, expected):
 
 
 @pytest.mark.parametrize(
-    ("value", "expected"), [("é" * 2100, "Lambda allows 4,096"), ("{{resolve:ssm:/a}}", "dynamic reference")]
+    ("value", "expected"),
+    [
+        ("é" * 2100, "Lambda allows 4,096"),
+        ("{{resolve:ssm:/a}}", "dynamic reference"),
+        ("\udcff!", "not UTF-8"),
+    ],
 )
 def test_a_value_that_cannot_arrive_is_refused_before_any_call(shop, monkeypatch, value, expected):
     monkeypatch.setenv("KEY", value)
@@ -208,7 +213,11 @@ def test_early_validation_gives_its_details(shop, aws):
     aws.stack("CREATE_COMPLETE")
     aws.change_set({"Status": "FAILED", "StatusReason": "The following hook(s)/validation failed"})
     taken = {"LogicalResourceId": "Logs", "ValidationStatusReason": "already exists"}
-    aws.cfn("describe_events", {"OperationEvents": [taken]}, {"ChangeSetName": "change-set"})
+    aws.cfn(
+        "describe_events",
+        {"OperationEvents": [taken]},
+        {"ChangeSetName": "change-set", "StackName": "shop-dev"},
+    )
     aws.cfn("delete_change_set", {})
     assert "Logs: already exists" in failure(shop.deploy())
 
