@@ -69,6 +69,8 @@ def main():
     samples = {flow: measure.Samples() for flow in args.flows or CASES}
     with tempfile.TemporaryDirectory() as folder, Services(folder) as services:
         functions = build(Path(folder, "service"), {"DSN": Database().dsn()})
+        usual = services.answer
+        services.answer = lambda request: (200, {}, "") if request.method == "PUT" else usual(request)
         # The stub cannot read the chunks in which the SDK sends an upload's checksum.
         env = {**services.env, "AWS_REQUEST_CHECKSUM_CALCULATION": "when_required"}
         for _ in range(args.rounds):
