@@ -11,8 +11,7 @@ import time
 from http.client import HTTPException
 from urllib.parse import quote, urlsplit
 
-from flowless.runtime.aws.clients import ATTEMPTS, Aws, Call, partition_of
-from flowless.runtime.aws.connections import Connections
+from flowless.runtime.aws.clients import ATTEMPTS, CONNECT_TIMEOUT, READ_TIMEOUT, Aws, Call, partition_of
 from flowless.runtime.aws.errors import (
     RETRIED_CODES,
     RETRIED_STATUSES,
@@ -21,6 +20,7 @@ from flowless.runtime.aws.errors import (
     flow_error,
 )
 from flowless.runtime.errors import INTERMITTENT
+from flowless.runtime.http.connections import Connections, Patience, TooLarge
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     Decode = Callable[[str, HTTPResponse, bytes], Json]
     """From an operation and its answer to the result. Raises AwsError, or ValueError if it is garbled."""
 
+_PATIENCE = CONNECT_TIMEOUT + READ_TIMEOUT
+_LONGEST_ANSWER = 1024 * 1024
 _UNUSUAL_ENDPOINTS = (
     "AWS_USE_FIPS_ENDPOINT",
     "AWS_USE_DUALSTACK_ENDPOINT",
@@ -59,7 +61,9 @@ class Endpoint:
         self._decode = decode
         url = urlsplit(endpoint_url(aws, service, region))
         self.url = url._replace(path=url.path or "/")
-        self._connections = Connections(aws, self.url)
+        self._origin = (url.scheme, url.hostname or "", url.port or (443 if url.scheme == "https" else 80))
+        authorities = os.environ.get("AWS_CA_BUNDLE") or os.environ.get("REQUESTS_CA_BUNDLE")
+        self._connections = Connections(authorities, CONNECT_TIMEOUT)
 
     def call(self, operation: str, params: Json, deadline: float | None) -> Json:
         aws = self._aws
@@ -86,10 +90,12 @@ class Endpoint:
         return self._attempt(operation, headers, body, deadline)
 
     def _attempt(self, operation: str, headers: dict[str, str], body: bytes, deadline: float | None) -> Json:
-        signed = self._signed(headers, body)
+        request = ("POST", self.url.path, body, self._signed(headers, body))
+        patience = Patience(_PATIENCE if deadline is None else min(_PATIENCE, deadline - time.time()))
         try:
-            return self._decode(operation, *self._connections.post(signed, body, deadline))
-        except (OSError, HTTPException, ValueError) as error:
+            answer = self._connections.exchange(self._origin, request, patience, _LONGEST_ANSWER, True)
+            return self._decode(operation, *answer)
+        except (OSError, HTTPException, TooLarge, ValueError) as error:
             text = f"{operation} got no answer from {self.url.netloc}: {str(error) or type(error).__name__}"
             raise AwsError(text, kind=INTERMITTENT) from error
 

@@ -81,7 +81,10 @@ class _PatientReader(io.RawIOBase):
 class Connections:
     """Safe to share between threads: each request has a connection to itself."""
 
-    def __init__(self) -> None:
+    def __init__(self, authorities: str | None = None, connect_timeout: float = float("inf")) -> None:
+        """`authorities` is a file of certificates to trust in place of the system's."""
+        self._authorities = authorities
+        self._connect_timeout = connect_timeout
         self._idle: list[tuple[Origin, HTTPConnection, float]] = []
         self._lock = Lock()
 
@@ -104,8 +107,11 @@ class Connections:
         connection = self._take(origin)
         may_repeat = may_repeat and connection is not None
         while True:
-            connection = connection or _new_connection(origin)
+            connection = connection or _new_connection(origin, self._authorities)
             try:
+                if connection.sock is None:
+                    connection.timeout = min(patience.left(), self._connect_timeout)
+                    connection.connect()
                 response, body = _exchange(connection, request, patience, limit)
                 break
             except BaseException as error:
@@ -137,9 +143,6 @@ class Connections:
 def _exchange(
     connection: HTTPConnection, request: tuple[Any, ...], patience: Patience, limit: int
 ) -> tuple[HTTPResponse, bytes]:
-    if connection.sock is None:
-        connection.timeout = patience.left()
-        connection.connect()
     assert connection.sock is not None
     connection.sock.settimeout(patience.left())
     connection.request(*request)
@@ -172,11 +175,11 @@ def _was_closed(connection: HTTPConnection) -> bool:
     return bool(poller.poll(0))
 
 
-def _new_connection(origin: Origin) -> HTTPConnection:
+def _new_connection(origin: Origin, authorities: str | None) -> HTTPConnection:
     scheme, host, port = origin
     if scheme == "http":
         return HTTPConnection(host, port)
-    context = tls_context()
+    context = tls_context(authorities)
     if (proxy := proxy_for(host)) is None:
         return HTTPSConnection(host, port, context=context)
     connection = HTTPSConnection(proxy[0], proxy[1], context=context)

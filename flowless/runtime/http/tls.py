@@ -25,7 +25,7 @@ def _context(authorities: str | None, system_file: str | None) -> ssl.SSLContext
 def proxy_for(host: str) -> tuple[str, int, dict[str, str]] | None:
     """The host, port and CONNECT headers of the proxy that the environment names, if it applies."""
     named = os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY")
-    if not named or host in ("localhost", "127.0.0.1", "::1"):
+    if not named:
         return None
 
     from urllib.request import proxy_bypass

@@ -17,10 +17,11 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from botocore.retries.standard import ThrottledRetryableChecker, TransientRetryableChecker
 
-from flowless.runtime.aws import connections, sns, sqs
+from flowless.runtime.aws import sns, sqs
 from flowless.runtime.aws.clients import Aws
 from flowless.runtime.aws.endpoint import endpoint_url
 from flowless.runtime.aws.errors import AwsError, flow_error
+from flowless.runtime.http import connections
 from tests.support.aws_stub import HANG_UP, STALL, Stub, loopback_certificate
 from tests.support.environment import ACCOUNT, REGION, refusing_url
 
@@ -232,7 +233,7 @@ def test_a_deadline_bounds_timeouts_and_retries(served, monkeypatch, answer):
     with pytest.raises(AwsError) as caught:
         sqs.send_message(aws, MESSAGE, deadline=time.time() + 0.5)
     assert (caught.value.kind, len(stub.requests)) == ("intermittent", 1)
-    with pytest.raises(AwsError, match="no time was left"):
+    with pytest.raises(AwsError, match="timed out"):
         sqs.send_message(aws, MESSAGE, deadline=time.time() - 1)
     assert len(stub.requests) == 1
 
