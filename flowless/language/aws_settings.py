@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from flowless.language.entries import Entry, Seconds, Text
+from flowless.language.models import matching
 
 SERVICE_ONLY = ("account", "region", "domain", "resources")
 """Keys that make no sense on one flow."""
@@ -16,15 +17,10 @@ _RETENTION_DAYS = (1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731
 _RETENTION_DAYS_OF_YEARS = (1096, 1827, 2192, 2557, 2922, 3288, 3653)
 
 
-def _matching(pattern: str, rule: str) -> AfterValidator:
-    """Checks text. CloudFormation that gives text is left to CloudFormation."""
-
-    def check(value: Any) -> Any:
-        if isinstance(value, str) and not re.fullmatch(pattern, value):
-            raise ValueError(rule)
-        return value
-
-    return AfterValidator(check)
+def _text_matching(pattern: str, rule: str) -> AfterValidator:
+    """CloudFormation that gives text is left to CloudFormation."""
+    check: Any = matching(pattern, rule).func
+    return AfterValidator(lambda value: check(value) if isinstance(value, str) else value)
 
 
 def _text_or_function(value: Any) -> Any:
@@ -68,12 +64,13 @@ def _resources(resources: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]
 
 Value = Annotated[Any, AfterValidator(_text_or_function), WithJsonSchema({"type": ["string", "object"]})]
 """Text, or CloudFormation that gives text."""
-Arn = Annotated[Value, _matching(r"arn:aws[a-z-]*:[a-z0-9-]+:[a-z0-9-]*:\w*:\S+", "must be an ARN")]
+Arn = Annotated[Value, _text_matching(r"arn:aws[a-z-]*:[a-z0-9-]+:[a-z0-9-]*:\w*:\S+", "must be an ARN")]
 TopicArn = Annotated[
-    Value, _matching(r"arn:aws[a-z-]*:sns:[a-z0-9-]+:\d{12}:[\w-]+", "must be a standard SNS topic's ARN")
+    Value,
+    _text_matching(r"arn:aws[a-z-]*:sns:[a-z0-9-]+:\d{12}:[\w-]+", "must be a standard SNS topic's ARN"),
 ]
-_Action = Annotated[str, _matching(r"\*|[a-z0-9-]+:[\w*?]+", "must be an IAM action, such as s3:GetObject")]
-_Resource = Annotated[Value, _matching(r"\*|arn:.+", 'must be an ARN or "*"')]
+_Action = Annotated[str, matching(r"\*|[a-z0-9-]+:[\w*?]+", "must be an IAM action, such as s3:GetObject")]
+_Resource = Annotated[Value, _text_matching(r"\*|arn:.+", 'must be an ARN or "*"')]
 _ONE_OR_MORE = (BeforeValidator(_as_list), WithJsonSchema({"type": ["array", "string", "object"]}))
 
 
@@ -113,7 +110,7 @@ class Throttle(Entry):
 
 class Authorizer(Entry):
     type: Literal["jwt", "iam", "none"]
-    issuer: Annotated[Value, _matching(r"https://\S+", "must be an https:// URL")] | None = None
+    issuer: Annotated[Value, _text_matching(r"https://\S+", "must be an https:// URL")] | None = None
     audience: Annotated[list[Value], *_ONE_OR_MORE] = Field(default_factory=list)
     scopes: Annotated[list[Text], *_ONE_OR_MORE] = Field(default_factory=list)
 
@@ -134,7 +131,7 @@ _Authorizer = Annotated[
 
 
 class Domain(Entry):
-    name: Annotated[str, _matching(r"(\*\.)?([a-z0-9-]+\.)+[a-z0-9-]+", "must be a host name in lower case")]
+    name: Annotated[str, matching(r"(\*\.)?([a-z0-9-]+\.)+[a-z0-9-]+", "must be a host name in lower case")]
     certificate: Arn
     hosted_zone: Value | None = None
 
@@ -160,7 +157,7 @@ class AwsSettings(Entry):
     deployed_env: dict[str, Value] = Field(default_factory=dict)
     """Declared variables whose value on AWS comes from the stack."""
 
-    account: Annotated[Text, _matching(r"\d{12}", "must be 12 digits")] | None = None
-    region: Annotated[str, _matching(r"[a-z]+(-[a-z]+)+-\d+", "must be like eu-west-1")] | None = None
+    account: Annotated[Text, matching(r"\d{12}", "must be 12 digits")] | None = None
+    region: Annotated[str, matching(r"[a-z]+(-[a-z]+)+-\d+", "must be like eu-west-1")] | None = None
     domain: Domain | None = None
     resources: Annotated[dict[str, dict[str, Any]], AfterValidator(_resources)] = Field(default_factory=dict)

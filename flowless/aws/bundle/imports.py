@@ -9,10 +9,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-import flowless
-
 IN_LAMBDA = frozenset({"boto3", "botocore", "urllib3"})
-ROOT = Path(flowless.__file__).parent.parent
+ROOT = Path(__file__).parents[3]
 
 
 def imports_in(source: str | bytes, path: str) -> set[str]:

@@ -16,6 +16,7 @@ from flowless.aws.deployed import DeployedStack
 from flowless.aws.stack.metadata import Template
 from flowless.aws.stack.state import BUCKET_ID, TABLE_ID
 from flowless.language.problems import UserError
+from flowless.runtime.data.intake import TABLE_PREFIX as FILE_PLACES
 from flowless.runtime.queues import limits
 from flowless.runtime.state.store import CACHE
 
@@ -25,7 +26,7 @@ BUCKET = "AWS::S3::Bucket"
 _COUNTED_AT_MOST = 10_000
 _KEPT = ("Retain", "RetainExceptOnCreate")
 # These serve messages, which are counted in their queues, or can be computed again.
-_PASSING_ITEMS = (limits.INBOX, f"{CACHE}#")
+_PASSING_ITEMS = (limits.INBOX, FILE_PLACES, f"{CACHE}#")
 _PASSING_OBJECTS = (limits.PAYLOADS, limits.REPLIES, f"{CACHE}/")
 _UNCOUNTED_STORES = (
     "AWS::Cognito::UserPool",
