@@ -149,15 +149,16 @@ def save_to_answer(folder, flows):
     return median(waits), max(waits)
 
 
-def memory():
+def memory(is_watched):
+    """Resident megabytes after 10,000, 50,000 and 100,000 requests."""
     sizes = []
     with DevServer(FLOW) as dev:
         for _ in range(10):
             load(dev.port, 8, True, count=10_000)
-            dev.updates()
+            if is_watched:
+                dev.updates()
             sizes.append(megabytes(dev.process.pid))
-    row = ["Resident MB", sizes[0], sizes[4], sizes[9], verdict(sizes[9] - sizes[0] < 2)]
-    table(["After requests", "10,000", "50,000", "100,000", "Within 2 MB"], [row])
+    return sizes[0], sizes[4], sizes[9], verdict(sizes[9] - sizes[0] < 2)
 
 
 def main():
@@ -172,7 +173,8 @@ def main():
         usual, large = save_to_answer(folder, 20), save_to_answer(folder, 200)
     rows = [["20 flows", *usual, verdict(usual[0] < 300)], ["200 flows", *large, ""]]
     table(["Save to new answer", "ms", "Slowest, ms", "Under 300"], rows)
-    memory()
+    rows = [["Requests alone", *memory(False)], ["With the inspector's runs fetched", *memory(True)]]
+    table(["Resident MB after requests", "10,000", "50,000", "100,000", "Within 2 MB"], rows)
 
 
 if __name__ == "__main__":

@@ -48,4 +48,7 @@ class DevServer:
         return self.http("POST", f"/_flowless/api/{name}", fields)
 
     def updates(self, cursor=""):
-        return self.http("GET", f"/_flowless/api/updates?cursor={cursor}").json()
+        news = self.http("GET", f"/_flowless/api/updates?cursor={cursor}").json()
+        for run in news["runs"]:
+            run["events"] = list(map(json.loads, run["events"]))
+        return news

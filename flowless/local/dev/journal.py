@@ -7,7 +7,6 @@ among the latest by then.
 from __future__ import annotations
 
 import hashlib
-import json
 import threading
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
@@ -84,13 +83,13 @@ class Journal:
             self._forget_oldest()
 
     def since(self, revision: int) -> dict[str, Any]:
-        """The runs that have moved on since that revision."""
+        """The runs that have moved on since that revision. Their events are JSON text."""
         self.catch_up()
         with self._arriving:
             tallies = {flow: dict(tally) for flow, tally in self._tallies.items()}
         with self._writing:
             runs = [
-                {**record.notes, "events": json.loads(f"[{','.join(record.events)}]")}
+                {**record.notes, "events": record.events.copy()}
                 for record in self._records.values()
                 if record.revision > revision
             ]

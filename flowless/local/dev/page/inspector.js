@@ -131,7 +131,7 @@ async function refresh() {
   const news = await get("updates", { cursor });
   if (news.edition !== model?.edition) model = await get("services");
   for (const { events, ...notes } of news.runs) {
-    for (const event of events) runs.accept(event);
+    for (const event of events) runs.accept(JSON.parse(event));
     Object.assign(runs.get(notes.pid) ?? {}, notes);
   }
   // The run that the user is reading stays, even when the server has moved on.
