@@ -2,34 +2,23 @@
 
 from __future__ import annotations
 
-import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from flowless.language.entries import Entry, Seconds, Text
-from flowless.language.models import Name
+from flowless.language.models import Name, matching
 
 MAX_VISIBILITY = 43_200
 
-
-def _matching(pattern: str, rule: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(rule)
-        return text
-
-    return AfterValidator(check)
-
-
 _REGION = r"[a-z]+(-[a-z]+)+-[0-9]+"
 
-Account = Annotated[Text, _matching(r"[0-9]{12}", "must be an account id of 12 digits")]
-Region = Annotated[str, _matching(_REGION, "must be a region, such as eu-west-1")]
-Stage = Annotated[Text, _matching(r"[A-Za-z0-9][A-Za-z0-9-]*", "must be letters, digits and hyphens")]
+Account = Annotated[Text, matching(r"[0-9]{12}", "must be an account id of 12 digits")]
+Region = Annotated[str, matching(_REGION, "must be a region, such as eu-west-1")]
+Stage = Annotated[Text, matching(r"[A-Za-z0-9][A-Za-z0-9-]*", "must be letters, digits and hyphens")]
 QueueArn = Annotated[
     str,
-    _matching(
+    matching(
         rf"arn:aws[a-z-]*:sqs:{_REGION}:[0-9]{{12}}:[A-Za-z0-9_-]{{1,80}}(\.fifo)?",
         "must be a queue's ARN: arn:aws:sqs:REGION:ACCOUNT:NAME",
     ),

@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-import flowless
 from flowless.aws.operate.dlq_queues import DeadLetterQueue, dead_letter_queues
+from flowless.cel import ExpressionError, compile_expression
 from flowless.language.problems import UserError, unknown
-from flowless.runtime.errors import FlowError
+from flowless.runtime.errors import EvaluationError, FlowError
 from flowless.runtime.queues.redrive import DeadLetter
 
 if TYPE_CHECKING:
@@ -194,15 +194,15 @@ def _matcher(source: str, report: Report) -> Callable[[_Reading, DeadLetter], bo
     if not source:
         return lambda reading, letter: True
     try:
-        condition = flowless.compile_expression(source, variables=_FILTER_NAMES)
-    except flowless.ExpressionError as error:
+        condition = compile_expression(source, variables=_FILTER_NAMES)
+    except ExpressionError as error:
         raise UserError(f"--filter: {error}") from None
 
     def matches(reading: _Reading, letter: DeadLetter) -> bool:
         reading.load(letter)
         try:
             verdict = condition(_variables(letter))
-        except flowless.EvaluationError as error:
+        except EvaluationError as error:
             notice = f"passed over those on which the filter fails: {error}"
             if notice not in report.notices:
                 report.notices.append(notice)
