@@ -18,6 +18,7 @@ from bench.harness.services import Services
 from tests.support.environment import ACCOUNT, make_environment_safe
 
 ON, OFF, BARE, WITH_EVENTS = "flowless", "flowless, events off", "bare function", " + events"
+QUIET = "flowless, events and metrics off"
 WARM_UP = 5
 
 
@@ -62,6 +63,9 @@ def contenders(case, folder, services, env):
     events = services.published()
     assert events, "flowless published no events"
     admit(OFF, packaging.flowless(case.source, folder / "off", env, events=False)[case.flow])
+    admit(
+        QUIET, packaging.flowless(case.source, folder / "quiet", env, events=False, metrics=False)[case.flow]
+    )
     peers = {"Powertools": (packaging.powertools(case.powertools, folder / "powertools"), case.event)}
     if case.chalice:
         peers["Chalice"] = (
@@ -107,6 +111,7 @@ def report(case, found, events):
     rows = [
         target("Import + first response, events on", ON, peers, "cold", case.cold_limit),
         target("Warm handler above bare, events off", OFF, peers, "warm", 0.5, bare),
+        target("Warm handler above bare, events and metrics off", QUIET, peers, "warm", 0.5, bare),
         target("Warm handler above bare, events on", ON, peers, "warm", 1, bare),
         target("Billed CPU with events, first call", ON, publishers, "billed_cold", 0.5),
         target("Billed CPU with events, warm", ON, publishers, "billed_warm", 0.5),
@@ -137,6 +142,7 @@ def main():
         "Outside calls go over TLS to a loopback stub, with a full list of authorities to load. "
         "Peers ship no bytecode, as with `chalice package` and `sam build`; boto3 is precompiled. "
         "The bare function runs the logic and makes no outside call. "
+        "flowless logs a line of metrics for each run unless that is off; the peers log nothing. "
         'A peer "+ events" publishes the same events with boto3 before it returns.',
     )
     for case in [CASES[name] for name in args.cases or CASES]:

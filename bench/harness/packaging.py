@@ -17,11 +17,11 @@ CHALICE = "chalice==1.34.0"
 POWERTOOLS = "aws-lambda-powertools==3.42.2"
 
 
-def flowless(source, folder, env, *, events):
+def flowless(source, folder, env, *, events, metrics=True):
     """The functions that `flowless build` makes of a flow file, by flow. `env` fills the file's `env`."""
     folder.mkdir(exist_ok=True)
-    level = "full" if events else "off"
-    (folder / source.name).write_text(f"{source.read_text()}\naws: {{events: {{level: {level}}}}}\n")
+    aws = {"events": {"level": "full" if events else "off"}, "metrics": "flow" if metrics else "off"}
+    (folder / source.name).write_text(f"{source.read_text()}\naws: {json.dumps(aws)}\n")
     out = folder / "build"
     cli("build", folder, "--out", out, env=env).ok()
     template = json.loads((out / "template.json").read_text())

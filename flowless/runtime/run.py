@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from itertools import count
 from os import urandom
 from time import time
 
@@ -24,6 +25,9 @@ else:
     Trigger = object
 
 _CANCEL_CHECK = 0.05
+_128_BITS = (1 << 128) - 1
+# A random start and a random odd stride never repeat, and save each run a system call.
+_PIDS = count(int.from_bytes(urandom(16)), int.from_bytes(urandom(16)) | 1)
 
 
 class Invocation:
@@ -49,10 +53,11 @@ class Invocation:
     ) -> Run:
         """Run the flow on the message, to exactly one outcome. A failed flow does not raise."""
         host = self.host
-        seconds = self.time_left()
+        now = host.clock.time()
+        seconds = self.deadline - now
         if timeout is not None and timeout < seconds:
             seconds = timeout
-        run = message.run = Run(self, message, host.clock.time() + seconds, parent, start, sys)
+        run = message.run = Run(self, message, now + seconds, parent, start, sys)
         message.lane = Lane(run.trace.append if host.event_level == "full" else None)
         host.begin(run)
         try:
@@ -128,12 +133,12 @@ class Run:
         self.outcome = ""
         """ok, recovered, drop, stop, error, timeout, cancel, parked or deferred; empty while running."""
         self.error: FlowError | None = None
-        self._random = urandom(16)
+        self._random = next(_PIDS)
 
     @property
     def pid(self) -> str:
         # A version 4 UUID. Importing uuid takes longer than the rest of a cold start.
-        digits = self._random.hex()
+        digits = f"{self._random & _128_BITS:032x}"
         return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"
 
     @property
