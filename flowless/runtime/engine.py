@@ -169,6 +169,8 @@ def expose(error: FlowError, scope: str, message: Message) -> None:
         caught["status"] = error.status
     if error.retry_after is not None:
         caught["retryAfter"] = error.retry_after
+    if error.attempts:
+        caught["attempts"] = error.attempts
     message.vars["error"] = caught
     message.run.log_handled(error, message)
 

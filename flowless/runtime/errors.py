@@ -14,6 +14,8 @@ class FlowError(Exception):
     """
 
     code = "error"
+    attempts = 0
+    """Those of a `retry` that has given up. Nothing tries such a failure again."""
 
     def __init__(
         self,
@@ -35,6 +37,10 @@ class FlowError(Exception):
 
     def __str__(self) -> str:
         return self.text
+
+    @property
+    def is_final(self) -> bool:
+        return self.kind == LOGICAL or self.attempts > 0
 
     def within(self, context: str) -> FlowError:
         """Prefix the text with where it happened, and return the error to raise again."""
