@@ -25,12 +25,15 @@ def fail(
         caught = current.vars.get("error")
         caught = caught if isinstance(caught, dict) and not message else {}
         status = caught.get("status")
-        raise FlowError(
+        error = FlowError(
             message(current) if message else str(caught.get("message", "failed")),
             kind=kind or (INTERMITTENT if caught.get("kind") == INTERMITTENT else LOGICAL),
             status=status if type(status) is int else None,
             retry_after=_seconds(retry_after(current) if retry_after else caught.get("retryAfter")),
         )
+        if not kind and type(attempts := caught.get("attempts")) is int:
+            error.attempts = attempts
+        raise error
 
     return run
 

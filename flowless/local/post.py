@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from flowless.local.clock import SkippingClock
+from flowless.local.host import LocalHost
+
 if TYPE_CHECKING:
     from flowless.local.world import World
     from flowless.runtime.definitions import Place
@@ -35,6 +38,17 @@ class Post:
         self._world.sent.append(Sent(_BLOCKS[kind], subject, place.flow, place.node, *contents))
         # A flow-ref is part of the flow that is being tested, so it always runs.
         return self._world.deliver or kind == "calls"
+
+    def skipping(self, message: Message, seconds: float) -> bool:
+        run, host, clock = message.run, message.host, self._world.clock
+        assert isinstance(host, LocalHost)
+        skips = isinstance(clock, SkippingClock) and clock.skips
+        if not skips or "attempt" in run.sys or host.function.needs.synchronous:
+            return False
+        clock.sleep(seconds)
+        # As a later delivery would, it has its whole time again.
+        run.deadline = run.invocation.deadline = clock.time() + host.function.timeout
+        return True
 
     def waiting(self, message: Message, seconds: float) -> None:
         self._world.pump.lend_a_hand(message.run, seconds)

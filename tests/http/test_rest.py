@@ -455,3 +455,13 @@ def test_mistakes_are_found_before_a_run(tmp_path, block, settings, reason):
         write_flows(tmp_path, http_flow(block), connectors=client(refusing_url(), **settings))
     )
     assert reason in problem
+
+
+def test_a_retry_block_turns_the_clients_own_retry_off(server, tmp_path):
+    stub = server((429, {"Retry-After": "0"}, ""))
+    flows = [
+        http_flow({"type": "retry", "maxAttempts": 2, "process": [block]}, name=name, path=f"/{name}")
+        for name, block in (("a", rest()), ("b", {"type": "flow-ref", "flow": "inner"}))
+    ]
+    api = Api(tmp_path, *flows, {"name": "inner", "process": [rest()]}, connectors=client(stub.url))
+    assert [api("GET", "/a").status, api("GET", "/b").status, len(stub.requests)] == [500, 500, 4]

@@ -13,6 +13,7 @@ from flowless.compiler.needs.subjects import Send
 from flowless.language.problems import Position, Problems
 from flowless.language.queue_settings import MAX_VISIBILITY, AllowEntry, QueueEntry
 from flowless.runtime.queues import limits
+from flowless.runtime.queues.deferral import allow_deferring
 
 if TYPE_CHECKING:
     from flowless.compiler.service import Function, Service
@@ -27,6 +28,8 @@ DEFAULT_TIMEOUT = 30
 _LONGEST_TIMEOUT = 1795
 _SPARE_RECEIVES = 50
 """SQS also counts the receives that were not attempts: throttles, hand-backs and waits for a claim."""
+_LONG_WAIT_RECEIVES = 30
+"""A message is hidden for under 12 hours at a time, and for 13 days in all."""
 
 
 @dataclass
@@ -94,7 +97,8 @@ class Queue:
     @property
     def receive_limit(self) -> int:
         """After this many, SQS itself moves a message to the dead-letter queue."""
-        return min(self.entry.max_receives + self.spare_receives, 1000)
+        deferrals = self.function.needs.queues.deferrals
+        return min(self.entry.max_receives + self.spare_receives + deferrals, 1000)
 
     @property
     def batch_size(self) -> int:
@@ -107,6 +111,8 @@ class Queue:
 class QueueNeeds:
     consumes: list[Queue] = field(default_factory=list)
     sends: list[Send] = field(default_factory=list)
+    deferrals: int = 0
+    """How many receives its blocks' waits may take of one message."""
 
     def source_queue(self, site: Site, kind: Kind, subscription: str = "") -> None:
         """For the plan of a source with the settings subject, listeners, timeout and delivery."""
@@ -139,6 +145,13 @@ class QueueNeeds:
         if flow:
             self.sends.append(Send("own", site, flow))
         return next(queue for queue in consumes if queue.kind == "own")
+
+    def defer(self, site: Site, receives: int) -> None:
+        """For the plan of a block that calls `runtime.waiting.wait`, with how often it may."""
+        self.deferrals = (self.deferrals or _LONG_WAIT_RECEIVES) + receives
+        if site.needs.schedules.schedule:
+            # A tick can be deferred only as a queued message.
+            self.own_queue(site)
 
     def dispatch(self, site: Site) -> None:
         """For the plan of queue-dispatch."""
@@ -224,7 +237,13 @@ def _configure(queue: Queue) -> None:
         "timeout": queue.timeout,
     }
     state = function.needs.state
-    if queue.inbox:
+    if function.needs.queues.deferrals:
+        config.update(inbox=True, defers=True)
+        actions = ("GetObject", "PutObject", "ListBucket")
+        state.use_bucket(limits.DEFERRED_MESSAGES, *actions, expiry_days=limits.PAYLOAD_DAYS)
+        if (allow_deferring, {}) not in function.additions:
+            function.additions.append((allow_deferring, {}))
+    if config["inbox"]:
         state.use_table(f"{limits.INBOX}{queue.name}#", "PutItem", "UpdateItem")
     if queue.arn:
         config["plain"] = True

@@ -5,8 +5,10 @@ A message is acknowledged only after its completion, its reply or its dead lette
 
 from __future__ import annotations
 
+from importlib import import_module
 from os import urandom
 
+from flowless.runtime.engine import DEFERRED
 from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
 from flowless.runtime.queues.inbox import Claim, InboxClaim
 
@@ -43,12 +45,19 @@ def attempt(delivery: Delivery, handler: Handler, *, hurried: bool) -> float | N
         if not claim.attempt:
             return min(claim.busy_for, backoff(delivery.receives)) or None
         delivery.sys["attempt"] = claim.attempt
+        if "defers" in delivery.queue:
+            # By name, so that only the bundles of flows that wait hold it.
+            deferral = import_module("flowless.runtime.queues.deferral").Deferral(delivery, claim.kept)
+            delivery.deferral = deferral
+            if deferral.is_early:
+                claim.release(counted=False)
+                return float(deferral.seconds_left)
         return _run(delivery, claim, handler, hurried)
     except Exception as error:
         report(delivery, "the message will be delivered again", error)
         if claim.attempt:
             _record(delivery, lambda: claim.release(counted=False))
-        return backoff(delivery.receives)
+        return max(backoff(delivery.receives), delivery.deferral.seconds_left if delivery.deferral else 0)
 
 
 def _run(delivery: Delivery, claim: Claim, handler: Handler, hurried: bool) -> float | None:
@@ -64,18 +73,22 @@ def _run(delivery: Delivery, claim: Claim, handler: Handler, hurried: bool) -> f
         run, error = None, refusal
         report(delivery, "the message could not be run", error)
 
+    deferral = delivery.deferral
+    if deferral and run and run.outcome == DEFERRED:
+        claim.release(counted=False, keep=deferral.checkpoint())
+        return deferral.seconds_left
     if error is None:
         _reply(delivery, run, None)
     elif hurried and run and run.outcome == "timeout":
-        _record(delivery, lambda: claim.release(counted=False))
+        _record(delivery, lambda: claim.release(counted=False, keep=deferral.progress() if deferral else ""))
         return 0
     elif error.kind == LOGICAL and _caller_waits(delivery):
         _reply(delivery, run, error)
-    elif error.kind == LOGICAL or claim.attempt >= limit:
-        _dead_letter(delivery, claim, error, claim.attempt)
+    elif error.is_final or claim.attempt >= limit:
+        _dead_letter(delivery, claim, error, error.attempts or claim.attempt)
         return None
     else:
-        _record(delivery, claim.release)
+        _record(delivery, lambda: claim.release(keep=deferral.progress() if deferral else ""))
         return max(backoff(claim.attempt), error.retry_after or 0)
     _record(delivery, claim.complete)
     return None

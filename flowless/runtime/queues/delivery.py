@@ -12,6 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from flowless.runtime.queues.deferral import Deferral
     from flowless.runtime.run import Invocation, Run
 
     Json = dict[str, Any]
@@ -27,6 +28,8 @@ class Delivery:
         self.sys: Json = {}
         """The envelope's, and `attempt`. It becomes the run's."""
         self.correlation_id = ""
+        self.deferral: Deferral | None = None
+        """Set once it is claimed, if the flow has blocks that wait."""
         self._envelope: Json | None = None
         self._fault: FlowError | None = None
         attributes = record.get("messageAttributes") or {}
@@ -51,11 +54,15 @@ class Delivery:
 
     def run(self, message: Message | None = None, start: int = 0, timeout: float | None = None) -> Run:
         """Run the flow from its top-level block at `start`, leaving time to record the outcome."""
+        sys = self.sys
+        if self.deferral:
+            sys = {**sys, "deferral": self.deferral}
+            message, start = self.deferral.resume(sys) or (message, start)
         message = message or self.message()
         left = self.invocation.time_left()
         left -= min(RESERVE, left / 4)
         seconds = min(timeout or self.queue["timeout"] or left, left)
-        return self.invocation.run(message, seconds, self.sys.get("parent"), start, self.sys)
+        return self.invocation.run(message, seconds, sys.get("parent"), start, sys)
 
     def _open(self, text: str) -> None:
         try:

@@ -6,6 +6,7 @@ One item for each id in a queue, `inbox#<queue>#<id>`:
     holder, lease  the run that has claimed it, and the time by which Lambda will have ended that run
     done           it completed, and is not to run again before this time
     tries:<copy>   the attempts of one SQS message; a resent or redriven copy starts anew
+    wait:<copy>    how far its run had come when it was deferred (see `deferral`)
     dead:<copy>    that SQS message is in the dead-letter queue
 """
 
@@ -40,6 +41,8 @@ class Claim:
         """From 1, once the claim is held."""
         self.busy_for = 0.0
         """If another run holds the claim, the seconds for which it can."""
+        self.kept = ""
+        """What an earlier delivery asked to `keep`."""
 
     def take(self) -> None:
         """Afterwards, with neither an `attempt` nor `busy_for`, there is nothing left to do."""
@@ -48,7 +51,7 @@ class Claim:
     def complete(self) -> None:
         pass
 
-    def release(self, *, counted: bool = True) -> None:
+    def release(self, *, counted: bool = True, keep: str = "") -> None:
         """Let the message be tried again."""
 
     def bury(self) -> None:
@@ -64,6 +67,7 @@ class InboxClaim(Claim):
         self._table = delivery.invocation.host.config["table"]
         self._holder = {"S": urandom(8).hex()}
         self._tries = f"tries:{delivery.record['messageId']}"
+        self._wait = f"wait:{delivery.record['messageId']}"
         self._dead = f"dead:{delivery.record['messageId']}"
 
     def take(self) -> None:
@@ -81,6 +85,7 @@ class InboxClaim(Claim):
         # A write that the SDK retried can find its own first try there.
         if item.get("holder") == self._holder:
             self.attempt = int(item[self._tries]["N"])
+            self.kept = item.get(self._wait, {}).get("S", "")
         elif "done" not in item and self._dead not in item:
             self.busy_for = max(float(item["lease"]["N"]) - now, 0) + 1
 
@@ -89,11 +94,15 @@ class InboxClaim(Claim):
         item = {**self._key, "v": VERSION, "done": until, "expires": until}
         self._client.put_item(TableName=self._table, Item=item)
 
-    def release(self, *, counted: bool = True) -> None:
-        self._let_go("ADD #copy :value", self._tries, {"N": "0" if counted else "-1"})
+    def release(self, *, counted: bool = True, keep: str = "") -> None:
+        change = {self._tries: {"N": "0" if counted else "-1"}}
+        if keep:
+            self._let_go("SET #1 = :1 ADD #0 :0", {**change, self._wait: {"S": keep}})
+        else:
+            self._let_go("ADD #0 :0", change)
 
     def bury(self) -> None:
-        self._let_go("SET #copy = :value", self._dead, {"BOOL": True})
+        self._let_go("SET #0 = :0", {self._dead: {"BOOL": True}})
 
     def _create(self, claim: Json) -> Json:
         """Most messages are new, and this is the cheaper write. Gives the item that is there afterwards."""
@@ -122,12 +131,14 @@ class InboxClaim(Claim):
             ReturnValuesOnConditionCheckFailure="ALL_OLD",
         )
 
-    def _let_go(self, update: str, attribute: str, value: Json) -> None:
+    def _let_go(self, update: str, attributes: Json) -> None:
+        """The update knows the attributes, and their values, by number."""
+        values = {f":{index}": value for index, value in enumerate(attributes.values())}
         self._update(
             UpdateExpression=f"{update} REMOVE holder, lease",
             ConditionExpression="holder = :h",
-            ExpressionAttributeNames={"#copy": attribute},
-            ExpressionAttributeValues={":h": self._holder, ":value": value},
+            ExpressionAttributeNames={f"#{index}": name for index, name in enumerate(attributes)},
+            ExpressionAttributeValues={":h": self._holder, **values},
         )
 
     def _update(self, **params: Any) -> Json:

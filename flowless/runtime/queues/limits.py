@@ -22,3 +22,4 @@ RESERVE = 2.0
 INBOX = "inbox#"
 PAYLOADS = "payloads/"
 REPLIES = "replies/"
+DEFERRED_MESSAGES = "deferred/"

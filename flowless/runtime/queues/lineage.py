@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from flowless.runtime.errors import FlowError
-from flowless.runtime.queues.envelope import digest
+from flowless.runtime.queues.envelope import content_of, digest
 from flowless.runtime.queues.limits import MAX_PASSES
 
 TYPE_CHECKING = False
@@ -20,6 +20,9 @@ if TYPE_CHECKING:
         def sending(self, kind: str, subject: str, message: Message, place: Place) -> bool:
             """Note a send, and say whether to make it."""
 
+        def skipping(self, message: Message, seconds: float) -> bool:
+            """Skip a wait that would be deferred, had the run come from its source. Says whether it did."""
+
         def waiting(self, message: Message, seconds: float) -> None:
             """Let consumers run, or else let this much time pass."""
 
@@ -30,6 +33,11 @@ def local_post(host: Host) -> LocalPost | None:
 
 def send_id(message: Message, place: Place, subject: str, content: str) -> str:
     """A retried run repeats it, and two different sends never share it."""
+    if "attempt" in message.path:
+        # So does each attempt of a retry block.
+        unnumbered = message.copy()
+        unnumbered.vars.pop("attempt", None)
+        content = content_of(unnumbered)
     return digest(
         message.derive_id(message.path, message.host.service, place.flow, place.node, subject), content
     )
