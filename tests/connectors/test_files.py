@@ -227,6 +227,13 @@ def test_a_record_that_may_pass_is_retried_behind_the_others(tmp_path):
     assert (watch.bodies, watch.runs[1], watch.world.dead_letters()) == (list("abcb"), watch.runs[3], [])
 
 
+def test_a_record_whose_retry_block_gave_up_is_not_tried_again(tmp_path):
+    blocks = "{type: retry, maxAttempts: 2, process: [{type: fail, message: body, kind: intermittent}]}"
+    watch = Watch(tmp_path, "format: lines", blocks)
+    watch.put("a.txt", "a")
+    assert (watch.bodies, [letter.attempts for letter in watch.world.dead_letters()]) == (["a"], [2])
+
+
 def test_a_file_of_another_format_is_one_dead_letter(tmp_path):
     watch = Watch(tmp_path, "format: jsonl")
     watch.put("a.jsonl", "a,b\n" * 5000)

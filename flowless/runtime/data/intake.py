@@ -15,7 +15,7 @@ from flowless.runtime.aws.errors import flow_error
 from flowless.runtime.data.contents import check_size, whole_body
 from flowless.runtime.data.globs import matches
 from flowless.runtime.data.records import Records, Unreadable
-from flowless.runtime.errors import LOGICAL, FlowError
+from flowless.runtime.errors import FlowError
 from flowless.runtime.message import Message
 from flowless.runtime.queues import envelope
 from flowless.runtime.queues.attempts import backoff, report
@@ -202,7 +202,7 @@ class Intake:
         if error is None:
             return
         message = self._message(version, line, body, is_raw)
-        if error.kind == LOGICAL:
+        if error.is_final:
             self._bury(delivery, Note("record", message.event_id, message), error)
         else:
             delay = min(max(backoff(1), error.retry_after or 0), MAX_DELAY)
@@ -222,7 +222,7 @@ class Intake:
         content, correlation_id = envelope.content_of(note.message), note.message.correlation_id
         body = envelope.pack(self._host, {}, note.id, correlation_id, note.sys, content, SQS_BYTES)
         as_received = Delivery({**delivery.record, "body": body}, delivery.queue, delivery.invocation)
-        send_dead_letter(as_received, error, 1)
+        send_dead_letter(as_received, error, error.attempts or 1)
         report(as_received, "the message was dead-lettered", error)
 
 
