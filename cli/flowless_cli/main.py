@@ -37,7 +37,7 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     # Compiling makes a great many objects and little garbage; it is quicker to collect less often.
     gc.set_threshold(100_000, 20, 20)
-    arguments = list(sys.argv[1:] if argv is None else argv)
+    arguments = _with_values_attached(sys.argv[1:] if argv is None else argv)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -52,7 +52,22 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = import_module(f"flowless_cli.commands.{name}")
             module.configure(command)
             command.set_defaults(run=module.run, usage_error=command.error)
+    if arguments and arguments[0].isalpha() and arguments[0] not in COMMANDS:
+        from flowless.language.problems import unknown
+
+        parser.error(unknown("command", arguments[0], COMMANDS))
     return _run(parser.parse_args(arguments))
+
+
+def _with_values_attached(arguments: Sequence[str]) -> list[str]:
+    """argparse would take the value in `--expr -body.a` for another flag."""
+    attached: list[str] = []
+    for argument in arguments:
+        if attached[-1:] in (["--expr"], ["--data"]) and argument[:1] == "-" and argument[:2] != "--":
+            attached[-1] += f"={argument}"
+        else:
+            attached.append(argument)
+    return attached
 
 
 def _run(args: argparse.Namespace) -> int:
@@ -71,4 +86,9 @@ def _run(args: argparse.Namespace) -> int:
         # The reader, such as `head`, has seen enough. Python would complain again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
+    except OSError as error:
+        if error.filename is None:
+            raise
+        print_failure(UserError(f"{error.filename}: {error.strerror}"), getattr(args, "json", False))
+        return 1
     return status

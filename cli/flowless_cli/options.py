@@ -68,9 +68,9 @@ def compiled(args: argparse.Namespace, purpose: Purpose, path: str | None = None
 
 def text_argument(value: str) -> str:
     """The text itself, a file's as `@path`, or standard input's as `-`."""
-    if value != "-" and not value.startswith("@"):
-        return value
     try:
+        if value != "-" and not value.startswith("@"):
+            return value.encode().decode()
         with open(
             sys.stdin.fileno() if value == "-" else Path(value[1:]), "rb", closefd=value != "-"
         ) as file:
@@ -80,6 +80,8 @@ def text_argument(value: str) -> str:
                 f"{value} is larger than the limit of {MAX_DATA_BYTES >> 20} MiB"
             )
         return decode(data, "stdin" if value == "-" else value[1:])
+    except UnicodeEncodeError:
+        raise argparse.ArgumentTypeError("it holds bytes that are not UTF-8") from None
     except OSError as error:
         raise argparse.ArgumentTypeError(f"cannot read {value[1:]}: {error.strerror}") from None
     except LoadError as error:

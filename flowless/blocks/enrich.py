@@ -1,9 +1,14 @@
 from __future__ import annotations
 
-from flowless.plugin import DROP, Chain, Expr, Halt, Message, Step, block
+from flowless.plugin import STOP, Chain, Expr, Halt, Message, Site, Step, block
 
 
-@block("enrich", skippable=False)
+def plan(site: Site) -> None:
+    for name in site.settings.set_vars or ():
+        site.check_variable(name, "setVars", name)
+
+
+@block("enrich", plan=plan, skippable=False)
 def enrich(body: Chain, set_body: Expr | None = None, set_vars: dict[str, Expr] | None = None) -> Step:
     """Run a sub-flow on a copy of the message, and keep only what you name from its result.
 
@@ -15,7 +20,7 @@ def enrich(body: Chain, set_body: Expr | None = None, set_vars: dict[str, Expr] 
     def run(message: Message) -> Halt:
         result = message.copy()
         halt = body(result)
-        if halt == DROP:
+        if halt and halt != STOP:
             return halt
         if halt:
             message.take_status(result)

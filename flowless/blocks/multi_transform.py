@@ -31,6 +31,7 @@ def plan(site: Site) -> None:
         if set(transform.given) not in forms or "" in transform.given.values():
             wanted = "{setBody}, {setVar, value}, {setField, value} or {deleteField}"
             site.problem(f"a transform is one of {wanted}", "transforms", index)
+        site.check_variable(transform.set_var, "transforms", index, "setVar")
         for path in (transform.set_field, transform.delete_field):
             if path and isinstance(path, str) and "" in path.split("."):
                 site.problem(f'the path "{path}" has an empty step', "transforms", index)
@@ -40,7 +41,8 @@ def plan(site: Site) -> None:
 def multi_transform(transforms: Annotated[list[Transform], Setting(least=1)]) -> Step:
     """Make several changes to the body and variables. If one fails, the message is unchanged.
 
-    transforms: Applied in order. Each sees the changes before it.
+    transforms: Applied in order. Each sees the changes before it. One that sets the body, or sets or
+        deletes a field, leaves JSON and not raw content.
     """
 
     def run(message: Message) -> None:
@@ -49,11 +51,11 @@ def multi_transform(transforms: Annotated[list[Transform], Setting(least=1)]) ->
             if transform.set_body:
                 draft.set_body(transform.set_body(draft))
             elif transform.value is None:
-                draft.body = _without(draft.body, transform.delete_field.split("."))
+                draft.set_body(_without(draft.body, transform.delete_field.split(".")))
             elif transform.set_var:
                 draft.vars[transform.set_var] = transform.value(draft)
             else:
-                draft.body = _with(draft.body, transform.set_field.split("."), 0, transform.value(draft))
+                draft.set_body(_with(draft.body, transform.set_field.split("."), 0, transform.value(draft)))
         message.take_body(draft)
         message.vars = draft.vars
 

@@ -8,8 +8,7 @@ if TYPE_CHECKING:
 
 
 def plan(site: Site) -> None:
-    if site.settings.name == "__octoStop":
-        site.problem('a variable cannot stop a flow; use a "validate" or "filter" block', "name")
+    site.check_variable(site.settings.name, "name")
 
 
 @block("set-variable", plan=plan)

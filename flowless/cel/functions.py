@@ -32,6 +32,8 @@ class Function:
     """The offset of each name of `env` that is read, and that the expression nowhere tests for."""
     placeholders: Mapping[str, int]
     """The offset of each `${NAME}`."""
+    bare_placeholders: Mapping[str, int]
+    """Those that stand outside a string."""
     all_env: bool
     """Whether `env` is used whole, or with a computed key."""
     templates: frozenset[str]
@@ -64,6 +66,7 @@ def compile_function(
         env=frozenset({*scope.env_read, *scope.env_tested}),
         env_required={key: offset for key, offset in scope.env_read.items() if key not in scope.env_tested},
         placeholders=scope.placeholders,
+        bare_placeholders=scope.bare_placeholders,
         all_env=scope.all_env,
         templates=frozenset(scope.templates),
         all_templates=scope.all_templates,

@@ -167,4 +167,6 @@ def _unexpected(text: str, offset: int) -> ExpressionError:
         return ExpressionError("syntax error: the string has no closing quote", offset)
     shown = f'"{text[:40]}"' if text.isprintable() else ascii(text[:40])
     hint = f"; {_HINTS[text]}" if text in _HINTS else ""
+    if text.startswith("${"):
+        hint = '; it stands for a whole value, or for text in a string, as in vars["a_${NAME}"]'
     return ExpressionError(f"syntax error: unexpected {shown}{hint}", offset)

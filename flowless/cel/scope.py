@@ -42,6 +42,7 @@ class Scope(ABC):
         self.env_tested: set[str] = set()
         self.all_env = False
         self.placeholders: dict[str, int] = {}
+        self.bare_placeholders: dict[str, int] = {}
         self.templates: set[str] = set()
         self.all_templates = False
 

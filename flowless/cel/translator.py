@@ -138,6 +138,7 @@ class Translator(Emitter):
         text = self.apply("ops.select", [env, constant(node.name)], STRING, "A[B]")
         if node.is_text:
             return text
+        self.scope.bare_placeholders.setdefault(node.name, node.offset)
         return self.call("scalars.typed_scalar", [text], Type("dyn", Json.BUT_FOR_A_DOUBLE, from_data=True))
 
     def lookup(self, node: Select, *, is_test: bool = False) -> tuple[Value, Value, Type]:

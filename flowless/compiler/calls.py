@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from graphlib import CycleError, TopologicalSorter
+
 from flowless.compiler.service import Service
 from flowless.compiler.tree import SubFlow
 from flowless.language.problems import Problems
@@ -12,30 +14,35 @@ MAX_DEPTH = 64
 
 def check_calls(service: Service, problems: Problems) -> None:
     depths: dict[str, int] = {}
-    calling: list[str] = []
-
-    def flow_depth(name: str) -> int:
-        if name not in depths:
-            calling.append(name)
-            flow = service.flows[name]
-            depths[name] = max(chain_depth(flow.process), chain_depth(flow.error))
-            calling.pop()
-        return depths[name]
 
     def chain_depth(chain: SubFlow) -> int:
         deepest = 0
         for block in chain.blocks:
-            inner = max(map(chain_depth, block.chains), default=0)
-            if block.calls in calling:
-                cycle = " -> ".join([*calling[calling.index(block.calls) :], block.calls])
-                problems.add(block.at, f"flow-ref cycle: {cycle}")
-            elif block.calls and (
-                len(calling) > MAX_DEPTH or (inner := flow_depth(block.calls)) >= MAX_DEPTH
-            ):
-                problems.add(block.at, f"blocks and flow-refs nest more than {MAX_DEPTH} deep")
-                inner = 0
+            inner = max(map(chain_depth, block.chains), default=depths.get(block.calls, 0))
             deepest = max(deepest, inner + 1)
         return deepest
 
-    for name in service.flows:
-        flow_depth(name)
+    for name in _callees_first(service, problems):
+        flow = service.flows[name]
+        depths[name] = max(chain_depth(flow.process), chain_depth(flow.error))
+        calls = [block for block in flow.walk() if block.calls in depths]
+        if calls and depths[name] > MAX_DEPTH:
+            deepest_call = max(calls, key=lambda block: depths[block.calls])
+            # Its callers are too deep as well, for the same reason.
+            if depths[deepest_call.calls] <= MAX_DEPTH:
+                problems.add(deepest_call.at, f"blocks and flow-refs nest more than {MAX_DEPTH} deep")
+
+
+def _callees_first(service: Service, problems: Problems) -> list[str]:
+    """The flows' names. Each cycle is reported, and cut."""
+    calls = {
+        name: {block.calls: block for block in flow.walk() if block.calls}
+        for name, flow in service.flows.items()
+    }
+    while True:
+        try:
+            return list(TopologicalSorter(calls).static_order())
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            closing = calls[cycle[-2]].pop(cycle[-1])
+            problems.add(closing.at, f"flow-ref cycle: {' -> '.join(cycle)}")

@@ -39,6 +39,7 @@ def compile_service(
     expressions = Expressions(files, problems)
     reader = FlowReader(files, registry, expressions, problems)
     flows = {name: reader.read_flow(entry) for name, entry in files.flows.items()}
+    reader.check_unused_processors()
     service = Service(files, registry, expressions.read_templates(), flows)
     service.functions = {
         name: Function(service, flow, files.flow_aws[name], [flow]) for name, flow in flows.items()

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from functools import lru_cache
 
 from flowless.cel import ExpressionError, Function, compile_function
 from flowless.compiler.tree import Expression
 from flowless.language.loader import ServiceFiles
 from flowless.language.nodes import Node
-from flowless.language.problems import Position, Problems, unknown
+from flowless.language.problems import Position, Problems
+
+_PROSE = re.compile(r"(?!body\b|vars\b)\w[\w,]* [\w ,!-]{1,80}\.?")
+_CEL_SOURCE = re.compile(r"""["'\[{(!]|(body|vars|env)\b[.\[]|\w+\(""")
 
 
 @lru_cache(maxsize=20_000)
@@ -32,18 +36,32 @@ class Expressions:
         try:
             name, function = _compile(node.text, result, extra, message, context)
         except ExpressionError as error:
-            self._problems.add(node.position_of(error.offset), error.message)
+            is_prose = error.message.startswith("syntax error") and _PROSE.fullmatch(node.text)
+            hint = f"; for text, add quotes inside the value: \"'{node.text}'\"" if is_prose else ""
+            self._problems.add(node.position_of(error.offset), error.message + hint)
             return None
         env = self._files.env
         for variable, offset in function.placeholders.items():
             if env.check_declared(variable, at := node.position_of(offset)):
                 env.in_use.setdefault(variable, at)
+        self._warn_of_source_in_env(node, function)
         for variable, offset in function.env_required.items():
             env.check_declared(variable, node.position_of(offset))
         for template in function.templates - self._files.templates.keys():
             at = node.position_of(max(node.text.find(template), 0))
-            self._problems.add(at, unknown("template", template, self._files.templates))
+            self._problems.add(at, self._files.explain_missing_template(template))
         return Expression(node.text, name, function, node)
+
+    def _warn_of_source_in_env(self, node: Node, function: Function) -> None:
+        """Octo pastes a value into the source, so a file written for it may keep CEL in a variable."""
+        for name, offset in function.bare_placeholders.items():
+            variable = self._files.env.variables.get(name)
+            if variable and _CEL_SOURCE.match(variable.value or ""):
+                text = (
+                    f"env {name} looks like CEL, but ${{{name}}} gives its value as text, and never runs it"
+                )
+                hint = f"; for a list or a map, write fromJson(env.{name})"
+                self._problems.add(node.position_of(offset), text + hint, "warning")
 
     def read_templates(self) -> dict[str, list[str | Expression]]:
         templates = {}

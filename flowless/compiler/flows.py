@@ -14,7 +14,7 @@ from flowless.language.entries import read_entry
 from flowless.language.loader import ServiceFiles
 from flowless.language.models import ComponentEntry, FlowEntry, SourceEntry
 from flowless.language.nodes import Node
-from flowless.language.problems import Position, Problems, unknown
+from flowless.language.problems import Position, Problems, nearest, unknown
 from flowless.runtime.definitions import Definition
 
 MAX_NESTING = 32
@@ -39,8 +39,17 @@ class FlowReader:
         self.connectors: dict[str, Use | None] = {}
         for name, entry in files.connectors.items():
             self.connectors[name] = self._connector(entry)
-        for processor in files.processors.values():
-            self._find("block", processor.type, processor.at("type"))
+        self._unused = dict(files.processors)
+
+    def check_unused_processors(self) -> None:
+        """Call it after the flows are read. A use could still give the settings that one lacks."""
+        for name in list(self._unused):
+            processor = self._files.processors[name]
+            if definition := self._find("block", processor.type, processor.at("type")):
+                self._blocks_read = 0
+                self._open_refs = [name]
+                settings = self._mapping(processor.settings, processor.node)
+                self._settings.read(definition.factory, processor.type, settings, partial=True)
 
     def read_flow(self, entry: FlowEntry) -> FlowTree:
         self._blocks_read = 0
@@ -77,23 +86,24 @@ class FlowReader:
                 entry.at("connector"), f'connector "{named.name}" has type {named.type}, not {type}'
             )
         settings, _ = self._settings.read(
-            definition.factory, type, self._mapping(entry.settings, node), supplied
+            definition.factory, type, self._mapping(entry.settings, node), supplied, entry.has_unknown_keys
         )
         settings.is_valid &= all(supplied.values())
         return Use(definition, settings, node.at)
 
     def read_chain(self, node: Node | None, chain: SubFlow) -> SubFlow:
         """Fill the chain from a list of blocks, or from `{name, process}`."""
-        if node and isinstance(node.value, dict) and "process" in node.value and "type" not in node.value:
+        if node and isinstance(node.value, dict) and not node.value.keys() & {"type", "ref"}:
             for key in node.value.keys() - {"name", "process"}:
                 self._problems.add(node.keys[key], unknown("sub-flow key", key, ("name", "process")))
-            chain.name = name.text if (name := node.get("name")) else chain.name
+            chain.name = self._text(node, "name") or chain.name
             node = node.get("process")
-        if node is None or node.value == {}:
+        if node is None:
             return chain
         if not isinstance(node.value, list):
             wanted = 'expected a list of blocks, with "- " before each, or {process: [...]}'
-            self._problems.add(node.at, f"{wanted}, but this is {node.kind}")
+            found = "one block" if node.get("type") or node.get("ref") else node.kind
+            self._problems.add(node.at, f"{wanted}, but this is {found}")
         elif self._depth > MAX_NESTING:
             self._problems.add(node.at, f"blocks nest more than {MAX_NESTING} deep")
         else:
@@ -123,12 +133,10 @@ class FlowReader:
         definition = self._find("connector", entry.type, entry.at("type"))
         if definition is None:
             return None
-        return Use(
-            definition,
-            self._settings.read(definition.factory, entry.type, settings)[0],
-            entry.at(),
-            entry.name,
+        struct, _ = self._settings.read(
+            definition.factory, entry.type, settings, partial=entry.has_unknown_keys
         )
+        return Use(definition, struct, entry.at(), entry.name)
 
     def _source_connector(self, entry: SourceEntry, type: str, base: type) -> Use | None:
         if entry.connector:
@@ -162,27 +170,35 @@ class FlowReader:
             return None
         type, ref, name = (self._text(node, key) for key in ("type", "ref", "name"))
         at = node.find(["type"]).at
-        settings = self._own_settings(node)
+        settings, partial = self._own_settings(node), False
         if ref:
             if (processor := self._processor(ref, type, node)) is None:
                 return None
-            type, at = processor.type, processor.at("type")
+            type, at, partial = processor.type, processor.at("type"), processor.has_unknown_keys
             settings = self._mapping(processor.settings, node).merged_under(settings)
         elif not type:
-            self._problems.add(node.at, 'a block needs "type", or "ref" to a processor')
+            self._problems.add(node.at, self._explain_untyped(node))
             return None
         definition = self._find("block", type, at)
         if definition is None:
             return None
         self._open_refs.append(ref)
-        struct, chains = self._settings.read(definition.factory, type, settings)
+        struct, chains = self._settings.read(definition.factory, type, settings, partial=partial)
         self._open_refs.pop()
         block = Block(definition, struct, node.at, name, ref, chains=chains, parent=parent)
         for chain in chains:
             chain.owner = block
         return block
 
+    def _explain_untyped(self, node: Node) -> str:
+        for key in node.without(*_OWN_KEYS).value:
+            if nearest(key, ("type", "ref")):
+                return unknown("key", key, ("type", "ref"))
+        named = next((key for key in node.value if self._registry.find("block", key)), None)
+        return 'a block needs "type", or "ref" to a processor' + (f"; write `type: {named}`" if named else "")
+
     def _processor(self, ref: str, type: str, node: Node) -> ComponentEntry | None:
+        self._unused.pop(ref, None)
         processor = self._files.processors.get(ref)
         at = node.find(["ref"]).at
         if processor is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Protocol
 
@@ -16,7 +16,7 @@ from flowless.compiler.tree import EnvSetting, Struct, SubFlow, Use
 from flowless.language.entries import plain_words
 from flowless.language.env import Environment
 from flowless.language.nodes import Node
-from flowless.language.problems import Problems, unknown
+from flowless.language.problems import Problems, nearest, unknown
 from flowless.runtime import env_settings
 from flowless.runtime.scalars import parse_duration
 
@@ -41,7 +41,7 @@ class _Spot:
     index: int | None = None
     list_key: str = ""
     port: str = ""
-    entry: str = field(default="")
+    entry: str = ""
     """Its key in a map."""
 
 
@@ -64,37 +64,57 @@ class SettingsReader:
         }
 
     def read(
-        self, owner: Any, type: str, node: Node, supplied: dict[str, Any] | None = None
+        self, owner: Any, type: str, node: Node, supplied: dict[str, Any] | None = None, partial: bool = False
     ) -> tuple[Struct, list[SubFlow]]:
-        """The settings, and the sub-flows among them. `supplied` has values that are already known."""
-        spot = _Spot(type, [])
-        return self._struct(owner, node, spot, supplied or {}), spot.chains
+        """The settings, and the sub-flows among them.
 
-    def _struct(self, owner: Any, node: Node, spot: _Spot, supplied: dict[str, Any]) -> Struct:
+        `supplied` has values that are already known. With `partial`, missing ones are not reported.
+        """
+        spot = _Spot(type, [])
+        return self._struct(owner, node, spot, supplied or {}, partial), spot.chains
+
+    def _struct(
+        self, owner: Any, node: Node, spot: _Spot, supplied: dict[str, Any], partial: bool = False
+    ) -> Struct:
         struct = Struct(owner, node, dict(supplied))
         settings = {p.key: p for p in parameters_of(owner) if p.is_setting and p.name not in supplied}
-        misspelt = [
-            unknown(f"{spot.type} setting", key, settings) for key in node.value if key not in settings
-        ]
-        for key, message in zip((key for key in node.value if key not in settings), misspelt, strict=True):
-            self._problems.add(node.keys[key], message)
+        strays = [key for key in node.value if key not in settings]
+        for key in strays:
+            self._problems.add(node.keys[key], unknown(f"{spot.type} setting", key, settings))
+        misspelt = {nearest(key, settings) for key in strays}
         for key, parameter in settings.items():
             here = replace(spot, key=key, siblings=node)
-            if child := node.get(key):
+            if (child := node.get(key)) and not self._is_left_blank(child, parameter):
                 value = self._value(child, parameter.shape, here)
             elif parameter.default is REQUIRED:
-                if not any(f'mean "{key}"' in message for message in misspelt):
-                    self._problems.add(node.at, f'{spot.type} needs "{key}"{_hint(parameter, node)}')
+                if not partial and key not in misspelt:
+                    needy = f'"{spot.key}" of {spot.type}' if spot.key and spot.index is None else spot.type
+                    self._problems.add(node.at, f'{needy} needs "{key}"{_hint(parameter, node)}')
                 value = _INVALID
             elif parameter.shape.kind in ("chain", "loop"):
                 value = self._chain(None, parameter.shape, here)
             else:
                 continue
-            if value is _INVALID or not getattr(value, "is_valid", True):
-                struct.is_valid = False
+            struct.is_valid &= _is_valid(value)
             if value is not _INVALID:
                 struct.given[parameter.name] = value
         return struct
+
+    def _is_left_blank(self, node: Node, parameter: Parameter) -> bool:
+        """As in Octo, an optional setting that cannot be empty takes its default if it is."""
+        shape = parameter.shape
+        if parameter.default is REQUIRED:
+            return False
+        if shape.kind == "settings" and shape.cls and node.value == {}:
+            return any(p.default is REQUIRED for p in parameters_of(shape.cls))
+        if node.value != "":
+            return False
+        if shape.kind == "expression":
+            text = f'"{parameter.key}" is empty, so it counts as left out; empty text is "\'\'"'
+            self._problems.add(node.at, text, "warning")
+        if shape.kind == "str":
+            return bool(shape.choices or shape.options.least)
+        return shape.kind in ("expression", "connector", "duration")
 
     def _value(self, node: Node, shape: Shape, spot: _Spot) -> Any:
         try:
@@ -105,7 +125,9 @@ class SettingsReader:
 
     def _expression(self, node: Node, shape: Shape, spot: _Spot) -> Any:
         if not isinstance(node.value, str):
-            example = f': "{node.text}"' if node.is_scalar else ""
+            example = (
+                f': "{node.text}"' if node.is_scalar else f" around all of it; YAML reads it as {node.kind}"
+            )
             raise ValueError(f"is a CEL expression, so it needs quotes{example}")
         options = shape.options
         siblings = spot.siblings.value if spot.siblings else {}
@@ -117,12 +139,10 @@ class SettingsReader:
     def _chain(self, node: Node | None, shape: Shape, spot: _Spot) -> SubFlow:
         options = shape.options
         port = options.port or spot.key if spot.index is None else f"{spot.port}.{spot.index}"
-        named = (
-            spot.siblings.get("name")
-            if spot.index is not None and spot.key != spot.list_key and spot.siblings
-            else None
-        )
-        chain = SubFlow(spot.list_key or spot.key, port, named.text if named else "", spot.index)
+        chain = SubFlow(spot.list_key or spot.key, port, index=spot.index)
+        is_in_a_case = spot.index is not None and spot.key != spot.list_key
+        if is_in_a_case and spot.siblings and (name := spot.siblings.get("name")):
+            chain.name = self._env.resolve_now(name).text
         chain.catches = options.catches
         if shape.kind == "loop":
             chain.is_loop, chain.returns = True, {"next"}
@@ -185,9 +205,7 @@ class SettingsReader:
             return EnvSetting(parts, shape, known)
         value = _typed(node, shape.kind)
         if shape.choices and value not in shape.choices:
-            raise ValueError(
-                f"has {unknown('value', node.text, map(str, shape.choices))}".replace("has ", "has an ", 1)
-            )
+            raise ValueError(f"has an {unknown('value', node.text, map(str, shape.choices))}")
         env_settings.check_bounds(value, options.least, options.most, "s" if shape.kind == "duration" else "")
         return value
 

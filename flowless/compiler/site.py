@@ -60,6 +60,11 @@ class Site:
     def warn(self, message: str, *keys: str | int) -> None:
         self.problems.add(self.position(*keys), message, "warning")
 
+    def check_variable(self, name: Any, *keys: str | int) -> None:
+        """Refuse Octo's stop flag, which here is an ordinary variable that would stop nothing."""
+        if self.known(name) == "__octoStop":
+            self.problem('a variable cannot stop a flow; use a "validate" or "filter" block', *keys)
+
     def provide(self, **values: Any) -> None:
         """Give parameters plain values, in place of any that the user wrote."""
         self.function.provided.setdefault(self.use, {}).update(values)
@@ -102,7 +107,7 @@ class Site:
         if name in self.service.templates:
             self.needs.templates.add(name)
         else:
-            self.problem(unknown("template", name, self.service.templates), *keys)
+            self.problem(self.service.files.explain_missing_template(name), *keys)
 
     def find_flow(self, name: str, *keys: str | int) -> FlowTree | None:
         flow = self.service.flows.get(name)

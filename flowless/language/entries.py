@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Annotated, Any, Self, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PrivateAttr, ValidationError, WithJsonSchema
 from pydantic.alias_generators import to_camel
 
 from flowless.language.nodes import Node
-from flowless.language.problems import Position, Problems, unknown
+from flowless.language.problems import Position, Problems, nearest, unknown
 from flowless.runtime.scalars import parse_duration
 
 
@@ -61,6 +61,10 @@ class Entry(BaseModel):
         """What this entry was read from. Nested entries have none of their own."""
         return self._node
 
+    @property
+    def has_unknown_keys(self) -> bool:
+        return not self._node.value.keys() <= set(_keys_at(type(self), ()))
+
     def at(self, *path: str | int) -> Position:
         """Where the value at this path of YAML keys stands."""
         return self._node.find(path).at
@@ -81,20 +85,34 @@ def read_entry(
     if not isinstance(node.value, dict):
         problems.add(node.at, f"expected a mapping, but this is {node.kind}")
         return None
-    raw = {field.alias for field in model.model_fields.values() if field.annotation == Node | None}
-    data = {key: child if key in raw else _data(child, resolve) for key, child in node.value.items()}
-    known = {field.alias for field in model.model_fields.values()}
-    data = {key: value for key, value in data.items() if node.get(key) or key not in known}
+    known = {field.alias or name: field for name, field in model.model_fields.items()}
+    node = _respelt(node, known, problems)
+    raw = {key for key, field in known.items() if field.annotation == Node | None}
+    data = {
+        key: child if key in raw else _data(child, resolve)
+        for key, child in node.value.items()
+        if node.get(key) or key not in known
+    }
     try:
         return model.model_validate(data).located(node)
     except ValidationError as error:
         wrong = {found["loc"][0] for found in error.errors() if found["loc"]}
         for found in error.errors():
             problems.add(*_explain(model, node, found))
+    sound = dict.fromkeys(raw) | {key: data[key] for key in data if key not in wrong}
     try:
-        return model.model_validate({key: data[key] for key in data if key not in wrong}).located(node)
+        return model.model_validate(sound).located(node)
     except ValidationError:
         return None
+
+
+def _respelt(node: Node, known: Collection[str], problems: Problems) -> Node:
+    """The mapping with its slips of the pen reported and put right, so that they cause no further errors."""
+    for key in [key for key in node.value if key not in known]:
+        if meant := nearest(key, [name for name in known if name not in node.value], cutoff=0.8):
+            problems.add(node.keys.get(key, node.at), unknown("key", key, [meant]))
+            node = node.renamed(key, meant)
+    return node
 
 
 def read_entries(
@@ -140,11 +158,20 @@ def _data(node: Node, resolve: Resolver | None) -> Any:
 def _explain(model: type[Entry], node: Node, error: Any) -> tuple[Position, str]:
     path = error["loc"]
     key = next((str(step) for step in reversed(path) if isinstance(step, str)), "")
+    parent = node.find(path[:-1])
     if error["type"] == "extra_forbidden":
-        parent = node.find(path[:-1])
-        return parent.keys.get(key, parent.at), unknown("key", key, _keys_at(model, path[:-1]))
+        keys = _keys_at(model, path[:-1])
+        is_setting = "settings" in keys and not nearest(key, keys)
+        text = (
+            f'unknown key "{key}"; a setting goes under settings:'
+            if is_setting
+            else unknown("key", key, keys)
+        )
+        return parent.keys.get(key, parent.at), text
     if error["type"] == "missing":
-        return node.find(path[:-1]).at, f'"{key}" is required'
+        if key in parent.keys:
+            return parent.keys[key], f'"{key}" has no value'
+        return parent.at, f'"{key}" is required'
     words = plain_words(error)
     return node.find(path).at, f'"{key}" {words}' if key else words
 

@@ -23,7 +23,7 @@ from flowless.language.models import (
     TemplateEntry,
 )
 from flowless.language.nodes import Node
-from flowless.language.problems import LoadError, Position, Problems, UserError
+from flowless.language.problems import LoadError, Position, Problems, UserError, unknown
 from flowless.language.queue_settings import QueueEntry
 from flowless.language.stages import read_aws, stage_env
 from flowless.language.text_files import read_text
@@ -55,13 +55,18 @@ class ServiceFiles:
     queues: dict[str, QueueEntry]
     templates: dict[str, TemplateEntry]
 
+    def explain_missing_template(self, name: str) -> str:
+        if not self.templates:
+            return f'unknown template "{name}"; declare it under resources.templates'
+        return unknown("template", name, self.templates)
+
     def read_resource(self, name: str, at: Position, problems: Problems) -> str | None:
         """The text of a file under the service's folder."""
         path = _inside(self.root, name, at, problems)
         if path is None:
             return None
         self.files.append(path)
-        if not path.is_file():
+        if not os.path.isfile(path):
             problems.add(at, f'there is no file "{name}" in {self.root}')
             return None
         with _collecting(problems):
@@ -70,9 +75,9 @@ class ServiceFiles:
 
 
 def flow_files(path: Path) -> list[Path]:
+    if not os.path.exists(path):
+        raise UserError(f"{path}: no such file or folder")
     if not path.is_dir():
-        if not path.exists():
-            raise UserError(f"{path}: no such file or folder")
         return [path]
     found = (file for file in path.iterdir() if file.suffix.lower() in (".yaml", ".yml") and file.is_file())
     return sorted(file for file in found if not file.stem.endswith("_test") and not file.name.startswith("."))
@@ -84,8 +89,8 @@ def load_service(
     """Read what can be read, and add the rest to `problems`. `env` outranks every other value."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9-]*", stage):
         raise UserError(f'stage "{stage}" must be letters, digits and hyphens')
-    root = path if path.is_dir() else path.parent
     files = flow_files(path)
+    root = path if path.is_dir() else path.parent
     parts = _read_files(files, path.is_dir(), problems)
 
     services = [part.service for part in parts if part.service]
@@ -101,7 +106,7 @@ def load_service(
     ]
     dotenvs = env_files(root, stage, list(dict.fromkeys(filter(None, listed))), os.environ)
     layers: list[tuple[str, Mapping[str, str]]] = [(ENVIRONMENT, {**os.environ, **(env or {})})]
-    for dotenv in filter(Path.is_file, dotenvs):
+    for dotenv in filter(os.path.isfile, dotenvs):
         with _collecting(problems):
             layers.append((str(dotenv), read_env_file(dotenv)))
     declared = [entry for part in parts for entry in read_entries(EnvEntry, part.env, problems)]
@@ -178,7 +183,7 @@ def _only(nodes: list[Node], key: str, problems: Problems) -> Node | None:
 
 
 def _inside(root: Path, name: str, at: Position, problems: Problems) -> Path | None:
-    if "\0" not in name and (root / name).resolve().is_relative_to(root.resolve()):
+    if "\0" not in name and Path(os.path.realpath(root / name)).is_relative_to(root.resolve()):
         return root / name
     problems.add(at, f'"{name}" is outside the service\'s folder')
     return None

@@ -64,6 +64,10 @@ class Node:
             {key: node for key, node in self.value.items() if key not in keys}, self.at, keys=self.keys
         )
 
+    def renamed(self, old: str, new: str) -> Node:
+        value = {new if key == old else key: node for key, node in self.value.items()}
+        return Node(value, self.at, keys={**self.keys, new: self.keys.get(old, self.at)})
+
     def position_of(self, offset: int) -> Position:
         """Where the character at this offset of a scalar stands, past quotes, escapes and folds."""
         if self.lines is None:

@@ -67,11 +67,17 @@ class Problems:
             raise LoadError(self._found)
 
 
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.65) -> str | None:
+    """The known name that is most like this one, if any is at least `cutoff` alike."""
+    by_lower_case = {choice.lower(): choice for choice in known}
+    found = get_close_matches(normalize("NFKC", name).lower(), by_lower_case, n=1, cutoff=cutoff)
+    return by_lower_case[found[0]] if found else None
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """`; did you mean "x"?` for the nearest known name, or nothing."""
-    by_lower_case = {choice.lower(): choice for choice in known}
-    nearest = get_close_matches(normalize("NFKC", name).lower(), by_lower_case, n=1, cutoff=0.65)
-    return f'; did you mean "{by_lower_case[nearest[0]]}"?' if nearest else ""
+    meant = nearest(name, known)
+    return f'; did you mean "{meant}"?' if meant else ""
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:

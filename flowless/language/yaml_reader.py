@@ -105,10 +105,15 @@ class _Reader:
             return node
         values_before, deepest_before, self._deepest = self._values, self._deepest, 0
         self._count(at, 1, depth)
-        if event.tag and event.tag not in _CORE_TAGS:
+        is_mistagged = event.tag and event.tag not in _CORE_TAGS
+        if is_mistagged:
             advice = _LONG_FORMS.get(event.tag, "put quotes around the whole value")
             self._problems.add(at, f'"{event.tag}" is read as a YAML tag; {advice}')
-        if isinstance(event, yaml.ScalarEvent):
+        if isinstance(event, yaml.ScalarEvent) and is_mistagged and event.tag not in _LONG_FORMS:
+            # Go on with what was surely meant: an expression that starts with `!`.
+            text = f"{event.tag} {event.value}".strip()
+            node = Node(text, at, text)
+        elif isinstance(event, yaml.ScalarEvent):
             is_text = event.tag.endswith(":str") if event.tag else event.style
             value = event.value if is_text else typed_scalar(event.value or "null")
             node = Node(value, at, event.value, event.style or "", lines=self._lines)

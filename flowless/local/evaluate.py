@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 from flowless.cel import ExpressionError, compile_function
+from flowless.local.json_copy import in_key_order
 from flowless.runtime.errors import EvaluationError
 from flowless.runtime.host import Host
 from flowless.runtime.message import Message
@@ -35,8 +36,8 @@ def lone_message(body: Any, vars: Mapping[str, Any], env: Mapping[str, str] | No
 def evaluate(source: str, body: Any, vars: Mapping[str, Any], env: Mapping[str, Any]) -> dict[str, Any]:
     message = lone_message(body, vars, {name: to_text(value) for name, value in env.items()})
     try:
-        return {"ok": True, "result": message_function(source)(message)}
+        return {"ok": True, "result": in_key_order(message_function(source)(message))}
     except ExpressionError as error:
         return {"ok": False, "result": None, "error": str(error)}
-    except EvaluationError as error:
+    except (EvaluationError, ValueError) as error:
         return {"ok": False, "result": None, "error": f"evaluate expression: {error}"}

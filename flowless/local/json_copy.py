@@ -7,7 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from flowless.runtime.cel.results import json_number
-from flowless.runtime.values import MAX_JSON_DEPTH
+from flowless.runtime.values import MAX_JSON_DEPTH, from_json, to_json
+
+MAX_OUTPUT_DEPTH = 450
+"""A flow may wrap the deepest input that it accepts."""
 
 _PLAIN = frozenset({str, int, bool, type(None)})
 
@@ -16,12 +19,18 @@ class _NotJson(Exception):
     path = ""
 
 
+def in_key_order(value: Any) -> Any:
+    """A flow's value with its keys sorted, as a deployed function writes them. Raises ValueError."""
+    return from_json(to_json(value), MAX_OUTPUT_DEPTH)
+
+
 def json_copy(value: Any, name: str, max_depth: int = MAX_JSON_DEPTH) -> Any:
     """The value as a flow would read it from JSON. Raises ValueError, which names the place."""
     try:
         return _copy(value, max_depth)
     except _NotJson as error:
-        raise ValueError(f"{name}{error.path[:200]} {error}") from None
+        problem = str(error) or f"holds itself, or is nested deeper than the limit of {max_depth}"
+        raise ValueError(f"{name}{error.path[:200]} {problem}") from None
 
 
 def _copy(value: Any, depth: int) -> Any:
@@ -29,7 +38,7 @@ def _copy(value: Any, depth: int) -> Any:
     if kind is not dict and kind is not list:
         return _converted(value, depth)
     if not depth:
-        raise _NotJson(f"holds itself, or is nested deeper than the limit of {MAX_JSON_DEPTH}")
+        raise _NotJson
     copy = value.copy()
     is_dict = kind is dict
     for key, item in value.items() if is_dict else enumerate(value):

@@ -13,7 +13,7 @@ from flowless.compiler.compile import compile_service
 from flowless.compiler.service import Function, Service
 from flowless.language.problems import UserError, unknown
 from flowless.local.host import LocalHost
-from flowless.local.json_copy import json_copy
+from flowless.local.json_copy import MAX_OUTPUT_DEPTH, json_copy
 from flowless.local.world import World
 from flowless.runtime import direct
 from flowless.runtime.run import Run
@@ -22,9 +22,6 @@ if TYPE_CHECKING:
     from flowless.local.debug.probes import Probes
 
 DEFAULT_TIMEOUT = 30.0
-
-# A flow may wrap the deepest input that it accepts.
-_OUTPUT_DEPTH = 450
 
 
 def outcome_of(run: Run) -> dict[str, Any]:
@@ -57,7 +54,7 @@ class Result:
     @cached_property
     def message(self) -> dict[str, Any]:
         """The message in its JSON form."""
-        form: dict[str, Any] = json_copy(self.run.message.to_dict(), "message", _OUTPUT_DEPTH)
+        form: dict[str, Any] = json_copy(self.run.message.to_dict(), "message", MAX_OUTPUT_DEPTH)
         return form
 
     @property
@@ -67,7 +64,7 @@ class Result:
 
     @cached_property
     def vars(self) -> dict[str, Any]:
-        vars: dict[str, Any] = json_copy(self.run.message.printable_vars(), "vars", _OUTPUT_DEPTH)
+        vars: dict[str, Any] = json_copy(self.run.message.printable_vars(), "vars", MAX_OUTPUT_DEPTH)
         return vars
 
     @cached_property

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.cli import cli
+from tests.support.commands import command
 from tests.support.flows import one_flow, write_service
 
 
@@ -51,3 +52,42 @@ def test_a_users_mistake_gets_no_traceback(arguments, status, words):
     assert (result.returncode, result.stdout) == (status, "")
     assert words in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_eval_and_invoke_print_the_keys_of_data_sorted(tmp_path):
+    value = "{'b': {'z': 1, 'y': 2}, 'a': 0}"
+    printed = '{"a":0,"b":{"y":2,"z":1}}'
+    assert command("eval", "--expr", value).stdout == f'{{"ok":true,"result":{printed}}}\n'
+    write_service(tmp_path, one_flow(f'- {{type: set-payload, value: "{value}"}}'))
+    flags = ("--flow", "f", "--vars", '{"q": 1, "p": 2}', "--spies", "f.set-payload")
+    output = command("invoke", *flags, cwd=tmp_path).stdout
+    assert output.count(f'"variables":{{"p":2,"q":1}},"body":{printed}') == 2
+
+
+def test_a_value_may_start_with_a_minus():
+    assert command("eval", "--expr", "-body", "--data", "-2.5e0").json()["result"] == 2.5
+
+
+@pytest.mark.parametrize("flags", [(), ("--envelope",), ("--envelope-out", "out.json")])
+def test_a_result_too_deep_to_print_is_an_error(tmp_path, flags):
+    blocks = '- {type: foreach, items: "lists.range(3000)", body: [{type: set-payload, value: "[body]"}]}'
+    write_service(tmp_path, one_flow(blocks))
+    result = command("invoke", "--flow", "f", *flags, cwd=tmp_path)
+    assert result.returncode == 1
+    assert "cannot print the message" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "expected"),
+    [
+        (["validate", "x" * 300], 1, "no such file or folder"),
+        (["test", "x" * 300], 2, "no such file or folder"),
+        (["valdate"], 2, 'unknown command "valdate"; did you mean "validate"?'),
+        (["eval", "--expr", "body", "--data", '"\udcff"'], 2, "bytes that are not UTF-8"),
+        (["invoke", "--flow", "f", "--env", "NOPE=1"], 0, 'env "NOPE" is not declared, so it has no effect'),
+    ],
+)
+def test_a_mistake_in_the_arguments_is_named(tmp_path, arguments, status, expected):
+    write_service(tmp_path, one_flow("- {type: filter, condition: 'true'}"))
+    result = command(*arguments, cwd=tmp_path)
+    assert (result.returncode, expected in result.stderr) == (status, True)

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 import flowless
@@ -136,3 +138,134 @@ def test_editing_one_flow_leaves_the_others_module_unchanged(tmp_path):
         return flowless.load(write_service(tmp_path, service)).function("g").source
 
     assert second_module("1") == second_module("body.a.map(x, x + 1)")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "flows: [{name: f, process: [{type: flow-ref, flow: g}]}, {name: g, proces: []}]",
+            '2:68: unknown key "proces"; did you mean "process"?',
+        ),
+        (
+            "flows: [{name: f, process: [{type: flow-ref, flow: g}]}, {name: g}]",
+            '2:58: "process" is required',
+        ),
+        ("flows: [{name: f, process: }]", '2:19: "process" has no value'),
+        (
+            "connectors: [{name: c, typ: logger}]\nflows: [{name: f, process: [{type: log, logger: c}]}]",
+            '2:24: unknown key "typ"; did you mean "type"?',
+        ),
+        (
+            "flows: [{name: f, source: {type: http, path: /a}, process: []}]",
+            '2:40: unknown key "path"; a setting goes under settings:',
+        ),
+        (
+            "processors: [{name: p, type: set-payload, value: body}]\nflows: [{name: f, process: [{ref: p}]}]",
+            '2:43: unknown key "value"; a setting goes under settings:',
+        ),
+        ("processors: [{name: p, type: log, settings: {levl: info}}]", '2:46: unknown log setting "levl"'),
+        ("processors: [{name: p, type: rest, settings: {body: bdy}}]", '2:53: undeclared reference to "bdy"'),
+        ("processors: [{name: p, type: lg}]", '2:30: unknown block type "lg"'),
+        ("flows: [{name: f, process: [{typ: log}]}]", '2:29: unknown key "typ"; did you mean "type"?'),
+        ("flows: [{name: f, process: [{log: {}}]}]", "write `type: log`"),
+        ("flows: [{name: f, process: [{type: filter, condition: !has(body.a) }]}]", "is read as a YAML tag"),
+        ("flows: [{name: f, process: [{type: log, message: order received}]}]", "\"'order received'\""),
+        ("flows: [{name: f, process: [{type: enrich, body: {proces: []}}]}]", 'did you mean "process"?'),
+        (
+            "flows: [{name: f, process: [{type: enrich, body: [], setVars: {__octoStop: 'true'}}]}]",
+            "cannot stop",
+        ),
+        (
+            "flows: [{name: f, process: [{type: multi-transform, transforms: [{setVar: __octoStop, value: body}]}]}]",
+            "cannot stop",
+        ),
+        (f"resources: {{templates: [{{resource: {'x' * 300}}}]}}", "there is no file"),
+    ],
+)
+def test_one_mistake_causes_no_others(tmp_path, text, expected):
+    (tmp_path / "flows.yaml").write_text(f"service: {{name: s}}\n{text}\n")
+    [problem] = problems_of(tmp_path)
+    assert expected in problem
+
+
+def chain_of_calls(count, nesting):
+    flows = [{"name": f"f{count}", "process": []}]
+    for index in range(count):
+        process = [{"type": "flow-ref", "flow": f"f{index + 1}"}]
+        for _ in range(nesting):
+            process = [{"type": "if", "condition": "true", "then": process}]
+        flows.insert(index, {"name": f"f{index}", "process": process})
+    return json.dumps({"service": {"name": "s"}, "flows": flows})
+
+
+@pytest.mark.parametrize(("count", "nesting"), [(65, 0), (150, 0), (20, 30)])
+def test_calls_that_nest_too_deep_are_refused_once(tmp_path, count, nesting):
+    (tmp_path / "flows.yaml").write_text(chain_of_calls(count, nesting))
+    [problem] = problems_of(tmp_path)
+    assert "blocks and flow-refs nest more than 64 deep" in problem
+
+
+def test_calls_may_nest_up_to_the_limit(tmp_path):
+    (tmp_path / "flows.yaml").write_text(chain_of_calls(64, 0))
+    with flowless.load(tmp_path) as service:
+        assert service.invoke("f0", 1).body == 1
+
+
+def test_an_optional_setting_that_is_left_blank_takes_its_default(tmp_path):
+    (tmp_path / "flows.yaml").write_text("""
+service: {name: s}
+connectors: [{name: api, type: http-client, settings: {baseURL: "http://127.0.0.1:9", auth: {}, timeout: ""}}]
+flows:
+  - name: f
+    process:
+      - {type: log, level: "", logger: ""}
+      - {type: if, condition: "true", then: {name: nothing}}
+      - {type: foreach, items: "[1, 2]", as: "", mode: "", body: [{type: set-payload, value: vars.item}]}
+      - {type: enrich, body: [], setBody: ""}
+""")
+    with flowless.load(tmp_path) as service:
+        assert service.invoke("f").body == 2
+        [warning] = service.service.notices
+        assert '"setBody" is empty, so it counts as left out' in warning.message
+
+
+@pytest.mark.parametrize(
+    ("value", "expression", "warns"),
+    [
+        ("body.a > 1", "${X}", True),
+        ("[1]", "1 in ${X}", True),
+        ("[1]", "'${X}'", False),
+        ("eu", "${X}", False),
+    ],
+)
+def test_cel_kept_in_a_variable_gets_a_warning(tmp_path, value, expression, warns):
+    process = [{"type": "set-payload", "value": expression}]
+    document = {
+        "service": {"name": "s"},
+        "env": [{"name": "X"}],
+        "flows": [{"name": "f", "process": process}],
+    }
+    (tmp_path / "flows.yaml").write_text(json.dumps(document))
+    with flowless.load(tmp_path, env={"X": value}) as service:
+        assert ["looks like CEL" in notice.message for notice in service.service.notices] == [True] * warns
+
+
+def test_a_branch_is_named_from_env(tmp_path):
+    (tmp_path / "flows.yaml").write_text("""
+service: {name: s}
+env: [{name: SIDE, default: left}]
+flows: [{name: f, process: [{type: fork, branches: [{name: "${SIDE}", process: [{type: filter, condition: body}]}]}]}]
+""")
+    with flowless.load(tmp_path) as service:
+        assert 'fork branch "left"' in service.invoke("f").error
+
+
+def test_a_field_edit_leaves_json_and_not_broken_raw_content(tmp_path):
+    blocks = """
+- {type: set-payload, value: "'a'", rawBody: true, contentType: text/plain}
+- {type: multi-transform, transforms: [{deleteField: rawData}]}
+"""
+    result = run_blocks(tmp_path, blocks, None)
+    assert result.body == {"contentType": "text/plain"}
+    assert "raw_content" not in result.message

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,7 +20,7 @@ def find_suites(paths: Sequence[Path], config: Path | None) -> dict[Path, list[P
     """Each suite, with the configs that it may be meant for, the likeliest first. Raises UserError."""
     found: dict[Path, list[Path]] = {}
     for path in paths or [config or Path()]:
-        if not path.exists():
+        if not os.path.exists(path):
             raise UserError(f"{path}: no such file or folder")
         if path.is_dir():
             suites = {file: [path] for file in sorted(path.iterdir()) if _is_suite(file) and file.is_file()}
