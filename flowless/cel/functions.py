@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from flowless.cel import types
@@ -24,8 +25,7 @@ _ALWAYS_FITTING_DEPTH = 16
 class Function:
     """An expression as Python statements, with what it reads."""
 
-    statements: list[ast.stmt]
-    """Imports, constants and definitions, for the top level of a module."""
+    translation: Translation
     env: frozenset[str]
     """The names read as `env.NAME`, `env["NAME"]` or in `has`."""
     env_required: Mapping[str, int]
@@ -42,6 +42,11 @@ class Function:
     is_constant: bool
     constant: Any
     """The converted result, if `is_constant`."""
+
+    @property
+    def statements(self) -> list[ast.stmt]:
+        """Imports, constants and definitions, for the top level of a module."""
+        return self.translation.statements
 
 
 def compile_function(
@@ -60,9 +65,10 @@ def compile_function(
     with `context`.
     """
     scope = MessageScope(extra, message=message)
-    statements, value = _define(source, name, scope, _RESULTS[result], context, check=True)
+    translation = Translation(source, name, scope, _RESULTS[result], context, check=True)
+    value = translation.value
     return Function(
-        statements=statements,
+        translation=translation,
         env=frozenset({*scope.env_read, *scope.env_tested}),
         env_required={key: offset for key, offset in scope.env_read.items() if key not in scope.env_tested},
         placeholders=scope.placeholders,
@@ -84,10 +90,7 @@ def compile_expression(
     `check=False` leaves unknown names and type errors to run time. Raises ExpressionError; the function
     raises EvaluationError.
     """
-    statements, _ = _define(source, "expression", BindingsScope(variables), _converted, "", check=check)
-    namespace: dict[str, Any] = {}
-    exec(compile(ast.fix_missing_locations(ast.Module(statements, [])), "<expression>", "exec"), namespace)
-    function: Callable[..., Any] = namespace["expression"]
+    function = Translation(source, "expression", BindingsScope(variables), _converted, "", check=check).load()
     function.__defaults__ = ({},)
     function.__doc__ = source
     return function
@@ -116,44 +119,66 @@ def _list(translator: Translator, tree: Node) -> Value:
 _RESULTS = {"json": _converted, "bool": _condition, "text": _text, "list": _list}
 
 
-def _define(
-    source: str,
-    function: str,
-    scope: Scope,
-    finish: Callable[[Translator, Node], Value],
-    context: str,
-    *,
-    check: bool,
-) -> tuple[list[ast.stmt], Value]:
-    try:
-        tree = parse(source, placeholders=isinstance(scope, MessageScope))
-        first = Translator(scope, f"{function}_c", fast=tree.depth <= _MAX_FAST_DEPTH, check=check)
-        value = finish(first, tree)
-    except ExpressionError as error:
-        raise ExpressionError(error.message, error.offset, source) from None
+class Translation:
+    """Checks an expression at once, and writes its function when that is first asked for."""
 
-    body: list[ast.stmt] = []
-    if scope.reads_now:
-        body.append(ast.Assign([ast.Name("now", ast.Store())], first.form(scope.clock), lineno=1))
-    constants = first.globals
-    definitions = []
-    if first.needs_exact:
-        second = Translator(scope, f"{function}_e", fast=False, check=check)
-        code = finish(second, tree).code
+    def __init__(
+        self,
+        source: str,
+        function: str,
+        scope: Scope,
+        finish: Callable[[Translator, Node], Value],
+        context: str,
+        *,
+        check: bool,
+    ) -> None:
+        self._function, self._finish, self._context = function, finish, context
+        try:
+            self._tree = tree = parse(source, placeholders=isinstance(scope, MessageScope))
+            self._first = Translator(scope, f"{function}_c", fast=tree.depth <= _MAX_FAST_DEPTH, check=check)
+            self.value = finish(self._first, tree)
+        except ExpressionError as error:
+            raise ExpressionError(error.message, error.offset, source) from None
+        if tree.depth > _ALWAYS_FITTING_DEPTH and not _fits_python(self.statements):
+            raise ExpressionError(
+                "the expression is nested too deeply; split it over several steps", 0, source
+            )
+
+    @cached_property
+    def statements(self) -> list[ast.stmt]:
+        first, scope, code = self._first, self._first.scope, self.value.code
+        body: list[ast.stmt] = []
+        if scope.reads_now:
+            body.append(ast.Assign([ast.Name("now", ast.Store())], first.form(scope.clock), lineno=1))
+        definitions = []
+        if first.needs_exact:
+            exact = f"{self._function}_exact"
+            parameters = [*scope.parameters, *(["now"] if scope.reads_now else [])]
+            definitions.append(_function(exact, parameters, self._exact_body()))
+            retry = ast.Call(name(exact), [name(parameter) for parameter in parameters], [])
+            body.append(_attempt(code, None, [ast.Return(retry)]))
+        else:
+            body.append(ast.Return(code) if self.value.is_constant else _reporting(code, self._context))
+        main = _function(self._function, scope.parameters, body)
+        return [*_preamble(main, first.globals, first.helpers), *definitions, main]
+
+    def _exact_body(self) -> list[ast.stmt]:
+        second = Translator(self._first.scope, f"{self._function}_e", fast=False, check=self._first.check)
+        code = self._finish(second, self._tree).code
         # It runs only after an error, so a cold start does not pay for its imports and constants.
-        exact = [*_preamble(code, second.globals, second.helpers), _reporting(code, context)]
-        parameters = [*scope.parameters, *(["now"] if scope.reads_now else [])]
-        definitions.append(_function(f"{function}_exact", parameters, exact))
-        retry = ast.Call(name(f"{function}_exact"), [name(parameter) for parameter in parameters], [])
-        body.append(_attempt(value.code, None, [ast.Return(retry)]))
-    elif value.is_constant:
-        body.append(ast.Return(value.code))
-    else:
-        body.append(_reporting(value.code, context))
-    definitions.append(_function(function, scope.parameters, body))
-    if tree.depth > _ALWAYS_FITTING_DEPTH and not _fits_python(definitions):
-        raise ExpressionError("the expression is nested too deeply; split it over several steps", 0, source)
-    return [*_preamble(definitions[-1], constants, first.helpers), *definitions], value
+        return [*_preamble(code, second.globals, second.helpers), _reporting(code, self._context)]
+
+    def load(self) -> Callable[..., Any]:
+        """The function itself, in this process."""
+        module = ast.Module(self.statements, [])
+        for node in _walk(module):
+            if node._attributes:
+                node.lineno = node.end_lineno = 1
+                node.col_offset = node.end_col_offset = 0
+        namespace: dict[str, Any] = {}
+        exec(compile(module, "<expression>", "exec"), namespace)
+        function: Callable[..., Any] = namespace[self._function]
+        return function
 
 
 def _fits_python(statements: list[ast.stmt]) -> bool:
@@ -178,7 +203,19 @@ def _preamble(code: ast.AST, constants: Mapping[str, ast.expr], helpers: set[str
 
 
 def _names(code: ast.AST) -> set[str]:
-    return {node.id for node in ast.walk(code) if type(node) is ast.Name}
+    return {node.id for node in _walk(code) if type(node) is ast.Name}
+
+
+def _walk(code: ast.AST) -> list[Any]:
+    """The nodes that `ast.walk` gives, several times as fast: this is much of a compile's time."""
+    nodes = [code]
+    for node in nodes:
+        for field in vars(node).values():
+            if type(field) is list:
+                nodes += [item for item in field if isinstance(item, ast.AST)]
+            elif isinstance(field, ast.AST):
+                nodes.append(field)
+    return nodes
 
 
 def _import(helper: str) -> ast.stmt:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import time
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
@@ -19,12 +18,7 @@ from flowless.runtime.values import to_text
 
 def message_function(source: str, result: str = "json", extra: tuple[str, ...] = ()) -> Callable[..., Any]:
     """The expression as a function of a message. Raises ExpressionError."""
-    function = compile_function(source, "expression", result=result, extra=extra)
-    names: dict[str, Any] = {}
-    exec(
-        compile(ast.fix_missing_locations(ast.Module(function.statements, [])), "<expression>", "exec"), names
-    )
-    return cast("Callable[..., Any]", names["expression"])
+    return compile_function(source, "expression", result=result, extra=extra).translation.load()
 
 
 def lone_message(body: Any, vars: Mapping[str, Any], env: Mapping[str, str] | None = None) -> Message:
