@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import gc
 import io
 import os
@@ -37,6 +38,8 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     # Compiling makes a great many objects and little garbage; it is quicker to collect less often.
     gc.set_threshold(100_000, 20, 20)
+    # Python would otherwise search them all for garbage as it exits.
+    atexit.register(gc.freeze)
     arguments = _with_values_attached(sys.argv[1:] if argv is None else argv)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,6 +31,9 @@ class Node:
     @property
     def kind(self) -> str:
         """What to call this value in a message."""
+        if not self.style and (slip := re.match(r"(?:-|[\w-]+:)(\xa0)|[A-Za-z]+:[^/\s]", self.text)):
+            cause = "a no-break space where YAML needs a plain one" if slip[1] else "no space after its colon"
+            return f"text, with {cause}"
         names = {dict: "a mapping", list: "a list", str: "text", bool: "a boolean", type(None): "empty"}
         return names.get(type(self.value), "a number")
 

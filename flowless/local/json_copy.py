@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from flowless.language.problems import UserError
 from flowless.runtime.cel.results import json_number
 from flowless.runtime.values import MAX_JSON_DEPTH, from_json, to_json
 
@@ -22,6 +23,21 @@ class _NotJson(Exception):
 def in_key_order(value: Any) -> Any:
     """A flow's value with its keys sorted, as a deployed function writes them. Raises ValueError."""
     return from_json(to_json(value), MAX_OUTPUT_DEPTH)
+
+
+def with_sorted_data(part: Any) -> Any:
+    """A part of an envelope, with the keys of its messages' data sorted. Raises UserError."""
+    if isinstance(part, list):
+        return [with_sorted_data(item) for item in part]
+    if not isinstance(part, dict):
+        return part
+    try:
+        return {
+            key: in_key_order(value) if key in ("body", "variables", "vars") else with_sorted_data(value)
+            for key, value in part.items()
+        }
+    except ValueError as error:
+        raise UserError(f"cannot print the message: {error}") from None
 
 
 def json_copy(value: Any, name: str, max_depth: int = MAX_JSON_DEPTH) -> Any:

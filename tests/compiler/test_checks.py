@@ -151,6 +151,8 @@ def test_editing_one_flow_leaves_the_others_module_unchanged(tmp_path):
             "flows: [{name: f, process: [{type: flow-ref, flow: g}]}, {name: g}]",
             '2:58: "process" is required',
         ),
+        ("flows:\n  - name:f", "this is text, with no space after its colon"),
+        ("flows:\n  - name:\xa0f", "this is text, with a no-break space"),
         ("flows: [{name: f, process: }]", '2:19: "process" has no value'),
         (
             "connectors: [{name: c, typ: logger}]\nflows: [{name: f, process: [{type: log, logger: c}]}]",
@@ -184,7 +186,7 @@ def test_editing_one_flow_leaves_the_others_module_unchanged(tmp_path):
     ],
 )
 def test_one_mistake_causes_no_others(tmp_path, text, expected):
-    (tmp_path / "flows.yaml").write_text(f"service: {{name: s}}\n{text}\n")
+    (tmp_path / "flows.yaml").write_text(f"service: {{name: s}}\n{text}\n", encoding="utf-8")
     [problem] = problems_of(tmp_path)
     assert expected in problem
 

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flowless.language.problems import UserError, did_you_mean
-from flowless.local.json_copy import in_key_order
+from flowless.language.problems import did_you_mean
+from flowless.local.json_copy import with_sorted_data
 from flowless.runtime import direct
 from flowless.runtime.values import to_json
 from flowless_cli import options
@@ -89,7 +89,7 @@ def run(args: argparse.Namespace) -> int:
         outcome = _run_remotely(args, request)
     else:
         outcome, more = _run_here(args, request, mocks)
-    outcome, more = _printable(outcome), _printable(more) if args.json else {}
+    outcome, more = with_sorted_data(outcome), with_sorted_data(more) if args.json else {}
     if args.envelope_out:
         write_file(args.envelope_out, to_json({**outcome, **more}) + "\n")
     elif args.envelope or args.break_at or args.spies:
@@ -102,21 +102,6 @@ def run(args: argparse.Namespace) -> int:
     elif args.json or "result" in outcome:
         print_json({**outcome.get("result", outcome), **more})
     return 0
-
-
-def _printable(part: Any) -> Any:
-    """A part of an envelope, with the keys of its messages' data sorted."""
-    if isinstance(part, list):
-        return [_printable(item) for item in part]
-    if not isinstance(part, dict):
-        return part
-    try:
-        return {
-            key: in_key_order(value) if key in ("body", "variables", "vars") else _printable(value)
-            for key, value in part.items()
-        }
-    except ValueError as error:
-        raise UserError(f"cannot print the message: {error}") from None
 
 
 def _read_input(args: argparse.Namespace) -> tuple[dict[str, Any], dict[str, Any]]:

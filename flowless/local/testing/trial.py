@@ -14,6 +14,7 @@ from flowless.local.clock import SkippingClock
 from flowless.local.debug.probes import Probes
 from flowless.local.debug.reading import Input
 from flowless.local.host import LocalHost
+from flowless.local.json_copy import with_sorted_data
 from flowless.local.service import outcome_of
 from flowless.local.testing.checks import Failure, Seen, SeriesCheck, counted, listing
 from flowless.local.testing.coverage import Coverage
@@ -89,7 +90,8 @@ class Trial:
             stated = step.tallies.dead_letters is not None or case.tallies.dead_letters is not None
             meant_to_fail = isinstance(step.action, Queued | Tick) and step.expect.outcome.error
             if not stated and not meant_to_fail:
-                failures += _unlisted("deadLetters", "dead letter", {}, happened.dead_letters, step.at)
+                unseen = _unforeseen(happened.dead_letters, (step.tallies, case.tallies))
+                failures += _unlisted("deadLetters", "dead letter", {}, unseen, step.at)
             if failures and len(case.steps) > 1:
                 return [failure.about(f"step {number} {step.name}".strip()) for failure in failures]
             if failures:
@@ -118,7 +120,7 @@ class Trial:
         runs = [run for run, _ in self._runs[earlier:]]
         # A request that the gateway or the source turned away has no run.
         run = _last_attempt(runs if isinstance(step.action, Queued | Tick) else runs[:1])
-        self.envelope = self._probes.envelope(outcome_of(run) if run else {})
+        self.envelope = with_sorted_data(self._probes.envelope(outcome_of(run) if run else {}))
         seen = _seen(run) if run else None
         if response:
             return list(response_failures(step.expect, response, seen, self._clock))
@@ -204,6 +206,16 @@ def _seen(run: Run) -> Seen:
 
 def _last_attempt(runs: Sequence[Run]) -> Run | None:
     return next((run for run in reversed(runs) if run.event_id == runs[0].event_id), None)
+
+
+def _unforeseen(letters: Series, tallies: Sequence[Tallies]) -> Series:
+    """Without those whose error a spy expects, which is how Octo's suites test a one-way call that fails."""
+    spies = [spy for each in tallies for spy in each.spies.values()]
+    expected = [record.error.text for spy in spies for record in spy.records if record.error]
+    return {
+        queue: [letter for letter in seen if not any(text in letter["error"] for text in expected)]
+        for queue, seen in letters.items()
+    }
 
 
 def _unlisted(

@@ -431,3 +431,29 @@ def test_finding_no_suite_is_an_error(tmp_path):
     for path, said in ((".", "no *_test.yaml"), ("flows.yaml", "no flows_test.yaml"), ("x", "no such file")):
         done = command("test", path, cwd=tmp_path)
         assert done.returncode == 2 and said in done.stderr
+
+
+@pytest.mark.parametrize(("record", "status"), [("{error: no such key}", 0), ("{input: {body: {}}}", 1)])
+def test_a_spy_may_expect_the_failure_of_a_one_way_call(tmp_path, record, status):
+    flows = """
+    service: {name: demo}
+    flows:
+      - {name: f, process: [{type: flow-ref, flow: g, oneWay: true}]}
+      - {name: g, process: [{type: set-payload, value: body.x}]}
+    """
+    suite = f"flow: f\ncases: [{{name: a, input: {{data: {{}}}}, spies: {{g.set-payload: {{records: [{record}]}}}}}}]"
+    write_service(tmp_path, flows, **{"flows_test.yaml": suite})
+    assert command("test", cwd=tmp_path).returncode == status
+
+
+def test_a_result_too_deep_to_report_is_an_errored_case(tmp_path):
+    flows = """
+    service: {name: demo}
+    flows:
+      - name: f
+        process: [{type: foreach, items: "lists.range(3000)", body: [{type: set-payload, value: "[body]"}]}]
+    """
+    write_service(tmp_path, flows, **{"flows_test.yaml": "flow: f\ncases: [{name: a}]"})
+    [case] = cases_of(command("test", "--json", cwd=tmp_path))
+    assert case["status"] == "errored"
+    assert "cannot print the message" in case["failures"][0]["summary"]
