@@ -9,15 +9,15 @@ from typing import Any
 from botocore.config import Config
 from botocore.configprovider import BOTOCORE_DEFAUT_SESSION_VARIABLES
 from botocore.exceptions import NoCredentialsError
-from botocore.loaders import create_loader
 from botocore.session import Session
 
 from flowless.runtime.aws.clients import ATTEMPTS, CONNECT_TIMEOUT, Aws, Call
+from flowless.runtime.aws.models import ModelLoader
 
 # Enough for the branches of a fork, or a local run's callers, to each keep a connection.
 _POOL_SIZE = 32
 # Each local world has a session, and reading the service models again would be most of its cost.
-_shared_loader = cache(create_loader)
+_shared_loader = cache(ModelLoader)
 
 
 def new_client(aws: Aws, service: str, region: str, read_timeout: float) -> Any:
@@ -43,6 +43,7 @@ def current_credentials(aws: Aws) -> tuple[str, str, str | None]:
 
 def _new_session(aws: Aws) -> Session:
     session = _sealed_session(*aws.credentials) if aws.credentials else Session()
+    session.register_component("data_loader", _shared_loader())
 
     class Intercepted:
         meta: Any
@@ -66,5 +67,4 @@ def _sealed_session(key: str, secret: str) -> Session:
     }
     session = Session(session_vars=settings)
     session.set_credentials(key, secret)
-    session.register_component("data_loader", _shared_loader())
     return session
