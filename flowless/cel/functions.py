@@ -90,6 +90,8 @@ def compile_expression(
     `check=False` leaves unknown names and type errors to run time. Raises ExpressionError; the function
     raises EvaluationError.
     """
+    if isinstance(variables, str):
+        raise TypeError(f"variables is a list of names, as in [{variables!r}]")
     function = Translation(source, "expression", BindingsScope(variables), _converted, "", check=check).load()
     function.__defaults__ = ({},)
     function.__doc__ = source

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowless.compiler.shapes import parameters_of
 from flowless.compiler.tree import Block, EnvSetting, Expression, Struct, SubFlow, Use
-from flowless.runtime import engine, env_settings
+from flowless.runtime import engine, env_settings, plugin_steps
 from flowless.runtime.definitions import Place
 from flowless.runtime.templates import Templates
 
@@ -107,7 +107,10 @@ class _Module:
         nodes = []
         for block in chain.blocks:
             place = self._values((self._flow, block.id, block.label))
-            nodes.append(self._local("node", _call(self._name(engine.Node), *place, self._construct(block))))
+            step = self._construct(block)
+            if self._function.service.registry.plugin_of(block.definition):
+                step = _call(self._name(plugin_steps.checked), step, ast.Constant(block.type))
+            nodes.append(self._local("node", _call(self._name(engine.Node), *place, step)))
         if nodes:
             self._wiring.append(ast.AugAssign(ast.Attribute(_HOST, "nodes"), ast.Add(), ast.Tuple(nodes)))
         port = chain.port if chain.owner and not chain.catches else ""

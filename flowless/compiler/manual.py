@@ -113,7 +113,7 @@ def plain_default(parameter: Parameter) -> Any:
     value = parameter.default
     if not isinstance(value, str | int | float) or value == "":
         return None
-    if parameter.shape.kind != "duration":
+    if parameter.shape.kind != "duration" or isinstance(value, str):
         return value
     units = (("h", 3600), ("m", 60), ("s", 1))
     return next(

@@ -21,9 +21,6 @@ _REFUSED = {
     ),
     "cli-run": "a Lambda function has no local programs to run; use a `python` block or a plugin",
     "sse-event": "an API Gateway HTTP API cannot stream a response",
-    **dict.fromkeys(
-        ("ai-agent", "clear-agent-memory"), "flowless has no agent loop; use a `python` block or a plugin"
-    ),
     "mcp-router": "flowless has no MCP server; write a plugin",
 }
 

@@ -81,7 +81,7 @@ def parameters_of(owner: Callable[..., Any]) -> tuple[Parameter, ...]:
         try:
             shape = _shape(eval(hint, names) if isinstance(hint, str) else hint, plugin.Setting())
         except (NameError, TypeError) as error:
-            raise TypeError(f"{owner.__module__}.{owner.__qualname__}: parameter {name}: {error}") from None
+            raise TypeError(f"{owner.__qualname__}: parameter {name}: {error}") from None
         found.append(Parameter(name, shape.options.key or to_camel(name.rstrip("_")), shape, default))
     return tuple(found)
 

@@ -10,8 +10,9 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 from flowless.compiler.compile import compile_service
+from flowless.compiler.plugins import place_of
 from flowless.compiler.service import Function, Service
-from flowless.language.problems import UserError, unknown
+from flowless.language.problems import LoadError, Problem, UserError, unknown
 from flowless.local.host import LocalHost
 from flowless.local.json_copy import MAX_OUTPUT_DEPTH, json_copy
 from flowless.local.world import World
@@ -148,7 +149,7 @@ class LocalService:
         self, function: Function, request: dict[str, Any], timeout: float, within: float | None = None
     ) -> Result:
         """The same for a `direct.request`, whose data is JSON that nobody else changes."""
-        host = self.world.host(function)
+        host = self._started(function)
         journey: list[Run] = []
         self._calling.journey = journey
         try:
@@ -162,6 +163,16 @@ class LocalService:
             for each in journey:
                 self._journeys.pop(each.pid, None)
         return Result(run, journey[1:])
+
+    def _started(self, function: Function) -> LocalHost:
+        try:
+            return self.world.host(function)
+        except UserError:
+            raise
+        except Exception as error:
+            # Blocks and connectors are made now, from env values and by plugins' code.
+            text = f'flow "{function.name}" cannot start: {type(error).__name__}: {error}'
+            raise LoadError([Problem(place_of(error, function.flow.entry.at()), text)]) from error
 
     def _note(self, run: Run) -> None:
         """Any caller's thread may deliver any message, so a run belongs where its sender does."""

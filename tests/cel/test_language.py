@@ -242,3 +242,8 @@ def test_repeated_doubling_stops_at_a_limit():
 
 def test_a_pattern_that_would_backtrack_finishes():
     assert evaluate("body.matches('^(a+)+$')", "a" * 100_000 + "!") is False
+
+
+def test_variables_given_as_one_string_are_not_taken_letter_by_letter():
+    with pytest.raises(TypeError, match="a list of names"):
+        compile_expression("order", variables="order")

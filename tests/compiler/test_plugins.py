@@ -113,3 +113,32 @@ def test_the_sample_deploys_with_its_own_source(ministack):
     eventually(
         lambda: "published /new-post" in str(ministack.logs(function["LoggingConfig"]["LogGroup"])), 30
     )
+
+
+def with_careless_plugin(folder, ending):
+    (folder / "plugins").mkdir()
+    (folder / "plugins/careless.py").write_text(
+        f'from flowless.plugin import block\n\n@block("careless")\ndef careless():\n    {ending}\n'
+    )
+    (folder / "flows.yaml").write_text(
+        "service: {name: demo}\nflows: [{name: f, process: [{type: careless}, {type: log}]}]\n"
+    )
+    return flowless.load(folder)
+
+
+@pytest.mark.parametrize("result", ["message", "{'a': 1}", "'done'", "False"])
+def test_a_step_that_returns_a_value_fails_and_does_not_end_the_flow_unseen(tmp_path, result):
+    with with_careless_plugin(tmp_path, f"return lambda message: {result}") as service:
+        assert "returns None, DROP or STOP, not a" in service.invoke("f").error
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        ("pass", "must return its step"),
+        ("1 / 0", 'careless.py:5:1: flow "f" cannot start: ZeroDivisionError'),
+    ],
+)
+def test_a_block_that_cannot_be_made_is_a_located_error(tmp_path, ending, expected):
+    with with_careless_plugin(tmp_path, ending) as service, pytest.raises(flowless.LoadError, match=expected):
+        service.invoke("f")
