@@ -45,8 +45,7 @@ class Build:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             for flow, bundle in self.bundles.items():
-                with open(folder / files[flow], "wb") as file:
-                    file.writelines(bundle.chunks)
+                (folder / files[flow]).write_bytes(b"".join(bundle.chunks))
             for name, data in (("template.json", self.template), ("manifest.json", manifest)):
                 (folder / name).write_bytes(json.dumps(data, indent=1).encode() + b"\n")
         except OSError as error:

@@ -10,6 +10,7 @@ from importlib import metadata
 import pytest
 
 from flowless.aws.bundle import bundler
+from flowless.aws.bundle.imports import imports_in, imports_in_own
 from tests.support.aws_stub import Stub
 from tests.support.cli import cli
 from tests.support.commands import command
@@ -101,6 +102,23 @@ def test_a_bundle_holds_no_build_time_code_and_nothing_that_lambda_has(orders):
         assert not {name.split("/")[0] for name in names} & unwanted
         assert not [name for name in names if name.startswith(stages)]
     assert "flowless/sources/http.py" not in zipfile.ZipFile(orders / "billing.zip").namelist()
+
+
+def test_the_quick_reading_of_imports_agrees_with_the_parser(orders):
+    folders = [ROOT / "flowless" / name for name in ("runtime", "blocks", "sources", "connectors")]
+    paths = [ROOT / "flowless/__init__.py", ROOT / "flowless/plugin.py", ROOT / "templates/handler.py"]
+    paths += [path for folder in folders for path in folder.rglob("*.py")]
+    sources = {path.relative_to(ROOT).as_posix(): path.read_bytes() for path in paths}
+    sources |= {path.name: zipfile.ZipFile(path).read("flowless_flow.py") for path in orders.glob("*.zip")}
+    for path, source in sources.items():
+        assert imports_in_own(source.decode()) == imports_in(source, path), path
+
+
+def test_a_flow_with_a_secret_carries_only_what_fetches_it(project):
+    project.write(http_flow(value="size(env.KEY)"), env=[{"name": "KEY", "from": "ssm:/key"}])
+    names = built(project).namelist()
+    assert "aws_lambda_powertools/utilities/parameters/ssm.py" in names
+    assert not [name for name in names if name.startswith("aws_lambda_powertools/event_handler/")]
 
 
 def test_a_plain_http_flow_is_small_and_has_bytecode_that_is_never_checked(tmp_path):

@@ -9,12 +9,15 @@ from functools import cache, cached_property
 
 from flowless.aws.bundle.archive import MAX_FILES, Member, zip_chunks
 from flowless.aws.bundle.bytecode import Compiler, Source, find_compiler
-from flowless.aws.bundle.imports import imports_in, imports_in_generated, own_source, reach
+from flowless.aws.bundle.imports import imports_in, imports_in_own, own_source, reach
 from flowless.compiler.service import MODULE_NAME, Function, Service
 from flowless.language.problems import LoadError, Position, Problem, UserError
 from flowless.package_data import data_path
 
 MAX_UNZIPPED_BYTES = 250 * 1024 * 1024
+
+_POWERTOOLS = "aws_lambda_powertools"
+_POWERTOOLS_USED = [f"{_POWERTOOLS}.utilities.parameters"]
 
 
 @dataclass
@@ -23,10 +26,7 @@ class Bundle:
 
     @cached_property
     def digest(self) -> str:
-        digest = hashlib.sha256()
-        for chunk in self.chunks:
-            digest.update(chunk)
-        return digest.hexdigest()
+        return hashlib.sha256(b"".join(self.chunks)).hexdigest()
 
     @property
     def size(self) -> int:
@@ -38,6 +38,8 @@ class _Contents:
     function: Function
     files: dict[str, bytes]
     requirements: frozenset[str]
+    used: frozenset[str]
+    """The only modules that it imports of a large library, if the project does not list that library."""
 
 
 def bundle_service(service: Service, say: Callable[[str], None]) -> dict[str, Bundle]:
@@ -83,7 +85,7 @@ def _bundle_all(functions: Iterable[Function], version: str, compiler: Compiler 
     for content in contents:
         function = content.function
         members = [
-            *libraries(content.requirements, version, function.aws.architecture, compiler),
+            *libraries(content.requirements, content.used, version, function.aws.architecture, compiler),
             *(member for source in content.files.items() for member in packed[source]),
         ]
         _check_size(function, members)
@@ -94,7 +96,7 @@ def _bundle_all(functions: Iterable[Function], version: str, compiler: Compiler 
 def _contents(function: Function, handler: bytes) -> _Contents:
     needs = function.needs
     files = {"handler.py": handler, f"{MODULE_NAME}.py": function.source.encode()}
-    names = needs.modules | imports_in(handler, "handler.py") | imports_in_generated(function.source)
+    names = needs.modules | imports_in_own(handler.decode()) | imports_in_own(function.source)
     for path, file in sorted(needs.files.items()):
         try:
             files[path] = file.read_bytes()
@@ -119,18 +121,21 @@ def _contents(function: Function, handler: bytes) -> _Contents:
             raise UserError(
                 f'flow "{function.name}" needs the package "{package}"; install it beside flowless'
             )
-    return _Contents(function, files | {path: own_source(path) for path in paths}, frozenset(requirements))
+    is_listed = any("powertools" in requirement.lower() for requirement in needs.requirements)
+    used = frozenset(() if is_listed or _POWERTOOLS not in packages else _POWERTOOLS_USED)
+    files |= {path: own_source(path) for path in paths}
+    return _Contents(function, files, frozenset(requirements), used)
 
 
 def _libraries(
-    wanted: frozenset[str], version: str, architecture: str, compiler: Compiler | None
+    wanted: frozenset[str], used: frozenset[str], version: str, architecture: str, compiler: Compiler | None
 ) -> list[Member]:
     if not wanted:
         return []
     # Most flows need no library, and importing what installs one is a twentieth of a build's time.
     from flowless.aws.bundle.libraries import library_members
 
-    return library_members(wanted, version, architecture, compiler)
+    return library_members(wanted, used, version, architecture, compiler)
 
 
 def _broken(function: Function, path: str, line: int, reason: str) -> LoadError:

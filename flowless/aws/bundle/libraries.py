@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib import metadata
@@ -19,10 +19,10 @@ from packaging.version import Version
 
 from flowless.aws.bundle.archive import Member, members_in, zip_chunks
 from flowless.aws.bundle.bytecode import Compiler
-from flowless.aws.bundle.imports import IN_LAMBDA
+from flowless.aws.bundle.imports import IN_LAMBDA, reach_among
 from flowless.language.problems import UserError
 
-_CACHE_VERSION = 2
+_CACHE_VERSION = 3
 _PLATFORMS = {"x86_64": "x86_64-manylinux_2_34", "arm64": "aarch64-manylinux_2_34"}
 # They describe this machine's installation, with its paths.
 _INSTALL_RECORDS = {"RECORD", "INSTALLER", "REQUESTED", "direct_url.json", "uv_cache.json"}
@@ -37,13 +37,18 @@ def distribution_of(package: str) -> str | None:
 
 
 def library_members(
-    requirements: Iterable[str], version: str, architecture: str, compiler: Compiler | None
+    requirements: Iterable[str],
+    used: Collection[str],
+    version: str,
+    architecture: str,
+    compiler: Compiler | None,
 ) -> list[Member]:
+    """Of the packages that the `used` modules are in, only what those modules reach is kept."""
     wanted = sorted(text for text in requirements if _name(Requirement(text)) not in IN_LAMBDA)
     if not wanted:
         return []
     pins = _pins(wanted)
-    recipe = (_CACHE_VERSION, wanted, pins, version, architecture, compiler and compiler.micro)
+    recipe = (_CACHE_VERSION, wanted, sorted(used), pins, version, architecture, compiler and compiler.micro)
     folder = _cache_folder()
     cached = folder / f"{hashlib.sha256(repr(recipe).encode()).hexdigest()[:32]}.zip"
     try:
@@ -52,7 +57,7 @@ def library_members(
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
                 target = _install(wanted, pins, version, architecture, Path(scratch))
                 packed = Path(scratch, "libraries.zip")
-                packed.write_bytes(b"".join(zip_chunks(_pack(target, compiler))))
+                packed.write_bytes(b"".join(zip_chunks(_pack(target, used, compiler))))
                 packed.replace(cached)
         return members_in(cached.read_bytes())
     except OSError as error:
@@ -121,9 +126,12 @@ def _install(wanted: list[str], pins: list[str], version: str, architecture: str
     return scratch / "site"
 
 
-def _pack(target: Path, compiler: Compiler | None) -> list[Member]:
+def _pack(target: Path, used: Collection[str], compiler: Compiler | None) -> list[Member]:
     paths = {path.relative_to(target).as_posix(): path for path in target.rglob("*") if path.is_file()}
     files = {name: path.read_bytes() for name, path in sorted(paths.items()) if _is_shipped(name)}
+    pruned = tuple(f"{module.partition('.')[0]}/" for module in used)
+    reached = reach_among(files, used)
+    files = {name: data for name, data in files.items() if name in reached or not name.startswith(pruned)}
     executables = {name for name in files if paths[name].stat().st_mode & 0o100}
     if compiler:
         compiled = compiler.compile([[source for source in files.items() if source[0].endswith(".py")]])
