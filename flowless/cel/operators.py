@@ -143,23 +143,27 @@ def _arithmetic(translator: Translator, node: Operation, left: Value, right: Val
     result = _result_type(operator, left.type, right.type)
     if result is None:
         return _mismatch(translator, node, left, right)
-    same_kind = left.type.kind == right.type.kind
-    shortcut = None
-    if not inline:
-        pass
-    elif operator == "%" or (operator == "/" and result.kind == "int"):
-        if type(right.constant) is int and right.constant > 0:
-            python = "%" if operator == "%" else "//"
-            helper = f"rt.arithmetic.{_ARITHMETIC[operator]}"
-            shortcut = f"T {python} B if type(T := A) is int and T >= 0 else {helper}(T, B, C)"
-    elif result.kind == "number":
-        shortcut = f"{_number(left, 'A')} {operator} {_number(right, 'B')}"
-    elif same_kind and result.kind == "int":
-        shortcut = f"T if {MIN_INT} <= (T := A {operator} B) <= {MAX_INT} else rt.ops.fail('overflow')"
-    elif result.kind in ("string", "bytes", "list") or (same_kind and result.kind == "double"):
-        shortcut = f"A {operator} B"
+    shortcut = _arithmetic_shortcut(operator, left, right, result.kind) if inline else None
     operands = [left, right, constant(_from_data(left, right))]
     return translator.apply(f"arithmetic.{_ARITHMETIC[operator]}", operands, result, shortcut)
+
+
+def _arithmetic_shortcut(operator: str, left: Value, right: Value, result: str) -> str | None:
+    same_kind = left.type.kind == right.type.kind
+    if operator == "%" or (operator == "/" and result == "int"):
+        # Python floors where CEL truncates, so they agree only above zero.
+        if type(right.constant) is not int or right.constant <= 0:
+            return None
+        python = "%" if operator == "%" else "//"
+        helper = f"rt.arithmetic.{_ARITHMETIC[operator]}"
+        return f"T {python} B if type(T := A) is int and T >= 0 else {helper}(T, B, C)"
+    if result == "number":
+        return f"{_number(left, 'A')} {operator} {_number(right, 'B')}"
+    if same_kind and result == "int":
+        return f"T if {MIN_INT} <= (T := A {operator} B) <= {MAX_INT} else rt.ops.fail('overflow')"
+    if result in ("string", "bytes", "list") or (same_kind and result == "double"):
+        return f"A {operator} B"
+    return None
 
 
 def _sum(translator: Translator, node: Operation, output: bool) -> Value:

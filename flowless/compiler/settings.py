@@ -101,7 +101,7 @@ class SettingsReader:
         return struct
 
     def _is_left_blank(self, node: Node, parameter: Parameter) -> bool:
-        """As in Octo, an optional setting that cannot be empty takes its default if it is."""
+        """As in Octo, an optional setting that is empty takes its default."""
         shape = parameter.shape
         if parameter.default is REQUIRED:
             return False
@@ -113,7 +113,7 @@ class SettingsReader:
             text = f'"{parameter.key}" is empty, so it counts as left out; empty text is "\'\'"'
             self._problems.add(node.at, text, "warning")
         if shape.kind == "str":
-            return bool(shape.choices or shape.options.least)
+            return bool(parameter.default or shape.choices or shape.options.least)
         return shape.kind in ("expression", "connector", "duration")
 
     def _value(self, node: Node, shape: Shape, spot: _Spot) -> Any:

@@ -222,6 +222,7 @@ flows:
   - name: f
     process:
       - {type: log, level: "", logger: ""}
+      - {type: if, condition: "false", then: [{type: rest, connector: api, method: ""}]}
       - {type: if, condition: "true", then: {name: nothing}}
       - {type: foreach, items: "[1, 2]", as: "", mode: "", body: [{type: set-payload, value: vars.item}]}
       - {type: enrich, body: [], setBody: ""}
