@@ -16,13 +16,15 @@ from flowless.language.schedule import DAY, HOUR, MINUTE, MONTH, SECOND, WEEKDAY
 from flowless.runtime.ticks import single_tick
 
 
-def firings(function: Function, after: float) -> Iterator[int]:
-    """The Unix times past `after` at which the function's schedule fires. Empty if it has none."""
+def firings(function: Function, after: float, deployed: float | None = None) -> Iterator[int]:
+    """The Unix times past `after` at which the function's schedule fires. Empty if it has none.
+
+    A period of whole minutes counts from `deployed`, which is `after` by default.
+    """
     match function.needs.schedules.schedule:
         case Period(length=length) as period:
-            # Whole minutes count from the start, as a deployed rate counts from its deploy.
-            start = math.floor(after) if period.is_in_minutes else int(after // length) * length
-            yield from itertools.count(start + length, length)
+            origin = math.floor(after if deployed is None else deployed) if period.is_in_minutes else 0
+            yield from itertools.count(origin + (int((after - origin) // length) + 1) * length, length)
         case Calendar() as calendar:
             yield from (time for time in _matches(calendar, after) if time > after)
 

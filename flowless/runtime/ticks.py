@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 TICK = "flowless.tick"
 VERSION = 1
+CLAIMS = "tick#"
+"""Starts the table's keys for the ticks that have run."""
 
 SCHEDULER_INPUT = {TICK: VERSION, "time": "<aws.scheduler.scheduled-time>"}
 

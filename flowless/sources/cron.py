@@ -14,11 +14,17 @@ from flowless.plugin import (
     Trigger,
     source,
 )
-from flowless.runtime.ticks import failure_record, read_tick, seconds_within
+from flowless.runtime.state.claims import Claim
+from flowless.runtime.state.table import DAY
+from flowless.runtime.ticks import CLAIMS, failure_record, read_tick, seconds_within
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Annotated, Any
+
+_REMEMBERED = 15 * DAY
+"""Longer than a copy of a tick can stay among the failed ones."""
 
 
 def plan(site: Site) -> None:
@@ -37,8 +43,8 @@ def cron(
 ) -> Trigger:
     """Run the flow on a schedule.
 
-    A tick's event id comes from its scheduled time, so a tick that is delivered twice repeats the
-    ids of its sends. A run that fails for good is kept in the flow's dead-letter queue.
+    A tick's event id comes from its scheduled time, and a tick that is delivered twice runs once. A run
+    that fails for good is kept in the flow's dead-letter queue.
 
     schedule: Six fields, `second minute hour day-of-month month day-of-week`; or `@every 5m`,
         `@hourly`, `@daily`, `@weekly`, `@monthly` or `@yearly`.
@@ -65,12 +71,37 @@ def cron(
             return None
         return message
 
-    def run_now(event: Any, invocation: Invocation) -> None:
-        tick, _ = read_tick(event, host.clock.time())
+    def run_tick(tick: int, invocation: Invocation) -> FlowError | None:
         message = message_of(tick)
         # Lambda retries the tick, and does not say which attempt this is.
-        error = invocation.run(message, sys={"attempt": 0}).error if message else None
-        if error and (error.kind == INTERMITTENT or host.local):
+        return invocation.run(message, sys={"attempt": 0}).error if message else None
+
+    def run_once(tick: int, invocation: Invocation) -> FlowError | None:
+        fields = {"event_id": _event_id(host, tick)}
+        # Lambda's retries keep the request id, so one that follows a crash need not wait for the claim.
+        claim = Claim(host, CLAIMS + fields["event_id"], invocation.request_id)
+
+        def record(write: Callable[[], Any]) -> Any:
+            """A rare copy of a tick is no reason to hold up every tick while the table is out of reach."""
+            try:
+                return write()
+            except Exception as error:
+                text = "tick not recorded, so a copy of it could run too"
+                host.logger.write("warn", text, "cron", None, {**fields, "error": str(error)})
+
+        if rival := record(lambda: claim.take(invocation.deadline)):
+            if "owner" in rival:
+                raise FlowError("a copy of this tick is still running", kind=INTERMITTENT)
+            host.logger.write("warn", "tick dropped: it has run already", "cron", None, fields)
+            return None
+        error = run_tick(tick, invocation)
+        record(claim.release if error else lambda: claim.commit(_REMEMBERED))
+        return error
+
+    def run_now(event: Any, invocation: Invocation) -> None:
+        tick, is_single = read_tick(event, host.clock.time())
+        error = run_tick(tick, invocation) if is_single else run_once(tick, invocation)
+        if error and (not error.is_final or host.local):
             raise error from None
         if error:
             aws = host.aws

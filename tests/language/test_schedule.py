@@ -13,9 +13,9 @@ from flowless.language.schedule import read_schedule
 from flowless.local.schedules import firings
 
 
-def fired(text, after, count):
+def fired(text, after, count, deployed=None):
     function = SimpleNamespace(needs=SimpleNamespace(schedules=SimpleNamespace(schedule=read_schedule(text))))
-    times = itertools.islice(firings(function, datetime.fromisoformat(after).timestamp()), count)
+    times = itertools.islice(firings(function, datetime.fromisoformat(after).timestamp(), deployed), count)
     return [datetime.fromtimestamp(time, UTC) for time in times]
 
 
@@ -80,6 +80,10 @@ def test_a_time_that_daylight_saving_skips_does_not_fire_and_a_repeated_one_fire
 
 def test_periods():
     assert [f"{time:%M:%S}" for time in fired("@every 5m", "2027-01-01T00:01:07Z", 2)] == ["06:07", "11:07"]
+    assert [f"{time:%M:%S}" for time in fired("@every 5m", "2027-01-01T00:01:07Z", 2, 3)] == [
+        "05:03",
+        "10:03",
+    ]
     assert [f"{time:%M:%S}" for time in fired("@every 45s", "2027-01-01T00:00:01Z", 2)] == ["00:45", "01:30"]
 
 

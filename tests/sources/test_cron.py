@@ -1,13 +1,16 @@
 import json
+from functools import partial
 
 import pytest
 
+from flowless.local.host import LocalContext
 from flowless.local.schedules import tick_event
 from flowless.runtime.errors import FlowError
 from flowless.runtime.ticks import SCHEDULER_INPUT
 from tests.support.aws_calls import intercepting
 from tests.support.flows import problems_of, write_service
-from tests.support.state_world import StateWorld
+from tests.support.queue_world import Crash
+from tests.support.state_world import StateWorld, fault_at, misbehave
 
 
 def cron(settings, process="{type: log, name: out, message: '[body, vars, correlationID]'}"):
@@ -26,15 +29,36 @@ def test_the_payload_sees_the_time_and_the_settings(tmp_path):
     assert world.said("out") == [[[int(world.clock.time()), "@daily"], {}, "c"]]
 
 
-def test_a_tick_is_known_by_its_scheduled_time_or_else_by_the_minute(tmp_path):
+def test_a_tick_runs_once_and_is_known_by_its_scheduled_time_or_else_by_the_minute(tmp_path):
     world = StateWorld(tmp_path, cron("schedule: '@daily'"))
-    unread = SCHEDULER_INPUT["time"]
+    unread, runs = SCHEDULER_INPUT["time"], []
     for time in ("2027-01-04T00:00:00Z", "2027-01-04T00:00:00Z", "2027-01-05T00:00:00Z", unread, unread):
         fire(world, time)
+        runs.append(len(world.runs))
     world.clock.advance(60)
     world.host(world.function("f")).call({})
-    ids = [run.event_id for run in world.runs]
-    assert [ids.index(id) for id in ids] == [0, 0, 2, 3, 3, 5]
+    assert runs == [1, 1, 2, 3, 3] and len({run.event_id for run in world.runs}) == 4
+    assert len(world.logged("tick dropped")) == 2
+
+
+def test_after_a_crash_lambdas_own_retry_runs_at_once_and_a_copy_is_kept_waiting(tmp_path):
+    world = StateWorld(tmp_path, cron("schedule: '@daily'"))
+    host, tick = world.host(world.function("f")), {**SCHEDULER_INPUT, "time": "2027-01-04T06:30:00Z"}
+    first = LocalContext(host, 300)
+    with fault_at(0, "crash after"), pytest.raises(Crash):
+        host.handle(tick, first)
+    with pytest.raises(FlowError, match="still running"):
+        host.call(tick)
+    host.handle(tick, first)
+    host.call(tick)
+    assert len(world.runs) == 1
+
+
+def test_a_tick_runs_although_the_table_is_out_of_reach(tmp_path):
+    world = StateWorld(tmp_path, cron("schedule: '@daily'"))
+    with intercepting(partial(misbehave, "refused")):
+        fire(world)
+    assert len(world.runs) == 1 and world.logged("tick not recorded")
 
 
 def test_a_failing_payload_skips_the_tick(tmp_path):
@@ -49,7 +73,7 @@ def test_lambda_is_asked_to_retry_only_what_may_pass(tmp_path):
     world.host(world.function("f")).local = False
     sent = []
     world.clock.advance(int(world.clock.time()) % 2)
-    with intercepting(lambda call, proceed: sent.append(call.params)):
+    with intercepting(lambda call, proceed: sent.append(call.params) if call.service == "sqs" else proceed()):
         fire(world)
         world.clock.advance(1)
         with pytest.raises(FlowError):

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 from flowless.compiler import names
 from flowless.language.problems import Problems
 from flowless.language.schedule import Period, Schedule, check_timezone, read_schedule
+from flowless.runtime.state import claims
+from flowless.runtime.ticks import CLAIMS
 
 if TYPE_CHECKING:
     from flowless.compiler.service import Function, Service
@@ -52,3 +54,4 @@ def finish(service: Service, problems: Problems) -> None:
                 function.needs.modules.add("flowless.runtime.queues.own")
             else:
                 function.config["failedTicks"] = failed_ticks_name(function)
+                function.needs.state.use_table(CLAIMS, *claims.ACTIONS)

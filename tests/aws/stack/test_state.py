@@ -3,6 +3,7 @@
 import fnmatch
 import json
 import zipfile
+from functools import partial
 
 import pytest
 
@@ -59,7 +60,7 @@ def test_the_template_is_valid(template):
 
 
 def test_a_service_without_state_has_no_table_and_no_bucket(tmp_path):
-    text = "flows: [{name: f, source: {type: cron, settings: {schedule: '@daily'}}, process: []}]"
+    text = "flows: [{name: f, source: {type: http, settings: {path: /f}}, process: []}]"
     assert not {"StateTable", "PayloadBucket"} & template_of(tmp_path, text)["Resources"].keys()
     resources = template_of(tmp_path, one_flow("- {type: dedupe, key: body, process: []}"))["Resources"]
     assert {"StateTable", "PayloadBucket"} & resources.keys() == {"StateTable"}
@@ -100,6 +101,8 @@ def test_a_schedule_may_call_its_function_and_failed_runs_are_kept(template):
 def accesses(call):
     """The IAM actions that a call needs, each with its key."""
     params = call.params
+    if call.operation == "ListObjectsV2":
+        return [("s3:ListBucket", params["Prefix"])]
     if call.service == "s3":
         return [(f"s3:{call.operation}", f"/{params['Key']}")]
     if call.operation == "TransactWriteItems":
@@ -118,7 +121,9 @@ def accesses(call):
 def allows(statement, action, key):
     if action not in statement["Action"]:
         return False
-    if action.startswith("s3:"):
+    if action == "s3:ListBucket":
+        patterns = statement["Condition"]["StringLikeIfExists"]["s3:prefix"]
+    elif action.startswith("s3:"):
         patterns = [resource["Fn::Join"][1][1] for resource in statement["Resource"]]
     else:
         patterns = statement["Condition"]["ForAllValues:StringLike"]["dynamodb:LeadingKeys"]
@@ -147,6 +152,8 @@ def test_each_role_allows_the_calls_that_its_function_makes_and_no_other_space_o
                     lambda call, proceed, flow=flow: note(call, proceed, flow.replace("get", "wait"))
                 ):
                     world.settle()
+    with intercepting(partial(note, flow="daily")):
+        world.host(world.function("daily")).call({})
     assert len(world.logged("joined")) == 2 and world.dead_letters() == []
     denied = [
         call for call in made if not any(allows(each, *call[1:]) for each in statements_of(template, call[0]))
@@ -168,6 +175,6 @@ def test_a_bundle_holds_only_the_state_code_that_its_flow_uses(tmp_path):
         assert not any("awscrt" in path or "cronsim" in path for path in paths)
         return {path.removeprefix("flowless/runtime/") for path in paths if path.endswith(".py")}
 
-    assert not any(path.startswith(("state/", "queues/")) for path in modules("daily"))
+    assert not any(path.startswith(("state/blobs", "queues/")) for path in modules("daily"))
     assert not {"state/parking.py", "state/groups.py", "queues/own.py"} & (modules("put") | modules("once"))
     assert not {"state/groups.py", "state/store.py"} & modules("pages")

@@ -71,3 +71,52 @@ def test_keys_survive_blocks_being_added_before_the_block(world_of):
         SERVICE.replace("          - type: dedupe", "          - {type: log}\n          - type: dedupe")
     )
     assert world.start("once", {"id": 1}).outcome == "drop"
+
+
+FOLLOWED = """
+    flows:
+      - name: f
+        source: {type: queue, settings: {subject: f}}
+        process:
+          - {type: set-variable, settings: {name: gone, value: "1"}}
+          - type: dedupe
+            key: body.id
+            process:
+              - {type: log, name: work, message: body.id}
+              - {type: set-payload, value: body.text + "!"}
+              - {type: set-variable, settings: {name: made, value: "2"}}
+              - {type: delete-variable, settings: {name: gone}}
+          - {type: object-read, key: '"mended"', as: mended, default: "false"}
+          - {type: if, condition: '!vars.mended', then: [{type: fail, kind: intermittent}]}
+          - {type: log, name: out, message: '[size(body), vars.made, has(vars.gone)]'}
+      - name: mend
+        process: [{type: object-write, key: '"mended"', value: "true"}]
+"""
+
+
+@pytest.mark.parametrize(("size", "runs"), [(5, 1), (400_000, 2)])
+def test_a_message_whose_later_block_fails_is_no_duplicate_of_itself(world_of, size, runs):
+    world = world_of(FOLLOWED)
+    for _ in range(2):
+        world.put("f", {"id": 1, "text": "x" * size})
+    world.settle(horizon=0)
+    assert [run.outcome for run in world.runs] == ["error", "drop"]
+    world.start("mend")
+    world.settle()
+    assert world.said("out") == [[size + 1, 2, False]]
+    assert world.said("work") == [1] * runs
+
+
+def test_an_attempt_of_a_retry_is_no_duplicate_of_the_one_before(world_of):
+    world = world_of("""
+        flows:
+          - name: f
+            process:
+              - type: retry
+                process:
+                  - {type: dedupe, key: body, process: [{type: log, name: work, message: body}]}
+                  - {type: if, condition: vars.attempt == 1, then: [{type: fail, kind: intermittent}]}
+    """)
+    assert [world.start("f", 1).outcome for _ in range(2)] == ["ok", "drop"]
+    assert world.said("work") == [1]
+    check_events(world.events())

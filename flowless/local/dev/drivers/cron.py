@@ -14,10 +14,12 @@ from flowless.runtime.errors import FlowError
 _LONGEST_WAIT = 1.0
 """A wait does not count the time that a laptop sleeps."""
 _TOO_LATE = 5.0
+_STARTED = time.time()
+"""Periods count from here, so that a reload does not put off the next tick."""
 
 
 def drive(world: World, function: Function, stopped: threading.Event) -> None:
-    for due in firings(function, time.time()):
+    for due in firings(function, time.time(), _STARTED):
         while (wait := due - time.time()) > 0:
             if stopped.wait(min(wait, _LONGEST_WAIT)):
                 return
