@@ -84,6 +84,9 @@ def split(
         whole = items(message) if items else message.body
         if mode != "expression" and not items and message.raw:
             whole = whole["rawData"]
+        elif mode != "expression" and not items and whole is None:
+            # An empty request has a null body.
+            whole = ""
         if mode == "expression" and isinstance(whole, list):
             return whole
         if mode == "chunk" and isinstance(whole, list | str):

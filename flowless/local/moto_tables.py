@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 from collections import defaultdict
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 from moto.dynamodb.models import DynamoDBBackend
@@ -56,13 +57,25 @@ def _transact_on_its_items(backend: Any, writes: list[dict[str, Any]]) -> None:
 
 
 def _query_its_partition(
-    table: Any, partition: Any, comparison: Any, bounds: Any, *args: Any, **more: Any
+    table: Any,
+    partition: Any,
+    comparison: Any,
+    bounds: Any,
+    limit: Any,
+    after: Any,
+    ascending: Any,
+    *args: Any,
+    **more: Any,
 ) -> Any:
     if table.has_range_key and not table.all_indexes() and partition is not None:
-        prefix = bounds[0].value if comparison == "BEGINS_WITH" else None
         items = table.items.get(partition, {})
+        keys = list(items)
+        if comparison == "BEGINS_WITH":
+            prefix = bounds[0].value
+            keys = [key for key in keys if key.value.startswith(prefix)]
+            if limit and not after:
+                # One more, so that moto can tell whether the page is the last.
+                keys = sorted(keys, key=attrgetter("value"), reverse=ascending is False)[: limit + 1]
         table = _without_items(table)
-        table.items[partition] = {
-            sort: item for sort, item in items.items() if prefix is None or sort.value.startswith(prefix)
-        }
-    return _query(table, partition, comparison, bounds, *args, **more)
+        table.items[partition] = {key: items[key] for key in keys}
+    return _query(table, partition, comparison, bounds, limit, after, ascending, *args, **more)

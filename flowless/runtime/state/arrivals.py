@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 LATE, OVERFLOW = "late", "overflow"
 
 _ANY_NUMBER = 10**12
-_TRIES = 60
+_TRIES = 30
+_LONGEST_PAUSE = 1.5
 
 
 class Rules(Settings):
@@ -59,17 +60,21 @@ class Arrival:
         self._span: int | None = None
         """The size of its split, if the group is that whole split."""
         if rules.window:
-            self._bounds = window_of(rules.window, message)
-            self._window_closes = self._bounds[1] / 1e9 + rules.window.allowed_lateness
+            self._choose_window(rules.window)
         elif self._key == message.vars.get("groupId") and (element := place_in_group(message.vars)):
             self._index, span = element
             # A smaller size cuts a split into several groups, and then no element is a straggler.
             self._span = span if size is None or size >= span else None
-        self._partition = groups.partition(to_text(self._key), *map(str, self._bounds or (self._span,)))
+
+    @property
+    def _partition(self) -> str:
+        return self._groups.partition(to_text(self._key), *map(str, self._bounds or (self._span,)))
 
     def join(self) -> str:
         """Gives ADDED, REPEATED, LATE or OVERFLOW."""
-        for tries in range(_TRIES):
+        clock = self._invocation.host.clock
+        for tries in range(1, _TRIES + 1):
+            began = clock.time()
             try:
                 outcome = self._try()
                 if outcome not in (ADDED, OVERTAKEN) and self._was_added_before():
@@ -78,9 +83,22 @@ class Arrival:
                     return outcome
             except (Conflict, blobs.MissingBlob):
                 pass
-            # A random wait that grows, so that writers who collided drift apart.
-            self._message.run.sleep(min(0.01 * 2**tries, 0.5) * urandom(1)[0] / 255, self._message.lane)
+            # Writers who collided drift apart only if they wait for longer than a try takes.
+            longest = min(max(clock.time() - began, 0.005) * 2**tries, _LONGEST_PAUSE)
+            self._message.run.sleep(longest * urandom(1)[0] / 255, self._message.lane)
         raise Conflict
+
+    def _choose_window(self, window: Window) -> None:
+        self._bounds = window_of(window, self._message)
+        self._window_closes = self._bounds[1] / 1e9 + window.allowed_lateness
+
+    def _late(self) -> str:
+        window = self._rules.window
+        if window is None or window.timestamp:
+            return LATE
+        # Its window has ended while it was being stored, so it arrives in the next.
+        self._choose_window(window)
+        return OVERTAKEN
 
     def _was_added_before(self) -> bool:
         return not self._span and self._groups.has_seen(self._id, self._invocation)
@@ -90,10 +108,10 @@ class Arrival:
         head = groups.latest(self._partition, bool(self._span), invocation)
         now = invocation.host.clock.time()
         if self._window_closes is not None and self._window_closes <= now:
-            return LATE
+            return self._late()
         if head is None or "reason" in head:
             if head and (self._span or head["reason"] == "window"):
-                return LATE
+                return self._late()
             head = groups.start(self._partition, head, span=self._span, window=bool(rules.window) or None)
         elif not self._span and head.get("deadline", now + 1) <= now:
             # Its timer is late.
@@ -107,7 +125,7 @@ class Arrival:
             if not groups.close(oldest, "overflow", invocation):
                 return OVERTAKEN
         if rules.fold:
-            changes["acc"] = groups.stow(changes["acc"])
+            changes["acc"] = groups.stow(head, changes["acc"])
         # Messages that only add to the count, and cannot be the last, need not wait for each other.
         leeway = 0 if rules.fold or rules.is_complete else self._limit(head) - 2 - head["count"]
         return groups.add(head, changes, self._part(head), leeway, invocation)
@@ -140,11 +158,11 @@ class Arrival:
         groups = self._groups
         part: Item = {"index": self._index} if self._span else {"id": self._id, "rank": self._index}
         if not self._rules.fold:
-            part["body"] = groups.stow(self._message.body)
+            part["body"] = groups.stow(head, self._message.body)
         if not head["count"]:
             first = groups.parking.freeze(self._message, with_body=False)
             first["vars"].update(window_vars(*self._bounds) if self._bounds else {}, aggregateKey=self._key)
-            part["message"] = groups.stow(first)
+            part["message"] = groups.stow(head, first)
         return part
 
 

@@ -35,19 +35,26 @@ def fits(text: str, size: int) -> bool:
 
 
 def put_blob(host: Host, name: str, text: str) -> None:
-    _call(host, "put_object", name, Body=text.encode(), ContentType="application/json", Metadata={"v": "1"})
+    _call(
+        host, "put_object", Key=name, Body=text.encode(), ContentType="application/json", Metadata={"v": "1"}
+    )
 
 
 def get_blob(host: Host, name: str) -> str | None:
     try:
-        text: str = _call(host, "get_object", name)["Body"].read().decode()
+        text: str = _call(host, "get_object", Key=name)["Body"].read().decode()
     except host.aws.client("s3").exceptions.NoSuchKey:
         return None
     return text
 
 
 def delete_blob(host: Host, name: str) -> None:
-    _call(host, "delete_object", name)
+    _call(host, "delete_object", Key=name)
+
+
+def list_blobs(host: Host, prefix: str) -> list[str]:
+    pages = host.aws.client("s3").get_paginator("list_objects_v2").paginate(Prefix=prefix, **_bucket(host))
+    return [entry["Key"] for page in pages for entry in page.get("Contents", ())]
 
 
 def stow(host: Host, value: Any, name: str) -> str:
@@ -60,14 +67,18 @@ def stow(host: Host, value: Any, name: str) -> str:
 
 
 def unstow(host: Host, stowed: str) -> Any:
-    text = get_blob(host, stowed[1:]) if stowed.startswith(_IN_BUCKET) else stowed
+    text = get_blob(host, stowed[1:]) if is_in_bucket(stowed) else stowed
     if text is None:
         raise MissingBlob(f"the stored value {stowed[1:]} is no longer in the service's bucket")
     return read_json(text)
 
 
+def is_in_bucket(stowed: str) -> bool:
+    return stowed.startswith(_IN_BUCKET)
+
+
 def discard(host: Host, stowed: str) -> None:
-    if stowed.startswith(_IN_BUCKET):
+    if is_in_bucket(stowed):
         delete_blob(host, stowed[1:])
 
 
@@ -75,10 +86,12 @@ class MissingBlob(FlowError):
     """An item names an object that is gone."""
 
 
-def _call(host: Host, operation: str, name: str, **more: Any) -> Any:
+def _call(host: Host, operation: str, **params: Any) -> Any:
+    return getattr(host.aws.client("s3"), operation)(**_bucket(host), **params)
+
+
+def _bucket(host: Host) -> dict[str, str]:
     aws = host.aws
-    bucket = host.config["bucket"].format(account=aws.account, region=aws.region)
+    name = host.config["bucket"].format(account=aws.account, region=aws.region)
     # A stranger can claim any free bucket name.
-    return getattr(aws.client("s3"), operation)(
-        Bucket=bucket, Key=name, ExpectedBucketOwner=aws.account, **more
-    )
+    return {"Bucket": name, "ExpectedBucketOwner": aws.account}

@@ -6,8 +6,9 @@ cursor, pages    the next page's cursor as JSON, and how many pages are done
 owner, until     the lease: every write names its owner, so one who lost it changes nothing
 wake             when a note from this owner may take the lease over
 via              the note or event by which the owner came, so that its retries are let in
-    stamp            new with every write
+stamp            new with every write
 finished         the last page is done
+oneOff           the key is the event id of one message
 """
 
 from __future__ import annotations
@@ -35,7 +36,10 @@ def cursor_key(flow: str, identity: str, key: str) -> Key:
 
 
 def read_cursors(aws: Aws, table: str, flow: str, now: float) -> list[dict[str, Any]]:
-    """For operators. The state is running, waiting, interrupted or idle; times are Unix seconds."""
+    """For operators. The state is running, waiting, interrupted or idle; times are Unix seconds.
+
+    A run that is one message's own is listed only until it ends.
+    """
     return [
         {
             "block": item["block"],
@@ -47,6 +51,7 @@ def read_cursors(aws: Aws, table: str, flow: str, now: float) -> list[dict[str, 
             "lastSuccess": item.get("lastSuccess"),
         }
         for item in Table(aws, table).query(partition_of(flow), "key#")
+        if "cursor" in item or not item.get("oneOff")
     ]
 
 

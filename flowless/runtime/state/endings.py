@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from flowless.runtime.errors import LOGICAL
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from flowless.runtime.errors import FlowError
@@ -11,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def has_failed_for_good(error: FlowError, run: Run) -> bool:
-    if error.kind == LOGICAL or "attempt" not in run.sys:
+    if error.is_final or "attempt" not in run.sys:
         return True
     queue = run.invocation.host.config.get("ownQueue" if "kind" in run.sys else "queue")
     return queue is not None and bool(run.sys["attempt"] >= queue["maxReceives"])

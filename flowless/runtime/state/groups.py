@@ -17,10 +17,11 @@ from os import urandom
 from flowless.runtime.state import blobs
 from flowless.runtime.state.grouping import leave_group
 from flowless.runtime.state.parking import REMEMBERED
-from flowless.runtime.state.table import Conflict, digest, key_of, key_text, table_of
+from flowless.runtime.state.table import MAX_BATCH, Conflict, digest, key_of, key_text, table_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
     from flowless.compiler.site import Site
@@ -34,6 +35,7 @@ ADDED, REPEATED, OVERTAKEN = "added", "repeated", "overtaken"
 _BLOBS = "groups/"
 _IS_NEW = "attribute_not_exists(#pk)"
 _TIMER, _COLLECT = "timer", "collect"
+_SPARE_SECONDS = 3
 
 
 def plan_groups(site: Site) -> None:
@@ -55,8 +57,8 @@ class Groups:
     def partition(self, *key: str) -> str:
         return f"group#key#{key_text(*self.scope, *key)}"
 
-    def stow(self, value: Any) -> str:
-        return blobs.stow(self._host, value, _BLOBS + urandom(16).hex())
+    def stow(self, head: Item, value: Any) -> str:
+        return blobs.stow(self._host, value, _blobs_of(head) + urandom(16).hex())
 
     def latest(self, partition: str, is_split: bool, invocation: Invocation) -> Item | None:
         """The head of the key's newest group. A split only ever has one."""
@@ -92,7 +94,10 @@ class Groups:
             seen = {"group": head["pk"], "head": head["sk"], "expires": self._expiry()}
             writes.insert(0, table.putting(_seen(part["id"]), seen, _IS_NEW))
         writes += self._changing(head, changes, leeway) if count else self._opening(head, changes)
-        failed = table.transact(writes)
+        try:
+            failed = table.transact(writes)
+        except Conflict:
+            failed = len(writes)
         if failed is None:
             self._announce({**head, "pending": None, **changes}, invocation)
             if "acc" in changes and "acc" in head:
@@ -175,7 +180,7 @@ class Groups:
         self.parking.remind(_TIMER, digest(delivery.id), data, invocation, head["deadline"])
 
     def _collect(self, delivery: Delivery) -> None:
-        host, table = self._host, table_of(self._host)
+        table = table_of(self._host)
         head = table.get(tuple(delivery.sys["data"]["head"]))
         if head is None:
             return
@@ -184,10 +189,23 @@ class Groups:
             self._send_on(head, parts, delivery.invocation)
             change = "SET #collected = :yes, #expires = :expires REMOVE #pending"
             table.update(key_of(head), change, yes=True, expires=self._expiry())
-        for item in (head, *parts):
-            for name in ("acc", "body", "message"):
-                blobs.discard(host, item.get(name, ""))
-        table.delete_all(parts)
+        for _ in self._remove(head, parts):
+            if delivery.invocation.time_left() < _SPARE_SECONDS:
+                self.parking.remind(_COLLECT, digest(delivery.id), delivery.sys["data"], delivery.invocation)
+                return
+
+    def _remove(self, head: Item, parts: list[Item]) -> Iterator[None]:
+        """Yields after each call, since a large group can take longer than one invocation."""
+        host = self._host
+        stowed = (item.get(name, "") for item in (head, *parts) for name in ("acc", "body", "message"))
+        if any(map(blobs.is_in_bucket, stowed)):
+            # The list also has what was uploaded just before a crash, and is in no item.
+            for name in blobs.list_blobs(host, _blobs_of(head)):
+                blobs.delete_blob(host, name)
+                yield
+        for start in range(0, len(parts), MAX_BATCH):
+            table_of(host).delete_batch(parts[start : start + MAX_BATCH])
+            yield
 
     def _send_on(self, head: Item, parts: list[Item], invocation: Invocation) -> None:
         host, parking = self._host, self.parking
@@ -221,6 +239,10 @@ def _head_of(generation: int) -> str:
 
 def _parts_of(head: Item) -> str:
     return f"part#{head['generation']:012}#"
+
+
+def _blobs_of(head: Item) -> str:
+    return f"{_BLOBS}{digest(*key_of(head))}/"
 
 
 def _seen(id: str) -> Key:

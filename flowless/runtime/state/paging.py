@@ -7,7 +7,7 @@ from os import urandom
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.message import Message
 from flowless.runtime.state import blobs, cursors
-from flowless.runtime.state.parking import BLOBS
+from flowless.runtime.state.parking import BLOBS, REMEMBERED
 from flowless.runtime.state.table import digest, table_of
 
 TYPE_CHECKING = False
@@ -93,16 +93,21 @@ class Lease:
 
     def finish(self) -> None:
         now = self._host.clock.time()
-        changes = {"finished": True, "lastSuccess": now, "expires": int(now + cursors.KEPT)}
+        kept = REMEMBERED if self._is_one_off() else cursors.KEPT
+        changes = {"finished": True, "lastSuccess": now, "expires": int(now + kept)}
         done = {"pages": self.item["pages"] + 1, "vars": self._vars(), "until": 0, "owner": ""}
         self._own({**changes, **done}, "#cursor, #seen, #notes, #idle")
 
     def abandon(self) -> None:
-        table_of(self._host).update(self._key, cursors.FORGET, "#owner = :owner", owner=self._owner)
+        change, expires = cursors.FORGET, int(self._host.clock.time() + REMEMBERED)
+        if self._is_one_off():
+            change = f"SET #expires = :expires {change}"
+        table_of(self._host).update(self._key, change, "#owner = :owner", owner=self._owner, expires=expires)
 
     def release(self) -> None:
         """Keep the cursor for a retry, a redrive or the next run."""
-        self._own({"owner": "", "until": 0}, "#notes, #idle")
+        expiry = {"expires": int(self._host.clock.time() + REMEMBERED)} if self._is_one_off() else {}
+        self._own({"owner": "", "until": 0, **expiry}, "#notes, #idle")
 
     def hand_over(self, wait: float, notes: dict[str, Any]) -> None:
         """Park the run, which keeps its lease meanwhile."""
@@ -114,6 +119,10 @@ class Lease:
         self._own({**changes, "notes": blobs.write_json(notes)})
         self._owner = heir
         self._send_note(heir, wake)
+
+    def _is_one_off(self) -> bool:
+        """Whether the key is one message's, so that only its copies can ever come back to the item."""
+        return bool(self.item["oneOff"])
 
     def _beginning(self, cursor: Any, now: float) -> Item:
         message, text = self._message, _cursor_text(cursor)
@@ -129,6 +138,7 @@ class Lease:
             "pages": 0,
             "seen": _mark(text),
             "idle": 0,
+            "oneOff": message.run.event_id == self._name,
         }
 
     def _send_note(self, owner: str, due: float) -> None:

@@ -22,8 +22,7 @@ if TYPE_CHECKING:
 VERSION = 1
 """Every item holds it, as `v`."""
 DAY = 86400
-
-_BATCH = 25
+MAX_BATCH = 25
 
 
 class Conflict(FlowError):
@@ -87,12 +86,12 @@ class Table:
     def delete(self, key: Key, condition: str = "", /, **values: Any) -> bool:
         return "Unmet" not in self._call("delete_item", self.deleting(key, condition, **values)["Delete"])
 
-    def delete_all(self, items: Sequence[Item]) -> None:
-        for start in range(0, len(items), _BATCH):
-            batch = [{"DeleteRequest": {"Key": _key(key_of(item))}} for item in items[start : start + _BATCH]]
-            answer = self._call("batch_write_item", {"RequestItems": {self._name: batch}})
-            for left in answer.get("UnprocessedItems", {}).get(self._name, ()):
-                self._call("delete_item", {"TableName": self._name, **left["DeleteRequest"]})
+    def delete_batch(self, items: Sequence[Item]) -> None:
+        """Of MAX_BATCH items at most."""
+        batch = [{"DeleteRequest": {"Key": _key(key_of(item))}} for item in items]
+        answer = self._call("batch_write_item", {"RequestItems": {self._name: batch}})
+        for left in answer.get("UnprocessedItems", {}).get(self._name, ()):
+            self._call("delete_item", {"TableName": self._name, **left["DeleteRequest"]})
 
     def putting(self, key: Key, item: Item, condition: str = "", /, **values: Any) -> Write:
         attributes = {name: _attribute(value) for name, value in item.items() if value is not None}

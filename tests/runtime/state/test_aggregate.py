@@ -1,3 +1,4 @@
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
@@ -6,6 +7,7 @@ import pytest
 from tests.support.aws_calls import intercepting, refused
 from tests.support.flows import one_flow, problems_of, write_service
 from tests.support.process_events import check_events
+from tests.support.queue_world import Crash
 from tests.support.state_world import interleave
 
 SAY = "- {type: log, name: out, message: '[vars.aggregateReason, body]'}"
@@ -244,3 +246,59 @@ def test_a_message_that_no_group_could_take_fails(world_of, settings, error):
 def test_mistakes_are_found_before_anything_runs(tmp_path, settings, problem):
     (found,) = problems_of(write_service(tmp_path, aggregating(settings)))
     assert problem in found
+
+
+def test_a_message_that_arrives_as_its_window_ends_joins_the_next(world_of):
+    world = world_of(aggregating("window: {size: 1m}", then=WINDOWS))
+    world.clock.advance(at("10:00:59.990") - world.clock.time())
+
+    def take_a_while(call, proceed):
+        world.clock.advance(0.02)
+        return proceed()
+
+    with intercepting(take_a_while):
+        assert world.start("f", "last").outcome == "parked"
+    world.settle()
+    assert world.said("out") == [["2100-01-01T10:01:00Z", "2100-01-01T10:02:00Z", ["last"]]]
+
+
+@pytest.mark.parametrize("fault", ["crash", "conflict"])
+def test_an_upload_that_never_became_a_part_is_removed(world_of, fault):
+    world, body, faults = world_of(aggregating("")), "x" * 150_000, [fault]
+    cancelled = world.aws.client("dynamodb").exceptions.TransactionCanceledException
+
+    def fail_once(call, proceed):
+        if call.operation == "TransactWriteItems" and faults:
+            conflict = cancelled({"CancellationReasons": [{"Code": "TransactionConflict"}]}, call.operation)
+            raise Crash if faults.pop() == "crash" else conflict
+        return proceed()
+
+    with intercepting(fail_once), suppress(Crash):
+        element(world, 0, 2, body)
+    assert len(world.objects("groups/")) == 1
+    for index in range(2):
+        element(world, index, 2, body)
+    world.settle()
+    assert world.said("out") == [["size", [body, body]]]
+    assert world.objects("groups/") == []
+
+
+def test_the_parts_of_a_group_are_removed_over_as_many_invocations_as_that_takes(world_of):
+    world, calls = world_of(aggregating("")), []
+    for index in range(26):
+        element(world, index, 26)
+
+    def use_up_the_time(call, proceed):
+        calls.append(call.operation)
+        if call.operation == "BatchWriteItem":
+            world.clock.advance(world.function("f").timeout - 2)
+        return proceed()
+
+    with intercepting(use_up_the_time):
+        world.settle()
+    assert world.said("out") == [["size", list(range(26))]]
+    assert [name for name in calls if name in ("Query", "BatchWriteItem")][:4] == [
+        "Query",
+        "BatchWriteItem",
+    ] * 2
+    assert not [item for item in world.items("group#") if item["sk"]["S"].startswith("part#")]

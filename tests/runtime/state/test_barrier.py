@@ -150,3 +150,12 @@ def test_a_completion_that_cannot_be_recorded_is_retried(world_of):
 def test_mistakes_are_found_before_anything_runs(tmp_path, old, new, problem):
     (found,) = problems_of(write_service(tmp_path, SERVICE.replace(old, new)))
     assert problem in found
+
+
+def test_a_retry_that_gives_up_is_a_final_failure(world_of):
+    failing = "{type: fail, kind: intermittent}"
+    world = world_of(SERVICE.replace(failing, f"{{type: retry, maxAttempts: 2, process: [{failing}]}}"))
+    ship(world)
+    world.put("pay", {"id": 7, "down": True})
+    world.settle(horizon=60)
+    assert world.said("failed") == ['block "barrier": barrier: flow "pay" failed']

@@ -106,6 +106,9 @@ def test_without_a_key_each_queued_message_has_a_run_of_its_own(world_of):
         world.put("sync", {"pages": pages})
     world.settle()
     assert sorted(body["pages"] for body, *_ in world.said("done")) == [2, 3]
+    assert cursors(world) == []
+    kept = [float(item["expires"]["N"]) - world.clock.time() for item in world.items("cursor#")]
+    assert [round(seconds / 86400) for seconds in kept] == [29, 29]
 
 
 def test_a_retry_that_meets_its_crashed_run_s_lease_carries_on_when_that_ends(world_of):

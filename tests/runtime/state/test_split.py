@@ -24,6 +24,7 @@ def splitting(settings="", then=SAY):
         ("items: body.rows", {"rows": ["a"]}, ["a"]),
         ("", [], []),
         ("mode: lines", "\ufeffa\r\n\r\n b\u2028c\n  \nd\n", ["a", " b\u2028c", "d"]),
+        ("mode: lines", None, []),
         ("mode: delimiter, delimiter: '||'", "a||||b||", ["a", "", "b"]),
         ("mode: chunk, chunkSize: 2", [1, 2, 3], [[1, 2], [3]]),
         ("mode: chunk, chunkSize: 2", "é😀x", ["é😀", "x"]),
