@@ -1,0 +1,66 @@
+from __future__ import annotations
+
+import re
+
+from flowless.connectors.kafka import Kafka
+from flowless.plugin import Duration, Expr, FlowError, Message, Setting, Step, TextExpr, block
+from flowless.runtime.values import to_json, to_text
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Annotated, Literal
+
+TOPIC = r"[A-Za-z0-9._-]{1,249}"
+TOPIC_RULE = "a topic's name has up to 249 letters, digits, dots, _ and -"
+
+_TEN_SECONDS = Duration(10)
+_TIME_TO_FAIL = 0.25
+
+
+@block("kafka-publish", plan="flowless.compiler.plans.kafka:plan_publish")
+def kafka_publish(
+    connector: Kafka,
+    topic: TextExpr,
+    key: Expr | None = None,
+    value: Expr | None = None,
+    headers: dict[str, TextExpr] | None = None,
+    format: Literal["json", "text"] = "json",
+    tombstones: bool = False,
+    timeout: Annotated[Duration, Setting(least=0.001)] = _TEN_SECONDS,
+) -> Step:
+    """Write a record to a Kafka topic, and wait until every in-sync replica has it. The message passes on.
+
+    It needs `pip install "flowless[kafka]"`.
+
+    connector: A `kafka` connector.
+    topic: The topic.
+    key: Records with the same key go to the same partition, the one that Java's client would choose.
+    value: By default, the body. A raw body is sent as its text.
+    headers: The record's headers.
+    format: With `text`, a string is sent without JSON's quotes.
+    tombstones: Send a null value, which deletes its key from a compacted topic. Otherwise it is skipped.
+    timeout: For the acknowledgement. A record that times out may still have been written.
+    """
+    from flowless.runtime.kafka.publisher import Publisher
+
+    publisher = connector.publisher = connector.publisher or Publisher(connector)
+    encode = to_json if format == "json" else to_text
+
+    def run(message: Message) -> None:
+        name, content = topic(message), value(message) if value else message.body
+        if not re.fullmatch(TOPIC, name):
+            raise FlowError(TOPIC_RULE)
+        if content is not None:
+            content = content["rawData"] if message.raw and not value else encode(content)
+        elif not tombstones:
+            return
+        chosen_key = key(message) if key else None
+        record = {
+            "value": content,
+            "key": None if chosen_key is None else to_text(chosen_key),
+            "headers": [(header, text(message)) for header, text in (headers or {}).items()],
+        }
+        left = message.run.time_left()
+        publisher.publish(name, record, min(timeout, max(left - _TIME_TO_FAIL, left / 2)))
+
+    return run

@@ -1,0 +1,114 @@
+from __future__ import annotations
+
+from functools import cached_property
+
+from flowless.plugin import Duration, Setting, connector
+from flowless.runtime.models.failures import classified, usable_key
+from flowless.runtime.models.interface import CUT_OFF, FINISHED, REFUSED, Model, Reply, ToolCall
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+    from typing import Annotated, Any
+
+    from flowless.runtime.models.interface import Tool, Turn
+
+_TWO_MINUTES = Duration(120)
+_OPENAI = "https://api.openai.com/v1"
+_ENDINGS = {"length": CUT_OFF, "content_filter": REFUSED}
+
+
+@connector("llm-openai", plan="flowless.compiler.plans.models:plan_openai")
+class OpenAi(Model):
+    """OpenAI, or any server with its Chat Completions API. It needs `pip install "flowless[openai]"`.
+
+    model: The chat model. Only `ai-embed` does without.
+    apiKey: Write it as `${NAME}`. A server of your own may need none.
+    baseURL: Up to and including the version, such as `http://localhost:11434/v1`.
+    maxTokens: The most that an answer may have, unless its block says otherwise.
+    timeout: For one call, which also ends with its run.
+    """
+
+    home = _OPENAI
+
+    def __init__(
+        self,
+        model: str = "",
+        api_key: str = "",
+        base_url: Annotated[str, Setting(key="baseURL")] = "",
+        max_tokens: Annotated[int, Setting(least=1)] = 4096,
+        timeout: Annotated[Duration, Setting(least=0.001)] = _TWO_MINUTES,
+    ) -> None:
+        self._model = model
+        self._key = api_key.strip()
+        self._url = base_url.rstrip("/") or self.home
+        self._max_tokens = max_tokens
+        self._timeout = timeout
+
+    @cached_property
+    def _client(self) -> Any:
+        import openai
+
+        # The flow's `retry` or its queue tries again, so that attempts never multiply.
+        return openai.OpenAI(
+            api_key=usable_key(self._key, self._url == self.home),
+            base_url=self._url,
+            max_retries=0,
+            http_client=openai.DefaultHttpxClient(follow_redirects=False),
+        )
+
+    def chat(
+        self,
+        system: str,
+        turns: Sequence[Turn],
+        tools: Sequence[Tool],
+        max_tokens: int | None,
+        seconds: float,
+    ) -> Reply:
+        import openai
+
+        # OpenAI's reasoning models refuse the older name, and some other servers ignore the newer.
+        is_openai = self._url == _OPENAI or ".azure.com" in self._url
+        request: dict[str, Any] = {
+            "model": self._model,
+            "messages": [{"role": "system", "content": system}, *_messages(turns)],
+            "max_completion_tokens" if is_openai else "max_tokens": max_tokens or self._max_tokens,
+        }
+        if tools:
+            request["tools"] = [_function(tool) for tool in tools]
+        create = self._client.chat.completions.create
+        with classified(openai, self._key):
+            choice = create(**request, timeout=min(seconds, self._timeout)).choices[0]
+            said = choice.message
+            calls = [
+                ToolCall(call.id, call.function.name, call.function.arguments or "{}")
+                for call in said.tool_calls or ()
+            ]
+            ending = REFUSED if said.refusal else _ENDINGS.get(choice.finish_reason, FINISHED)
+            return Reply(said.content or "", calls, ending, said.to_dict(exclude_none=True))
+
+    def embed(
+        self, texts: list[str], model: str, dimensions: int | None, seconds: float
+    ) -> list[list[float]]:
+        import openai
+
+        request = {"model": model, "input": texts} | ({"dimensions": dimensions} if dimensions else {})
+        create = self._client.embeddings.create
+        with classified(openai, self._key):
+            found = create(**request, encoding_format="float", timeout=min(seconds, self._timeout)).data
+            return [item.embedding for item in sorted(found, key=lambda item: item.index or 0)]
+
+
+def _function(tool: Tool) -> dict[str, Any]:
+    described = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+    return {"type": "function", "function": described}
+
+
+def _messages(turns: Sequence[Turn]) -> Iterator[dict[str, Any]]:
+    for turn in turns:
+        if isinstance(turn, str):
+            yield {"role": "user", "content": turn}
+        elif isinstance(turn, Reply):
+            yield turn.native or {"role": "assistant", "content": turn.text}
+        else:
+            yield from ({"role": "tool", "tool_call_id": each.id, "content": each.text} for each in turn)

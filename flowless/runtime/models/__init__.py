@@ -1,0 +1,1 @@
+"""What the AI blocks and the model connectors share."""

@@ -1,0 +1,51 @@
+"""Agents' conversations, each stored as {"v": 1, "exchanges": [[event id, input, answer], …]}."""
+
+from __future__ import annotations
+
+from flowless.runtime.models.interface import Reply
+from flowless.runtime.queues.limits import DAY
+from flowless.runtime.state.store import MISSING, Store
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from flowless.runtime.host import Host
+    from flowless.runtime.message import Message
+    from flowless.runtime.models.interface import Turn
+
+SPACE = "memory"
+_MOST_EXCHANGES = 20
+_MOST_CHARACTERS = 50_000
+"""Small enough for a table item in any script, so that an expired thread leaves no object behind."""
+_LIFETIME = 30 * DAY
+
+
+class Memory:
+    def __init__(self, host: Host) -> None:
+        self._store = Store(host, SPACE)
+
+    def recall(self, thread: str, message: Message) -> list[Turn]:
+        turns: list[Turn] = []
+        for id, question, answer in self._read(thread):
+            # A retried run must not see its own earlier attempt.
+            if id != _exchange_id(message):
+                turns += [question, Reply(answer)]
+        return turns
+
+    def add(self, thread: str, message: Message, question: str, answer: str) -> None:
+        id = _exchange_id(message)
+        kept = [*(each for each in self._read(thread) if each[0] != id), [id, question, answer]]
+        kept = kept[-_MOST_EXCHANGES:]
+        while sum(len(text) for each in kept for text in each) > _MOST_CHARACTERS:
+            del kept[0]
+        self._store.write(thread, {"v": 1, "exchanges": kept}, _LIFETIME)
+
+    def clear(self, thread: str) -> None:
+        self._store.delete(thread)
+
+    def _read(self, thread: str) -> list[list[str]]:
+        stored = self._store.read(thread)
+        return [] if stored is MISSING else list(stored["exchanges"])
+
+
+def _exchange_id(message: Message) -> str:
+    return message.derive_id(message.path, message.body)
