@@ -1,6 +1,19 @@
 from __future__ import annotations
 
-from flowless.plugin import Duration, FlowError, Host, Message, Place, Setting, Site, Step, TextExpr, block
+from flowless.plugin import (
+    Duration,
+    FlowError,
+    Host,
+    ListExpr,
+    Message,
+    Place,
+    Setting,
+    Site,
+    Step,
+    TextExpr,
+    block,
+)
+from flowless.runtime.queues.limits import MAX_SLIP
 from flowless.runtime.queues.sending import send
 
 TYPE_CHECKING = False
@@ -32,6 +45,8 @@ def queue_dispatch(
     timeout: Annotated[Duration | None, Setting(least=0.001)] = None,
     group_id: TextExpr | None = None,
     deduplication_id: TextExpr | None = None,
+    slip: ListExpr | None = None,
+    reply_to: TextExpr | None = None,
 ) -> Step:
     """Send a copy of the message to a queue, where one consumer takes it.
 
@@ -45,22 +60,34 @@ def queue_dispatch(
     groupId: On a FIFO queue, messages with the same group run in order.
     deduplicationId: Messages with the same value, group and sending service run once in 14 days, and share
         one reply.
+    slip: A list of further subjects. Each flow that completes sends its message on to the next; one that
+        drops, stops or fails it ends the route. With `awaitReply`, the last flow replies.
+    replyTo: A subject that gets the result, after the slip.
     """
+
+    def route_of(message: Message) -> list[str]:
+        route = [*(slip(message) if slip else ()), *([reply_to(message)] if reply_to else ())]
+        if len(route) > MAX_SLIP:
+            raise FlowError(f"the slip has {len(route):,} subjects, and the limit is {MAX_SLIP}")
+        if not all(type(stop) is str and stop.strip() for stop in route):
+            raise FlowError("each subject in slip and replyTo must be text that is not empty")
+        return [stop.strip() for stop in route]
 
     def run(message: Message) -> None:
         name = subject(message).strip()
         group = group_id(message) if group_id else None
         unique = deduplication_id(message) if deduplication_id else None
         try:
+            route = route_of(message) if slip or reply_to else []
             if await_reply:
-                request(message, name, group, unique)
+                request(message, name, group, unique, route)
             else:
-                send(message, place, "subjects", name, group, unique)
+                send(message, place, "subjects", name, group, unique, slip=route)
         except FlowError as error:
             error.within(f'queue-dispatch "{name}"')
             raise
 
-    def request(message: Message, name: str, group: str | None, unique: str | None) -> None:
+    def request(message: Message, name: str, group: str | None, unique: str | None, route: list[str]) -> None:
         from flowless.runtime.queues.replies import wait_for
 
         left = message.run.time_left()
@@ -68,6 +95,7 @@ def queue_dispatch(
         target = host.config["subjects"].get(name, {})
         if "plain" in target:
             raise FlowError("this is not a flowless queue, so no reply can come")
-        wait_for(message, target, send(message, place, "subjects", name, group, unique, wait), wait)
+        address = send(message, place, "subjects", name, group, unique, wait, slip=route)
+        wait_for(message, target, address, wait)
 
     return run

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, MotoRequestHandler, create_backend_app
 from moto.sqs import models as sqs_models
+from moto.sqs.exceptions import ReceiptHandleIsInvalid
 from werkzeug.serving import make_server
 from werkzeug.test import Client
 from werkzeug.wsgi import get_input_stream
@@ -47,10 +48,13 @@ class MotoServer:
         self.tenants: dict[str, Tenant] = {}
         """By access key. Nobody else is served."""
         self._moto = DomainDispatcherApplication(create_backend_app)
+        # Otherwise moto lists its own folder for every request.
+        vars(self._moto)["get_backend_for_host"] = cache(self._moto.get_backend_for_host)
         self._lock = threading.RLock()
         self._current = threading.local()
         # moto has no setting for its clock.
         vars(sqs_models).update(unix_time=self._time, unix_time_millis=lambda: self._time() * 1000)
+        sqs_models.SQSBackend.change_message_visibility = _change_visibility  # type: ignore[method-assign]
         server = make_server("127.0.0.1", 0, self._serve, threaded=True, request_handler=_QuietHandler)
         self.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, name="flowless-moto", daemon=True).start()
@@ -94,6 +98,17 @@ class MotoServer:
         with self.serving(tenant, signed[2]):
             tenant.prepare(signed[2])
             return list(self._moto(environ, start_response))
+
+
+def _change_visibility(
+    self: sqs_models.SQSBackend, queue_name: str, receipt_handle: str, visibility_timeout: int
+) -> None:
+    """SQS counts its 12 hours from each receipt. moto counts them from the send, and would refuse."""
+    for message in self.get_queue(queue_name)._messages:
+        if message.had_receipt_handle(receipt_handle):
+            message.change_visibility(visibility_timeout)
+            return
+    raise ReceiptHandleIsInvalid
 
 
 @contextmanager

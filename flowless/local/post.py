@@ -43,7 +43,8 @@ class Post:
         run, host, clock = message.run, message.host, self._world.clock
         assert isinstance(host, LocalHost)
         skips = isinstance(clock, SkippingClock) and clock.skips
-        if not skips or "attempt" in run.sys or host.function.needs.synchronous:
+        needs = host.function.needs
+        if not skips or "attempt" in run.sys or (needs.synchronous and not needs.routes.durable):
             return False
         clock.sleep(seconds)
         # As a later delivery would, it has its whole time again.

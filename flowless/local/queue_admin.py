@@ -61,16 +61,16 @@ def dead_letters(services: Sequence[Service], account: Account) -> list[DeadLett
     return sorted(found, key=lambda letter: letter.time)
 
 
-def redrive(services: Sequence[Service], account: Account, ids: Iterable[str] | None) -> int:
+def redrive(services: Sequence[Service], account: Account, ids: Iterable[str] | None, overtake: bool) -> int:
     wanted = None if ids is None else set(ids)
     chosen = [
         (queue, letter)
         for queue, letter in _dead_letters(services, account)
         if wanted is None or {letter.id, letter.event_id} & wanted
     ]
-    for queue, letter in chosen:
+    for queue, letter in sorted(chosen, key=lambda entry: entry[1].order):
         bucket = _bucket(queue, account) if letter.payload else None
-        resend(account.aws.client("sqs"), letter, account.aws.queue_url(queue.name), bucket)
+        resend(account.aws.client("sqs"), letter, account.aws.queue_url(queue.name), bucket, overtake)
         account.queues.delete(queue.dead_letter_name, {letter.id})
     return len(chosen)
 

@@ -46,6 +46,8 @@ class QueueStore:
         with self._messages(queue.name) as messages:
             now, size, limit = self._now(), queue.batch_size, queue.receive_limit
             spent = []
+            if queue.window and (_batch_due(messages, queue) or 0) > now:
+                return []
             for message in _heads(messages, queue.fifo):
                 if _due(message) > now:
                     continue
@@ -76,7 +78,7 @@ class QueueStore:
     def due_in(self, queue: Queue) -> float | None:
         """The seconds until a message can be taken, or None if the queue is empty."""
         with self._messages(queue.name) as messages:
-            due = min(map(_due, _heads(messages, queue.fifo)), default=None)
+            due = _batch_due(messages, queue)
             return None if due is None else max(due - self._now(), 0) / 1000
 
     def counts(self, name: str) -> Counts:
@@ -138,6 +140,14 @@ class QueueStore:
 
 def _due(message: Message) -> float:
     return max(message.visible_at, message.delayed_until)
+
+
+def _batch_due(messages: list[Message], queue: Queue) -> float | None:
+    """When a batch will be full, or its first message will have waited out the window."""
+    if not queue.window or not messages:
+        return min(map(_due, _heads(messages, queue.fifo)), default=None)
+    dues = sorted(max(_due(message), message.sent_timestamp or 0) for message in messages)
+    return min([dues[0] + queue.window * 1000, *dues[queue.batch_size - 1 : queue.batch_size]])
 
 
 def _heads(messages: list[Message], fifo: bool) -> Iterator[Message]:

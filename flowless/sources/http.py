@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Annotated, Any
 
-_CREDENTIALS = ("authorization", "proxy-authorization", "cookie")
+CREDENTIALS = ("authorization", "proxy-authorization", "cookie")
 _NOTHING: dict[str, Any] = {}
 
 
@@ -32,6 +32,7 @@ def http(
     cookies_var: Annotated[str, Setting(fixed=True)] = "",
     timeout: Annotated[Duration | None, Setting(fixed=True, least=0)] = None,
     max_body_bytes: Annotated[int, Setting(least=1)] = 1_048_576,
+    durable: Annotated[bool, Setting(fixed=True)] = False,
     sse: dict[str, Any] | None = None,
     allowed: Annotated[dict[str, list[str]], Setting(planned=True)] = _NOTHING,
 ) -> Trigger:
@@ -54,16 +55,18 @@ def http(
     cookiesVar: A variable that gets the request's cookies by name. It stays out of logs too.
     timeout: When to cancel the flow and answer 504. At most 29s.
     maxBodyBytes: A larger body is answered with 413.
+    durable: Queue the request and answer 202, or 503 if that fails. The flow then runs with retries.
     sse: Server-sent events cannot be served, so this is refused unless `enabled` is false.
     """
     # On these, the gateway's path parameters are the flow's variables.
     own_routes = frozenset(f"{method} {path}" for method in ("ANY", *methods))
     captured = [(name, name.lower()) for name in headers]
-    private = frozenset([name for name, key in captured if key in _CREDENTIALS] + [cookies_var]) - {""}
+    private = frozenset([name for name, key in captured if key in CREDENTIALS] + [cookies_var]) - {""}
     reads_cookies = bool(cookies_var) or any(key == "cookie" for _, key in captured)
     correlation_key = correlation_id_header.lower()
     read_body = body_reader(raw_body, binary_body, raw_body_var, max_body_bytes)
     respond = responder(response_headers)
+    accept = durable and __import__("flowless.runtime.queues.durable", fromlist=["*"]).acceptor(host, timeout)
 
     def serve(event: Any, invocation: Invocation) -> dict[str, Any]:
         try:
@@ -98,6 +101,8 @@ def http(
             read_body(event, sent.get("content-type", ""), message)
         except Refusal as refusal:
             return refusal.response
+        if accept:
+            return accept(message, invocation)  # type: ignore[no-any-return]
         return respond(invocation.run(message, timeout))
 
     if connector.cors and connector.cors.allowed_origins:

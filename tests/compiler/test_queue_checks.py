@@ -6,6 +6,7 @@ from flowless.compiler.compile import compile_service
 from tests.support.flows import problems_of, write_service
 
 WORKER = "{name: worker, source: {type: queue, settings: {subject: work}}, process: []}"
+BATCHES = WORKER.replace("work}", "work, batch: {size: 50}}")
 ARN = "'arn:aws:sqs:us-east-1:333333333333:legacy'"
 
 
@@ -82,6 +83,18 @@ HTTP = "source: {type: http, settings: {path: /a}}, "
         ),
         ([WORKER, WORKER.replace("worker,", "rival, workers: 1,")], "", "neither can keep a strict order"),
         ([WORKER, sender("flow: worker, oneWay: true", block="flow-ref")], "", "cannot be called one-way"),
+        ([WORKER, sender(f"""{TO_WORK}, slip: '["wrok"]'""")], "", 'did you mean "work"?'),
+        ([WORKER, sender(f"{TO_WORK}, replyTo: body.to, awaitReply: true")], "", 'leave out "replyTo"'),
+        ([WORKER.replace("work}", "work, forwardsTo: [far]}")], "", '"far"'),
+        ([WORKER.replace("work}", "work, onDeadLetter: hold}")], "", "needs fifo: true"),
+        ([BATCHES], "{subject: work, fifo: true}", 'cannot have "batch"'),
+        ([BATCHES.replace("50", "50, period: 0s")], "", 'needs a "period"'),
+        ([BATCHES, sender(f"{TO_WORK}, awaitReply: true")], "", "taken in batches"),
+        (
+            [WORKER, sender(TO_WORK, HTTP.replace("/a", "/a, durable: true, headers: [Cookie]"))],
+            "",
+            "credentials",
+        ),
         ([WORKER.replace("subject", "sbuject"), sender(TO_WORK)], "", 'did you mean "subject"?'),
     ],
 )

@@ -25,6 +25,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action.add_argument("--limit", type=_count, metavar="N", help="only the oldest N")
         if name == "redrive":
             action.add_argument("--rate", type=_rate, metavar="N", help="at most N a second")
+            action.add_argument(
+                "--overtake", action="store_true", help="in a held group, skip earlier letters"
+            )
             action.add_argument("--dry-run", action="store_true", help="show what would be sent")
         options.add_json(action)
 
@@ -54,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
     stack = DeployedStack.find(account, files.name, files.stage)
     with account.explained():
         report = (
-            dlq.redrive(account, stack, choice, args.rate)
+            dlq.redrive(account, stack, choice, args.rate, args.overtake)
             if sends
             else dlq.list_dead_letters(account, stack, choice)
         )

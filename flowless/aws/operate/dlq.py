@@ -61,7 +61,9 @@ def list_dead_letters(account: Account, stack: DeployedStack, choice: Choice) ->
     return report
 
 
-def redrive(account: Account, stack: DeployedStack, choice: Choice, rate: float | None = None) -> Report:
+def redrive(
+    account: Account, stack: DeployedStack, choice: Choice, rate: float | None = None, overtake: bool = False
+) -> Report:
     """Send them again, oldest first and at most `rate` a second. Each is deleted only after its resend."""
     report = Report()
     stuck: set[tuple[str, str | None]] = set()
@@ -73,7 +75,7 @@ def redrive(account: Account, stack: DeployedStack, choice: Choice, rate: float 
                 continue
             started = time.monotonic()
             try:
-                reading.queue.resend(letter)
+                reading.queue.resend(letter, overtake)
             except (BotoCoreError, ClientError, FlowError) as error:
                 report.failures.append(f"{letter.id} stays, since it could not be sent: {error}")
                 if letter.group:
@@ -179,7 +181,7 @@ def _chosen(
 
 
 def _age(entry: tuple[_Reading, DeadLetter]) -> float:
-    return entry[1].time
+    return entry[1].order
 
 
 def _named(queues: list[DeadLetterQueue], subjects: Sequence[str]) -> list[DeadLetterQueue]:

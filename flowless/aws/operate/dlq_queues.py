@@ -33,13 +33,13 @@ class DeadLetterQueue:
     def read(self, message: Json) -> DeadLetter:
         return read_dead_letter(self.key, self.flow, message)
 
-    def resend(self, letter: DeadLetter) -> None:
+    def resend(self, letter: DeadLetter, overtake: bool) -> None:
         if arn := self._described["arn"]:
             *_, owner, name = arn.split(":")
             url = self.sqs.get_queue_url(QueueName=name, QueueOwnerAWSAccountId=owner)["QueueUrl"]
         else:
             url = self._stack.queue_url(self._described["logicalId"])
-        resend(self.sqs, letter, url, self.bucket() if letter.payload else None)
+        resend(self.sqs, letter, url, self.bucket() if letter.payload else None, overtake)
 
     def bucket(self) -> Bucket:
         account = self._account
@@ -62,7 +62,7 @@ class FailedTicks(DeadLetterQueue):
             letter.error = record["responsePayload"]["errorMessage"]
         return letter
 
-    def resend(self, letter: DeadLetter) -> None:
+    def resend(self, letter: DeadLetter, overtake: bool) -> None:
         function = self._stack.description["flows"][self.flow]["name"]
         self._account.client("lambda").invoke(
             FunctionName=function, InvocationType="Event", Payload=json.dumps(letter.body)

@@ -37,8 +37,9 @@ def add(stack: Stack) -> None:
 
 
 def queue_id(queue: Queue, role: str = "Queue") -> str:
-    """It follows the subject, so a renamed flow keeps its messages."""
-    return names.logical_id(role if queue.kind == "subject" else queue.kind.capitalize() + role, queue.key)
+    """It follows the subject, so a renamed flow keeps its messages. A change of order makes a new queue."""
+    kind = role if queue.kind == "subject" else queue.kind.capitalize() + role
+    return names.logical_id(f"Fifo{kind}" if queue.fifo else kind, queue.key)
 
 
 def _add_queue(stack: Stack, consumers: list[Queue]) -> dict[str, Any]:
@@ -101,6 +102,8 @@ def _add_consumer(stack: Stack, queue: Queue) -> None:
         "BatchSize": queue.batch_size,
         "FunctionResponseTypes": ["ReportBatchItemFailures"],
     }
+    if queue.window:
+        mapping["MaximumBatchingWindowInSeconds"] = queue.window
     if queue.listeners:
         # The least is 2. One at a time comes from a FIFO queue's single group.
         mapping["ScalingConfig"] = {"MaximumConcurrency": max(queue.listeners, 2)}

@@ -1,6 +1,7 @@
 """The service's HTTP API and its routes."""
 
 from flowless.aws.stack.builder import Stack, arn_of, function_id, ref, sub
+from flowless.aws.stack.naming import stack_name
 from flowless.compiler import names
 from flowless.compiler.paths import route_path
 from flowless.compiler.service import Function
@@ -14,7 +15,7 @@ def add(stack: Stack) -> None:
     stack.description["routes"] = []
     if not functions:
         return
-    name = f"{stack.service.name}-{stack.service.stage}"
+    name = stack_name(stack.service.name, stack.service.stage)
     stack.add(API, "AWS::ApiGatewayV2::Api", {"Name": name, "ProtocolType": "HTTP"})
     stack.add(
         STAGE, "AWS::ApiGatewayV2::Stage", {"ApiId": ref(API), "StageName": "$default", "AutoDeploy": True}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from flowless.compiler import names, queue_names
 from flowless.compiler.needs import subjects
+from flowless.compiler.needs.slips import Slip, Stop, slip_of
 from flowless.compiler.needs.subjects import Send
 from flowless.language.problems import Position, Problems
 from flowless.language.queue_settings import MAX_VISIBILITY, AllowEntry, QueueEntry
@@ -28,6 +29,7 @@ DEFAULT_TIMEOUT = 30
 _LONGEST_TIMEOUT = 1795
 _SPARE_RECEIVES = 50
 """SQS also counts the receives that were not attempts: throttles, hand-backs and waits for a claim."""
+_BATCH_WITHOUT_WINDOW = 10
 _LONG_WAIT_RECEIVES = 30
 """A message is hidden for under 12 hours at a time, and for 13 days in all."""
 
@@ -49,6 +51,12 @@ class Queue:
     timeout: float | None = None
     """For one run. None leaves it to the function's limit."""
     spare_receives: int = _SPARE_RECEIVES
+    batch: int = 0
+    """If one run takes many messages, the most."""
+    window: int = 0
+    """The seconds for which a batch may fill."""
+    holds: bool = False
+    """Whether a dead letter takes the rest of its group with it."""
 
     @property
     def key(self) -> str:
@@ -102,6 +110,8 @@ class Queue:
 
     @property
     def batch_size(self) -> int:
+        if self.batch:
+            return self.batch
         # Messages that wait behind a failure, or for time that is not there, would use up their receives.
         tight = self.timeout is not None and self.function.timeout < self.timeout + limits.RESERVE + 2
         return 1 if self.fifo or tight else 10
@@ -111,6 +121,7 @@ class Queue:
 class QueueNeeds:
     consumes: list[Queue] = field(default_factory=list)
     sends: list[Send] = field(default_factory=list)
+    slips: list[Slip] = field(default_factory=list)
     deferrals: int = 0
     """How many receives its blocks' waits may take of one message."""
 
@@ -132,6 +143,36 @@ class QueueNeeds:
             # Time for the last run of a batch to start, to run, and to be recorded.
             starting = 0 if queue.fifo else min(max(timeout, 3), DEFAULT_TIMEOUT)
             site.needs.timeout = starting + timeout + limits.RESERVE
+
+    def subject_queue(self, site: Site) -> None:
+        """For the plan of a queue source."""
+        settings = site.settings
+        self.source_queue(site, "call" if settings.calls else "subject")
+        queue = next((queue for queue in self.consumes if queue.kind != "own"), None)
+        if queue is None:
+            return
+        for subject in settings.forwards_to:
+            self.slips.append(
+                Slip(site, [Stop(queue.subject, "subject"), Stop(subject.strip(), "forwardsTo")])
+            )
+        if settings.on_dead_letter == "hold":
+            queue.holds = True
+            site.needs.modules.add("flowless.runtime.queues.holds")
+            site.needs.state.use_table(limits.HOLDS, "GetItem", "PutItem")
+            if not queue.fifo:
+                site.problem(f'"hold" keeps an order, so "{queue.subject}" needs fifo: true', "onDeadLetter")
+        if settings.batch:
+            queue.batch, queue.window = settings.batch.size, math.ceil(settings.batch.period)
+            site.needs.modules.add("flowless.runtime.queues.batches")
+            if queue.fifo:
+                site.problem(
+                    'a FIFO queue is taken one message at a time, so it cannot have "batch"', "batch"
+                )
+            elif queue.batch > _BATCH_WITHOUT_WINDOW and not queue.window:
+                text = (
+                    f'Lambda needs a "period" of 1s or more to gather over {_BATCH_WITHOUT_WINDOW} messages'
+                )
+                site.problem(text, "batch", "period")
 
     def own_queue(self, site: Site, flow: str = "") -> Queue:
         """Give the function an internal queue beside its source, or the right to send to that of `flow`.
@@ -156,9 +197,10 @@ class QueueNeeds:
     def dispatch(self, site: Site) -> None:
         """For the plan of queue-dispatch."""
         settings = site.settings
-        self.sends.append(
-            Send("subject", site, _constant(site), settings.await_reply, settings.group_id is not None)
-        )
+        grouped, goes_on = settings.group_id is not None, bool(settings.slip or settings.reply_to)
+        self.sends.append(Send("subject", site, _constant(site), settings.await_reply, grouped, goes_on))
+        if goes_on:
+            self.slips.append(slip_of(site, _constant(site)))
 
     def publish(self, site: Site) -> None:
         """For the plan of publish-event."""
@@ -196,7 +238,7 @@ def queues_of(service: Service) -> dict[str, list[Queue]]:
 
 def visibility_of(consumers: list[Queue]) -> int:
     """AWS advises six times the function's limit, which leaves room for throttled invocations."""
-    advised = 6 * max(queue.function.timeout for queue in consumers)
+    advised = max(6 * queue.function.timeout + queue.window for queue in consumers)
     return math.ceil(consumers[0].entry.visibility_timeout or min(advised, MAX_VISIBILITY))
 
 
@@ -216,10 +258,12 @@ def _check_consumers(consumers: list[Queue], problems: Problems) -> None:
         both = f'flows "{first.function.name}" and "{queue.function.name}"'
         if queue.kind != "subject" or first.kind != "subject":
             problems.add(queue.at, f'{both} each need a queue of their own, and both are "{queue.key}"')
+        elif queue.holds != first.holds:
+            problems.add(queue.at, f'{both} compete for "{queue.key}", so they need the same "onDeadLetter"')
         elif queue.strict or first.strict:
             problems.add(queue.at, f'{both} compete for "{queue.key}", so neither can keep a strict order')
     for queue in consumers:
-        entry, flow, limit = queue.entry, queue.function.name, queue.function.timeout
+        entry, flow, limit = queue.entry, queue.function.name, queue.function.timeout + queue.window
         if queue.strict and (entry.fifo is False or not queue.fifo):
             problems.add(queue.at, f'flow "{flow}" takes one message at a time, which needs a FIFO queue')
         if entry.visibility_timeout and entry.visibility_timeout < limit:
@@ -236,6 +280,8 @@ def _configure(queue: Queue) -> None:
         "inbox": queue.inbox,
         "timeout": queue.timeout,
     }
+    if queue.holds:
+        config["holds"] = True
     state = function.needs.state
     if function.needs.queues.deferrals:
         config.update(inbox=True, defers=True)

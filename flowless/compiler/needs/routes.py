@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from flowless.compiler.needs.queues import DEFAULT_LISTENERS
 from flowless.compiler.paths import parse_path
 from flowless.compiler.routing import MAX_ROUTES, METHODS, Endpoint, Route, clashes, plan_routes
 from flowless.language.problems import Problems, unknown
 from flowless.runtime.http.headers import is_header_name
+from flowless.sources.http import CREDENTIALS
 
 if TYPE_CHECKING:
     from flowless.compiler.service import Function, Service
@@ -27,6 +29,7 @@ class RouteNeeds:
     """What its http source serves."""
     routes: list[Route] = field(default_factory=list)
     """Filled in once every flow's endpoint is known."""
+    durable: bool = False
 
     def serve(self, site: Site) -> None:
         """The plan of an http source."""
@@ -52,6 +55,25 @@ class RouteNeeds:
         if methods or not settings.methods:
             self.endpoint = Endpoint(site.flow.name, path, methods, has_cors, site.position("path"))
         site.provide(path=path.text, methods=_answered(methods), timeout=site.needs.timeout)
+        if settings.durable:
+            self.durable = True
+            _plan_durable(site)
+
+
+def _plan_durable(site: Site) -> None:
+    settings = site.settings
+    site.needs.modules.add("flowless.runtime.queues.durable")
+    site.needs.queues.own_queue(site).listeners = max(site.flow.entry.workers or DEFAULT_LISTENERS, 2)
+    site.provide(timeout=settings.timeout or None)
+    if settings.cookies_var or any(name.lower() in CREDENTIALS for name in settings.headers):
+        text = "credentials stay out of queues, so a durable flow would never see them"
+        site.problem(f"{text}; check them in a flow that ends with queue-dispatch", "durable")
+    if settings.response_headers:
+        site.warn(
+            "a durable source answers before its flow runs, so it sends none of these", "responseHeaders"
+        )
+    if site.flow.entry.workers == 1:
+        site.warn("a durable source keeps no order; for that, dispatch to a flow with workers: 1", "durable")
 
 
 def _answered(methods: tuple[str, ...]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from flowless.compiler import names, queue_names
@@ -32,6 +32,8 @@ class Send:
     """None if it is computed."""
     awaits: bool = False
     grouped: bool = False
+    goes_on: bool = False
+    """It has a routing slip."""
     targets: dict[str, Target] = field(default_factory=dict)
     """All that it can reach, by subject."""
 
@@ -63,6 +65,16 @@ def finish(service: Service, queues: list[Queue], problems: Problems) -> None:
             send.site.problem(_nobody_listens(send, targets), "subject")
     for send in sends:
         _check_wait(send, queues)
+    _add_forwards(service, queues if complete else [], targets["subject"])
+
+
+def _add_forwards(service: Service, queues: list[Queue], known: dict[str, Target]) -> None:
+    for function in service.functions.values():
+        for slip in function.needs.queues.slips:
+            for forwarder, targets in slip.forwards(queues, known):
+                send = Send("subject", replace(slip.site, function=forwarder), None, targets=targets)
+                forwarder.needs.queues.sends.append(send)
+                _configure(send)
 
 
 def topics_of(service: Service, queues: list[Queue]) -> dict[str, Target]:
@@ -170,12 +182,14 @@ def _check_send(send: Send, target: Target) -> None:
         site.problem(f'"{subject}" is not a flowless queue, so no reply can come', "awaitReply")
     if "fifo" in target and "strict" not in target and not send.grouped:
         site.problem(f'"{subject}" is a FIFO queue, so the dispatch needs a "groupId"', "subject")
-    if "fifo" not in target and send.grouped:
+    if "fifo" not in target and send.grouped and not send.goes_on:
         site.problem(f'"groupId" keeps order only if "{subject}" has fifo: true under queues:', "groupId")
 
 
 def _check_wait(send: Send, queues: list[Queue]) -> None:
     """A request to a FIFO queue whose own message is waiting for it would stand behind that message."""
+    if send.awaits and any(queue.batch and queue.subject == send.subject for queue in queues):
+        send.site.problem(f'"{send.subject}" is taken in batches, so no reply can come', "awaitReply")
     if not send.awaits or send.subject is None or "fifo" not in send.targets.get(send.subject, {}):
         return
     awaited = [send.subject]

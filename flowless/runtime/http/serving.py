@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from json import dumps
 
-from flowless.runtime.engine import DEFERRED, DROP, PARKED
+from flowless.runtime.engine import DROP, PARKED
 from flowless.runtime.values import from_json, to_json, to_text
 
 TYPE_CHECKING = False
@@ -109,7 +109,7 @@ def responder(header_names: Sequence[str]) -> Callable[[Run], dict[str, Any]]:
 
     def respond(run: Run) -> dict[str, Any]:
         # A block that parks the message may have built the answer.
-        if run.error or (run.outcome in (DROP, PARKED, DEFERRED) and not run.sys.get("answered")):
+        if run.error or (run.outcome in (DROP, PARKED) and not run.sys.get("answered")):
             return _unfinished(run)
         message = run.message
         status = message.vars.get("httpStatus", 200)
@@ -176,8 +176,6 @@ def _unfinished(run: Run) -> dict[str, Any]:
         return json_response(500, {"error": "flow failed", "eventID": run.event_id})
     if run.outcome == PARKED:
         return json_response(202, {"status": "accepted", "eventID": run.event_id})
-    if run.outcome == DEFERRED:
-        return json_response(503, {"error": "try again later", "eventID": run.event_id})
     return {"statusCode": 204, "headers": {}}
 
 

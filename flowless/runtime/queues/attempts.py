@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from typing import TypeAlias
 
     from flowless.runtime.queues.delivery import Delivery
+    from flowless.runtime.queues.holds import Hold
     from flowless.runtime.run import Run
 
     Handler: TypeAlias = Callable[[Delivery], Run | None]
@@ -39,59 +40,122 @@ def attempt(delivery: Delivery, handler: Handler, *, hurried: bool) -> float | N
 
     A `hurried` run has less time than it would at the head of a batch, so its timeout is not held against it.
     """
-    claim = InboxClaim(delivery) if delivery.queue["inbox"] else Claim(delivery)
-    try:
+    this = Attempt(delivery, hurried)
+    if this.begin():
+        this.run(handler)
+    return this.wait
+
+
+class Attempt:
+    """Whatever goes wrong in a step, `wait` then has the message delivered again."""
+
+    def __init__(self, delivery: Delivery, hurried: bool = False) -> None:
+        self.delivery = delivery
+        self.wait: float | None = None
+        """The seconds until the next delivery, or None to acknowledge."""
+        self._hurried = hurried
+        self._claim = InboxClaim(delivery) if delivery.queue["inbox"] else Claim(delivery)
+        self._hold: Hold | None = None
+
+    def begin(self) -> bool:
+        """Claim the message, and say whether it is to run."""
+        try:
+            return self._begin()
+        except Exception as error:
+            self._try_later(error)
+            return False
+
+    def run(self, handler: Handler) -> None:
+        try:
+            if self._hold:
+                self._hold.check()
+            run = handler(self.delivery)
+        except FlowError as refusal:
+            self.refuse(refusal)
+        except Exception as error:
+            self._try_later(error)
+        else:
+            self.end(run, run.error if run else None)
+
+    def refuse(self, error: FlowError) -> None:
+        report(self.delivery, "the message could not be run", error)
+        self.end(None, error)
+
+    def end(self, run: Run | None, error: FlowError | None) -> None:
+        try:
+            self.wait = self._end(run, error)
+        except Exception as fault:
+            self._try_later(fault)
+
+    def _begin(self) -> bool:
+        delivery, claim, queue = self.delivery, self._claim, self.delivery.queue
         claim.take()
         if not claim.attempt:
-            return min(claim.busy_for, backoff(delivery.receives)) or None
+            self.wait = min(claim.busy_for, backoff(delivery.receives)) or None
+            return False
         delivery.sys["attempt"] = claim.attempt
-        if "defers" in delivery.queue:
-            # By name, so that only the bundles of flows that wait hold it.
-            deferral = import_module("flowless.runtime.queues.deferral").Deferral(delivery, claim.kept)
-            delivery.deferral = deferral
-            if deferral.is_early:
-                claim.release(counted=False)
-                return float(deferral.seconds_left)
-        return _run(delivery, claim, handler, hurried)
-    except Exception as error:
+        # By name, so that only the bundles of flows that use them hold these.
+        if "defers" in queue:
+            delivery.deferral = import_module("flowless.runtime.queues.deferral").Deferral(
+                delivery, claim.kept
+            )
+        if "holds" in queue:
+            self._hold = import_module("flowless.runtime.queues.holds").Hold(delivery)
+        if delivery.deferral and delivery.deferral.is_early:
+            claim.release(counted=False)
+            self.wait = delivery.deferral.seconds_left
+            return False
+        if claim.counts_crashes and claim.attempt > queue["maxReceives"]:
+            text = "the last attempt did not end: the function crashed, or ran out of memory or time"
+            self._dead_letter(FlowError(text, kind=INTERMITTENT), queue["maxReceives"])
+            return False
+        return True
+
+    def _end(self, run: Run | None, error: FlowError | None) -> float | None:
+        delivery, claim, deferral = self.delivery, self._claim, self.delivery.deferral
+        if deferral and run and run.outcome == DEFERRED:
+            claim.release(counted=False, keep=deferral.checkpoint())
+            return deferral.seconds_left
+        if error is None:
+            _reply(delivery, run, None)
+        elif self._hurried and run and run.outcome == "timeout":
+            self._release(counted=False)
+            return 0
+        elif error.kind == LOGICAL and _caller_waits(delivery):
+            _reply(delivery, run, error)
+        elif error.is_final or claim.attempt >= delivery.queue["maxReceives"]:
+            self._dead_letter(error, error.attempts or claim.attempt)
+            return None
+        else:
+            self._release(counted=True)
+            return max(backoff(claim.attempt), error.retry_after or 0)
+        if self._hold:
+            self._hold.leave()
+        _record(delivery, claim.complete)
+        return None
+
+    def _release(self, *, counted: bool) -> None:
+        deferral = self.delivery.deferral
+        keep = deferral.progress() if deferral else ""
+        _record(self.delivery, lambda: self._claim.release(counted=counted, keep=keep))
+
+    def _try_later(self, error: Exception) -> None:
+        delivery = self.delivery
         report(delivery, "the message will be delivered again", error)
-        if claim.attempt:
-            _record(delivery, lambda: claim.release(counted=False))
-        return max(backoff(delivery.receives), delivery.deferral.seconds_left if delivery.deferral else 0)
+        if self._claim.attempt:
+            _record(delivery, lambda: self._claim.release(counted=False))
+        self.wait = max(
+            backoff(delivery.receives), delivery.deferral.seconds_left if delivery.deferral else 0
+        )
 
+    def _dead_letter(self, error: FlowError, attempts: int) -> None:
+        from flowless.runtime.queues.dead_letters import send_dead_letter
 
-def _run(delivery: Delivery, claim: Claim, handler: Handler, hurried: bool) -> float | None:
-    limit = delivery.queue["maxReceives"]
-    if claim.counts_crashes and claim.attempt > limit:
-        text = "the last attempt did not end: the function crashed, or ran out of memory or time"
-        _dead_letter(delivery, claim, FlowError(text, kind=INTERMITTENT), limit)
-        return None
-    try:
-        run = handler(delivery)
-        error = run.error if run else None
-    except FlowError as refusal:
-        run, error = None, refusal
-        report(delivery, "the message could not be run", error)
-
-    deferral = delivery.deferral
-    if deferral and run and run.outcome == DEFERRED:
-        claim.release(counted=False, keep=deferral.checkpoint())
-        return deferral.seconds_left
-    if error is None:
-        _reply(delivery, run, None)
-    elif hurried and run and run.outcome == "timeout":
-        _record(delivery, lambda: claim.release(counted=False, keep=deferral.progress() if deferral else ""))
-        return 0
-    elif error.kind == LOGICAL and _caller_waits(delivery):
-        _reply(delivery, run, error)
-    elif error.is_final or claim.attempt >= limit:
-        _dead_letter(delivery, claim, error, error.attempts or claim.attempt)
-        return None
-    else:
-        _record(delivery, lambda: claim.release(keep=deferral.progress() if deferral else ""))
-        return max(backoff(claim.attempt), error.retry_after or 0)
-    _record(delivery, claim.complete)
-    return None
+        delivery = self.delivery
+        send_dead_letter(delivery, error, attempts, self._hold.join() if self._hold else None)
+        report(delivery, "the message was dead-lettered", error)
+        _record(delivery, self._claim.bury)
+        _record(delivery, lambda: _reply(delivery, None, error, settled=False))
 
 
 def _caller_waits(delivery: Delivery) -> bool:
@@ -101,7 +165,8 @@ def _caller_waits(delivery: Delivery) -> bool:
 
 
 def _reply(delivery: Delivery, run: Run | None, error: FlowError | None, settled: bool = True) -> None:
-    if "reply" not in delivery.sys:
+    # On a routing slip, the flow that it ends in replies.
+    if "reply" not in delivery.sys or (run and "forwarded" in run.sys):
         return
 
     from flowless.runtime.queues import replies
@@ -111,15 +176,6 @@ def _reply(delivery: Delivery, run: Run | None, error: FlowError | None, settled
         replies.refuse(host, delivery.sys, error, settled=settled)
     elif run:
         replies.answer(host, delivery.sys, run.message)
-
-
-def _dead_letter(delivery: Delivery, claim: Claim, error: FlowError, attempts: int) -> None:
-    from flowless.runtime.queues.dead_letters import send_dead_letter
-
-    send_dead_letter(delivery, error, attempts)
-    report(delivery, "the message was dead-lettered", error)
-    _record(delivery, claim.bury)
-    _record(delivery, lambda: _reply(delivery, None, error, settled=False))
 
 
 def _record(delivery: Delivery, write: Callable[[], None]) -> None:

@@ -45,12 +45,12 @@ def consume(event: Json, invocation: Invocation, queue: Json, handler: Handler =
         else:
             wait = attempt(delivery, handler, hurried=bool(index) and not timeout)
         if wait is not None:
-            _set_wait(delivery, wait)
+            set_wait(delivery, wait)
             unfinished.append({"itemIdentifier": record["messageId"]})
     return {"batchItemFailures": unfinished}
 
 
-def _set_wait(delivery: Delivery, seconds: float) -> None:
+def set_wait(delivery: Delivery, seconds: float) -> None:
     """If this fails, the message comes back after the queue's own visibility timeout."""
     aws = delivery.invocation.host.aws
     *_, account, name = delivery.record["eventSourceARN"].split(":")

@@ -1,6 +1,7 @@
 """Writes a dead letter: the message exactly as it came, with its failure in one more attribute.
 
 flowless.failure: {"v": 1, "id", "flow", "block", "error", "kind", "status", "attempts", "time", "group"}
+A message of a held group also has "order", which takes the place of "time" when it is redriven.
 """
 
 from __future__ import annotations
@@ -8,7 +9,7 @@ from __future__ import annotations
 from base64 import b64decode
 
 from flowless.runtime.queues.envelope import byte_size, queue_json, text_attribute
-from flowless.runtime.queues.limits import SQS_BYTES
+from flowless.runtime.queues.limits import OVERTAKE, SQS_BYTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ MAX_ATTRIBUTES = 10
 _LONGEST_ERROR = 2000
 
 
-def send_dead_letter(delivery: Delivery, error: FlowError, attempts: int) -> None:
+def send_dead_letter(delivery: Delivery, error: FlowError, attempts: int, order: float | None = None) -> None:
     host, record = delivery.invocation.host, delivery.record
     group = record["attributes"].get("MessageGroupId")
     failure = {
@@ -39,8 +40,10 @@ def send_dead_letter(delivery: Delivery, error: FlowError, attempts: int) -> Non
         "attempts": attempts,
         "time": host.clock.time(),
         "group": group,
+        **({} if order is None else {"order": order}),
     }
     original = {name: _as_sent(value) for name, value in (record.get("messageAttributes") or {}).items()}
+    original.pop(OVERTAKE, None)
     attributes = {**original, FAILURE: text_attribute(queue_json(failure))}
     # Only an outside producer's message can leave no room. Then the failure is in the log alone.
     described = fits(record["body"], attributes)

@@ -54,15 +54,20 @@ class Delivery:
 
     def run(self, message: Message | None = None, start: int = 0, timeout: float | None = None) -> Run:
         """Run the flow from its top-level block at `start`, leaving time to record the outcome."""
-        sys = self.sys
+        sys, host = self.sys, self.invocation.host
+        if "slip" in sys and (onward := sys["slip"]["to"][0]) not in host.config.get("forwards", ()):
+            advice = "if that is a subject, list it under forwardsTo on this flow's source"
+            raise FlowError(f'the message\'s routing slip goes on to "{onward}"; {advice}')
         if self.deferral:
             sys = {**sys, "deferral": self.deferral}
             message, start = self.deferral.resume(sys) or (message, start)
         message = message or self.message()
+        return self.invocation.run(message, self.time_to_run(timeout), sys.get("parent"), start, sys)
+
+    def time_to_run(self, timeout: float | None = None) -> float:
         left = self.invocation.time_left()
         left -= min(RESERVE, left / 4)
-        seconds = min(timeout or self.queue["timeout"] or left, left)
-        return self.invocation.run(message, seconds, sys.get("parent"), start, sys)
+        return min(timeout or self.queue["timeout"] or left, left)
 
     def _open(self, text: str) -> None:
         try:

@@ -10,6 +10,7 @@ The attribute `flowless` marks an envelope, so a plain JSON message can never be
     parent  the sender's run, for process events
     hops    how often the chain of messages has passed through each flow
     reply   {"key", "until"}: the object that a caller waits for, and for how long
+    slip    {"to", "group"}: the subjects still to visit, the return address last, and their FIFO group
     kind    in a flow's own queue, the handler that the message is for; `data` is that handler's
 """
 

@@ -19,7 +19,12 @@ MAX_PASSES = 16
 RESERVE = 2.0
 """Seconds that a consumer keeps back from a run, to record how it ended."""
 
+MAX_SLIP = 100
+OVERTAKE = "flowless.overtake"
+"""The attribute of a redriven message that is not to wait for the dead letters before it."""
+
 INBOX = "inbox#"
+HOLDS = "hold#"
 PAYLOADS = "payloads/"
 REPLIES = "replies/"
 DEFERRED_MESSAGES = "deferred/"

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.queues import envelope
 from flowless.runtime.queues.dead_letters import FAILURE, fits
+from flowless.runtime.queues.limits import OVERTAKE
 from flowless.runtime.values import from_json
 
 if TYPE_CHECKING:
@@ -36,6 +37,8 @@ class DeadLetter:
     attempts: int | None = None
     time: float = 0
     group: str | None = None
+    order: float = 0
+    """What a redrive sorts by: the time, or in a held group the time of its first dead letter."""
     payload: str | None = None
     """The key of an oversized message, whose body and variables `load` reads."""
 
@@ -72,7 +75,7 @@ def read_dead_letter(subject: str, flow: str, message: Json) -> DeadLetter:
     """Whatever cannot be understood is shown as text, and can still be sent again."""
     attributes, system = message.get("MessageAttributes", {}), message["Attributes"]
     letter = DeadLetter(subject, flow, message, body=message["Body"], group=system.get("MessageGroupId"))
-    letter.time = int(system["SentTimestamp"]) / 1000
+    letter.order = letter.time = int(system["SentTimestamp"]) / 1000
     # When SQS itself moves a message, it keeps its id.
     letter.event_id = attributes.get(envelope.PLAIN_ID, {}).get("StringValue") or envelope.digest(letter.id)
     with suppress(ValueError, LookupError, TypeError, FlowError):
@@ -89,10 +92,13 @@ def read_dead_letter(subject: str, flow: str, message: Json) -> DeadLetter:
         letter.event_id = failure["id"]
         for name in ("flow", "block", "error", "kind", "status", "attempts", "time", "group"):
             setattr(letter, name, failure[name])
+        letter.order = failure.get("order", letter.time)
     return letter
 
 
-def resend(sqs: Any, letter: DeadLetter, queue_url: str, bucket: Bucket | None) -> None:
+def resend(
+    sqs: Any, letter: DeadLetter, queue_url: str, bucket: Bucket | None, overtake: bool = False
+) -> None:
     """Put the message back in its queue, with its id and with all its attempts ahead of it."""
     if letter.payload and bucket:
         bucket.renew(letter.payload)
@@ -100,11 +106,13 @@ def resend(sqs: Any, letter: DeadLetter, queue_url: str, bucket: Bucket | None) 
     attributes = {
         name: {key: value[key] for key in ("DataType", "StringValue", "BinaryValue") if value.get(key)}
         for name, value in letter.message.get("MessageAttributes", {}).items()
-        if name != FAILURE
+        if name not in (FAILURE, OVERTAKE)
     }
     named = {**attributes, envelope.PLAIN_ID: envelope.text_attribute(letter.event_id)}
     if envelope.MARK not in attributes and fits(body, named):
         attributes = named
+    if overtake and letter.group:
+        attributes[OVERTAKE] = envelope.text_attribute("1")
     params: Json = {"QueueUrl": queue_url, "MessageBody": body, "MessageAttributes": attributes}
     if queue_url.endswith(".fifo"):
         # SQS would silently discard the first deduplication id for five minutes.

@@ -13,6 +13,7 @@ from flowless.runtime.queues.limits import REPLIES, SQS_BYTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any
 
     from flowless.runtime.definitions import Place
@@ -32,8 +33,14 @@ def send(
     group: str | None = None,
     deduplication_id: str | None = None,
     wait: float | None = None,
+    *,
+    slip: Sequence[str] = (),
+    reply: Json | None = None,
 ) -> Json | None:
-    """If the caller is to `wait` for a reply, and one can come, gives where and until when to look for it."""
+    """If the caller is to `wait` for a reply, and one can come, gives where and until when to look for it.
+
+    `slip` is the subjects to visit after this one, and `reply` that of a caller who waits for their end.
+    """
     host = message.host
     target = lineage.find_target(host, kind, subject)
     if "fifo" in target and "strict" not in target and group is None:
@@ -43,6 +50,14 @@ def send(
         if value in ("", "null"):
             raise FlowError(f"the {name} is {value or 'empty'}")
     sys = lineage.sys_of(message, place)
+    if slip:
+        if "plain" in target:
+            raise FlowError("this is not a flowless queue, so a routing slip cannot go on from it")
+        sys["slip"] = {"to": list(slip), "group": group}
+    if reply:
+        if "plain" in target or "service" in target:
+            raise FlowError("a caller waits for this routing slip, so it cannot leave the service")
+        sys["reply"] = reply
     if (post := lineage.local_post(host)) and not post.sending(kind, subject, message, place):
         return None
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 LONGEST_WAIT = 14 * DAY
 REMEMBERED = 29 * DAY
 """How long finished state is kept: a copy of a message can spend 14 days queued and 14 as a dead letter."""
-CARRIED = ("hops", "awaited")
+CARRIED = ("hops", "awaited", "slip")
 """The keys of `run.sys` that the resumed run keeps."""
 BLOBS = "parked/"
 _BLOB_DAYS = 45

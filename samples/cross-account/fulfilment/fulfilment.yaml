@@ -8,6 +8,7 @@ env:
 queues:
   - subject: reserve
     fifo: true
+    visibilityTimeout: 12s   # after a crash, the next attempt comes while the shop still waits
     allow:
       - {account: "${SHOP_ACCOUNT}", service: shop}
 
@@ -15,7 +16,8 @@ flows:
   - name: reserve
     source:
       type: queue
-      settings: {subject: reserve, timeout: 10s}
+      # A dead letter takes its customer's later orders with it, until they are redriven in order.
+      settings: {subject: reserve, timeout: 5s, onDeadLetter: hold}
     process:
       # If the function dies after reserving and before replying, the next attempt finds the stored result.
       - type: dedupe

@@ -27,6 +27,7 @@ EVERYTHING = """
       - {name: importer, source: {type: queue, settings: {subject: legacy, delivery: at-least-once}}, process: []}
       - {name: mailer, source: {type: events, settings: {subject: placed}}, process: []}
       - {name: ledger, workers: 1, source: {type: events, settings: {subject: placed}}, process: []}
+      - {name: loader, source: {type: queue, settings: {subject: rows, batch: {size: 500, period: 20s}}}, process: [{type: retry, process: []}]}
       - {name: odd, source: {type: queue, settings: {subject: "a very long subject, with spaces and ünïcode, that no queue could be named after"}}, process: []}
 """
 
@@ -77,6 +78,11 @@ def test_a_mapping_bounds_concurrency_and_takes_partial_failures(template, flow,
     assert mapping["FunctionResponseTypes"] == ["ReportBatchItemFailures"]
 
 
+def test_a_batch_sets_its_mappings_size_and_window(template):
+    mapping = one(template, "AWS::Lambda::EventSourceMapping", "Loader")
+    assert (mapping["BatchSize"], mapping["MaximumBatchingWindowInSeconds"]) == (500, 20)
+
+
 def test_a_role_has_only_what_its_flow_uses(template):
     assert actions_of(template, "Sender") == {
         "sqs:SendMessage",
@@ -104,9 +110,9 @@ def test_queues_keep_their_identity_through_renames_and_releases(template, tmp_p
     released = {
         "FlowCalleeCallQueue3e13bb2c": "demo-dev-callee-call-e8d7cc2e",
         "WorkQueue405d9038": "demo-dev-work-4172df33",
-        "OrderedDeadLetters07b90231": "demo-dev-ordered-6f45e617-dlq.fifo",
-        "OrderedQueue7fea0498": "demo-dev-ordered-6f45e617.fifo",
+        "OrderedFifoDeadLetters90911fd6": "demo-dev-ordered-6f45e617-dlq.fifo",
+        "OrderedFifoQueue7c52c4b5": "demo-dev-ordered-6f45e617.fifo",
         "PlacedMailerSubscriptionQueueddf042ee": "demo-dev-placed-mailer-subscription-d8b9f927",
-        "PlacedLedgerSubscriptionQueuee93e9e74": "demo-dev-placed-ledger-subscription-60ec26cd.fifo",
+        "PlacedLedgerFifoSubscriptionQueuea5f8c2da": "demo-dev-placed-ledger-subscription-60ec26cd.fifo",
     }
     assert {name: queues[name]["QueueName"] for name in released} == released

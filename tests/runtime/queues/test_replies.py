@@ -174,9 +174,8 @@ def test_a_consumer_that_dies_before_replying_answers_from_its_stored_result(bot
         return proceed()
 
     with intercepting(die_once):
-        assert order(both)[0] == 504
-        both.settle()
-    assert order(both) == (200, {"sku": "A7", "reserved": 2, "left": 8})
+        assert order(both) == (200, {"sku": "A7", "reserved": 2, "left": 8})
+    assert deaths == []
     assert order(both, request="r-2", count=1)[1]["left"] == 7
 
 

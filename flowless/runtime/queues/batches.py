@@ -1,0 +1,70 @@
+"""Runs the flow once for a whole batch, with the bodies as a list. Each message keeps its own attempts."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+
+from flowless.runtime.errors import FlowError
+from flowless.runtime.message import Message
+from flowless.runtime.queues.attempts import Attempt
+from flowless.runtime.queues.consumer import set_wait
+from flowless.runtime.queues.delivery import Delivery
+from flowless.runtime.queues.envelope import digest
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from flowless.runtime.run import Invocation, Run
+
+    Json = dict[str, Any]
+
+_THREADS = 8
+"""Each message takes two writes to the inbox. One by one, a large batch's would outlast the invocation."""
+
+
+def consume(event: Json, invocation: Invocation, queue: Json) -> Json:
+    attempts = [Attempt(Delivery(record, queue, invocation)) for record in event["Records"]]
+    with ThreadPoolExecutor(_THREADS) as pool:
+        opened = zip(attempts, pool.map(_open, attempts), strict=True)
+        if parts := {attempt: message for attempt, message in opened if message}:
+            run = _run(parts)
+            list(pool.map(lambda attempt: attempt.end(run, run.error), parts))
+        unfinished = [attempt for attempt in attempts if attempt.wait is not None]
+        list(pool.map(lambda attempt: set_wait(attempt.delivery, attempt.wait or 0), unfinished))
+    return {
+        "batchItemFailures": [{"itemIdentifier": each.delivery.record["messageId"]} for each in unfinished]
+    }
+
+
+def _open(attempt: Attempt) -> Message | None:
+    """A message that cannot be part of the batch fails alone."""
+    if not attempt.begin():
+        return None
+    try:
+        if attempt.delivery.sys.keys() & {"reply", "slip"}:
+            raise FlowError("a flow that takes batches can neither reply nor follow a routing slip")
+        return attempt.delivery.message()
+    except FlowError as error:
+        attempt.refuse(error)
+        return None
+
+
+def _run(parts: dict[Attempt, Message]) -> Run:
+    deliveries, messages = [attempt.delivery for attempt in parts], list(parts.values())
+    # No message fails for good on the attempts of others.
+    youngest = min(deliveries, key=lambda delivery: delivery.sys["attempt"])
+    sys: Json = {"attempt": youngest.sys["attempt"], "hops": {}}
+    for delivery in deliveries:
+        for flow, passes in delivery.sys.get("hops", {}).items():
+            sys["hops"][flow] = max(passes, sys["hops"].get(flow, 0))
+        if delivery.deferral and youngest.deferral:
+            delivery.deferral.notes = sys["notes"] = youngest.deferral.notes
+    if "parent" in youngest.sys:
+        sys["parent"] = youngest.sys["parent"]
+    vars = {"batchSize": len(messages), "batchVars": [message.vars for message in messages]}
+    id = digest(*sorted(delivery.id for delivery in deliveries))
+    shared, *others = {message.correlation_id for message in messages}
+    bodies = [message.body for message in messages]
+    batch = Message(youngest.invocation.host, bodies, vars, id, "" if others else shared)
+    return youngest.invocation.run(batch, youngest.time_to_run(), sys.get("parent"), 0, sys)
