@@ -4,6 +4,7 @@ python -m bench.connectors [FLOW...] [--rounds N] [--calls N] [--cpu]
 """
 
 import argparse
+import json
 import sqlite3
 import tempfile
 from pathlib import Path
@@ -14,7 +15,9 @@ from bench.harness.cases import FLOWS
 from bench.harness.report import heading, table
 from bench.harness.services import Services
 from flowless.compiler.compile import compile_service
+from tests.support.aws_stub import Stub
 from tests.support.environment import make_environment_safe
+from tests.support.kafka import Cluster
 from tests.support.lambda_events import http_event, sqs_event, sqs_record
 from tests.support.postgres import Database
 
@@ -44,7 +47,22 @@ CASES = {
     "file-read": ("`file-read`", request),
     "file-write": ("`file-write`", request),
     "file-source": ("`file` source, taking S3's event", upload),
+    "bedrock": ("`ai-mapping`, Bedrock", request),
+    "anthropic": ("`ai-mapping`, Anthropic", request),
+    "openai": ("`ai-mapping`, OpenAI", request),
+    "kafka-publish": ("`kafka-publish`", request),
 }
+# Each provider's library finds its own members here.
+ANSWER = {
+    "choices": [{"message": {"role": "assistant", "content": "1"}, "finish_reason": "stop"}],
+    "content": [{"type": "text", "text": "1"}],
+    "output": {"message": {"role": "assistant", "content": [{"text": "1"}]}},
+    "stopReason": "end_turn",
+}
+
+
+def model(request):
+    return 200, {"Content-Type": "application/json"}, json.dumps(ANSWER)
 
 
 def build(folder, env):
@@ -67,12 +85,15 @@ def main():
     args = parser.parse_args()
     make_environment_safe()
     samples = {flow: measure.Samples() for flow in args.flows or CASES}
-    with tempfile.TemporaryDirectory() as folder, Services(folder) as services:
-        functions = build(Path(folder, "service"), {"DSN": Database().dsn()})
+    with tempfile.TemporaryDirectory() as folder, Services(folder) as services, Stub(model) as models:
+        cluster = Cluster()
+        addresses = {"MODEL_URL": models.url, "BROKER": cluster.address}
+        functions = build(Path(folder, "service"), {"DSN": Database().dsn(), **addresses})
         usual = services.answer
         services.answer = lambda request: (200, {}, "") if request.method == "PUT" else usual(request)
         # The stub cannot read the chunks in which the SDK sends an upload's checksum.
         env = {**services.env, "AWS_REQUEST_CHECKSUM_CALCULATION": "when_required"}
+        env["AWS_ENDPOINT_URL_BEDROCK_RUNTIME"] = models.url
         for _ in range(args.rounds):
             for flow, found in samples.items():
                 events = [CASES[flow][1](flow, functions[flow])] * (1 + WARM_UP + args.calls)
@@ -85,7 +106,8 @@ def main():
         "Connectors",
         f"Medians of {args.rounds} starts under awslambdaric, in {'CPU' if args.cpu else 'wall'} time, with "
         "process events off. Cold is the import and the first call. AWS is a loopback stub over TLS, and "
-        "PostgreSQL is a real server on loopback.",
+        "PostgreSQL is a real server on loopback. Models are a plain HTTP stub, and Kafka is librdkafka's "
+        "mock cluster.",
     )
     table(
         ["flow", "zip, KB", "cold, ms", "warm, ms", "peak, MB"],

@@ -1,7 +1,13 @@
 service: {name: connectors}
 env:
   - {name: DSN, required: true}
+  - {name: MODEL_URL, required: true}
+  - {name: BROKER, required: true}
 connectors:
+  - {name: bedrock, type: llm-bedrock, settings: {model: "amazon.nova-lite-v1:0"}}
+  - {name: anthropic, type: llm-anthropic, settings: {model: m, baseURL: "${MODEL_URL}"}}
+  - {name: openai, type: llm-openai, settings: {model: m, baseURL: "${MODEL_URL}"}}
+  - {name: cluster, type: kafka, settings: {brokers: ["${BROKER}"], tls: false}}
   - {name: db, type: database, settings: {driver: postgres, dsn: "${DSN}"}}
   - {name: rates, type: database, settings: {driver: sqlite, dsn: rates.db}}
   - {name: files, type: file, settings: {root: "s3://bench-files/data"}}
@@ -42,3 +48,19 @@ flows:
     source: {type: file, settings: {pattern: in/*.csv, format: csv}}
     process:
       - {type: set-payload, value: body.name}
+  - name: bedrock
+    source: {type: http, settings: {path: /bedrock}}
+    process:
+      - {type: ai-mapping, connector: bedrock, prompt: Give the total.}
+  - name: anthropic
+    source: {type: http, settings: {path: /anthropic}}
+    process:
+      - {type: ai-mapping, connector: anthropic, prompt: Give the total.}
+  - name: openai
+    source: {type: http, settings: {path: /openai}}
+    process:
+      - {type: ai-mapping, connector: openai, prompt: Give the total.}
+  - name: kafka-publish
+    source: {type: http, settings: {path: /kafka-publish}}
+    process:
+      - {type: kafka-publish, connector: cluster, topic: '"quotes"'}

@@ -1,8 +1,9 @@
 from __future__ import annotations
 
 from functools import cached_property
+from importlib import import_module
 
-from flowless.plugin import Duration, Setting, connector
+from flowless.plugin import Duration, Host, Setting, connector
 from flowless.runtime.models.failures import classified, usable_key
 from flowless.runtime.models.interface import CUT_OFF, FINISHED, REFUSED, Model, Reply, ToolCall
 from flowless.runtime.values import to_json
@@ -32,6 +33,7 @@ class Anthropic(Model):
 
     def __init__(
         self,
+        host: Host,
         model: Annotated[str, Setting(least=1)],
         api_key: str = "",
         base_url: Annotated[str, Setting(key="baseURL")] = "",
@@ -43,6 +45,9 @@ class Anthropic(Model):
         self._url = base_url.rstrip("/") or _HOME
         self._max_tokens = max_tokens
         self._timeout = timeout
+        if not host.local:
+            # It takes seconds, which the first run should not pay. A local run on mocks never needs it.
+            import_module("anthropic.resources")
 
     @cached_property
     def _client(self) -> Any:

@@ -1,0 +1,133 @@
+"""The Kafka source and block."""
+
+import json
+import zipfile
+from base64 import b64encode
+
+import pytest
+from confluent_kafka import Consumer, TopicPartition
+
+import flowless
+from flowless.runtime.errors import FlowError
+from tests.support.aws_calls import intercepting, refused
+from tests.support.cfn import cfn_lint
+from tests.support.cli import cli
+from tests.support.dev_server import DevServer
+from tests.support.environment import free_port
+from tests.support.flows import write_service
+from tests.support.kafka import Cluster
+from tests.support.lambda_function import LambdaFunction
+from tests.support.waiting import eventually
+
+FLOWS = """
+aws: {events: {level: "off"}, vpc: {subnets: [subnet-0123abcd], securityGroups: [sg-0123abcd]}}
+connectors:
+  - {name: own, type: kafka, settings: {brokers: ["BROKER"], tls: false, localBrokers: "BROKER"}}
+  - {name: msk, type: kafka, settings: {clusterArn: "arn:aws:kafka:us-east-1:111111111111:cluster/c/1-a", auth: {type: iam}}}
+flows:
+  - name: read
+    source: {connector: own, settings: {topic: in, groupId: g}}
+    process:
+      - {type: if, condition: body == "flaky", then: [{type: fail, message: '"down"', kind: intermittent}]}
+      - {type: log, message: '"got " + vars.kafkaKey + " " + toJson(body * 2)'}
+  - name: batches
+    source: {connector: msk, settings: {topic: in, batch: {size: 50, period: 2s}}}
+    process: [{type: log}]
+  - name: write
+    process: [{type: kafka-publish, connector: own, topic: '"in"', key: '"é"', headers: {h: '"v"'}, timeout: 3s}]
+"""
+
+
+@pytest.fixture
+def cluster():
+    return Cluster()
+
+
+def load(folder, broker=""):
+    service = flowless.load(
+        write_service(folder, FLOWS.replace("BROKER", broker or f"127.0.0.1:{free_port()}"))
+    )
+    runs = []
+    service.world.on_run = runs.append
+    return service, runs
+
+
+def deliver(service, flow, *values):
+    common = {"topic": "in", "partition": 0, "timestamp": 1, "key": "aw==", "headers": [{"h": [-61, -87]}]}
+    records = [{**common, "offset": n, "value": b64encode(value).decode()} for n, value in enumerate(values)]
+    service.world.host(service.function(flow)).call({"records": {"in-0": records}})
+
+
+def test_failures_are_retried_in_order_then_dead_lettered_and_redriven(tmp_path):
+    service, runs = load(tmp_path)
+    for _ in range(2):
+        try:
+            deliver(service, "read", b"1", b'"flaky"', b"\xff{", b"{}", b"2")
+        except FlowError as error:
+            assert "left for the next invocation" in error.text
+    assert [run.message.body for run in runs] == [1, *["flaky"] * 5, {}, 2]
+    assert runs[0].message.vars["kafkaHeaders"] == {"h": "é"}
+    letters = {letter.vars["kafkaOffset"]: letter for letter in service.world.dead_letters()}
+    assert {n: (each.body, each.attempts) for n, each in letters.items()} == {
+        1: ("flaky", 5),
+        2: ("/3s=", 1),
+        3: ({}, 1),
+    }
+    runs.clear()
+    service.world.redrive([letters[3].id])
+    service.world.settle()
+    assert [run.message.vars["kafkaOffset"] for run in runs] == [3]
+
+
+def test_a_partition_waits_while_its_dead_letter_cannot_be_written(tmp_path):
+    def refuse(call, proceed):
+        if call.operation == "SendMessage":
+            raise refused(call)
+        return proceed()
+
+    service, runs = load(tmp_path)
+    with intercepting(refuse), pytest.raises(FlowError):
+        deliver(service, "read", b"{", b"2")
+    assert not runs
+
+
+def test_a_batch_goes_on_without_its_unreadable_record(tmp_path):
+    service, runs = load(tmp_path)
+    deliver(service, "batches", b"1", b"{", b"2")
+    assert [run.message.body for run in runs] == [[1, 2]]
+    assert len(service.world.dead_letters()) == 1
+
+
+def test_an_unacknowledged_record_fails(tmp_path):
+    service = flowless.load(write_service(tmp_path, FLOWS.replace("BROKER", f"127.0.0.1:{free_port()}")))
+    result = service.invoke("write", 1, timeout=1)
+    assert result.run.error.kind == "intermittent" and "no broker acknowledged" in result.error
+
+
+def test_dev_consumes_what_is_published_and_commits_it(tmp_path, cluster):
+    assert load(tmp_path, cluster.address)[0].invoke("write", 21).status == "completed"
+    observer = Consumer({"bootstrap.servers": cluster.address, "group.id": "g"})
+    partitions = [TopicPartition("in", n) for n in range(4)]
+    (tmp_path / "flows.yaml").write_text(
+        (tmp_path / "flows.yaml")
+        .read_text()
+        .replace("auth: {", f'localBrokers: "{cluster.address}", auth: {{')
+    )
+    with DevServer(tmp_path) as server:
+        eventually(lambda: "got é 42" in server.log, 60)
+        eventually(lambda: 1 in [each.offset for each in observer.committed(partitions, 5)], 20)
+    observer.close()
+
+
+def test_the_stack_is_valid_and_the_zip_publishes_across_freezes(tmp_path, cluster):
+    folder, out = write_service(tmp_path / "s", FLOWS.replace("BROKER", cluster.address)), tmp_path / "out"
+    cli("build", folder, "--out", out).ok()
+    assert cfn_lint(json.loads((out / "template.json").read_text())) == []
+    assert not [name for name in zipfile.ZipFile(out / "read.zip").namelist() if "confluent" in name]
+    with LambdaFunction.from_build(out, "write", freeze=True) as function:
+        assert not any(function.invoke({"n": n}).failed for n in range(2)), function.log
+    consumer = Consumer({"bootstrap.servers": cluster.address, "group.id": "check"})
+    consumer.assign([TopicPartition("in", n, 0) for n in range(4)])
+    records = [(each.key().decode(), each.value(), each.headers()) for each in consumer.consume(2, 10)]
+    consumer.close()
+    assert records == [("é", b'{"n":%d}' % n, [("h", b"v")]) for n in range(2)]
