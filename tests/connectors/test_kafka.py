@@ -14,7 +14,7 @@ from tests.support.cfn import cfn_lint
 from tests.support.cli import cli
 from tests.support.dev_server import DevServer
 from tests.support.environment import free_port
-from tests.support.flows import write_service
+from tests.support.flows import problems_of, write_service
 from tests.support.kafka import Cluster
 from tests.support.lambda_function import LambdaFunction
 from tests.support.waiting import eventually
@@ -131,3 +131,8 @@ def test_the_stack_is_valid_and_the_zip_publishes_across_freezes(tmp_path, clust
     records = [(each.key().decode(), each.value(), each.headers()) for each in consumer.consume(2, 10)]
     consumer.close()
     assert records == [("é", b'{"n":%d}' % n, [("h", b"v")]) for n in range(2)]
+
+
+def test_a_topic_that_lambda_cannot_read_is_refused(tmp_path):
+    flows = FLOWS.replace("BROKER", "127.0.0.1:9092").replace("topic: in, groupId", "topic: t, groupId")
+    assert "one character" in problems_of(write_service(tmp_path, flows))[0]

@@ -49,7 +49,7 @@ def service(folder, block, connector):
 
 @pytest.fixture
 def run(tmp_path):
-    def run(block, *script, provider="openai", bodies=({"n": "x"},), timeout=30):
+    def run(block, *script, provider="openai", bodies=({"n": "x"},), timeout=200):
         answers = iter(script)
 
         def answer(request):

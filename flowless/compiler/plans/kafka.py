@@ -83,6 +83,8 @@ def plan_source(site: Site) -> None:
     cluster, batch, group = settings.connector.settings, settings.batch, group_of(function)
     if not re.fullmatch(TOPIC, settings.topic):
         site.problem(TOPIC_RULE, "topic")
+    elif len(settings.topic) < 2 or settings.topic.startswith("."):
+        site.problem("Lambda reads no topic whose name has one character or starts with a dot", "topic")
     if not re.fullmatch(_GROUP, group):
         site.problem("Lambda takes a group of up to 200 letters, digits and /:_+=.@-", "groupId")
     for other in site.service.functions.values():
