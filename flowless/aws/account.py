@@ -88,6 +88,9 @@ class Account:
             if key not in self._clients:
                 # CloudFormation throttles readily. STS comes first, and should fail fast when AWS is away.
                 retries = {"mode": "standard", "total_max_attempts": 2 if service == "sts" else 6}
+                if service == "logs":
+                    # A search reads every flow's group, and an account gets a few such calls a second.
+                    retries = {"mode": "adaptive", "total_max_attempts": 10}
                 settings = Config(**{"retries": retries, "connect_timeout": 10, **config})
                 try:
                     self._clients[key] = self.session.client(service, self.region, config=settings)

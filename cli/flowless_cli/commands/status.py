@@ -30,6 +30,8 @@ def _print(status: dict[str, Any], stage: str) -> None:
 
     print(f"{status['stack']} in {status['region']}: {status['status']}")
     print(f"last deploy {operating.moment(status['lastDeploy'])}")
+    if status["unfinished"]:
+        print(f"the last change is unfinished: run it again, or `flowless rollback --stage {stage}`")
     if status["apiUrl"]:
         print(status["apiUrl"])
     table("routes", method="ROUTE", path="PATH", flow="FLOW")

@@ -10,6 +10,7 @@ from typing import Any
 from flowless.aws.account import Account
 from flowless.aws.bundle.bundler import Bundle
 from flowless.aws.deploy.buckets import empty_bucket
+from flowless.aws.deploy.interim import is_interim
 from flowless.aws.stack.metadata import Template, compact, digest_of
 from flowless.language.problems import UserError
 
@@ -47,8 +48,11 @@ class Artifacts:
 
     def note_predecessor(self, new: Template, old: Template, given: list[str]) -> None:
         """Written before the update starts, so that an interrupted command loses no history."""
-        record = {"version": _HISTORY_VERSION, "template": old, "givenEnv": given}
-        self._put(self._history_key(new), json.dumps(record).encode())
+        own: dict[str, Any] = {"version": _HISTORY_VERSION, "template": old, "givenEnv": given}
+        # Nobody wants to return to the middle of a deploy.
+        record = self.predecessor(old) if is_interim(old) else own
+        if record and digest_of(record["template"]) != digest_of(new):
+            self._put(self._history_key(new), json.dumps(record).encode())
 
     def predecessor(self, template: Template) -> dict[str, Any] | None:
         try:

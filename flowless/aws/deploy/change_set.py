@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from botocore.exceptions import ClientError
@@ -16,6 +16,7 @@ from flowless.language.problems import UserError
 
 _PREFIX = "flowless-"
 _NO_CHANGES = ("didn't contain changes", "No updates are to be performed")
+_OVERTAKEN = "another deploy changed the stack after this plan was made; run it again"
 
 
 class ChangeSet:
@@ -27,9 +28,12 @@ class ChangeSet:
         in_review = is_new and describe_stack(account, stack)
         if in_review and not all(name.startswith(_PREFIX) for name in self._names(stack)):
             raise foreign_stack(stack)
+        # As a token too, so that a call whose answer was lost can be repeated.
+        self._name = f"{_PREFIX}{secrets.token_hex(8)}"
         made = self._client.create_change_set(
             StackName=stack,
-            ChangeSetName=f"{_PREFIX}{secrets.token_hex(8)}",
+            ChangeSetName=self._name,
+            ClientToken=self._name,
             ChangeSetType="CREATE" if is_new else "UPDATE",
             Capabilities=["CAPABILITY_NAMED_IAM"],
             **arguments,
@@ -55,16 +59,25 @@ class ChangeSet:
             changes += found.get("Changes", [])
         return [change["ResourceChange"] for change in changes]
 
+    def check_current(self) -> None:
+        """CloudFormation withdraws a change set when anything else updates its stack."""
+        with self._unless_overtaken():
+            if self._client.describe_change_set(**self._which)["ExecutionStatus"] != "AVAILABLE":
+                raise UserError(_OVERTAKEN)
+
     def execute(self) -> None:
+        with self._unless_overtaken():
+            self._client.execute_change_set(ClientRequestToken=self._name, **self._which)
+
+    @contextmanager
+    def _unless_overtaken(self) -> Iterator[None]:
         try:
-            self._client.execute_change_set(**self._which)
+            yield
         except (
             self._client.exceptions.InvalidChangeSetStatusException,
             self._client.exceptions.ChangeSetNotFoundException,
         ):
-            raise UserError(
-                "another deploy changed the stack after this plan was made; run it again"
-            ) from None
+            raise UserError(_OVERTAKEN) from None
 
     def discard(self) -> None:
         """Leaves nothing behind, if AWS lets it: a leftover harms no later deploy."""
@@ -73,6 +86,11 @@ class ChangeSet:
             record = describe_stack(self._account, self.stack_id) if self._is_new else None
             if record and record["StackStatus"] == "REVIEW_IN_PROGRESS" and not self._names(self.stack_id):
                 self._client.delete_stack(StackName=self.stack_id)
+                # While it goes it has no template, and the next command would take it for a stranger's.
+                for _ in pauses():
+                    record = describe_stack(self._account, self.stack_id)
+                    if not (record and record["StackStatus"] == "DELETE_IN_PROGRESS"):
+                        break
 
     def _names(self, stack: str) -> list[str]:
         listed = self._account.pages("cloudformation", "list_change_sets", "Summaries", StackName=stack)

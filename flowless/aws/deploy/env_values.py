@@ -7,12 +7,16 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from botocore.exceptions import ClientError
+
 from flowless.aws.stack.env import GIVEN_PARAMETER, UNSET
+from flowless.aws.stack.functions import BUCKET_PARAMETER
 from flowless.aws.stack.metadata import Template, description_of
-from flowless.language.env import ENVIRONMENT, Variable, env_files, read_env_file
+from flowless.language.env import ENVIRONMENT, env_files, read_env_file
 from flowless.language.loader import ServiceFiles
 from flowless.language.problems import UserError, unknown
 
@@ -31,11 +35,17 @@ _MARK_LENGTH = 8
 class EnvValues:
     parameters: list[dict[str, Any]] = field(default_factory=list)
     origins: dict[str, str] = field(default_factory=dict)
+    texts: dict[str, str] = field(default_factory=dict, repr=False)
+    """The values by variable: those given here, and those that the stack keeps, if they may be read."""
 
     @property
     def secrets(self) -> list[str]:
-        given = (p for p in self.parameters if p["ParameterKey"] != GIVEN_PARAMETER)
-        return [parameter["ParameterValue"] for parameter in given if "ParameterValue" in parameter]
+        return list(self.texts.values())
+
+
+def current_values(stack: DeployedStack) -> EnvValues:
+    keys = [key for key in stack.parameters if key != BUCKET_PARAMETER]
+    return EnvValues([{"ParameterKey": key, "UsePreviousValue": True} for key in keys])
 
 
 def given_in(stack: DeployedStack | None) -> list[str]:
@@ -64,8 +74,8 @@ def choose_values(
         exists = stack is not None and key in stack.parameters
         may_give = name not in unset and (restoring is None or (name in restoring and not exists))
         if may_give and (given := _given(files, name)):
-            value, values.origins[name] = given
-            values.parameters.append({"ParameterKey": key, "ParameterValue": value})
+            values.texts[name], values.origins[name] = given
+            values.parameters.append({"ParameterKey": key, "ParameterValue": values.texts[name]})
             marks.append(_mark(about))
             continue
         if exists and name not in unset:
@@ -89,13 +99,16 @@ def choose_values(
         values.parameters.append(
             {"ParameterKey": GIVEN_PARAMETER, "ParameterValue": "-".join(marks) or "none"}
         )
+    if stack:
+        values.texts |= _held_values(stack, [name for name, at in values.origins.items() if at == KEPT])
+    check_values(template, values.texts)
     return values
 
 
-def check_values(template: Template, variables: Mapping[str, Variable]) -> None:
+def check_values(template: Template, values: Mapping[str, str]) -> None:
     """Refuses values that would not reach a function whole."""
     description, declared = description_of(template) or {}, _declared(template)
-    given = {name: v.given for name, v in variables.items() if name in declared and v.given is not None}
+    given = {name: value for name, value in values.items() if name in declared}
     for name, value in given.items():
         # Python keeps bytes that it could not decode as surrogates.
         if re.search("[\ud800-\udfff]", value):
@@ -117,6 +130,24 @@ def check_values(template: Template, variables: Mapping[str, Variable]) -> None:
                 f"{MAX_ENV_BYTES:,}. Keep a large value in SSM or Secrets Manager, with `from:`"
                 + "".join(f"\n  {name}: {sizes[name]:,} bytes" for name in largest)
             )
+
+
+def _held_values(stack: DeployedStack, names: list[str]) -> dict[str, str]:
+    """CloudFormation hides them, but a function that reads one has it."""
+
+    @cache
+    def environment(flow: str) -> dict[str, str]:
+        try:
+            client = stack.account.client("lambda")
+            found = client.get_function_configuration(FunctionName=stack.function_names[flow])
+        except ClientError:
+            # Whoever may only plan still gets a plan, and Lambda checks the size in any case.
+            return {}
+        return dict(found.get("Environment", {}).get("Variables", {}))
+
+    declared = _declared(stack.template)
+    found = {name: environment(declared[name]["flows"][0]).get(declared[name]["key"]) for name in names}
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def _given(files: ServiceFiles, name: str) -> tuple[str, str] | None:

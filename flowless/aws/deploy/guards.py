@@ -19,6 +19,7 @@ from flowless.language.problems import UserError
 from flowless.runtime.data.intake import TABLE_PREFIX as FILE_PLACES
 from flowless.runtime.queues import limits
 from flowless.runtime.state.store import CACHE
+from flowless.runtime.ticks import CLAIMS as TICK_CLAIMS
 
 FLAG = "--delete-data"
 BUCKET = "AWS::S3::Bucket"
@@ -26,9 +27,12 @@ BUCKET = "AWS::S3::Bucket"
 _COUNTED_AT_MOST = 10_000
 _KEPT = ("Retain", "RetainExceptOnCreate")
 # These serve messages, which are counted in their queues, or can be computed again.
-_PASSING_ITEMS = (limits.INBOX, FILE_PLACES, f"{CACHE}#")
+_PASSING_ITEMS = (limits.INBOX, limits.HOLDS, FILE_PLACES, TICK_CLAIMS, "throttle#", f"{CACHE}#")
 _PASSING_OBJECTS = (limits.PAYLOADS, limits.REPLIES, f"{CACHE}/")
 _UNCOUNTED_STORES = (
+    "AWS::AmazonMQ::Broker",
+    "AWS::Cassandra::Table",
+    "AWS::CloudFormation::Stack",
     "AWS::Cognito::UserPool",
     "AWS::DocDB::DBCluster",
     "AWS::DSQL::Cluster",
@@ -36,13 +40,21 @@ _UNCOUNTED_STORES = (
     "AWS::EFS::FileSystem",
     "AWS::ElastiCache::ReplicationGroup",
     "AWS::ElastiCache::ServerlessCache",
+    "AWS::FSx::FileSystem",
     "AWS::Kinesis::Stream",
     "AWS::KMS::Key",
+    "AWS::MemoryDB::Cluster",
+    "AWS::MSK::Cluster",
+    "AWS::MSK::ServerlessCluster",
+    "AWS::Neptune::DBCluster",
+    "AWS::OpenSearchServerless::Collection",
     "AWS::OpenSearchService::Domain",
     "AWS::RDS::DBCluster",
     "AWS::RDS::DBInstance",
     "AWS::Redshift::Cluster",
+    "AWS::RedshiftServerless::Namespace",
     "AWS::SecretsManager::Secret",
+    "AWS::Timestream::Table",
 )
 
 
@@ -75,6 +87,10 @@ def doomed_by_delete(stack: DeployedStack) -> list[str]:
     return [name for name, r in stack.template["Resources"].items() if r.get("DeletionPolicy") not in _KEPT]
 
 
+def is_counted(resource: dict[str, Any]) -> bool:
+    return resource["Type"] in _COUNTERS
+
+
 def losses(stack: DeployedStack, doomed: Iterable[str]) -> list[Loss]:
     labels, found = labels_of(stack.template), []
     for name in doomed:
@@ -102,6 +118,18 @@ def refuse(found: list[Loss], what: str) -> None:
         raise UserError(
             f"this {what} would delete data, so nothing was changed:{listing}\n"
             f"Let the queues drain and move what you need, or add {FLAG} to lose it."
+        )
+
+
+def halt(found: list[Loss], what: str, stage: str) -> None:
+    """Between the two steps of a change that removes a store."""
+    if found:
+        listing = "".join(f"\n  {loss}" for loss in found)
+        state = "its flows are stopped" if what == "destroy" else "the rest is done"
+        raise UserError(
+            f"data arrived during this {what}; it is kept, and {state}:{listing}\n"
+            f"`flowless rollback --stage {stage}` brings back the flows that handle it. "
+            f"To lose it, add {FLAG}."
         )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from flowless.aws.stack.alarms import alarm_id
 from flowless.aws.stack.api_settings import DOMAIN
 from flowless.aws.stack.events import TOPIC_ID
 from flowless.aws.stack.metadata import Template, description_of
@@ -40,9 +41,8 @@ def labels_of(*templates: Template) -> dict[str, Label]:
         own = description.get("ownResources", ())
         for logical_id, resource in template["Resources"].items():
             kind = resource["Type"]
-            is_main = logical_id in own or kind.endswith(("::Alarm", "::Topic"))
             labels[logical_id] = _FIXED.get(logical_id) or Label(
-                "resource", f"{logical_id} ({kind})", is_main
+                "resource", f"{logical_id} ({kind})", logical_id in own
             )
         for flow, about in description["flows"].items():
             labels[about["logicalId"]] = Label("flow", flow)
@@ -60,4 +60,11 @@ def labels_of(*templates: Template) -> dict[str, Label]:
             labels[schedule["deadLetterLogicalId"]] = Label(
                 "dead-letter queue", f"of {flow}'s schedule", False
             )
+        for subject in description.get("topics", ()):
+            labels[names.logical_id("Topic", subject)] = Label("topic", subject)
+        for alarm in description.get("alarms", ()):
+            labels[alarm_id(alarm["of"], alarm["kind"])] = Label(
+                "alarm", f"on {alarm['of']}: {alarm['kind']}"
+            )
+        labels |= {name: Label(*label) for name, label in description.get("interim", {}).items()}
     return labels

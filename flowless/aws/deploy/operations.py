@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from flowless.aws.account import Account
 from flowless.aws.build import build
-from flowless.aws.deploy import foundation, guards, recovery
+from flowless.aws.deploy import foundation, guards, interim, recovery
 from flowless.aws.deploy.artifacts import Artifacts
 from flowless.aws.deploy.buckets import empty_bucket
-from flowless.aws.deploy.env_values import check_values, choose_values
+from flowless.aws.deploy.env_values import check_values, choose_values, current_values
 from flowless.aws.deploy.labels import labels_of
 from flowless.aws.deploy.plan import Plan, every_resource, explain
 from flowless.aws.deploy.progress import Progress, Say
@@ -77,7 +77,8 @@ def destroy(files: ServiceFiles, request: Request) -> Plan:
 @contextmanager
 def _release(service: Service, request: Request, repair: bool) -> Iterator[Release]:
     built, files = build(service, request.say), service.files
-    check_values(built.template, files.env.variables)
+    given = {name: v.given for name, v in files.env.variables.items() if v.given is not None}
+    check_values(built.template, given)
     account = Account.for_stage(files, request.profile, request.region)
     with account.explained():
         check_watched_buckets(service, account, request.say)
@@ -114,7 +115,9 @@ def _carry_out(release: Release, request: Request, what: str) -> DeployedStack:
         if not request.delete_data:
             # Messages may have come in since the plan.
             guards.refuse(release.losses(), what)
-        release.execute(is_rollback=what == "rollback")
+        if what != "rollback":
+            release.note_predecessor()
+        release.execute_in_steps(what, request.delete_data)
     return DeployedStack.find(release.account, release.service, release.stage)
 
 
@@ -134,6 +137,12 @@ def _delete(stack: DeployedStack, plan: Plan, request: Request) -> None:
     request.confirm(f"Delete {stack.name}, with its logs?")
     if not request.delete_data:
         guards.refuse(guards.losses(stack, doomed), "destroy")
+        closed = interim.without_entrances(stack.template, doomed)
+        if closed and stack.status.endswith("_COMPLETE"):
+            request.say("stopping the flows")
+            with Release(account, stack, closed, current_values(stack), request.say) as release:
+                release.pass_through()
+            guards.halt(guards.losses(stack, doomed), "destroy", stack.description["stage"])
 
     for bucket in guards.buckets_among(stack, doomed).values():
         empty_bucket(account, bucket)

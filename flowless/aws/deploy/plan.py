@@ -13,7 +13,18 @@ from flowless.aws.deploy.labels import labels_of
 from flowless.aws.stack.metadata import Template, description_of
 
 _SIGNS = {"add": "+", "change": "~", "replace": "!", "remove": "-"}
-_ORDER = ("flow", "api", "route", "queue", "dead-letter queue", "schedule", "topic", "table", "bucket")
+_ORDER = (
+    "flow",
+    "api",
+    "route",
+    "queue",
+    "dead-letter queue",
+    "schedule",
+    "topic",
+    "table",
+    "bucket",
+    "alarm",
+)
 _ACCESS = {"none": "PUBLIC", "jwt": "needs a JWT", "iam": "needs an IAM signature"}
 _PROPERTY_WORDS = {"MemorySize": "memory", "Environment": "env", "Architectures": "architecture"}
 _SHOWN_AS_GRANTS = {"Policies", "PolicyDocument", "PermissionsBoundary"}

@@ -10,17 +10,17 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from flowless.aws.account import Account
 from flowless.aws.bundle.bundler import Bundle
-from flowless.aws.deploy import foundation, guards, recovery
+from flowless.aws.deploy import foundation, guards, interim, recovery
 from flowless.aws.deploy.artifacts import Artifacts
 from flowless.aws.deploy.buckets import delete_bucket, empty_bucket
 from flowless.aws.deploy.change_set import ChangeSet
-from flowless.aws.deploy.env_values import EnvValues, given_in
+from flowless.aws.deploy.env_values import EnvValues, current_values, given_in
 from flowless.aws.deploy.labels import labels_of
 from flowless.aws.deploy.plan import Plan, every_resource, explain, stranded_messages
 from flowless.aws.deploy.progress import Progress, Say
 from flowless.aws.deployed import DeployedStack
 from flowless.aws.stack.functions import BUCKET_PARAMETER
-from flowless.aws.stack.metadata import Template, description_of, digest_of
+from flowless.aws.stack.metadata import Template, description_of
 from flowless.aws.stack.naming import artifact_prefix, stack_name
 from flowless.language.problems import UserError
 
@@ -68,6 +68,7 @@ class Release:
         self._artifacts: Artifacts | None = None
         self._change_set: ChangeSet | None = None
         self._doomed: list[str] = []
+        self._changes_flows = False
 
     def __enter__(self) -> Self:
         try:
@@ -108,11 +109,40 @@ class Release:
         if self._change_set is None:
             self._make_change_set(artifacts)
 
-    def execute(self, is_rollback: bool) -> None:
-        assert self._change_set and self._artifacts
-        if self._stack and not is_rollback and digest_of(self._old) != digest_of(self._template):
+    def note_predecessor(self) -> None:
+        assert self._artifacts
+        if self._stack:
             self._artifacts.note_predecessor(self._template, self._old, given_in(self._stack))
-        buckets = guards.buckets_among(self._stack, self._doomed) if self._stack else {}
+
+    def execute_in_steps(self, what: str, delete_data: bool) -> None:
+        """By way of the interim templates that its stores call for."""
+        assert self._change_set
+        stack, has_moved = self._stack, False
+        for template, values in self._steps(delete_data):
+            with Release(self.account, stack, template, values, self._say) as step:
+                if not has_moved:
+                    self._change_set.check_current()
+                has_moved |= step.pass_through(delete_data)
+            stack = DeployedStack.find(self.account, self.service, self.stage)
+        if not has_moved:
+            self.execute(delete_data)
+            return
+        with Release(self.account, stack, self._template, self._values, self._say) as last:
+            if not delete_data:
+                guards.halt(last.plan.losses, what, self.stage)
+            last.execute(delete_data)
+
+    def pass_through(self, delete_data: bool = False) -> bool:
+        """For an interim template. False if the stack has reached it already."""
+        if self.plan.action == "none":
+            return False
+        self.note_predecessor()
+        self.execute(delete_data)
+        return True
+
+    def execute(self, delete_data: bool) -> None:
+        assert self._change_set
+        buckets: dict[str, str] = {}
         planned = {(change.kind, change.name) for change in self.plan.changes}
         labels = {
             name: label._replace(is_main=(label.kind, label.name) in planned and label.is_main)
@@ -123,13 +153,8 @@ class Release:
         self._change_set = None
         with interruptible(self._name, "plan", self._say):
             # A bucket keeps its objects until the update can no longer be rolled back.
-            if progress.wait(or_until=_CLEANING_UP) in (_CLEANING_UP, "UPDATE_COMPLETE") and buckets:
-                in_use = DeployedStack.find(self.account, self.service, self.stage).physical_ids
-                buckets = {
-                    name: bucket
-                    for name, bucket in buckets.items()
-                    if name not in self._template["Resources"] or in_use.get(name) != bucket
-                }
+            if progress.wait(or_until=_CLEANING_UP) in (_CLEANING_UP, "UPDATE_COMPLETE"):
+                buckets = self._discarded_buckets(delete_data)
                 for bucket in buckets.values():
                     empty_bucket(self.account, bucket)
             if progress.status == _CLEANING_UP:
@@ -143,6 +168,29 @@ class Release:
             self._say(
                 f"warning: the stack is up to date, but these could not be removed:{progress.explain()}"
             )
+
+    def _discarded_buckets(self, delete_data: bool) -> dict[str, str]:
+        """By logical id. One that has gained objects stays, since CloudFormation cannot delete it."""
+        stack = self._stack
+        if not (stack and (doomed := guards.buckets_among(stack, self._doomed))):
+            return {}
+        in_use = DeployedStack.find(self.account, self.service, self.stage).physical_ids
+        return {
+            name: bucket
+            for name, bucket in doomed.items()
+            if (name not in self._template["Resources"] or in_use.get(name) != bucket)
+            and (delete_data or not guards.losses(stack, [name]))
+        }
+
+    def _steps(self, delete_data: bool) -> Iterator[tuple[Template, EnvValues]]:
+        if not self._stack:
+            return
+        old, new = self._old, self._template
+        # Otherwise nothing uses the new stores yet, and the last step might find nothing to change.
+        if self._changes_flows and (grown := interim.with_stores_of(old, new, new["Resources"])):
+            yield grown, current_values(self._stack)
+        if not delete_data and (cut_off := interim.with_stores_of(new, old, self._doomed)):
+            yield cut_off, self._values
 
     def _make_plan(self) -> None:
         account = self.account
@@ -167,6 +215,11 @@ class Release:
             plan.action = "none"
             return
         plan.changes = explain(self._old, self._template, changes)
+        resources = {**self._old.get("Resources", {}), **self._template["Resources"]}
+        self._changes_flows = any(
+            resources[change["LogicalResourceId"]]["Type"].startswith(("AWS::Lambda", "AWS::IAM"))
+            for change in changes
+        )
         if self._stack:
             self._doomed = guards.doomed_by_update(self._stack, self._template, changes)
             plan.losses = self.losses()

@@ -37,6 +37,7 @@ def status_of(stack: DeployedStack) -> Json:
         "stack": stack.name,
         "region": stack.account.region,
         "status": stack.status,
+        "unfinished": "interim" in described,
         "lastDeploy": record.get("LastUpdatedTime", record["CreationTime"]).timestamp(),
         "apiUrl": stack.outputs.get("ApiUrl"),
         "functions": stack.function_names,

@@ -28,6 +28,10 @@ def add(stack: Stack) -> None:
         _on_staleness(stack, function)
 
 
+def alarm_id(of: str, kind: str) -> str:
+    return names.logical_id("Alarm", f"{of} {kind}")
+
+
 def _on_dead_letters(stack: Stack, function: Function, key: str, queue: dict[str, Any]) -> None:
     if function.aws.alarms and function.aws.alarms.dead_letters:
         metric = _queue_metric("ApproximateNumberOfMessagesVisible", queue["deadLetterName"])
@@ -111,5 +115,5 @@ def _add(stack: Stack, function: Function, kind: str, of: str, fault: str, comma
         "TreatMissingData": "notBreaching",
         **rule,
     }
-    stack.add(names.logical_id("Alarm", f"{of} {kind}"), "AWS::CloudWatch::Alarm", properties)
+    stack.add(alarm_id(of, kind), "AWS::CloudWatch::Alarm", properties)
     stack.description.setdefault("alarms", []).append({"name": name, "kind": kind, "of": of})

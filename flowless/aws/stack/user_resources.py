@@ -56,5 +56,9 @@ def _references(settings: Node) -> Iterator[tuple[str, Position]]:
             yield target.find([0]).text.partition(".")[0], target.at
         if text := node.get("Fn::Sub"):
             own = text.find([1]).keys
-            found = re.findall(r"\$\{(?!!)([^}.]+)", text.find([0]).text)
-            yield from ((name, text.at) for name in found if name not in own)
+            yield from ((name, text.at) for name in names_in_sub(text.find([0]).text) if name not in own)
+
+
+def names_in_sub(text: str) -> list[str]:
+    """What the text of an `Fn::Sub` refers to."""
+    return re.findall(r"\$\{(?!!)([^}.]+)", text)

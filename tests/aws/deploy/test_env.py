@@ -57,6 +57,17 @@ def test_a_rollback_does_not_quietly_lose_a_value_that_the_stack_dropped(minista
     assert seen(ministack, stack)["mode"] == "again"
 
 
+def test_a_kept_value_counts_towards_the_size_of_the_environment(project, monkeypatch):
+    monkeypatch.setenv("KEY", "k" * 3000)
+    project.write(http_flow(value=READ), env=ENV).deploy().ok()
+    monkeypatch.delenv("KEY")
+    monkeypatch.setenv("MODE", "m" * 2000)
+
+    refused = project.deploy().stderr
+
+    assert "Lambda allows 4,096" in refused and "KEY: 3,009 bytes" in refused and "kkkk" not in refused
+
+
 def test_another_stage_never_gets_the_laptops_values(ministack, project):
     stages = {"stages": {"prod": {"env": {"MODE": "strict"}}}}
     project.write(http_flow(value=READ), env=[{"name": "KEY", "required": True}, ENV[1]], aws=stages)

@@ -7,6 +7,8 @@ import subprocess
 
 import pytest
 
+from flowless.aws.deploy.change_set import ChangeSet
+from flowless.aws.deploy.release import Release
 from tests.support.cli import FLOWLESS
 from tests.support.environment import ACCOUNT, OTHER_ACCOUNT
 from tests.support.services import Project, http_flow, worker_flow
@@ -20,6 +22,8 @@ TABLE = {
         "KeySchema": [{"AttributeName": "id", "KeyType": "HASH"}],
     },
 }
+ABSENT = {"AuthType": "AWS_IAM", "TargetFunctionArn": "absent"}
+BROKEN = {"resources": {"Broken": {"Type": "AWS::Lambda::Url", "Properties": ABSENT}}}
 
 
 def stack_names(ministack, **where):
@@ -101,6 +105,71 @@ def test_waiting_messages_outlive_a_rename_and_stop_a_removal(ministack, project
     assert "is not deployed" in project.run("destroy", "--yes").ok().stdout
 
 
+@pytest.mark.parametrize("change", ["remove", "reorder", "destroy"])
+def test_a_message_that_arrives_during_the_change_is_kept_and_handled(
+    ministack, project, monkeypatch, change
+):
+    stack = project.write(http_flow(), worker_flow()).deploy().ok().json()
+    execute = ChangeSet.execute
+
+    def execute_after_a_send(change_set):
+        monkeypatch.setattr(ChangeSet, "execute", execute)
+        leave_waiting(ministack, stack, "worker", [7])
+        execute(change_set)
+
+    monkeypatch.setattr(ChangeSet, "execute", execute_after_a_send)
+    if change == "reorder":
+        project.write(http_flow(), worker_flow(), queues=[{"subject": "work", "fifo": True}])
+    else:
+        project.write(http_flow())
+    name = "destroy" if change == "destroy" else "deploy"
+
+    halted = project.run(name, "--yes")
+
+    assert halted.returncode == 1 and f"data arrived during this {name}" in halted.stderr
+    assert "queue work holds 1 message" in halted.stderr
+    assert "queue work holds 1 message" in project.run(name, "--yes").stderr
+    assert "the last change is unfinished" in project.run("status").ok().stdout
+    project.run("rollback", "--yes").ok()
+    eventually(lambda: "handled 7" in "".join(ministack.logs(f"/aws/lambda/{stack['functions']['worker']}")))
+    eventually(lambda: project.run(name, "--yes").returncode == 0)
+    left = ministack.client("sqs").list_queues(QueueNamePrefix=project.name).get("QueueUrls", [])
+    assert [url for url in left if not url.endswith(".fifo")] == []
+    if name == "deploy":
+        assert project.run("rollback", "--yes", "--json").ok().json()["queues"] == stack["queues"]
+
+
+def test_a_plan_that_was_overtaken_takes_no_step(ministack, project, monkeypatch):
+    project.write(http_flow()).deploy().ok()
+    prepare = Release.prepare
+
+    def prepare_after_another_deploy(release):
+        monkeypatch.setattr(Release, "prepare", prepare)
+        project.write(http_flow(value='"theirs"')).deploy().ok()
+        prepare(release)
+
+    monkeypatch.setattr(Release, "prepare", prepare_after_another_deploy)
+
+    assert "another deploy changed the stack" in project.write(http_flow(), worker_flow()).deploy().stderr
+    assert not ministack.client("sqs").list_queues(QueueNamePrefix=project.name).get("QueueUrls")
+
+
+def test_a_failed_update_does_not_take_away_the_queue_that_it_added(ministack, project):
+    project.write(http_flow()).deploy().ok()
+
+    failed = project.write(http_flow(), worker_flow(), aws=BROKEN).deploy()
+
+    assert "UPDATE_ROLLBACK_COMPLETE" in failed.stderr
+    sqs = ministack.client("sqs")
+    url = min(sqs.list_queues(QueueNamePrefix=project.name)["QueueUrls"], key=len)
+    sqs.send_message(QueueUrl=url, MessageBody='{"n": 8}')
+    assert "queue work holds 1 message" in project.write(http_flow()).deploy().stderr
+    stack = project.write(http_flow(), worker_flow()).deploy().ok().json()
+    eventually(lambda: "handled 8" in "".join(ministack.logs(f"/aws/lambda/{stack['functions']['worker']}")))
+    assert project.run("rollback", "--yes", "--json", "--delete-data").ok().json()["queues"] == {}
+    assert project.write(http_flow()).changes() == []
+
+
 def test_stored_objects_stop_a_destroy(ministack, project):
     flow = http_flow()
     flow["process"].append({"type": "object-write", "settings": {"key": '"greeting"'}})
@@ -110,6 +179,15 @@ def test_stored_objects_stop_a_destroy(ministack, project):
     assert "table state holds 1 item" in project.run("destroy", "--yes").stderr
 
     project.run("destroy", "--yes", "--delete-data").ok()
+
+
+def test_bookkeeping_does_not_stop_a_destroy(ministack, project):
+    stack = project.write(worker_flow()).deploy().ok().json()
+    table = physical_id(ministack, stack, "StateTable")
+    for key in ("inbox#work#1", "tick#daily", "throttle#api"):
+        item = {"pk": {"S": key}, "sk": {"S": "-"}}
+        ministack.client("dynamodb").put_item(TableName=table, Item=item)
+    project.run("destroy", "--yes").ok()
 
 
 def test_the_users_resources_reach_flows_and_are_guarded_too(ministack, project):
@@ -146,7 +224,8 @@ def test_a_plan_speaks_of_routes_access_schedules_and_grants_and_changes_nothing
         "memory": 512,
     }
     cron["process"] = http_flow()["process"]
-    project.write(http_flow(aws=reads), worker_flow(), cron, queues=allow)
+    alarms = {"alarms": {"topic": f"arn:aws:sns:us-east-1:{ACCOUNT}:on-call"}}
+    project.write(http_flow(aws=reads), worker_flow(aws=alarms), cron, queues=allow)
 
     plan = project.run("plan").ok().stdout
 
@@ -157,6 +236,7 @@ def test_a_plan_speaks_of_routes_access_schedules_and_grants_and_changes_nothing
         "- route GET /old",
         "+ queue work: to worker",
         "+ schedule of tick: cron(0 6 * * ? *) UTC",
+        "+ alarm on work: dead-letters",
         "+ iam hello may s3:GetObject on arn:aws:s3:::prices/*",
         f"+ cross-service till (stage dev) in account {OTHER_ACCOUNT} may send to queue work",
     ):
@@ -231,15 +311,12 @@ def test_a_pinned_stage_refuses_other_credentials(ministack, project, pin, expec
 
 
 def test_a_failed_first_deploy_and_a_failed_update_are_both_put_right_by_the_next(ministack, project):
-    absent = {"AuthType": "AWS_IAM", "TargetFunctionArn": "absent"}
-    broken = {"resources": {"Broken": {"Type": "AWS::Lambda::Url", "Properties": absent}}}
-
-    first = project.write(http_flow(), aws=broken).deploy()
+    first = project.write(http_flow(), aws=BROKEN).deploy()
     assert first.returncode == 1 and "ROLLBACK_COMPLETE" in first.stderr
     assert "Broken (AWS::Lambda::Url): Lambda function not found: absent" in first.json()["error"]
     stack = project.write(http_flow(value='"one"')).deploy().ok().json()
 
-    update = project.write(http_flow(value='"two"'), aws=broken).deploy()
+    update = project.write(http_flow(value='"two"'), aws=BROKEN).deploy()
     assert "UPDATE_ROLLBACK_COMPLETE" in update.stderr and "still serving" in update.stderr
     assert said(ministack, stack) == "one"
     assert project.write(http_flow(value='"three"')).deploy().ok().json()["apiId"] == stack["apiId"]

@@ -301,6 +301,57 @@ def test_destroy_never_empties_a_bucket_whose_name_the_stack_failed_to_take(shop
     shop.run("destroy", "--yes", "--delete-data").ok()
 
 
+def test_a_replaced_bucket_keeps_what_arrives_during_the_update(shop, aws):
+    def photos_is(name):
+        found = {"LogicalResourceId": "Photos", "PhysicalResourceId": name, "ResourceType": "AWS::S3::Bucket"}
+        found |= {"LastUpdatedTimestamp": WHEN, "ResourceStatus": "CREATE_COMPLETE"}
+        aws.cfn("list_stack_resources", {"StackResourceSummaries": [found]})
+
+    aws.template["Resources"]["Photos"] = {"Type": "AWS::S3::Bucket"}
+    shop.write(http_flow(), aws={"resources": {"Photos": {"Type": "AWS::S3::Bucket"}}})
+    change = {"Action": "Modify", "LogicalResourceId": "Photos", "Replacement": "True"}
+    aws.stack("CREATE_COMPLETE")
+    aws.change_set({"Status": "CREATE_COMPLETE", "Changes": [{"ResourceChange": change}]})
+    photos_is("old")
+    s3 = aws.stubs["s3"].add_response
+    for operation in ("list_object_versions", "list_objects_v2", "put_object"):
+        s3(operation, {})
+    for operation in ("list_object_versions", "put_object"):
+        s3(operation, {})
+    aws.events("CREATE_COMPLETE")
+    aws.cfn("execute_change_set", {})
+    aws.events("UPDATE_COMPLETE_CLEANUP_IN_PROGRESS")
+    aws.stack("UPDATE_COMPLETE_CLEANUP_IN_PROGRESS")
+    photos_is("new")
+    # No answer is scripted for a deletion.
+    s3("list_object_versions", {"Versions": [{"Key": "cat.png", "VersionId": "null", "Size": 3}]})
+    aws.events(("Photos", "DELETE_FAILED", "not empty"), "UPDATE_COMPLETE")
+    aws.stack("UPDATE_COMPLETE")
+
+    assert "could not be removed:\n  resource Photos" in shop.deploy().ok().stderr
+
+
+def test_a_plan_of_a_new_stack_waits_until_its_empty_stack_is_gone(shop, aws):
+    def absent():
+        aws.stubs["cloudformation"].add_client_error("describe_stacks", "ValidationError", "does not exist")
+
+    absent()
+    outputs = [
+        {"OutputKey": key, "OutputValue": "b"} for key in ("ArtifactBucket", "FlowlessFoundationVersion")
+    ]
+    aws.record("CREATE_COMPLETE", "flowless-foundation", Outputs=outputs)
+    absent()
+    aws.cfn("create_change_set", {"Id": "change-set", "StackId": STACK_ID})
+    aws.cfn("describe_change_set", {"Status": "CREATE_COMPLETE", "Changes": []})
+    aws.cfn("delete_change_set", {})
+    aws.record("REVIEW_IN_PROGRESS")
+    aws.cfn("list_change_sets", {"Summaries": []})
+    aws.cfn("delete_stack", {})
+    aws.record("DELETE_IN_PROGRESS")
+    aws.record("DELETE_COMPLETE")
+    shop.run("plan").ok()
+
+
 def test_a_stack_from_a_newer_release_is_not_misread(shop, aws):
     aws.template["Metadata"]["Flowless"]["Version"] += 1
     aws.stack("CREATE_COMPLETE")
