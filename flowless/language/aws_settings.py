@@ -23,9 +23,13 @@ def _text_matching(pattern: str, rule: str) -> AfterValidator:
     return AfterValidator(lambda value: check(value) if isinstance(value, str) else value)
 
 
+def is_function(value: Any) -> bool:
+    """Of CloudFormation's, such as `{Ref: MyTable}`."""
+    return isinstance(value, dict) and len(value) == 1 and bool(re.fullmatch(r"Ref|Fn::\w+", *value))
+
+
 def _text_or_function(value: Any) -> Any:
-    is_function = isinstance(value, dict) and len(value) == 1 and re.fullmatch(r"Ref|Fn::\w+", *value)
-    if not (isinstance(value, str) or is_function):
+    if not (isinstance(value, str) or is_function(value)):
         raise ValueError("must be text, or a CloudFormation function such as {Ref: MyTable}")
     return value
 

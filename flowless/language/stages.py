@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import reduce
 
-from flowless.language.aws_settings import SERVICE_ONLY, AwsSettings
+from flowless.language.aws_settings import SERVICE_ONLY, AwsSettings, is_function
 from flowless.language.entries import Resolver, read_entry
 from flowless.language.nodes import Node
 from flowless.language.problems import Problems
@@ -87,6 +87,9 @@ def _mapping(node: Node | None, problems: Problems) -> dict[str, Node]:
 
 def _merge(under: Node, over: Node) -> Node:
     if not (isinstance(under.value, dict) and isinstance(over.value, dict)):
+        return over
+    # A CloudFormation function stands for one value, so it replaces and is replaced.
+    if is_function(under.value) or is_function(over.value):
         return over
     merged = under.merged_under(over)
     for key in under.value.keys() & over.value.keys():

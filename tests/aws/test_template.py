@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from flowless.aws.deploy.interim import with_stores_of, without_entrances
 from flowless.aws.stack.naming import stack_name
 from flowless.aws.stack.template import render
 from flowless.compiler.compile import compile_service
@@ -99,7 +100,7 @@ def test_no_samples_role_has_a_wildcard(samples):
     [
         ("orders-api", ["DeadLetters", "StateTable", "DailyReport"]),
         ("billing", ["shipping", "Shipping", "OrdersApi"]),
-        ("daily-report", ["Billing", "Shipping", "StateTable", "PayloadBucket"]),
+        ("daily-report", ["Billing", "Shipping", "inbox#", "PayloadBucket"]),
     ],
 )
 def test_a_role_reaches_nothing_of_the_other_flows(samples, flow, others):
@@ -142,6 +143,7 @@ def test_long_and_alike_names_fit_and_stay_apart(tmp_path):
     roles = {role["RoleName"]["Fn::Sub"] for role in of_type(template, "IAM::Role")}
     assert len(functions) == len(roles) == 2
     assert max(len(name.replace("${AWS::Region}", "ap-southeast-10")) for name in functions | roles) <= 64
+    assert len(of_type(template, "ApiGatewayV2::Api")[0]["Name"]) <= 128
     assert stack_name("shop", "dev") == "shop-dev"
     assert len({stack_name(name, "dev") for name in ("my shop", "my_shop", "my-shop", "1", "店")}) == 5
 
@@ -234,6 +236,28 @@ def test_a_bad_setting_is_located(tmp_path, aws, expected):
     with pytest.raises(LoadError) as raised:
         rendered(tmp_path, http_flow(), aws=aws)
     assert any(expected in problem.message and problem.at.line > 3 for problem in raised.value.problems)
+
+
+def test_a_stages_function_replaces_the_one_under_it(tmp_path):
+    arn = {"Fn::GetAtt": ["Prices", "Arn"]}
+    aws = {
+        "resources": {"Prices": {"Type": "AWS::S3::Bucket"}},
+        "deployedEnv": {"PRICES": {"Ref": "Prices"}},
+        "stages": {"dev": {"deployedEnv": {"PRICES": arn}}},
+    }
+    template = rendered(tmp_path, http_flow(value="env.PRICES"), env=[{"name": "PRICES"}], aws=aws)
+    assert function_and_policy(template, "hello")[0]["Environment"]["Variables"]["PRICES"] == arn
+
+
+def test_interim_templates_are_valid(production, tmp_path):
+    plain = rendered(tmp_path, http_flow(), stage="prod")
+    everything = list(production["Resources"])
+    grown, closed = with_stores_of(plain, production, everything), without_entrances(production, everything)
+
+    assert cfn_lint([grown, closed]) == []
+    assert len(of_type(grown, "SQS::Queue")) == len(of_type(production, "SQS::Queue")) == 3
+    assert not of_type(closed, "Lambda::EventSourceMapping") and not of_type(closed, "Lambda::Permission")
+    assert with_stores_of(production, production, everything) is None
 
 
 def test_a_flow_cannot_set_what_belongs_to_the_service(tmp_path):

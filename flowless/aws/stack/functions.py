@@ -90,12 +90,13 @@ def _role(stack: Stack, function: Function) -> dict[str, Any]:
         stack.grant(function, ["xray:PutTelemetryRecords", "xray:PutTraceSegments"], ["*"])
     statements = _merged(stack.statements[function.name])
     if aws.vpc:
-        # Lambda makes the network interfaces with this role. The function's own code may not.
-        from_code = {"Null": {"lambda:SourceFunctionArn": "false"}}
-        statements += [
-            {"Effect": "Allow", "Action": _NETWORK_ACTIONS, "Resource": ["*"]},
-            {"Effect": "Deny", "Action": _NETWORK_ACTIONS, "Resource": ["*"], "Condition": from_code},
-        ]
+        statements.append({"Effect": "Allow", "Action": _NETWORK_ACTIONS, "Resource": ["*"]})
+    if any("ec2:CreateNetworkInterface" in statement["Action"] for statement in statements):
+        # Lambda makes network interfaces with this role, for a VPC or a Kafka cluster. The code may not.
+        own_code = {"Null": {"lambda:SourceFunctionArn": "false"}}
+        statements.append(
+            {"Effect": "Deny", "Action": _NETWORK_ACTIONS, "Resource": ["*"], "Condition": own_code}
+        )
     statements += [
         {"Effect": extra.effect.title(), "Action": extra.actions, "Resource": extra.resources}
         | ({"Condition": extra.condition} if extra.condition else {})
