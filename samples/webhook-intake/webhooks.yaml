@@ -6,7 +6,9 @@ service:
   name: webhooks
 
 aws:
-  alarms: {deadLetters: true}
+  # Subscribe to this topic to hear of dead letters.
+  resources: {OnCall: {Type: "AWS::SNS::Topic"}}
+  alarms: {topic: {Ref: OnCall}, messageAge: 3h}
 
 env:
   # Deployed functions read it from Parameter Store. Local runs take it from the environment.

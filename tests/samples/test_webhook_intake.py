@@ -7,6 +7,7 @@ from email.utils import formatdate
 
 import pytest
 
+from flowless.aws.stack.alarms import alarm_id
 from flowless.aws.stack.template import render
 from flowless.compiler.compile import compile_service
 from tests.support.aws_stub import HANG_UP, Stub
@@ -68,7 +69,8 @@ def test_a_fault_at_any_call_loses_no_event_that_is_sent_until_it_is_accepted(ap
                 status = post(app, f"evt-{position}")
             except (Crash, RuntimeError):
                 status = 503
-        app.clock.advance(10)
+        # A claim that could not be settled lasts as long as its request could have.
+        app.clock.advance(31)
         assert status == 202 or (status, post(app, f"evt-{position}")) == (503, 202)
         if len(calls) <= position:
             break
@@ -99,7 +101,7 @@ def test_one_bad_event_of_ten_is_called_eight_times_and_the_others_once(app, crm
     check_events(app.events(), forbid=[SECRET])
     template = render(compile_service(SAMPLE, purpose="build"))
     assert SECRET not in "".join(app.lines) + json.dumps(template)
-    assert "AWS::CloudWatch::Alarm" in {each["Type"] for each in template["Resources"].values()}
+    assert alarm_id("events", "dead-letters") in template["Resources"]
 
 
 def test_a_large_event_that_is_redriven_on_day_13_has_its_body_and_all_its_attempts(app, crm):

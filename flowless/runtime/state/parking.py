@@ -96,8 +96,8 @@ class Parking:
         sys = message.run.sys
         return sys["data"] if sys.get("kind") == kind_of(self.identity, _AGAIN) else None
 
-    def run_rest(self, delivery: Delivery) -> Run:
-        return delivery.run(start=self._index() + 1)
+    def run_rest(self, delivery: Delivery, message: Message | None = None) -> Run:
+        return delivery.run(message, start=self._index() + 1)
 
     def sys_of(self, message: Message) -> Json:
         carried = {key: message.run.sys[key] for key in CARRIED if key in message.run.sys}

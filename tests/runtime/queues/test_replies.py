@@ -179,7 +179,9 @@ def test_a_consumer_that_dies_before_replying_answers_from_its_stored_result(bot
     assert order(both, request="r-2", count=1)[1]["left"] == 7
 
 
-@pytest.mark.parametrize("change", [("service: shop}", "service: shop-x}"), ("fifo: true", "fifo: false")])
+@pytest.mark.parametrize(
+    "change", [("service: shop}", "service: shop-x}"), ("subject: reserve", "subject: other")]
+)
 def test_a_missing_grant_names_the_entry_to_add(make, tmp_path, change):
     file = shutil.copytree(SAMPLE / "fulfilment", tmp_path / "fulfilment") / "fulfilment.yaml"
     file.write_text(file.read_text().replace(*change))
