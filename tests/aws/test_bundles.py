@@ -6,6 +6,7 @@ import shutil
 import sys
 import zipfile
 from importlib import metadata
+from pathlib import Path
 
 import pytest
 
@@ -84,6 +85,24 @@ def test_another_folder_time_and_cache_give_the_same_bytes_with_no_aws_settings(
     archive = zipfile.ZipFile(copy / "out/orders-api.zip")
     for place in (ROOT, tmp_path, sys.prefix):
         assert not [name for name in archive.namelist() if f"{place}/".encode() in archive.read(name)]
+
+
+def test_a_cache_that_is_warm_damaged_or_unwritable_gives_the_same_bytes(project, monkeypatch):
+    python313()
+    cache = project.folder / ".cache"
+    monkeypatch.setenv("FLOWLESS_CACHE_DIR", str(cache))
+
+    def build():
+        return Path(built(project.write(http_flow())).filename).read_bytes()
+
+    cold = build()
+    assert build() == cold
+    entries = list(cache.glob("modules/*"))
+    for entry in entries:
+        entry.write_bytes(entry.read_bytes()[:40])
+    assert entries and build() == cold
+    monkeypatch.setenv("FLOWLESS_CACHE_DIR", str(project.folder / "flows.yaml"))
+    assert build() == cold
 
 
 def test_a_zip_does_not_depend_on_the_other_flows(project):

@@ -91,8 +91,12 @@ def test_cfn_lint_is_silent(samples, production):
 def test_no_samples_role_has_a_wildcard(samples):
     for template in samples.values():
         for role in of_type(template, "IAM::Role"):
-            for statement in role["Policies"][0]["PolicyDocument"]["Statement"]:
-                assert "*" not in "".join(statement["Action"]) and "*" not in statement["Resource"]
+            statements = role["Policies"][0]["PolicyDocument"]["Statement"]
+            assert "*" not in "".join(action for each in statements for action in each["Action"])
+            # Lambda's pollers need EC2 on every resource. The function's own code is denied it.
+            if anywhere := [each for each in statements if "*" in each["Resource"]]:
+                assert all(action.startswith("ec2:") for each in anywhere for action in each["Action"])
+                assert anywhere[-1]["Effect"] == "Deny"
 
 
 @pytest.mark.parametrize(

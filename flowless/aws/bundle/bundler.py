@@ -9,6 +9,7 @@ from functools import cache, cached_property
 
 from flowless.aws.bundle.archive import MAX_FILES, Member, zip_chunks
 from flowless.aws.bundle.bytecode import Compiler, Source, find_compiler
+from flowless.aws.bundle.cache import keep_module, packed_module
 from flowless.aws.bundle.imports import imports_in, imports_in_own, own_source, reach
 from flowless.compiler.service import MODULE_NAME, Function, Service
 from flowless.language.problems import LoadError, Position, Problem, UserError
@@ -64,11 +65,14 @@ def _bundle_all(functions: Iterable[Function], version: str, compiler: Compiler 
     packed: dict[Source, list[Member]] = {}
 
     def gather(function: Function) -> list[Source]:
-        """Gives the modules that no earlier function has."""
+        """Gives the modules that are yet to be compiled."""
         contents.append(_contents(function, handler))
-        new = [source for source in contents[-1].files.items() if source not in packed]
-        packed.update({source: [Member.of(*source)] for source in new})
-        return [source for source in new if source[0].endswith(".py")]
+        new = []
+        for source in contents[-1].files.items() - packed.keys():
+            known = packed_module(source, compiler) if compiler and _is_own(source) else None
+            packed[source] = known or [Member.of(*source)]
+            new += [] if known else [source]
+        return [source for source in sorted(new) if source[0].endswith(".py")]
 
     if compiler is None:
         for function in functions:
@@ -79,6 +83,8 @@ def _bundle_all(functions: Iterable[Function], version: str, compiler: Compiler 
                 owner = next(content.function for content in contents if source in content.files.items())
                 raise _broken(owner, source[0], pyc[0], f"Python {version} cannot compile this: {pyc[1]}")
             packed[source].append(Member.of(compiler.cache_path(source[0]), pyc))
+            if _is_own(source):
+                keep_module(source, compiler, packed[source])
 
     libraries = cache(_libraries)
     bundles = {}
@@ -91,6 +97,10 @@ def _bundle_all(functions: Iterable[Function], version: str, compiler: Compiler 
         _check_size(function, members)
         bundles[function.name] = Bundle(zip_chunks({member.name: member for member in members}.values()))
     return bundles
+
+
+def _is_own(source: Source) -> bool:
+    return source[0].startswith("flowless/")
 
 
 def _contents(function: Function, handler: bytes) -> _Contents:

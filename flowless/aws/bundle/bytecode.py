@@ -37,6 +37,8 @@ for path, source in itertools.chain.from_iterable(iter(lambda: pickle.load(sys.s
         results.append(header + marshal.dumps(code))
 pickle.dump(results, sys.stdout.buffer, 4)
 """
+# Tracebacks keep their lines and lose their carets, and there is a fifth less to load.
+_OPTIONS = ("-I", "-S", "-W", "ignore", "-X", "no_debug_ranges")
 
 Source = tuple[str, bytes]
 """A path in the zip, and its content."""
@@ -50,10 +52,14 @@ class Compiler:
     tag: str
     micro: str
 
+    @property
+    def recipe(self) -> tuple[object, ...]:
+        """All that its bytecode depends on, beside the source."""
+        return self.tag, self.micro, _OPTIONS, _COMPILE
+
     def compile(self, batches: Iterable[list[Source]]) -> Mapping[Source, bytes | Failure]:
         """The other process works on each batch while this one is making the next."""
-        # Tracebacks keep their lines and lose their carets, and there is a fifth less to load.
-        command = [self.executable, "-I", "-S", "-W", "ignore", "-X", "no_debug_ranges", "-c", _COMPILE]
+        command = [self.executable, *_OPTIONS, "-c", _COMPILE]
         sources: list[Source] = []
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
             assert process.stdin

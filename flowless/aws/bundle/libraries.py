@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import subprocess
 import sys
@@ -19,10 +18,10 @@ from packaging.version import Version
 
 from flowless.aws.bundle.archive import Member, members_in, zip_chunks
 from flowless.aws.bundle.bytecode import Compiler
+from flowless.aws.bundle.cache import cache_path
 from flowless.aws.bundle.imports import IN_LAMBDA, reach_among
 from flowless.language.problems import UserError
 
-_CACHE_VERSION = 3
 _PLATFORMS = {"x86_64": "x86_64-manylinux_2_34", "arm64": "aarch64-manylinux_2_34"}
 # They describe this machine's installation, with its paths.
 _INSTALL_RECORDS = {"RECORD", "INSTALLER", "REQUESTED", "direct_url.json", "uv_cache.json"}
@@ -48,9 +47,10 @@ def library_members(
     if not wanted:
         return []
     pins = _pins(wanted)
-    recipe = (_CACHE_VERSION, wanted, sorted(used), pins, version, architecture, compiler and compiler.micro)
-    folder = _cache_folder()
-    cached = folder / f"{hashlib.sha256(repr(recipe).encode()).hexdigest()[:32]}.zip"
+    cached = cache_path(
+        "libraries", wanted, sorted(used), pins, version, architecture, compiler and compiler.recipe
+    )
+    folder = cached.parent
     try:
         if not cached.is_file():
             folder.mkdir(parents=True, exist_ok=True)
@@ -64,11 +64,6 @@ def library_members(
         raise UserError(
             f"cannot keep libraries in {folder}: {error.strerror}; set FLOWLESS_CACHE_DIR to another folder"
         ) from None
-
-
-def _cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "flowless")
-    return Path(os.environ.get("FLOWLESS_CACHE_DIR") or default, "libraries").absolute()
 
 
 def _pins(wanted: list[str]) -> list[str]:
