@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from functools import lru_cache
+
 from flowless.plugin import (
     NOTHING,
     Chain,
@@ -14,10 +16,10 @@ from flowless.plugin import (
     Step,
     block,
 )
-from flowless.runtime.state.blobs import write_json
+from flowless.runtime.state import blobs
 from flowless.runtime.state.endings import has_failed_for_good
 from flowless.runtime.state.grouping import enter_group
-from flowless.runtime.state.parking import REMEMBERED, Parking, plan_something_follows
+from flowless.runtime.state.parking import BLOBS, REMEMBERED, Parking, plan_blobs, plan_something_follows
 from flowless.runtime.state.table import digest, table_of
 
 TYPE_CHECKING = False
@@ -32,12 +34,15 @@ if TYPE_CHECKING:
 MAX_ELEMENTS = 1_000_000
 _PIECE = 200
 """A longer list is queued in pieces that are split in turn, so that no run spends long on sending."""
+_LARGEST_COPIED = 16_000
+"""Larger variables often hold the whole list, and a copy in each element would take n² bytes."""
 
 
 def plan(site: Site) -> None:
     settings = site.settings
     site.needs.state.park(site)
     plan_something_follows(site)
+    plan_blobs(site)
     for mode, key, value in (
         ("delimiter", "delimiter", settings.delimiter),
         ("chunk", "chunkSize", settings.chunk_size),
@@ -111,11 +116,21 @@ def split(
                 message.body = elements[offset : offset + size]
             step = "element" if size == 1 else "piece"
             id = digest(group, step, index, size, len(elements))
-            yield parking.note(step, id, message, sys, {"group": group, "index": index})
+            yield parking.note(step, id, message, sys, {**sys["data"], "index": index})
 
     def split_piece(delivery: Delivery) -> None:
         piece, sys = delivery.message(), delivery.sys
         parking.send(notes_for(piece, piece.body, sys["data"]["index"], sys), delivery.invocation)
+
+    @lru_cache(maxsize=2)
+    def shared_vars(stowed: str) -> Any:
+        return blobs.unstow(host, stowed)
+
+    def run_element(delivery: Delivery) -> Run:
+        message = delivery.message()
+        if stowed := delivery.sys["data"].get("vars"):
+            message.vars = {**shared_vars(stowed), **message.vars}
+        return parking.run_rest(delivery, message)
 
     def run_unless_aborted(delivery: Delivery) -> Run | None:
         table, data = table_of(host), delivery.sys["data"]
@@ -126,9 +141,15 @@ def split(
             and data["index"] != failed["index"]
             and not table.get((key[0], delivery.id))
         ):
-            parking.log("warn", "element dropped: its split was aborted", delivery.message(), **data)
+            parking.log(
+                "warn",
+                "element dropped: its split was aborted",
+                delivery.message(),
+                group=data["group"],
+                index=data["index"],
+            )
             return None
-        run = parking.run_rest(delivery)
+        run = run_element(delivery)
         if run.error and has_failed_for_good(run.error, run):
             mark = {"index": data["index"], "expires": int(host.clock.time() + REMEMBERED)}
             if not table.put(key, mark, "attribute_not_exists(#pk)"):
@@ -140,14 +161,19 @@ def split(
         if len(elements) > MAX_ELEMENTS:
             raise FlowError(f"split: there are {len(elements):,} elements, and the limit is {MAX_ELEMENTS:,}")
         # With the content in it, a retry that has other elements cannot be taken for the first try.
-        group = message.derive_id(place.flow, identity, write_json(elements))
+        group = message.derive_id(place.flow, identity, blobs.write_json(elements))
         enter_group(message.vars, group, len(elements))
-        template = Message(host, None, message.visible_vars(), group, message.correlation_id)
-        parking.send(notes_for(template, elements, 0, parking.sys_of(message)), message.run.invocation)
+        vars, data = message.visible_vars(), {"group": group}
+        if len(elements) > 1 and len(text := blobs.write_json(vars)) > _LARGEST_COPIED:
+            data["vars"] = blobs.stow_in_bucket(host, text, BLOBS + digest(group, text))
+            vars = {"groupId": group}
+        template = Message(host, None, vars, group, message.correlation_id)
+        sys = {**parking.sys_of(message), "data": data}
+        parking.send(notes_for(template, elements, 0, sys), message.run.invocation)
         return parking.park(message, build_response)
 
     parking.on("piece", split_piece)
-    parking.on("element", run_unless_aborted if on_error == "abort" else parking.run_rest)
+    parking.on("element", run_unless_aborted if on_error == "abort" else run_element)
     return run
 
 

@@ -60,8 +60,10 @@ def list_blobs(host: Host, prefix: str) -> list[str]:
 def stow(host: Host, value: Any, name: str) -> str:
     """The value as text for an item: its JSON, or else a stand-in for the object with that name."""
     text = write_json(value)
-    if fits(text, _STOWED_INLINE):
-        return text
+    return text if fits(text, _STOWED_INLINE) else stow_in_bucket(host, text, name)
+
+
+def stow_in_bucket(host: Host, text: str, name: str) -> str:
     put_blob(host, name, text)
     return _IN_BUCKET + name
 

@@ -26,6 +26,7 @@ EVERYTHING = """
       - {name: once, process: [{type: dedupe, key: '"k"', process: [{type: validate, rules: [{expr: body != null}]}]}]}
       - name: join
         process:
+          - {type: set-variable, settings: {name: whole, value: body}}
           - {type: split, items: '[body, body]', onError: abort}
           - {type: aggregate, completionTimeout: 1m, maxGroups: 1, onOverflow: complete}
           - {type: log, message: '"joined"'}

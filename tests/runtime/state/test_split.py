@@ -38,6 +38,17 @@ def test_the_rest_of_the_flow_runs_for_each_element(world_of, settings, body, el
     assert sorted(world.said("each")) == [[index, len(elements), item] for index, item in enumerate(elements)]
 
 
+def test_large_variables_are_stored_once_and_not_sent_with_each_element(world_of):
+    say = "{type: log, name: each, message: '[vars.rows[vars.groupIndex] == body, vars.groupSize]'}"
+    world, rows = world_of(splitting("items: vars.rows", say)), [f"{n:05000}" for n in range(12)]
+    with recording() as calls:
+        world.start("f", vars={"rows": rows})
+        world.settle()
+    assert world.said("each") == [[True, 12]] * 12
+    assert sum(len(str(call.params)) for call in calls) < 3 * len(str(rows))
+    assert [call.operation for call in calls].count("GetObject") == 1
+
+
 def test_raw_content_is_split_by_its_text_and_the_wrong_type_is_named(world_of):
     raw = "- {type: set-payload, value: body, rawBody: true, contentType: text/csv}\n"
     world = world_of(one_flow(f"{raw}- {{type: split, mode: lines}}\n- {SAY}"))
