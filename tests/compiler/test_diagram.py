@@ -64,6 +64,13 @@ def test_user_text_stays_text_in_mermaid(tmp_path):
     assert text == name.replace(r"\"", '"').replace(r"\n", "\n")
 
 
+def test_an_answer_that_is_not_written_is_not_drawn(tmp_path):
+    answering = "{type: aggregate, buildResponse: [{type: log}]}"
+    write_service(tmp_path, f"flows: [{{name: f, process: [{{type: split}}, {answering}, {{type: log}}]}}]")
+    edges = cli("graph", tmp_path, "--flow", "f", "--json").ok().json()["edges"]
+    assert [edge["from"] for edge in edges if edge["port"] == "buildResponse"] == ["process.1"]
+
+
 def test_an_unknown_flow_is_named():
     done = cli("graph", SHOP, "--flow", "chekout")
     assert (done.returncode, done.stderr) == (1, 'error: unknown flow "chekout"; did you mean "checkout"?\n')

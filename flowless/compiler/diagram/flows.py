@@ -9,6 +9,9 @@ from flowless.compiler.service import Function
 from flowless.compiler.tree import SubFlow
 from flowless.runtime.events.graph import edge
 
+_ANSWER = "buildResponse"
+"""Without blocks it is never entered, so it is not drawn."""
+
 
 def flow_diagram(function: Function) -> dict[str, Any]:
     flow = function.flow
@@ -17,11 +20,13 @@ def flow_diagram(function: Function) -> dict[str, Any]:
     nodes["start"].update(join="end", chains=[_chain(flow.process, ""), _chain(flow.error, "on error")])
     for block in flow.walk():
         nodes[block.id].update(summary=summary(block.settings.node), at=str(block.at))
-        if block.chains:
-            nodes[block.id]["chains"] = [_chain(chain, chain_label(block, chain)) for chain in block.chains]
+        if chains := [chain for chain in block.chains if chain.blocks or chain.port != _ANSWER]:
+            nodes[block.id]["chains"] = [_chain(chain, chain_label(block, chain)) for chain in chains]
     edges = []
     for id, node in graph.items():
         for port, target in node["ports"].items():
+            if port == _ANSWER and target == node.get("join"):
+                continue
             named = edge(flow.name, id, port, target)
             edges.append(
                 {"id": named["edgeId"], "from": id, "port": port, "to": target, "tags": named["tags"]}
