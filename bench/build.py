@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -17,7 +18,7 @@ from tests.support.environment import make_environment_safe
 from tests.support.tools import python313, venv
 
 FLOWS = 50
-ROUNDS = 3
+ROUNDS = 5
 HANDLER = """import json
 
 
@@ -49,20 +50,22 @@ def sam_project(folder, shared_code):
     return folder
 
 
-def measure(build, output, pattern):
-    """Medians of wall and CPU time, each run into a fresh folder."""
+def measure(builds):
+    """Each one's medians of wall and CPU time. They take turns, so that other load weighs on all alike."""
 
     def cpu():
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
-    runs = []
-    for _ in range(ROUNDS + 1):
+    def run(build, output, pattern):
         shutil.rmtree(output, ignore_errors=True)
         wall, used = time.perf_counter(), cpu()
         build()
-        runs.append((time.perf_counter() - wall, cpu() - used))
+        times = time.perf_counter() - wall, cpu() - used
         assert len(list(output.glob(pattern))) == FLOWS
-    return [median(times) for times in zip(*runs[1:], strict=True)]
+        return times
+
+    rounds = [[run(*build) for build in builds] for _ in range(ROUNDS + 1)]
+    return [[median(times) for times in zip(*runs, strict=True)] for runs in zip(*rounds[1:], strict=True)]
 
 
 def main():
@@ -88,14 +91,17 @@ def main():
             f"Building {FLOWS} functions",
             f"Medians of {ROUNDS} runs, after one that fills the caches. "
             f"{run_sam('--version').stdout.strip()}. "
-            "flowless also compiles bytecode and writes zips, which `sam build` does not.",
+            "flowless also compiles bytecode and writes zips, which `sam build` does not. "
+            "Its cache holds its own runtime's bytecode, and nothing of these flows.",
         )
         flows, out = service(folder, FLOWS), folder / "out"
-        own = measure(lambda: cli("build", flows, "--out", out).ok(), out, "*.zip")
-        rows = [["`flowless build`", *own, "under 3 s", verdict(own[0] < 3)]]
-        for label, shared_code in (("a folder each", False), ("one shared folder", True)):
+        builds = [(lambda: cli("build", flows, "--out", out).ok(), out, "*.zip")]
+        for shared_code in (False, True):
             project = sam_project(folder / f"sam-{shared_code}", shared_code)
-            peer = measure(lambda: run_sam("build", cwd=project), project / ".aws-sam", "build/Quote*")  # noqa: B023
+            builds.append((partial(run_sam, "build", cwd=project), project / ".aws-sam", "build/Quote*"))
+        own, *peers = measure(builds)
+        rows = [["`flowless build`", *own, "under 3 s", verdict(own[0] < 3)]]
+        for label, peer in zip(("a folder each", "one shared folder"), peers, strict=True):
             ratio = peer[0] / own[0]
             rows.append(
                 [f"`sam build`, {label}", *peer, f"2x flowless's; is {ratio:.1f}x", verdict(ratio >= 2)]
