@@ -69,7 +69,10 @@ class Parameter:
 @cache
 def parameters_of(owner: Callable[..., Any]) -> tuple[Parameter, ...]:
     """Of a definition's function or class, or of a `Settings` class."""
-    names = {**_TYPING_NAMES, **vars(sys.modules[owner.__module__])}
+    names = dict(_TYPING_NAMES)
+    # A class may inherit its settings, whose annotations use the names of another module.
+    for declarer in reversed(getattr(owner, "__mro__", [owner])):
+        names |= vars(sys.modules[declarer.__module__])
     if isinstance(owner, type) and issubclass(owner, plugin.Settings):
         hints = typing.get_type_hints(owner, localns=names, include_extras=True)
         declared = [(name, hint, getattr(owner, name, REQUIRED)) for name, hint in hints.items()]

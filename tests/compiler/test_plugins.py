@@ -65,6 +65,22 @@ def test_a_broken_plugin_is_a_located_problem(tmp_path, code, expected):
     assert problem.startswith(expected)
 
 
+def test_a_connector_may_inherit_its_settings(tmp_path):
+    code = """
+        from flowless.connectors.logger import Logger
+        from flowless.plugin import connector
+
+        @connector("audit")
+        class Audit(Logger): ...
+    """
+    service = (
+        one_flow("- {type: log, logger: a}")
+        + "\nconnectors: [{name: a, type: audit, settings: {level: loud}}]"
+    )
+    [problem] = problems_of(write_service(tmp_path, service, **{"plugins/audit.py": code}))
+    assert '"level" has an unknown value "loud"' in problem
+
+
 def test_a_composite_that_does_as_it_likes_still_gives_valid_events(tmp_path):
     blocks = "- {type: unruly, first: [{type: log}], second: [{type: fail}]}\n- type: log"
     service = flowless.load(write_service(tmp_path, one_flow(blocks), **{"plugins/unruly.py": UNRULY}))
