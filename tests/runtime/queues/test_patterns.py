@@ -1,6 +1,7 @@
 """Routing slips, durable requests, held groups and batches.
 
 FLOWLESS_FAULT_CUSTOMERS=100 with FLOWLESS_FAULT_COMMANDS=20 is the full size of the ordering test.
+It takes some minutes, so add --timeout=0.
 """
 
 import json
