@@ -36,11 +36,11 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # Compiling makes a great many objects and little garbage; it is quicker to collect less often.
-    gc.set_threshold(100_000, 20, 20)
+    arguments = _with_values_attached(sys.argv[1:] if argv is None else argv)
+    # Compiling makes a great many objects and little garbage, so collect seldom, or never if that is all.
+    gc.set_threshold(0 if argv is None and arguments[:1] in (["validate"], ["build"]) else 100_000, 20, 20)
     # Python would otherwise search them all for garbage as it exits.
     atexit.register(gc.freeze)
-    arguments = _with_values_attached(sys.argv[1:] if argv is None else argv)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import to_json
 
 from flowless.aws.bundle.bundler import Bundle, bundle_service
 from flowless.aws.stack.functions import HANDLER
@@ -47,7 +48,7 @@ class Build:
             for flow, bundle in self.bundles.items():
                 (folder / files[flow]).write_bytes(b"".join(bundle.chunks))
             for name, data in (("template.json", self.template), ("manifest.json", manifest)):
-                (folder / name).write_bytes(json.dumps(data, indent=1).encode() + b"\n")
+                (folder / name).write_bytes(to_json(data, indent=1, ensure_ascii=True) + b"\n")
         except OSError as error:
             raise UserError(f"cannot write {error.filename or folder}: {error.strerror}") from None
         return manifest
