@@ -15,7 +15,7 @@ from flowless.plugin import (
     block,
 )
 from flowless.runtime.state.slots import Slots
-from flowless.runtime.waiting import note_key, notes_of, wait
+from flowless.runtime.waiting import SHORT, note_key, notes_of, wait
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 _ONE_SECOND, _FIVE_MINUTES = Duration(1), Duration(300)
 _DEFERRALS = 10
+_MOST_MISSES = 4
+"""A run that starts again after each wait can use up its own slot, and would then repeat itself for ever."""
 
 
 def plan(site: Site) -> None:
@@ -41,9 +43,10 @@ def throttle(
     interval: Annotated[Duration, Setting(least=0.01)] = _ONE_SECOND,
     max_wait: Annotated[Duration, Setting(least=0)] = _FIVE_MINUTES,
 ) -> Step:
-    """Let only so many messages pass in each interval, across all invocations. The rest wait their turn.
+    """Let only so many messages pass in any interval, across all invocations. The rest wait their turn.
 
-    Intervals are aligned to the clock. It waits as `retry` does, so a long wait holds no Lambda.
+    Up to 30 pass at once, and a higher limit is spread over the interval. It waits as `retry` does, so a long
+    wait holds no Lambda.
 
     limit: How many pass in one interval.
     key: The service's flows share one count for each key; give them the same `limit` and `interval`. By
@@ -66,17 +69,25 @@ def throttle(
         slots = Slots(host, name, limit, interval, max_wait)
         notes, mine = notes_of(message), note_key(message, place)
         if mine not in notes:
-            if slots.pass_at_once() is not None:
+            if slots.pass_at_once():
                 return None
-            notes[mine] = {"turn": join_line(slots, name), "gate": 0}
+            notes[mine] = {"turn": join_line(slots, name), "misses": 0}
         note = notes[mine]
-        if halt := wait(message, note["turn"]):
-            return halt
-        if note["gate"] + interval <= host.clock.time():
-            note["gate"] = slots.pass_next()
-        if halt := wait(message, note["gate"]):
-            return halt
-        del notes[mine]
-        return None
+        while not (halt := wait(message, note["turn"])):
+            # Booked no further ahead than a sleep, since a deferred message can come late for its slot.
+            slot = slots.pass_within(min(SHORT, message.run.time_left()) / 2)
+            if slot is not None:
+                del notes[mine]
+                return wait(message, slot)
+            note["misses"] += 1
+            if note["misses"] > _MOST_MISSES:
+                del notes[mine]
+                text = f'throttle "{name}" had no free slot at {_MOST_MISSES + 1} of this message\'s turns'
+                advice = "does one top-level block pass it more often than its limit?"
+                raise FlowError(f"{text}; {advice}", kind=INTERMITTENT, status=429, retry_after=interval)
+            # A second miss means a crowd at the gate, which the line spreads out.
+            opens = slots.gate_opens()
+            note["turn"] = opens if note["misses"] % 2 else slots.rejoin_line(opens)
+        return halt
 
     return run

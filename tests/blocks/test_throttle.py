@@ -15,7 +15,8 @@ def throttle(settings):
 
 
 def busiest(app, interval):
-    return max(Counter(second // interval for second, _ in app.said("passed")).values())
+    seconds = [second for second, _ in app.said("passed")]
+    return max(sum(start <= second < start + interval for second in seconds) for start in seconds)
 
 
 @pytest.mark.parametrize("interval", [1, 60])
@@ -30,12 +31,32 @@ def test_no_interval_lets_more_than_the_limit_pass(world, interval):
     check_events(app.events())
 
 
+@pytest.mark.parametrize("limit", [1, 4, 32])
+def test_the_limit_holds_across_the_turn_of_a_minute(world, limit):
+    app = world(service(f"{throttle(f'limit: {limit}, interval: 1m, maxWait: 0s')}, {PASSED}"))
+    assert app.aws
+    app.clock.advance(115 - app.clock.time() % 60)
+    burst = {32: 16}.get(limit, limit)
+    passed = []
+    for pause in (0, 10, 60):
+        app.clock.advance(pause)
+        passed.append(sum(app.start("work").outcome == "ok" for _ in range(burst + 1)))
+    assert passed == [burst, 0, burst]
+
+
 def test_messages_that_come_back_late_do_not_pass_all_at_once(world):
     app = world(service(f"{throttle('limit: 2, interval: 1m')}, {PASSED}"), *range(8))
     app.settle(horizon=0)
     app.clock.advance(3600)
     app.settle()
     assert (len(app.said("passed")), busiest(app, 60)) == (8, 2)
+
+
+def test_a_block_that_needs_more_slots_than_the_limit_ends_as_a_dead_letter(world):
+    block = throttle("key: '\"partner\"', limit: 1, interval: 1m")
+    app = world(service(f"{{type: enrich, body: [{block}, {block}]}}"), 1)
+    app.settle()
+    assert len(app.dead_letters()) == 1 and outcomes(app).count("error") == 5
 
 
 def test_flows_share_a_key_and_a_turn_past_max_wait_fails(world):

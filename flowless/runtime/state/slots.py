@@ -1,65 +1,80 @@
-"""The counters behind `throttle`. Time is cut into windows of one interval, each with `limit` slots.
+"""The slots behind `throttle`: no stretch of one interval, wherever it starts, has more than `limit`.
 
-One item for each key, `throttle#<key>`, holds two moments in nanoseconds. Taking a slot moves one of
-them on by a slot's share of the interval, and the window in which it stood is the slot's.
+A few seats are taken in rotation, and each rests after use. One item for each key, `throttle#<key>`, holds
+two rows of them, as the microsecond at which each is free. One write takes a row's first and puts it last.
 
-    turn   the line of messages that wait, which says when each should come back
-    gate   the messages that pass. It alone keeps the limit, however late a waiting message returns
+    t0, t1, …   the turns of the line, which say when each waiting message should come back
+    g0, g1, …   the gate. It alone keeps the limit, however late a waiting message returns
 """
 
 from __future__ import annotations
 
-from flowless.runtime.state.table import DAY, Conflict, key_text, table_of
+from flowless.runtime.state.table import DAY, key_text, table_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from flowless.runtime.host import Host
+    from flowless.runtime.state.table import Item
 
-_NANOS = 10**9
+_MICROS = 10**6
+_MOST_SEATS = 30
+"""The item stays under 1 KB, which is one write unit."""
+_TURN, _GATE = "t", "g"
+_NEVER = 1e12
 
 
 class Slots:
-    """Its methods give the time at which a slot's window starts, or None if there is no such slot."""
-
     def __init__(self, host: Host, key: str, limit: int, interval: float, longest_wait: float) -> None:
         self._host = host
         self._key = (f"throttle#{key_text(key)}", "-")
-        self._window = round(interval * _NANOS)
-        self._step = -(-self._window // limit)
+        self._seats = next(seats for seats in range(_MOST_SEATS, 0, -1) if limit % seats == 0)
+        self._rest = -(-round(interval * _MICROS) * self._seats // limit)
         self._longest_wait = longest_wait
 
-    def pass_at_once(self) -> float | None:
-        """A slot in this window, unless the line has booked them all."""
-        start = self._window_now()
-        not_booked = " AND (attribute_not_exists(#turn) OR #turn < :end)"
-        return self._take("gate", start, start + self._window, not_booked)
+    def pass_at_once(self) -> bool:
+        """Take a slot now, unless the line has booked them all."""
+        return self._take_free((_TURN, _GATE), self._host.clock.time()) is not None
 
     def join_line(self) -> float | None:
-        latest = self._host.clock.time_ns() + round(self._longest_wait * _NANOS)
-        first, end = self._window_now() + self._window, latest - latest % self._window + self._window
-        return self._take("turn", first, end) if first < end else None
+        """The time of a turn, or None if that would be past the longest wait."""
+        now = self._host.clock.time()
+        return self._take(_TURN, now, now + self._longest_wait)
 
-    def pass_next(self) -> float:
-        """For a message whose turn has come."""
-        slot = self._take("gate", self._window_now(), 10**30)
-        if slot is None:
-            raise Conflict
-        return slot
+    def rejoin_line(self, earliest: float) -> float:
+        return self._take(_TURN, earliest, _NEVER) or earliest
 
-    def _window_now(self) -> int:
-        now = self._host.clock.time_ns()
-        return now - now % self._window
+    def pass_within(self, seconds: float) -> float | None:
+        """For a message whose turn has come: when it passes, or None if that cannot be so soon."""
+        now = self._host.clock.time()
+        return self._take(_GATE, now, now + seconds)
 
-    def _take(self, counter: str, first: int, end: int, also: str = "") -> float | None:
-        """The next slot from `first` and before `end`. Whoever loses the race to catch up moves on."""
-        table, name = table_of(self._host), f"#{counter}"
-        kept = int(first / _NANOS + self._longest_wait + 2 * self._window / _NANOS) + DAY
-        values = {"first": first, "end": end, "step": self._step, "next": first + self._step, "kept": kept}
-        change = f"SET #v = :v, #expires = :kept, {name} = "
-        move_on = (f"{change}{name} + :step", f"{name} >= :first AND {name} < :end{also}")
-        catch_up = (f"{change}:next", f"(attribute_not_exists({name}) OR {name} < :first){also}")
-        for update, condition in (move_on, catch_up, move_on):
-            if item := table.update(self._key, update, condition, **values):
-                moment: int = item[counter] - self._step
-                return (moment - moment % self._window) / _NANOS
-        return None
+    def gate_opens(self) -> float:
+        # A write that changes nothing, so that the block needs only the one right.
+        item = self._update([], "") or {}
+        return float(item.get(f"{_GATE}0", 0) / _MICROS)
+
+    def _take(self, row: str, first: float, last: float) -> float | None:
+        if self._take_free((row,), first) is not None:
+            return first
+        changes = self._rotation(row, f"#{row}0 + :rest")
+        item = self._update(changes, f"#{row}0 <= :last", last=round(last * _MICROS))
+        return None if item is None else (item[f"{row}{self._seats - 1}"] - self._rest) / _MICROS
+
+    def _take_free(self, rows: tuple[str, ...], moment: float) -> Item | None:
+        changes = [change for row in rows for change in self._rotation(row, ":rested")]
+        are_free = " AND ".join(f"(attribute_not_exists(#{row}0) OR #{row}0 <= :at)" for row in rows)
+        at = round(moment * _MICROS)
+        return self._update(changes, are_free, at=at, rested=at + self._rest)
+
+    def _rotation(self, row: str, free_at: str) -> list[str]:
+        """DynamoDB reads each right-hand side from the item as it was."""
+        last = self._seats - 1
+        moves = [f"#{row}{seat} = if_not_exists(#{row}{seat + 1}, :zero)" for seat in range(last)]
+        return [*moves, f"#{row}{last} = {free_at}"]
+
+    def _update(self, changes: list[str], condition: str, **values: int) -> Item | None:
+        kept = int(self._host.clock.time() + self._longest_wait + 2 * self._rest / _MICROS) + DAY
+        change = ", ".join(["SET #v = :v, #expires = :kept", *changes])
+        return table_of(self._host).update(
+            self._key, change, condition, kept=kept, rest=self._rest, zero=0, **values
+        )
