@@ -13,6 +13,7 @@ from flowless.runtime.values import MAX_JSON_DEPTH, from_json, to_json
 MAX_OUTPUT_DEPTH = 450
 """A flow may wrap the deepest input that it accepts."""
 
+_CONTAINERS = frozenset({dict, list})
 _PLAIN = frozenset({str, int, bool, type(None)})
 
 
@@ -40,12 +41,25 @@ def with_sorted_data(part: Any) -> Any:
         raise UserError(f"cannot print the message: {error}") from None
 
 
-def json_copy(value: Any, name: str, max_depth: int = MAX_JSON_DEPTH) -> Any:
+def own_copy(value: dict[str, Any]) -> dict[str, Any]:
+    """A flow's data, which needs no checks, sharing nothing with the flow that could be changed."""
+    top = value.copy()
+    unshared: list[Any] = [top]
+    while unshared:
+        parent = unshared.pop()
+        for key, item in parent.items() if type(parent) is dict else enumerate(parent):
+            if type(item) in _CONTAINERS:
+                parent[key] = item = item.copy()
+                unshared.append(item)
+    return top
+
+
+def json_copy(value: Any, name: str) -> Any:
     """The value as a flow would read it from JSON. Raises ValueError, which names the place."""
     try:
-        return _copy(value, max_depth)
+        return _copy(value, MAX_JSON_DEPTH)
     except _NotJson as error:
-        problem = str(error) or f"holds itself, or is nested deeper than the limit of {max_depth}"
+        problem = str(error) or f"holds itself, or is nested deeper than the limit of {MAX_JSON_DEPTH}"
         raise ValueError(f"{name}{error.path[:200]} {problem}") from None
 
 

@@ -14,7 +14,7 @@ from flowless.compiler.plugins import place_of
 from flowless.compiler.service import Function, Service
 from flowless.language.problems import LoadError, Problem, UserError, unknown
 from flowless.local.host import LocalHost
-from flowless.local.json_copy import MAX_OUTPUT_DEPTH, json_copy
+from flowless.local.json_copy import json_copy, own_copy
 from flowless.local.world import World
 from flowless.runtime import direct
 from flowless.runtime.run import Run
@@ -55,8 +55,7 @@ class Result:
     @cached_property
     def message(self) -> dict[str, Any]:
         """The message in its JSON form."""
-        form: dict[str, Any] = json_copy(self.run.message.to_dict(), "message", MAX_OUTPUT_DEPTH)
-        return form
+        return own_copy(self.run.message.to_dict())
 
     @property
     def body(self) -> Any:
@@ -65,8 +64,7 @@ class Result:
 
     @cached_property
     def vars(self) -> dict[str, Any]:
-        vars: dict[str, Any] = json_copy(self.run.message.printable_vars(), "vars", MAX_OUTPUT_DEPTH)
-        return vars
+        return own_copy(self.run.message.printable_vars())
 
     @cached_property
     def runs(self) -> list[Result]:
