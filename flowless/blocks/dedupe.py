@@ -88,7 +88,7 @@ def dedupe(
             return on_duplicate(message) if on_duplicate else DROP
         elif halt and halt != DROP:
             release(claim, message)
-        elif halt or is_last or not _may_come_again(message):
+        elif halt or (is_last and not _is_sent_on(message)) or not _may_come_again(message):
             claim.commit(ttl)
         elif blobs.fits(result := blobs.write_json(_changes(entry, message)), _LARGEST_RESULT):
             claim.commit(ttl, visit=visit, result=result)
@@ -97,6 +97,11 @@ def dedupe(
         return halt
 
     return run
+
+
+def _is_sent_on(message: Message) -> bool:
+    """The forward or the reply can still fail after the flow's last block."""
+    return "slip" in message.run.sys or "reply" in message.run.sys
 
 
 def _may_come_again(message: Message) -> bool:
