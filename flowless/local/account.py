@@ -15,17 +15,28 @@ from flowless.local import housekeeping
 from flowless.local.moto_server import REGION, moto_server
 from flowless.local.queue_store import QueueStore
 from flowless.local.routing import outside_targets, queues_in
-from flowless.runtime.aws.clients import Aws
+from flowless.runtime.aws.clients import READ_TIMEOUT, Aws
 from flowless.runtime.queues.limits import RETENTION, SQS_BYTES
 
 if TYPE_CHECKING:
+    from flowless.local.overhead import Overhead
     from flowless.runtime.host import Clock
 
 _numbers = itertools.count(1)
 
 
+class _LocalAws(Aws):
+    account_behind: Account
+
+    def client(self, service: str, region: str | None = None, *, read_timeout: float = READ_TIMEOUT) -> Any:
+        self.account_behind.load(service)
+        return super().client(service, region, read_timeout=read_timeout)
+
+
 class Account:
-    def __init__(self, services: Sequence[Service], clock: Clock, on_request: Callable[[], object]) -> None:
+    def __init__(
+        self, services: Sequence[Service], clock: Clock, on_request: Callable[[], object], overhead: Overhead
+    ) -> None:
         """`on_request` is told of each request that may put a message in a queue."""
         self.id = f"{next(_numbers):012}"
         self.clock = clock
@@ -39,11 +50,16 @@ class Account:
             "sns": self._create_topics,
         }
         self._prepared: set[str] = set()
+        self._overhead = overhead
+        self._loaded: set[str] = set()
         self._created: set[str] = set()
         self._key = secrets.token_hex(10).upper()
         self.server.tenants[self._key] = self
         login = (self._key, "local")
-        self.aws = Aws(REGION, self.id, endpoint_url=self.server.url, credentials=login, only_region=True)
+        self.aws = _LocalAws(
+            REGION, self.id, endpoint_url=self.server.url, credentials=login, only_region=True
+        )
+        self.aws.account_behind = self
         self.replace(services)
 
     def replace(self, services: Sequence[Service]) -> None:
@@ -52,6 +68,15 @@ class Account:
             self._services = services
             self._prepared.clear()
             self._create_queues()
+
+    def load(self, service: str) -> None:
+        """Load the SDK's side of an AWS service and moto's, in no run's time."""
+        if service not in self._loaded:
+            with self._overhead.uncounted():
+                Aws.client(self.aws, service)
+                with self.server.serving(self, service):
+                    self.prepare(service)
+            self._loaded.add(service)
 
     def prepare(self, service: str) -> None:
         """Each of moto's services takes a while to load, so its resources wait for their first use."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from flowless.compiler.service import MODULE_NAME, Function
 from flowless.local.routing import local_config
 from flowless.runtime.host import Host
+from flowless.runtime.queues.consumer import queue_of
 from flowless.runtime.run import Invocation, Run
 
 if TYPE_CHECKING:
@@ -60,11 +61,18 @@ class LocalHost(Host):
         return self.world.aws
 
     def begin(self, run: Run) -> None:
+        self.world.overhead.runs.add(run)
         self.world.on_run(run)
+
+    def end(self, run: Run) -> None:
+        self.world.overhead.runs.discard(run)
 
     def invocation(self, seconds: float) -> Invocation:
         return Invocation(self, str(uuid.uuid4()), self.clock.time() + seconds)
 
     def call(self, event: Any) -> Any:
         """Call the handler as Lambda would, with the function's time limit."""
+        if queue_of(event) and "table" in self.config:
+            # The inbox is read before the run begins.
+            self.world.account.load("dynamodb")
         return self.handle(event, LocalContext(self, self.function.timeout))

@@ -37,7 +37,9 @@ class Post:
         contents = (message.body, message.printable_vars(), message.correlation_id)
         self._world.sent.append(Sent(_BLOCKS[kind], subject, place.flow, place.node, *contents))
         # A flow-ref is part of the flow that is being tested, so it always runs.
-        return self._world.deliver or kind == "calls"
+        is_made = self._world.deliver or kind == "calls"
+        # Started here, before the wait for a reply is timed.
+        return is_made and bool(self._world.account)
 
     def skipping(self, message: Message, seconds: float) -> bool:
         run, host, clock = message.run, message.host, self._world.clock

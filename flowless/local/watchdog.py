@@ -5,18 +5,25 @@ from __future__ import annotations
 import ctypes
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from flowless.runtime.errors import Timeout
 
 _TICK = 0.05
+_AGAIN = 2
+"""Seconds to the next ring. Python discards an exception that lands in a finalizer."""
 
 
 class ThreadWatchdog:
     def __init__(self) -> None:
-        self._deadlines: dict[int, float | None] = {}
-        """By thread. None once it has rung."""
+        self._deadlines: dict[int, float] = {}
+        """By thread."""
+        self._rung: set[int] = set()
         self._lock = threading.Lock()
         self._watching = False
+        self._pauses = 0
+        self._paused_at = 0.0
 
     def arm(self, seconds: float) -> None:
         if seconds <= 0:
@@ -30,8 +37,26 @@ class ThreadWatchdog:
     def disarm(self) -> None:
         thread = threading.get_ident()
         with self._lock:
-            if self._deadlines.pop(thread, 0) is None:
+            self._deadlines.pop(thread, None)
+            if thread in self._rung:
+                self._rung.remove(thread)
                 _raise_in(thread, None)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """No deadline comes nearer meanwhile."""
+        with self._lock:
+            if not self._pauses:
+                self._paused_at = time.monotonic()
+            self._pauses += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._pauses -= 1
+                if not self._pauses:
+                    for thread, deadline in self._deadlines.items():
+                        self._deadlines[thread] = deadline + time.monotonic() - self._paused_at
 
     def _watch(self) -> None:
         while True:
@@ -41,8 +66,9 @@ class ThreadWatchdog:
                     self._watching = False
                     return
                 for thread, deadline in self._deadlines.items():
-                    if deadline is not None and deadline <= time.monotonic():
-                        self._deadlines[thread] = None
+                    if not self._pauses and deadline <= time.monotonic():
+                        self._deadlines[thread] = time.monotonic() + _AGAIN
+                        self._rung.add(thread)
                         _raise_in(thread, ctypes.py_object(Timeout))
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from flowless.compiler.service import Function, Service
 from flowless.local.clock import SkippingClock
 from flowless.local.host import LocalHost
+from flowless.local.overhead import Overhead
 from flowless.local.post import Post, Sent
 from flowless.local.pump import MAX_DELIVERIES, Pump
 from flowless.local.watchdog import ThreadWatchdog
@@ -40,6 +41,7 @@ class World:
         self.services = list(services)
         self.clock: Clock = clock or SkippingClock()
         self.watchdog = _WATCHDOG
+        self.overhead = Overhead(self.clock, self.watchdog)
         self.event_level = ""
         """Overrides every function's own, for hosts made from now on."""
         self.write_log: Callable[[str], object] = _write_to_stderr
@@ -73,9 +75,10 @@ class World:
     def account(self) -> Account:
         with self._lock:
             if self._account is None:
-                from flowless.local.account import Account
+                with self.overhead.uncounted():
+                    from flowless.local.account import Account
 
-                self._account = Account(self.services, self.clock, self.stirred.set)
+                    self._account = Account(self.services, self.clock, self.stirred.set, self.overhead)
                 self._pump = Pump(self, self._account.queues)
                 self._pump.in_background = self._background is not None
             return self._account
