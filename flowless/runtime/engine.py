@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from time import time
 
-from flowless.runtime.errors import INTERMITTENT, LOGICAL, Cancelled, FlowError
+from flowless.runtime.errors import INTERMITTENT, LOGICAL, Cancelled, FlowError, Interrupt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -121,6 +121,9 @@ class Chain:
                 if jot:
                     jot((EXIT, lane, node, time(), error))
                 raise error from error.__cause__
+            except Interrupt as interrupt:
+                interrupt.origin = interrupt.origin or f"{node.flow}:{node.id}"
+                raise
             if jot:
                 jot((EXIT, lane, node, time(), halt))
             if halt:

@@ -64,6 +64,8 @@ class Interrupt(BaseException):
     """Ends a run at once, past every error chain. `outcome` is reported in `proc.finish`."""
 
     outcome = "cancel"
+    origin = ""
+    """`flow:node` of the innermost block that was running."""
 
 
 class Timeout(Interrupt):

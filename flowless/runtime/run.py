@@ -84,7 +84,7 @@ def _interrupted(interrupt: Interrupt, flow: str, seconds: float) -> FlowError:
     timed_out = f"flow timed out after {max(seconds, 0):.3g}s: context deadline exceeded"
     error = FlowError(timed_out if isinstance(interrupt, Timeout) else "cancelled", kind=INTERMITTENT)
     error.code = interrupt.outcome
-    error.origin = f"{flow}:start"
+    error.origin = interrupt.origin or f"{flow}:start"
     return error
 
 

@@ -69,12 +69,9 @@ def test_a_loop_is_traced_for_its_first_passes(tmp_path, items, entered, reason,
 def test_a_timeout_closes_the_open_nodes(tmp_path):
     spin = "{type: foreach, items: 'lists.range(100000)', body: [{type: foreach, items: 'lists.range(100000)', body: []}]}"
     events = run_blocks(tmp_path, f"- {{type: fork, branches: [[{spin}], [{spin}]]}}", timeout=0.3).events
-    assert {**events[-1]["detail"], "durationMs": 0} == {
-        "status": "failed",
-        "outcome": "timeout",
-        "error": "timeout at f:start",
-        "durationMs": 0,
-    }
+    detail = events[-1]["detail"]
+    assert (detail["status"], detail["outcome"]) == ("failed", "timeout")
+    assert detail["error"].startswith("timeout at f:process.0")
     check_events(events)
 
 
