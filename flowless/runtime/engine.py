@@ -36,10 +36,23 @@ ENTER, EXIT, BRANCH, UNTRACED, SPLIT, CALL, RETURN, FINISH = range(8)
 TRACED_PASSES = 25
 
 
+class Untraced:
+    """The passes of one run of a loop that are only counted. It is jotted once, however many follow."""
+
+    __slots__ = ("loop", "passes", "path")
+
+    def __init__(self, loop: Loop, path: tuple[object, ...]) -> None:
+        self.loop = loop
+        self.path = path
+        self.passes = 0
+
+
 class Lane:
     """One line of execution in a run. Each branch of a fork has its own."""
 
-    __slots__ = ("branches", "cancelled", "jot")
+    __slots__ = ("branches", "cancelled", "jot", "untraced")
+
+    untraced: Untraced
 
     def __init__(self, jot: Callable[[Jot], None] | None) -> None:
         self.jot = jot
@@ -154,7 +167,12 @@ class Loop:
             passes = message.run.passes
             passes[self] = count = passes.get(self, 0) + 1
             if count > TRACED_PASSES:
-                jot((UNTRACED, lane, None, time(), None))
+                untraced = getattr(lane, "untraced", None)
+                # Each pass of an enclosing loop makes its own path, even where it repeats an index.
+                if untraced is None or untraced.loop is not self or untraced.path is not path:
+                    untraced = lane.untraced = Untraced(self, path)
+                    jot((UNTRACED, lane, untraced, time(), None))
+                untraced.passes += 1
                 lane.jot = None
         message.path = (*path, self.id, index)
         try:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any, TypeAlias
 
-    from flowless.runtime.engine import Chain, Lane, Node
+    from flowless.runtime.engine import Chain, Lane, Node, Untraced
     from flowless.runtime.host import Host
     from flowless.runtime.run import Run
 
@@ -52,7 +52,7 @@ class _Visit:
         self.entered: float | None = None
         """When the node was entered, while it has not exited."""
         self.passes = 0
-        self.untraced = 0
+        self.untraced: Untraced | None = None
 
 
 class _Walk:
@@ -154,9 +154,9 @@ class _Process:
             self._select(walk, visit.node, port)
             self._exit(visit)
 
-    def _untraced(self, walk: _Walk, *_: None) -> None:
+    def _untraced(self, walk: _Walk, untraced: Untraced, _: None) -> None:
         if walk.visits and self._open(walk, visit := walk.visits[-1]):
-            visit.untraced += 1
+            visit.untraced = untraced
 
     def _split(self, walk: _Walk, chains: Sequence[Chain], lanes: Sequence[Lane]) -> None:
         visit = walk.visits[-1]
@@ -237,7 +237,7 @@ class _Process:
 
     def _exit(self, visit: _Visit, error: str = "") -> None:
         status = f'"error","error":{compact(error)}' if error else '"ok"'
-        untraced = f',"untraced":{visit.untraced}' if visit.untraced else ""
+        untraced = f',"untraced":{visit.untraced.passes}' if visit.untraced else ""
         detail = f'{{"status":{status},"durationMs":{self._since(visit.entered or self._now)}{untraced}}}'
         visit.entered = None
         self._emit("node.exit", visit.node.scope, detail, "error" if error else "info")

@@ -66,6 +66,12 @@ def test_a_loop_is_traced_for_its_first_passes(tmp_path, items, entered, reason,
     assert (head[-2]["detail"]["reason"]["tags"], head[-1]["detail"].get("untraced")) == ([reason], untraced)
 
 
+def test_the_passes_of_an_inner_loop_are_summed_over_its_runs(tmp_path):
+    inner = "{type: foreach, name: inner, items: 'lists.range(20)', body: []}"
+    result = run_blocks(tmp_path, f"- {{type: foreach, items: '[1, 2, 3]', body: [{inner}]}}")
+    assert [e["detail"]["untraced"] for e in result.events if "untraced" in e["detail"]] == [15, 20]
+
+
 def test_a_timeout_closes_the_open_nodes(tmp_path):
     spin = "{type: foreach, items: 'lists.range(100000)', body: [{type: foreach, items: 'lists.range(100000)', body: []}]}"
     events = run_blocks(tmp_path, f"- {{type: fork, branches: [[{spin}], [{spin}]]}}", timeout=0.3).events
