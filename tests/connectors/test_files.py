@@ -160,6 +160,12 @@ def test_a_flow_may_not_write_where_it_watches(tmp_path, pattern, path, refused)
         assert flowless.load(tmp_path).flows == ["f"]
 
 
+def test_one_file_at_a_time_is_refused_and_not_ignored(tmp_path):
+    (problem,) = problems_of(write(tmp_path, "{type: log}", "", "\n  workers: 1,"))
+    assert problem.startswith("3:12: a file source cannot take one file at a time")
+    assert flowless.load(write(tmp_path, "{type: log}", "", "workers: 2,")).flows == ["f"]
+
+
 def test_a_folder_cannot_be_deployed(tmp_path):
     flows = (
         (write(tmp_path, "{type: log}", "") / "flows.yaml").read_text().replace("s3://box/data", "./inbox")

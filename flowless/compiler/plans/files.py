@@ -69,6 +69,13 @@ def plan_source(site: Site) -> None:
     site.needs.timeout = settings.timeout + _READING_SECONDS
     if "timeout" in settings.given and settings.timeout > function.timeout:
         site.problem(f'"timeout" is longer than the function\'s own limit of {function.timeout}s', "timeout")
+    if site.flow.entry.workers == 1:
+        # S3's events come in no order, and a long file goes back into the queue between its turns.
+        site.problems.add(
+            site.flow.entry.at("workers"),
+            'a file source cannot take one file at a time; remove "workers: 1", or pass the records '
+            "with queue-dispatch to a flow that has it",
+        )
     queue = site.needs.queues.own_queue(site)
     queue.listeners = site.flow.entry.workers or 8
     site.needs.state.use_table(TABLE_PREFIX, "UpdateItem")
