@@ -116,6 +116,39 @@ def test_results_that_a_body_cannot_hold_are_errors(tmp_path, db, driver):
     assert "is not a JSON number" in service.invoke("infinite").error
 
 
+@pytest.mark.parametrize("each", [{}, {"each": "[1, 2]"}])
+def test_max_rows_stops_a_result_before_its_end(tmp_path, db, each):
+    # Whoever reads as far as row 100,000 meets a division by zero instead.
+    query = "SELECT 1 / (100000 - generate_series(1, 100000)) AS n"
+    service = load(tmp_path, db.dsn(), many={"query": query, "maxRows": 500, **each})
+    assert "more than 500 rows" in service.invoke("many").error
+    assert service.invoke("setup").error is None
+
+
+def test_results_that_arrive_in_parts(tmp_path, db):
+    fill = "INSERT INTO t SELECT generate_series(1, 1001) RETURNING id"
+    service = load(
+        tmp_path,
+        db.dsn(),
+        refused={"query": fill, "maxRows": 1000},
+        first={"query": fill, "single": True},
+        all={"query": "SELECT id FROM t ORDER BY id", "maxRows": 1001},
+        count={"query": "UPDATE t SET name = 'x' RETURNING id", "exec": True},
+        nothing={"query": "UPDATE t SET name = 'y'"},
+        unread={"query": "VALUES (1.5::float8), ('NaN')", "single": True},
+        copy={"query": "COPY t TO STDOUT"},
+    )
+    service.invoke("setup")
+    assert "more than 1,000 rows" in service.invoke("refused").error
+    assert service.invoke("all").body == []
+    assert service.invoke("first").body == {"id": 1}
+    assert "COPY cannot" in service.invoke("copy").error
+    assert service.invoke("all").body == [{"id": n} for n in range(1, 1002)]
+    assert service.invoke("count").body == {"rowsAffected": 1001}
+    assert service.invoke("nothing").body == []
+    assert service.invoke("unread").body == {"column1": 1.5}
+
+
 @BOTH
 def test_a_slow_statement_fails_in_time_for_the_error_chain(tmp_path, db, driver):
     endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"

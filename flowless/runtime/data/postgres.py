@@ -17,7 +17,7 @@ from weakref import finalize
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from flowless.runtime.data import postgres_values
+from flowless.runtime.data import postgres_results, postgres_values
 from flowless.runtime.data.statements import check_columns
 from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
 
@@ -152,10 +152,11 @@ class Postgres:
         with connection.cursor() as cursor:
             for part in earlier:
                 cursor.execute(part)
-            if len(values) == 1:
-                cursor.execute(query, values[0])
-            else:
-                cursor.executemany(query, values, returning=statement.keep != 0)
+            if len(values) == 1 or (statement.reads_only and statement.keep != 0):
+                counts = [postgres_results.read_into(rows, connection, statement, one) for one in values]
+                return rows, sum(counts)
+            # A bulk write goes in one pipeline, which cannot be read in parts.
+            cursor.executemany(query, values, returning=statement.keep != 0)
             affected = max(cursor.rowcount, 0)
             while statement.keep != 0 and cursor.description:
                 names = [column.name for column in cursor.description]
