@@ -31,7 +31,8 @@ class Files(Connector):
         bucket, self.prefix = split_root(root)
         self.store: Bucket | Folder
         if host.local:
-            self.store = Folder(os.path.join(host.folder, local_folder(root, local_root)))
+            folder = os.path.join(host.folder, local_folder(root, local_root))
+            self.store = Folder(folder, getattr(host, "scratch", ""))
         else:
             self.store = Bucket(host, bucket, self.prefix, account)
 

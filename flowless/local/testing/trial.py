@@ -1,4 +1,4 @@
-"""Plays one case: its own queues, state, connectors and clock, and its steps in turn."""
+"""Plays one case: its own queues, state, files, connectors and clock, and its steps in turn."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
 
 from flowless.compiler.service import Function
@@ -48,6 +49,13 @@ class _Happenings:
         return _Happenings(*map(rest, vars(self).values(), vars(earlier).values()))
 
 
+class _CaseHost(LocalHost):
+    def __init__(self, function: Function, world: World, env: Mapping[str, str], scratch: str) -> None:
+        self.scratch = scratch
+        """Connectors that find this leave the project's files as they are, and may write here instead."""
+        super().__init__(function, world, env)
+
+
 class Trial:
     def __init__(self, planned: PlannedCase, logs: list[str], coverage: Coverage | None) -> None:
         self._planned = planned
@@ -59,6 +67,7 @@ class Trial:
         """Each with its message as it came in."""
         self._last_ticks: dict[Function, int] = {}
         self.envelope: dict[str, Any] | None = None
+        self._scratch = TemporaryDirectory(prefix="flowless-case-")
         self._world = world = World(planned.services, self._clock)
         world.deliver = case.deliver
         world.sent = deque()
@@ -71,7 +80,8 @@ class Trial:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._world.close()
+        with self._scratch:
+            self._world.close()
 
     @property
     def held_messages(self) -> bool:
@@ -99,7 +109,7 @@ class Trial:
         return list(self._tally(case.tallies, so_far, case.at))
 
     def _make_host(self, function: Function) -> LocalHost:
-        host = LocalHost(function, self._world, self._case.env)
+        host = _CaseHost(function, self._world, self._case.env, self._scratch.name)
         if self._coverage:
             self._coverage.watch_blocks(host)
         self._probes.attach(host)

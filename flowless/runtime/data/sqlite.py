@@ -7,6 +7,7 @@ import sqlite3
 import threading
 import time
 from binascii import b2a_base64
+from contextlib import closing
 from weakref import WeakKeyDictionary, finalize
 
 from flowless.runtime.data.results import finite
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 MEMORY = ":memory:"
 _PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_INTERRUPT)
-_in_memory: WeakKeyDictionary[object, dict[tuple[str, str], Sqlite]] = WeakKeyDictionary()
+_temporary: WeakKeyDictionary[object, dict[tuple[str, str], Sqlite]] = WeakKeyDictionary()
 
 
 def path_of(dsn: str) -> str:
@@ -37,19 +38,23 @@ def open_database(settings: Database) -> Sqlite:
     host, path = settings.host, path_of(settings.dsn)
     if not host.local:
         return Sqlite(os.path.join(host.folder, BUNDLE_FOLDER, path), read_only=True)
-    if path != MEMORY:
-        return Sqlite(os.path.join(host.folder, path))
-    # The flows of a service share it, for as long as they share their queues and state.
-    shared = _in_memory.setdefault(getattr(host, "world", host), {})
-    return shared.setdefault((host.service, settings.dsn), Sqlite(MEMORY))
+    # The flows of a service share these, for as long as they share their queues and state.
+    shared = _temporary.setdefault(getattr(host, "world", host), {})
+    if path == MEMORY:
+        return shared.setdefault((host.service, settings.dsn), Sqlite(MEMORY))
+    file = os.path.realpath(os.path.join(host.folder, path))
+    if getattr(host, "scratch", ""):
+        return shared.setdefault(("", file), Sqlite(file, on_a_copy=True))
+    return Sqlite(file)
 
 
 class Sqlite:
     """One connection, which threads take in turn, as SQLite's writers must anyway."""
 
-    def __init__(self, path: str, read_only: bool = False) -> None:
+    def __init__(self, path: str, read_only: bool = False, on_a_copy: bool = False) -> None:
         self._path = path
         self._read_only = read_only
+        self._on_a_copy = on_a_copy
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
 
@@ -76,12 +81,21 @@ class Sqlite:
 
     def _connect(self) -> sqlite3.Connection:
         target = f"file:{self._path}?immutable=1&mode=ro" if self._read_only else self._path
+        # A database without a name is a temporary file, which goes with its connection.
         connection = sqlite3.connect(
-            target, uri=self._read_only, isolation_level=None, check_same_thread=False
+            "" if self._on_a_copy else target,
+            uri=self._read_only,
+            isolation_level=None,
+            check_same_thread=False,
         )
+        finalize(self, connection.close)
+        if self._on_a_copy and os.path.exists(target):
+            with closing(sqlite3.connect(target)) as original:
+                # This fails on a locked file, where a backup would wait for ever.
+                original.executescript("BEGIN; SELECT 1 FROM sqlite_master LIMIT 1")
+                original.backup(connection)
         # PostgreSQL enforces them, so a local run should too.
         connection.execute("PRAGMA foreign_keys = ON")
-        finalize(self, connection.close)
         self._connection = connection
         return connection
 

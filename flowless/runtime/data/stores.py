@@ -94,8 +94,10 @@ class Bucket:
 
 
 class Folder:
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, scratch: str = "") -> None:
+        """With `scratch`, what is written goes to that folder, and hides the root's file of the same path."""
         self.root = os.path.realpath(root)
+        self._scratch = scratch
 
     def read_whole(self, path: str, length: int) -> tuple[bytes, int]:
         try:
@@ -117,7 +119,7 @@ class Folder:
         raise _changed(version["path"])
 
     def write(self, path: str, data: bytes, content_type: str) -> None:
-        target = self._file(path)
+        target = self._file(path, to_write=True)
         os.makedirs(folder := os.path.dirname(target), exist_ok=True)
         # As in S3, nobody sees half a file.
         draft = os.path.join(folder, f".{os.urandom(8).hex()}")
@@ -129,10 +131,15 @@ class Folder:
             if os.path.exists(draft):
                 os.remove(draft)
 
-    def _file(self, path: str) -> str:
+    def _file(self, path: str, to_write: bool = False) -> str:
         file = os.path.realpath(os.path.join(self.root, path))
         if not file.startswith(os.path.join(self.root, "")):
             raise FlowError(f"the path {path!r} leaves the connector's root")
+        if self._scratch:
+            # By its whole path, since the roots of two connectors may overlap.
+            own = os.path.join(self._scratch, os.path.splitdrive(file)[1].lstrip(os.sep))
+            if to_write or os.path.isfile(own):
+                return own
         return file
 
 
