@@ -1,8 +1,8 @@
 import json
-from importlib.resources import files
 
-import botocore.session
 import pytest
+from botocore.loaders import Loader
+from botocore.model import ServiceModel
 
 import flowless
 from flowless.compiler.compile import compile_service
@@ -10,6 +10,7 @@ from flowless.compiler.plans import iam
 from tests.support import flows
 from tests.support.aws_calls import intercepting, recording, refused
 from tests.support.flows import problems_of, run_blocks, write_service
+from tests.support.iam_actions import known_actions
 
 
 def one_flow(blocks):
@@ -166,6 +167,15 @@ def test_the_grant_names_the_resource(tmp_path, block, expected):
         (call("s3", "GetObject", "Bucket: body, Key: body"), "resources"),
         (call("kms", "Encrypt", "KeyId: '\"alias/app\"', Plaintext: body"), "resources"),
         (call("s3", "GetBucketEncryption", "Bucket: '\"b1\"'"), "actions"),
+        (
+            call(
+                "cloudfront",
+                "CreateDistributionWithTags",
+                "DistributionConfigWithTags: body",
+                "resources: ['*']",
+            ),
+            "actions",
+        ),
     ],
 )
 def test_a_grant_that_cannot_be_derived_is_asked_for_and_never_widened(tmp_path, block, asked):
@@ -173,25 +183,24 @@ def test_a_grant_that_cannot_be_derived_is_asked_for_and_never_widened(tmp_path,
         grants(tmp_path, block)
 
 
-def test_derived_actions_exist_in_iam():
-    """cfn-lint carries AWS's own list of actions."""
-    known = json.loads((files("cfnlint") / "data/AdditionalSpecs/Policies.json").read_text())
-    session, wrong, count = botocore.session.Session(), [], 0
-    for service in {*iam._RENAMED, *iam._NAMED_BY, *iam._PREFIXES, "s3", "events", "ses", "athena"}:
-        model = session.get_service_model(service)
+def test_derived_actions_exist_in_iam_for_every_service():
+    known, wrong, derived, asked = known_actions(), [], 0, []
+    for service in Loader().list_available_services("service-2"):
+        # A loader keeps every model that it has read.
+        model = ServiceModel(Loader().load_service_model(service, "service-2"), service)
         for operation in map(model.operation_model, model.operation_names):
-            for action in (
-                ()
-                if operation.has_event_stream_output
-                else iam.actions_of(operation, ["VersionId", "ACL", "Tagging"]) or ()
-            ):
+            actions = iam.actions_of(operation, ["VersionId", "ACL", "Tagging"])
+            if actions is None:
+                asked.append((service, operation.name))
+            for action in actions or ():
                 prefix, name = action.split(":")
-                count += 1
-                if name.lower() not in known[prefix]["Actions"]:
+                derived += 1
+                if name.lower() not in known.get(prefix, ()):
                     wrong.append(action)
-    # The SDK can be a few operations ahead of that list.
-    assert count > 500 and len(wrong) <= count / 100, wrong
-    assert not [action for action in wrong if "Batch" in action or action.startswith("s3:")]
+    assert not wrong, "python -m tests.support.iam_actions renews the list"
+    assert derived > 10 * len(asked) > 0
+    listed = {**iam._RENAMED, "s3": {**iam._S3_OBJECT_ACTIONS, **iam._S3_BUCKET_ACTIONS}}
+    assert not [(service, name) for service, name in asked if name in listed.get(service, ())]
 
 
 def scan(service, table="orders"):

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from botocore.model import OperationModel
+
+ACTIONS_FILE = Path(__file__).with_name("iam_actions.txt")
 
 _PREFIXES = {
     "cloudcontrol": "cloudformation",
@@ -120,7 +124,11 @@ def actions_of(operation: OperationModel, given: Collection[str]) -> list[str] |
         names = None
     else:
         names = _RENAMED.get(service, {}).get(operation.name, operation.name).split()
-    return None if names is None else [f"{_prefix(operation)}:{name}" for name in names]
+    prefix = _prefix(operation)
+    # IAM accepts a policy with an action that does not exist, and the call is then denied.
+    if names is None or not _actions_in_iam(prefix).issuperset(map(str.lower, names)):
+        return None
+    return [f"{prefix}:{name}" for name in names]
 
 
 def resources_of(operation: OperationModel, constants: dict[str, Any], region: str) -> list[str] | None:
@@ -140,6 +148,12 @@ def resources_of(operation: OperationModel, constants: dict[str, Any], region: s
             found = [arn for arn in arns if arn]
             return _widened(operation, found) if found == arns else None
     return None
+
+
+@cache
+def _actions_in_iam(prefix: str) -> frozenset[str]:
+    with ACTIONS_FILE.open(encoding="utf-8") as lines:
+        return frozenset(next((line for line in lines if line.startswith(f"{prefix} ")), "").split()[1:])
 
 
 def _prefix(operation: OperationModel) -> str:
