@@ -90,6 +90,12 @@ def test_rows_are_written_and_read_with_either_placeholder(tmp_path, db, driver)
 
 
 @BOTH
+def test_a_column_named_begin_does_not_hide_the_next_statement(tmp_path, db, driver):
+    query = "CREATE TABLE t (begin INT); INSERT INTO t VALUES (1); SELECT * FROM t"
+    assert load(tmp_path, db.dsn(), driver, run={"query": query}).invoke("run").body == [{"begin": 1}]
+
+
+@BOTH
 def test_a_bulk_write_is_all_or_nothing(tmp_path, db, driver):
     service = load(tmp_path, db.dsn(), driver, count={"query": "SELECT count(*) AS n FROM t", "single": True})
     service.invoke("setup")
@@ -123,6 +129,21 @@ def test_max_rows_stops_a_result_before_its_end(tmp_path, db, each):
     service = load(tmp_path, db.dsn(), many={"query": query, "maxRows": 500, **each})
     assert "more than 500 rows" in service.invoke("many").error
     assert service.invoke("setup").error is None
+
+
+def test_a_long_bulk_write_keeps_its_order_and_its_connection_after_a_failure(tmp_path, db):
+    service = load(
+        tmp_path,
+        db.dsn(),
+        returning={**INSERT, "query": "INSERT INTO t VALUES ($1, $2) RETURNING *", "exec": False},
+    )
+    service.invoke("setup")
+    rows = [{"id": n, "name": "x" * 5000} for n in range(1200)]
+    sessions = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND query = 'ROLLBACK'"
+    for position in (1, 499, 500, 1200):
+        assert "23505" in service.invoke("returning", [*rows[:position], rows[0], *rows[position:]]).error
+        assert db.query(sessions)
+    assert service.invoke("returning", rows).body == rows
 
 
 def test_results_that_arrive_in_parts(tmp_path, db):

@@ -18,6 +18,7 @@ _TOKEN = re.compile(
 _READING = {"select", "with", "values", "table", "show"}
 _WRITING = {"insert", "update", "delete", "merge", "into"}
 _TRANSACTION_CONTROL = {"begin", "start", "commit", "end", "rollback", "abort"}
+_WITH_A_BODY = {"trigger", "function", "procedure"}
 _PASSWORD = re.compile(r"://[^/@:]*:[^@]+@|\bpassword\s*=")
 
 
@@ -66,7 +67,7 @@ def _statements(query: str) -> list[list[re.Match[str]]]:
             statements[-1].append(token)
             word, first = token[0].lower(), statements[-1][0][0].lower()
             # The body of a trigger or a function has semicolons of its own.
-            if first == "create":
+            if first == "create" and any(early[0].lower() in _WITH_A_BODY for early in statements[-1][:5]):
                 depth = max(depth + (word in ("begin", "case")) - (word == "end"), 0)
     return [tokens for tokens in statements if tokens]
 

@@ -18,7 +18,6 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from flowless.runtime.data import postgres_results, postgres_values
-from flowless.runtime.data.statements import check_columns
 from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
 
 if TYPE_CHECKING:
@@ -148,25 +147,9 @@ class Postgres:
             self._list_types[statement] = postgres_values.parameter_types(connection, query)
         types = self._list_types.get(statement, [])
         values = [postgres_values.to_postgres(arguments, types) for arguments in bound]
-        rows: Rows = []
-        with connection.cursor() as cursor:
-            for part in earlier:
-                cursor.execute(part)
-            if len(values) == 1 or (statement.reads_only and statement.keep != 0):
-                counts = [postgres_results.read_into(rows, connection, statement, one) for one in values]
-                return rows, sum(counts)
-            # A bulk write goes in one pipeline, which cannot be read in parts.
-            cursor.executemany(query, values, returning=statement.keep != 0)
-            affected = max(cursor.rowcount, 0)
-            while statement.keep != 0 and cursor.description:
-                names = [column.name for column in cursor.description]
-                check_columns(names)
-                statement.check_size(len(rows) + cursor.rowcount)
-                found = cursor.fetchmany(1) if statement.keep else cursor.fetchall()
-                rows += [dict(zip(names, row, strict=True)) for row in found]
-                if not cursor.nextset():
-                    break
-        return rows, affected
+        for part in earlier:
+            connection.execute(part)
+        return postgres_results.execute(connection, statement, values)
 
     def _commit(self, connection: _Connection, statement: Statement, deadline: float) -> None:
         transaction = (
