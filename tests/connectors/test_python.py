@@ -162,6 +162,8 @@ def test_only_what_the_function_reaches_is_bundled(tmp_path):
     (tmp_path / "outside.csv").write_text("")
     folder = write_service(tmp_path / "service", flows, **files)
     (folder / "data/link.csv").symlink_to(tmp_path / "outside.csv")
+    for number, private in enumerate((".env", "data/prod.env", "data/settings.txt", "env/lib/x.csv")):
+        (folder / f"data/link{number}.csv").symlink_to(folder / private)
     service = compile_service(folder, purpose="build")
     light, heavy = (function.needs for function in service.functions.values())
     assert (sorted(light.files), light.requirements) == (

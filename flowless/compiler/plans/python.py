@@ -51,7 +51,7 @@ class _Code:
         self.trees: dict[Path, ast.Module] = {}
         self.top_names: set[str] = set()
         self._libraries: dict[str, Position] = {}
-        self._private = set(site.service.files.env_files)
+        self._private = {path.resolve() for path in site.service.files.env_files}
 
     def name_of(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
@@ -112,16 +112,12 @@ class _Code:
 
     def _shippable(self, path: Path) -> Iterator[Path]:
         """The file, or those in the folder, without what is private or is not the project's."""
-        within = path.relative_to(self.root)
-        folders = [self.root / folder for folder in (within, *within.parents) if folder.parts]
+        root, target = self.root.resolve(), path.resolve()
+        # A link is as private as what it leads to.
         if (
-            any(part.startswith(".") or part in ("__pycache__", "node_modules") for part in within.parts)
-            or any(
-                (folder / "pyvenv.cfg").is_file() or (folder / "conda-meta").is_dir() for folder in folders
-            )
-            or path.suffix == ".env"
-            or path in self._private
-            or not path.resolve().is_relative_to(self.root.resolve())
+            not target.is_relative_to(root)
+            or self._is_private(path.relative_to(self.root))
+            or self._is_private(target.relative_to(root))
         ):
             return
         if path.is_file():
@@ -129,6 +125,17 @@ class _Code:
         elif path.is_dir() and not path.is_symlink():
             for child in sorted(path.iterdir()):
                 yield from self._shippable(child)
+
+    def _is_private(self, within: Path) -> bool:
+        folders = [self.root / folder for folder in (within, *within.parents) if folder.parts]
+        return (
+            any(part.startswith(".") or part in ("__pycache__", "node_modules") for part in within.parts)
+            or any(
+                (folder / "pyvenv.cfg").is_file() or (folder / "conda-meta").is_dir() for folder in folders
+            )
+            or within.suffix == ".env"
+            or (self.root / within).resolve() in self._private
+        )
 
     def _add(self, file: Path) -> None:
         if file in self.files:
