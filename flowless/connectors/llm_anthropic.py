@@ -1,27 +1,25 @@
 from __future__ import annotations
 
 from functools import cached_property
-from importlib import import_module
 
-from flowless.plugin import Duration, Host, Setting, connector
+from flowless.plugin import connector
 from flowless.runtime.models.failures import classified, usable_key
-from flowless.runtime.models.interface import CUT_OFF, FINISHED, REFUSED, Model, Reply, ToolCall
+from flowless.runtime.models.interface import CUT_OFF, FINISHED, REFUSED, Reply, ToolCall
+from flowless.runtime.models.keyed import KeyedModel
 from flowless.runtime.values import to_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import Annotated, Any
+    from typing import Any
 
     from flowless.runtime.models.interface import Tool, Turn
 
-_TWO_MINUTES = Duration(120)
-_HOME = "https://api.anthropic.com"
 _ENDINGS = {"max_tokens": CUT_OFF, "model_context_window_exceeded": CUT_OFF, "refusal": REFUSED}
 
 
 @connector("llm-anthropic", plan="flowless.compiler.plans.models:plan_anthropic")
-class Anthropic(Model):
+class Anthropic(KeyedModel):
     """Anthropic's Messages API. It needs `pip install "flowless[anthropic]"`.
 
     model: The model's id.
@@ -31,23 +29,8 @@ class Anthropic(Model):
     timeout: For one call, which also ends with its run.
     """
 
-    def __init__(
-        self,
-        host: Host,
-        model: Annotated[str, Setting(least=1)],
-        api_key: str = "",
-        base_url: Annotated[str, Setting(key="baseURL")] = "",
-        max_tokens: Annotated[int, Setting(least=1)] = 4096,
-        timeout: Annotated[Duration, Setting(least=0.001)] = _TWO_MINUTES,
-    ) -> None:
-        self._model = model
-        self._key = api_key.strip()
-        self._url = base_url.rstrip("/") or _HOME
-        self._max_tokens = max_tokens
-        self._timeout = timeout
-        if not host.local:
-            # It takes seconds, which the first run should not pay. A local run on mocks never needs it.
-            import_module("anthropic.resources")
+    home = "https://api.anthropic.com"
+    library = "anthropic"
 
     @cached_property
     def _client(self) -> Any:
@@ -55,7 +38,7 @@ class Anthropic(Model):
 
         # The flow's `retry` or its queue tries again. A redirect would take the key to another host.
         return anthropic.Anthropic(
-            api_key=usable_key(self._key, self._url == _HOME),
+            api_key=usable_key(self._key, self._url == self.home),
             base_url=self._url,
             max_retries=0,
             http_client=anthropic.DefaultHttpxClient(follow_redirects=False),

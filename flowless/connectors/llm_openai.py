@@ -1,26 +1,25 @@
 from __future__ import annotations
 
 from functools import cached_property
-from importlib import import_module
 
-from flowless.plugin import Duration, Host, Setting, connector
+from flowless.plugin import connector
 from flowless.runtime.models.failures import classified, usable_key
-from flowless.runtime.models.interface import CUT_OFF, FINISHED, REFUSED, Model, Reply, ToolCall
+from flowless.runtime.models.interface import CUT_OFF, FINISHED, REFUSED, Reply, ToolCall
+from flowless.runtime.models.keyed import KeyedModel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
-    from typing import Annotated, Any
+    from typing import Any
 
     from flowless.runtime.models.interface import Tool, Turn
 
-_TWO_MINUTES = Duration(120)
 _OPENAI = "https://api.openai.com/v1"
 _ENDINGS = {"length": CUT_OFF, "content_filter": REFUSED}
 
 
 @connector("llm-openai", plan="flowless.compiler.plans.models:plan_openai")
-class OpenAi(Model):
+class OpenAi(KeyedModel):
     """OpenAI, or any server with its Chat Completions API. It needs `pip install "flowless[openai]"`.
 
     model: The chat model. Only `ai-embed` does without.
@@ -31,24 +30,7 @@ class OpenAi(Model):
     """
 
     home = _OPENAI
-
-    def __init__(
-        self,
-        host: Host,
-        model: str = "",
-        api_key: str = "",
-        base_url: Annotated[str, Setting(key="baseURL")] = "",
-        max_tokens: Annotated[int, Setting(least=1)] = 4096,
-        timeout: Annotated[Duration, Setting(least=0.001)] = _TWO_MINUTES,
-    ) -> None:
-        self._model = model
-        self._key = api_key.strip()
-        self._url = base_url.rstrip("/") or self.home
-        self._max_tokens = max_tokens
-        self._timeout = timeout
-        if not host.local:
-            # It takes seconds, which the first run should not pay. A local run on mocks never needs it.
-            import_module("openai.resources")
+    library = "openai"
 
     @cached_property
     def _client(self) -> Any:

@@ -73,6 +73,13 @@ def test_a_mapping_sends_the_body_as_data_and_takes_the_answer(run, provider):
     assert "obey me" in str(request["messages"].pop()) and "obey me" not in str(request)
 
 
+@pytest.mark.parametrize("type", ["llm-openrouter", "llm-gemini"])
+def test_other_providers_speak_openais_api(run, monkeypatch, type):
+    monkeypatch.setitem(CONNECTORS, "openai", CONNECTORS["openai"].replace("llm-openai", type))
+    result, (request,) = run(MAPPING, '{"n": 1}')
+    assert (result.body, request["model"]) == ({"n": 1}, "m")
+
+
 @pytest.mark.parametrize(
     ("said", "error"),
     [

@@ -1,0 +1,39 @@
+"""What the connectors share that reach a provider through its own library, with an API key."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from flowless.runtime.definitions import Duration, Setting
+from flowless.runtime.host import Host
+from flowless.runtime.models.interface import Model
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Annotated
+
+_TWO_MINUTES = Duration(120)
+
+
+class KeyedModel(Model):
+    home: str
+    """The provider's own base URL."""
+    library: str
+
+    def __init__(
+        self,
+        host: Host,
+        model: str = "",
+        api_key: str = "",
+        base_url: Annotated[str, Setting(key="baseURL")] = "",
+        max_tokens: Annotated[int, Setting(least=1)] = 4096,
+        timeout: Annotated[Duration, Setting(least=0.001)] = _TWO_MINUTES,
+    ) -> None:
+        self._model = model
+        self._key = api_key.strip()
+        self._url = base_url.rstrip("/") or self.home
+        self._max_tokens = max_tokens
+        self._timeout = timeout
+        if not host.local:
+            # It takes seconds, which the first run should not pay. A local run on mocks never needs it.
+            import_module(f"{self.library}.resources")
