@@ -29,7 +29,7 @@ def request(flow, function):
 
 
 def upload(flow, function):
-    service = compile_service(function.folder.parent, purpose="inspect")
+    service = compile_service(function.folder.parent, purpose="inspect", env={"BROKER": "127.0.0.1:9"})
     queue = service.functions[flow].config["ownQueue"]["name"]
     record = sqs_record({"detail": {"object": {"key": "data/in/a.csv", "size": 9, "etag": "e"}}})
     arn = record["eventSourceARN"].rpartition(":")[0]
