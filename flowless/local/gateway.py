@@ -65,10 +65,6 @@ class Gateway:
                 return Match(function, route, dict(zip(names, found.groups(), strict=True)))
         return None
 
-    def serves(self, method: str, target: str) -> bool:
-        """Whether a route takes the request, if only to answer 405."""
-        return self.match(method.upper(), unquote(target.partition("?")[0])) is not None
-
     def request(
         self, method: str, target: str, headers: Sequence[tuple[str, str]] = (), body: bytes = b""
     ) -> Response:
