@@ -1,5 +1,6 @@
 """What `flowless build` puts in a zip, and that zip under AWS's own runtime client."""
 
+import ast
 import json
 import os
 import shutil
@@ -12,10 +13,12 @@ import pytest
 
 from flowless.aws.bundle import bundler
 from flowless.aws.bundle.imports import imports_in, imports_in_own
+from flowless.aws.bundle.slim import slim
 from tests.support.aws_stub import Stub
 from tests.support.cli import cli
 from tests.support.commands import command
 from tests.support.environment import ACCOUNT, REGION, ROOT, aws_env
+from tests.support.flows import write_service
 from tests.support.lambda_events import http_event
 from tests.support.lambda_function import LambdaFunction
 from tests.support.services import Project, http_flow
@@ -130,7 +133,44 @@ def test_the_quick_reading_of_imports_agrees_with_the_parser(orders):
     sources = {path.relative_to(ROOT).as_posix(): path.read_bytes() for path in paths}
     sources |= {path.name: zipfile.ZipFile(path).read("flowless_flow.py") for path in orders.glob("*.zip")}
     for path, source in sources.items():
-        assert imports_in_own(source.decode()) == imports_in(source, path), path
+        assert imports_in_own(slim(source.decode())) == imports_in(source, path), path
+
+
+def what_runs(source):
+    """The syntax tree with its line numbers, short of docstrings and of what is for type checkers."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+            node.body = []
+        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            node.value = ast.Name("text")
+    return ast.dump(tree), [getattr(node, "lineno", 0) for node in ast.walk(tree)]
+
+
+def test_slimming_changes_nothing_that_runs():
+    for name in ("runtime", "blocks", "sources", "connectors"):
+        for path in (ROOT / "flowless" / name).rglob("*.py"):
+            source = path.read_text(encoding="utf-8")
+            assert what_runs(slim(source)) == what_runs(source), path
+
+
+def test_an_http_flow_of_many_kinds_of_block_is_small(tmp_path):
+    python313()
+    blocks = """
+      - {type: validate, rules: [{expr: "has(body.items) && size(body.items) > 0"}]}
+      - {type: log, message: '"got " + string(now)'}
+      - {type: set-variable, settings: {name: t, value: 'body.items.filter(i, i.n > 1).map(i, i.n / 2)'}}
+      - {type: if, condition: 'size(vars.t) > 2', then: [{type: delete-variable, settings: {name: t}}]}
+      - {type: switch, cases: [{when: 'body.id.startsWith("a")'}]}
+      - type: handle-errors
+        process: [{type: foreach, items: body.items, body: [{type: set-payload, value: vars.item.upperAscii()}]}]
+        error: [{type: log}]
+    """
+    flow = (
+        "flows:\n  - name: f\n    source: {type: http, settings: {path: /f}}\n    process:" + blocks.rstrip()
+    )
+    command("build", write_service(tmp_path, flow), "--out", tmp_path / "out").ok()
+    assert (tmp_path / "out/f.zip").stat().st_size < 200_000
 
 
 def test_a_flow_with_a_secret_carries_only_what_fetches_it(project):

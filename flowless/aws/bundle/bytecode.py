@@ -20,16 +20,25 @@ if sys.version_info.releaselevel in ("final", "candidate") and getattr(sys, "abi
     print(sys.implementation.cache_tag, sys.version_info.micro, sys.executable, sep="\\n")
 """
 
-# The flags word 1 means "hash-based, never checked against the source". flowless's own docstrings are
-# its manual, which no function reads; other code may rely on its docstrings and assertions.
+# The flags word 1 means "hash-based, never checked against the source". flowless's own docstrings and
+# signatures are read only at build time; other code may rely on its own, and on its assertions.
 _COMPILE = """
 import gc, importlib.util, itertools, marshal, pickle, sys
 gc.disable()
+def untyped(source):
+    import ast
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+        elif isinstance(node, ast.FunctionDef):
+            node.returns = None
+    return tree
 results = []
 for path, source in itertools.chain.from_iterable(iter(lambda: pickle.load(sys.stdin.buffer), None)):
     level = 2 if path.startswith("flowless/") else 0
     try:
-        code = compile(source, path, "exec", dont_inherit=True, optimize=level)
+        code = compile(untyped(source) if level else source, path, "exec", dont_inherit=True, optimize=level)
     except (SyntaxError, ValueError, RecursionError) as error:
         results.append((getattr(error, "lineno", None) or 1, getattr(error, "msg", str(error))))
     else:

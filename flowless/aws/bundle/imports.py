@@ -10,11 +10,12 @@ from functools import cache
 from itertools import accumulate
 from pathlib import Path
 
+from flowless.aws.bundle.slim import slim
+
 IN_LAMBDA = frozenset({"boto3", "botocore", "urllib3"})
 ROOT = Path(__file__).parents[3]
 
 _IMPORT = re.compile(r"(?m)^ *+(?:from ([\w.]+) )?import (\([^)]*\)|[\w., ]+?)(?:  #.*)?$")
-_FOR_TYPES = re.compile(r"(?m)^if TYPE_CHECKING:\n(?:(?: .*)?\n)*")
 
 
 def imports_in(source: str | bytes, path: str, in_functions: bool = True) -> set[str]:
@@ -32,9 +33,9 @@ def imports_in(source: str | bytes, path: str, in_functions: bool = True) -> set
 
 
 def imports_in_own(source: str) -> set[str]:
-    """A quicker `imports_in`, for flowless's own modules and what it generates, whose layout is regular."""
+    """A quicker `imports_in`, for flowless's slimmed modules and what it generates, which are regular."""
     names: set[str] = set()
-    for module, members in _IMPORT.findall(_FOR_TYPES.sub("", source)):
+    for module, members in _IMPORT.findall(source):
         imported = [member.split()[0] for member in members.strip("()").split(",") if member.strip()]
         names.update([module, *(f"{module}.{name}" for name in imported)] if module else imported)
     return names
@@ -88,8 +89,8 @@ def _paths_for(module: str) -> tuple[str, str]:
 
 @cache
 def own_source(path: str) -> bytes:
-    # A checkout on Windows may have other line ends than the wheel.
-    return (ROOT / path).read_bytes().replace(b"\r\n", b"\n")
+    """A flowless module as it ships. Reading it as text evens out a Windows checkout's line ends."""
+    return slim((ROOT / path).read_text(encoding="utf-8")).encode()
 
 
 @cache
