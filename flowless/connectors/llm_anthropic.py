@@ -1,9 +1,7 @@
 from __future__ import annotations
 
-from functools import cached_property
-
 from flowless.plugin import connector
-from flowless.runtime.models.failures import classified, usable_key
+from flowless.runtime.models.failures import classified
 from flowless.runtime.models.interface import CUT_OFF, FINISHED, REFUSED, Reply, ToolCall
 from flowless.runtime.models.keyed import KeyedModel
 from flowless.runtime.values import to_json
@@ -31,18 +29,7 @@ class Anthropic(KeyedModel):
 
     home = "https://api.anthropic.com"
     library = "anthropic"
-
-    @cached_property
-    def _client(self) -> Any:
-        import anthropic
-
-        # The flow's `retry` or its queue tries again. A redirect would take the key to another host.
-        return anthropic.Anthropic(
-            api_key=usable_key(self._key, self._url == self.home),
-            base_url=self._url,
-            max_retries=0,
-            http_client=anthropic.DefaultHttpxClient(follow_redirects=False),
-        )
+    client_class = "Anthropic"
 
     def chat(
         self,

@@ -1,9 +1,7 @@
 from __future__ import annotations
 
-from functools import cached_property
-
 from flowless.plugin import connector
-from flowless.runtime.models.failures import classified, usable_key
+from flowless.runtime.models.failures import classified
 from flowless.runtime.models.interface import CUT_OFF, FINISHED, REFUSED, Reply, ToolCall
 from flowless.runtime.models.keyed import KeyedModel
 
@@ -31,18 +29,7 @@ class OpenAi(KeyedModel):
 
     home = _OPENAI
     library = "openai"
-
-    @cached_property
-    def _client(self) -> Any:
-        import openai
-
-        # The flow's `retry` or its queue tries again, so that attempts never multiply.
-        return openai.OpenAI(
-            api_key=usable_key(self._key, self._url == self.home),
-            base_url=self._url,
-            max_retries=0,
-            http_client=openai.DefaultHttpxClient(follow_redirects=False),
-        )
+    client_class = "OpenAI"
 
     def chat(
         self,

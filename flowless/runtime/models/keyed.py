@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from importlib import import_module
 
 from flowless.runtime.definitions import Duration, Setting
 from flowless.runtime.host import Host
+from flowless.runtime.models.failures import usable_key
 from flowless.runtime.models.interface import Model
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Annotated
+    from typing import Annotated, Any
 
 _TWO_MINUTES = Duration(120)
 
@@ -19,6 +21,8 @@ class KeyedModel(Model):
     home: str
     """The provider's own base URL."""
     library: str
+    client_class: str
+    """Its name in the library."""
 
     def __init__(
         self,
@@ -37,3 +41,14 @@ class KeyedModel(Model):
         if not host.local:
             # It takes seconds, which the first run should not pay. A local run on mocks never needs it.
             import_module(f"{self.library}.resources")
+
+    @cached_property
+    def _client(self) -> Any:
+        library = import_module(self.library)
+        # The flow's `retry` or its queue tries again. A redirect would take the key to another host.
+        return getattr(library, self.client_class)(
+            api_key=usable_key(self._key, self._url == self.home),
+            base_url=self._url,
+            max_retries=0,
+            http_client=library.DefaultHttpxClient(follow_redirects=False),
+        )
