@@ -12,6 +12,8 @@ from pathlib import Path
 
 import lark
 
+from flowless.package_data import user_cache
+
 _AMENDMENTS = r"""
 %override relation_in: relation IN
 %override member_dot: member "." ["?"] (IDENT | QUOTED_IDENT | PLACEHOLDER)
@@ -55,7 +57,7 @@ def load_parser(builder: object) -> lark.Lark:
 
     # The cache is a pickle, so it lives in a folder that only this user can write to.
     with contextlib.suppress(OSError, RuntimeError):
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "flowless"
+        folder = user_cache()
         version = hashlib.sha256(f"{grammar}{lark.__version__}{sys.version_info[:2]}".encode()).hexdigest()
         cache = folder / f"cel-parser-{version[:16]}"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

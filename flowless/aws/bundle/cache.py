@@ -11,15 +11,15 @@ from pathlib import Path
 
 from flowless.aws.bundle.archive import Member
 from flowless.aws.bundle.bytecode import Compiler, Source
+from flowless.package_data import user_cache
 
 _VERSION = 3
 
 
 def cache_path(kind: str, *recipe: object) -> Path:
     """For the result of a recipe, which must name all that it depends on."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "flowless")
     name = hashlib.sha256(repr((_VERSION, recipe)).encode()).hexdigest()[:32]
-    return Path(os.environ.get("FLOWLESS_CACHE_DIR") or default, kind, name).absolute()
+    return Path(os.environ.get("FLOWLESS_CACHE_DIR") or user_cache(), kind, name).absolute()
 
 
 def packed_module(source: Source, compiler: Compiler) -> list[Member] | None:
