@@ -15,7 +15,10 @@ def tls_context(authorities: str | None = None) -> ssl.SSLContext:
 
 @cache
 def _context(authorities: str | None, system_file: str | None) -> ssl.SSLContext:
-    """Reading the authorities takes tens of milliseconds, so all connections share the result."""
+    """Reading the authorities takes tens of milliseconds, so all connections share the result.
+
+    OpenSSL reads `system_file` from the environment itself. Here it only keys the cache.
+    """
     context = ssl.create_default_context(cafile=authorities)
     # The strict checks that Python 3.13 adds refuse many a company's own authority.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
