@@ -15,7 +15,7 @@ from flowless.local import housekeeping
 from flowless.local.moto_server import REGION, moto_server
 from flowless.local.queue_store import QueueStore
 from flowless.local.routing import outside_targets, queues_in
-from flowless.runtime.aws.clients import READ_TIMEOUT, Aws
+from flowless.runtime.aws.clients import Aws
 from flowless.runtime.queues.limits import RETENTION, SQS_BYTES
 
 if TYPE_CHECKING:
@@ -28,9 +28,9 @@ _numbers = itertools.count(1)
 class _LocalAws(Aws):
     account_behind: Account
 
-    def client(self, service: str, region: str | None = None, *, read_timeout: float = READ_TIMEOUT) -> Any:
+    def client(self, service: str, region: str | None = None, **options: Any) -> Any:
         self.account_behind.load(service)
-        return super().client(service, region, read_timeout=read_timeout)
+        return super().client(service, region, **options)
 
 
 class Account:

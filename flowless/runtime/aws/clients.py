@@ -84,9 +84,19 @@ class Aws:
         """Where a call meant for `region` goes."""
         return self.region if self.only_region or not region else region
 
-    def client(self, service: str, region: str | None = None, *, read_timeout: float = READ_TIMEOUT) -> Any:
-        """A boto3 client, made once and safe to share between threads. Long polls need a `read_timeout`."""
-        return self.shared(Aws._new_client, service, self.region_for(region), read_timeout)
+    def client(
+        self,
+        service: str,
+        region: str | None = None,
+        *,
+        read_timeout: float = READ_TIMEOUT,
+        validate: bool = True,
+    ) -> Any:
+        """A boto3 client, made once and safe to share between threads. Long polls need a `read_timeout`.
+
+        Without `validate`, it leaves the check of each call's parameters to AWS, which saves CPU time.
+        """
+        return self.shared(Aws._new_client, service, self.region_for(region), read_timeout, validate)
 
     def shared(self, make: Callable[..., Any], *args: object) -> Any:
         """The result of `make(self, *args)`, which runs once however many threads ask."""
@@ -103,7 +113,7 @@ class Aws:
         origin = self.endpoint_url or f"https://sqs.{region}.{partition_of(region)[1]}"
         return f"{origin.rstrip('/')}/{account or self.account}/{name}"
 
-    def _new_client(self, service: str, region: str, read_timeout: float) -> Any:
+    def _new_client(self, service: str, region: str, read_timeout: float, validate: bool) -> Any:
         from flowless.runtime.aws import sdk
 
-        return sdk.new_client(self, service, region, read_timeout)
+        return sdk.new_client(self, service, region, read_timeout, validate)

@@ -20,12 +20,13 @@ _POOL_SIZE = 32
 _shared_loader = cache(ModelLoader)
 
 
-def new_client(aws: Aws, service: str, region: str, read_timeout: float) -> Any:
+def new_client(aws: Aws, service: str, region: str, read_timeout: float, validate: bool) -> Any:
     config = Config(
         connect_timeout=CONNECT_TIMEOUT,
         read_timeout=read_timeout,
         retries={"mode": "standard", "total_max_attempts": ATTEMPTS},
         max_pool_connections=_POOL_SIZE,
+        parameter_validation=validate,
         proxies={} if aws.credentials else None,
     )
     session = aws.shared(_new_session)

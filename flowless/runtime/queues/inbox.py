@@ -15,17 +15,20 @@ from __future__ import annotations
 from os import urandom
 
 from flowless.runtime.queues.limits import INBOX, RETENTION
+from flowless.runtime.state.table import Table
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from flowless.runtime.queues.delivery import Delivery
+    from flowless.runtime.state.table import Item
 
-    Json = dict[str, Any]
-
-VERSION = {"N": "1"}
-_ONE = {"N": "1"}
+_TAKE_OVER = (
+    "SET #v = :v, #expires = :expires, #holder = :holder, #lease = :lease REMOVE #done ADD #tries :one"
+)
+_IS_FREE = (
+    "(attribute_not_exists(#done) OR #done < :now)"
+    " AND (attribute_not_exists(#lease) OR #lease < :now) AND attribute_not_exists(#dead)"
+)
 _LEASE_MARGIN = 2
 """Seconds past the invocation's deadline, for Lambda's own last moment and for clocks that differ."""
 
@@ -63,96 +66,46 @@ class InboxClaim(Claim):
 
     def __init__(self, delivery: Delivery) -> None:
         super().__init__(delivery)
-        self._key = {"pk": {"S": f"{INBOX}{delivery.queue['name']}#{delivery.id}"}, "sk": {"S": "-"}}
-        self._table = delivery.invocation.host.config["table"]
-        self._holder = {"S": urandom(8).hex()}
-        self._tries = f"tries:{delivery.record['messageId']}"
-        self._wait = f"wait:{delivery.record['messageId']}"
-        self._dead = f"dead:{delivery.record['messageId']}"
+        host, copy = delivery.invocation.host, delivery.record["messageId"]
+        self._names = {name: f"{name}:{copy}" for name in ("tries", "wait", "dead")}
+        self._table = Table(host.aws, host.config["table"], self._names)
+        self._key = (f"{INBOX}{delivery.queue['name']}#{delivery.id}", "-")
+        self._holder = urandom(8).hex()
 
     def take(self) -> None:
-        invocation = self._delivery.invocation
+        invocation, names = self._delivery.invocation, self._names
         now = invocation.host.clock.time()
         claim = {
-            "v": VERSION,
-            "expires": _seconds(now + RETENTION),
+            "expires": int(now + RETENTION),
             "holder": self._holder,
-            "lease": _seconds(invocation.deadline + _LEASE_MARGIN),
+            "lease": int(invocation.deadline + _LEASE_MARGIN),
         }
-        item = self._create(claim) if self._delivery.receives == 1 else {}
-        if item.get("holder") != self._holder and not ("done" in item and float(item["done"]["N"]) >= now):
-            item = self._take_over(claim, now)
+        item: Item = {}
+        if self._delivery.receives == 1:
+            # Most messages are new, and this is the cheaper write.
+            first = {**claim, names["tries"]: 1}
+            obstacle = self._table.claim(self._key, first, "attribute_not_exists(pk)")
+            item = first if obstacle is None else obstacle
+        if item.get("holder") != self._holder and item.get("done", -1) < now:
+            item = self._table.try_update(self._key, _TAKE_OVER, _IS_FREE, now=int(now), one=1, **claim)
         # A write that the SDK retried can find its own first try there.
         if item.get("holder") == self._holder:
-            self.attempt = int(item[self._tries]["N"])
-            self.kept = item.get(self._wait, {}).get("S", "")
-        elif "done" not in item and self._dead not in item:
-            self.busy_for = max(float(item["lease"]["N"]) - now, 0) + 1
+            self.attempt = item[names["tries"]]
+            self.kept = item.get(names["wait"], "")
+        elif "done" not in item and names["dead"] not in item:
+            self.busy_for = max(item["lease"] - now, 0) + 1
 
     def complete(self) -> None:
-        until = _seconds(self._delivery.invocation.host.clock.time() + RETENTION)
-        item = {**self._key, "v": VERSION, "done": until, "expires": until}
-        self._client.put_item(TableName=self._table, Item=item)
+        until = int(self._delivery.invocation.host.clock.time() + RETENTION)
+        self._table.put(self._key, {"done": until, "expires": until})
 
     def release(self, *, counted: bool = True, keep: str = "") -> None:
-        change = {self._tries: {"N": "0" if counted else "-1"}}
-        if keep:
-            self._let_go("SET #1 = :1 ADD #0 :0", {**change, self._wait: {"S": keep}})
-        else:
-            self._let_go("ADD #0 :0", change)
+        change = "SET #wait = :keep ADD #tries :refund" if keep else "ADD #tries :refund"
+        self._let_go(change, keep=keep, refund=0 if counted else -1)
 
     def bury(self) -> None:
-        self._let_go("SET #0 = :0", {self._dead: {"BOOL": True}})
+        self._let_go("SET #dead = :dead", dead=True)
 
-    def _create(self, claim: Json) -> Json:
-        """Most messages are new, and this is the cheaper write. Gives the item that is there afterwards."""
-        item = {**self._key, **claim, self._tries: _ONE}
-        try:
-            self._client.put_item(
-                TableName=self._table,
-                Item=item,
-                ConditionExpression="attribute_not_exists(pk)",
-                ReturnValuesOnConditionCheckFailure="ALL_OLD",
-            )
-        except self._client.exceptions.ConditionalCheckFailedException as unmet:
-            return dict(unmet.response.get("Item", {}))
-        return item
-
-    def _take_over(self, claim: Json, now: float) -> Json:
-        settings = ", ".join(f"{name} = :{name}" for name in claim)
-        values = {**claim, "now": _seconds(now), "one": _ONE}
-        return self._update(
-            UpdateExpression=f"SET {settings} REMOVE done ADD #tries :one",
-            ConditionExpression="(attribute_not_exists(done) OR done < :now)"
-            " AND (attribute_not_exists(lease) OR lease < :now) AND attribute_not_exists(#dead)",
-            ExpressionAttributeNames={"#tries": self._tries, "#dead": self._dead},
-            ExpressionAttributeValues={f":{name}": value for name, value in values.items()},
-            ReturnValues="ALL_NEW",
-            ReturnValuesOnConditionCheckFailure="ALL_OLD",
-        )
-
-    def _let_go(self, update: str, attributes: Json) -> None:
-        """The update knows the attributes, and their values, by number."""
-        values = {f":{index}": value for index, value in enumerate(attributes.values())}
-        self._update(
-            UpdateExpression=f"{update} REMOVE holder, lease",
-            ConditionExpression="holder = :h",
-            ExpressionAttributeNames={f"#{index}": name for index, name in enumerate(attributes)},
-            ExpressionAttributeValues={":h": self._holder, **values},
-        )
-
-    def _update(self, **params: Any) -> Json:
-        """The attributes that were asked for, whether or not the condition held."""
-        try:
-            result: Json = self._client.update_item(TableName=self._table, Key=self._key, **params)
-        except self._client.exceptions.ConditionalCheckFailedException as unmet:
-            return dict(unmet.response.get("Item", {}))
-        return dict(result.get("Attributes", {}))
-
-    @property
-    def _client(self) -> Any:
-        return self._delivery.invocation.host.aws.client("dynamodb")
-
-
-def _seconds(moment: float) -> dict[str, str]:
-    return {"N": str(int(moment))}
+    def _let_go(self, change: str, **values: object) -> None:
+        change += " REMOVE #holder, #lease"
+        self._table.update(self._key, change, "#holder = :holder", holder=self._holder, **values)

@@ -23,6 +23,7 @@ VERSION = 1
 """Every item holds it, as `v`."""
 DAY = 86400
 MAX_BATCH = 25
+_RETURN_OBSTACLE = {"ReturnValuesOnConditionCheckFailure": "ALL_OLD"}
 
 
 class Conflict(FlowError):
@@ -45,11 +46,13 @@ class Table:
     """Reads are consistent. A write with a condition gives False or None when that does not hold.
 
     Expressions name attributes as `#name` and values as `:name`, which are passed as keywords.
+    `aliases` gives the attributes whose names are not plain words.
     """
 
-    def __init__(self, aws: Aws, name: str) -> None:
-        self._client = aws.client("dynamodb")
+    def __init__(self, aws: Aws, name: str, aliases: dict[str, str] | None = None) -> None:
+        self._client = aws.client("dynamodb", validate=False)
         self._name = name
+        self._aliases = aliases or {}
 
     def get(self, key: Key) -> Item | None:
         found = self._call("get_item", {"TableName": self._name, "Key": _key(key), "ConsistentRead": True})
@@ -59,7 +62,7 @@ class Table:
         """The items whose sort key has the prefix, in its order."""
         match = "#pk = :pk AND begins_with(#sk, :prefix)"
         request = {"TableName": self._name, "ConsistentRead": True, "ScanIndexForward": not descending}
-        request.update(_expressions({"pk": partition, "prefix": prefix}, KeyConditionExpression=match))
+        request.update(self._expressions({"pk": partition, "prefix": prefix}, KeyConditionExpression=match))
         items: list[Item] = []
         while True:
             page = self._call("query", {**request, "Limit": limit - len(items)} if limit else request)
@@ -74,7 +77,7 @@ class Table:
     def claim(self, key: Key, item: Item, condition: str, /, **values: Any) -> Item | None:
         """Put the item, or give the one that stands in its way."""
         request = self.putting(key, item, condition, **values)["Put"]
-        answer = self._call("put_item", {**request, "ReturnValuesOnConditionCheckFailure": "ALL_OLD"})
+        answer = self._call("put_item", {**request, **_RETURN_OBSTACLE})
         return _item(answer["Unmet"]) if "Unmet" in answer else None
 
     def update(self, key: Key, change: str, condition: str = "", /, **values: Any) -> Item | None:
@@ -82,6 +85,12 @@ class Table:
         request = self.updating(key, change, condition, **values)["Update"]
         answer = self._call("update_item", {**request, "ReturnValues": "ALL_NEW"})
         return None if "Unmet" in answer else _item(answer.get("Attributes", {}))
+
+    def try_update(self, key: Key, change: str, condition: str, /, **values: Any) -> Item:
+        """Gives the item as it is afterwards, whether or not the condition held."""
+        request = self.updating(key, change, condition, **values)["Update"]
+        answer = self._call("update_item", {**request, "ReturnValues": "ALL_NEW", **_RETURN_OBSTACLE})
+        return _item(answer.get("Unmet") or answer.get("Attributes", {}))
 
     def delete(self, key: Key, condition: str = "", /, **values: Any) -> bool:
         return "Unmet" not in self._call("delete_item", self.deleting(key, condition, **values)["Delete"])
@@ -96,15 +105,15 @@ class Table:
     def putting(self, key: Key, item: Item, condition: str = "", /, **values: Any) -> Write:
         attributes = {name: _attribute(value) for name, value in item.items() if value is not None}
         attributes.update(_key(key), v=_attribute(VERSION))
-        expressions = _expressions(values, ConditionExpression=condition)
+        expressions = self._expressions(values, ConditionExpression=condition)
         return {"Put": {"TableName": self._name, "Item": attributes, **expressions}}
 
     def updating(self, key: Key, change: str, condition: str = "", /, **values: Any) -> Write:
-        expressions = _expressions(values, UpdateExpression=change, ConditionExpression=condition)
+        expressions = self._expressions(values, UpdateExpression=change, ConditionExpression=condition)
         return {"Update": {"TableName": self._name, "Key": _key(key), **expressions}}
 
     def deleting(self, key: Key, condition: str = "", /, **values: Any) -> Write:
-        expressions = _expressions(values, ConditionExpression=condition)
+        expressions = self._expressions(values, ConditionExpression=condition)
         return {"Delete": {"TableName": self._name, "Key": _key(key), **expressions}}
 
     def transact(self, writes: Sequence[Write]) -> int | None:
@@ -119,6 +128,21 @@ class Table:
                 raise
             raise Conflict from refusal
         return None
+
+    def _expressions(self, values: dict[str, Any], **texts: str) -> dict[str, Any]:
+        """DynamoDB refuses empty members, and names or values that no expression uses."""
+        joined = " ".join(texts.values())
+        members = {
+            **texts,
+            "ExpressionAttributeNames": {
+                f"#{name}": self._aliases.get(name, name) for name in re.findall(r"#(\w+)", joined)
+            },
+            "ExpressionAttributeValues": {
+                name: _attribute(VERSION if name == ":v" else values[name[1:]])
+                for name in re.findall(r":\w+", joined)
+            },
+        }
+        return {name: member for name, member in members.items() if member}
 
     def _call(self, operation: str, request: dict[str, Any]) -> dict[str, Any]:
         """A condition that does not hold gives `{"Unmet": item}`."""
@@ -141,20 +165,6 @@ def key_of(item: Item) -> Key:
 
 def _key(key: Key) -> dict[str, Any]:
     return {"pk": {"S": key[0]}, "sk": {"S": key[1]}}
-
-
-def _expressions(values: dict[str, Any], **texts: str) -> dict[str, Any]:
-    """DynamoDB refuses empty members, and names or values that no expression uses."""
-    joined = " ".join(texts.values())
-    members = {
-        **texts,
-        "ExpressionAttributeNames": {name: name[1:] for name in re.findall(r"#\w+", joined)},
-        "ExpressionAttributeValues": {
-            name: _attribute(VERSION if name == ":v" else values[name[1:]])
-            for name in re.findall(r":\w+", joined)
-        },
-    }
-    return {name: member for name, member in members.items() if member}
 
 
 def _attribute(value: Any) -> dict[str, Any]:
