@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
 from time import time
-from typing import TYPE_CHECKING, Any
-
-from aws_lambda_powertools.utilities import parameters
 
 from flowless.runtime.env import redactor
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
     from flowless.runtime.lambda_host import LambdaHost
 
 _MAX_AGE = 300
 _RETRY_AFTER = 60
 """Seconds for which the old values serve after a failed refresh, so that an outage slows few requests."""
 _READ_TIMEOUT = 2.0
-_PROVIDERS: dict[str, Any] = {"ssm": parameters.SSMProvider, "secretsmanager": parameters.SecretsProvider}
 
 
 class SecretUnavailable(Exception):
@@ -30,7 +29,6 @@ class Secrets:
         self._host = host
         self._wire = wire
         self._max_age = _MAX_AGE
-        self._providers: dict[tuple[str, str | None], Any] = {}
         self._plain: dict[str, str] = {}
         self._wired: dict[str, str] | None = None
         self._due = 0.0
@@ -59,10 +57,8 @@ class Secrets:
 
     def _refresh(self) -> None:
         host, former = self._host, self._wired
-        declared = host.config["env"]
         try:
-            fetched = {name: self._fetch(name, e["from"]) for name, e in declared.items() if "from" in e}
-            if (env := {**self._plain, **fetched}) != former:
+            if (env := {**self._plain, **self._fetch()}) != former:
                 self._rewire(env, former)
         except SecretUnavailable as error:
             self._fault = host.redact(str(error))
@@ -86,22 +82,37 @@ class Secrets:
             # A rotated value may stay valid for a while, and messages in flight can still hold it.
             self._host.redact = redactor(self._host.config["env"], env, former or {})
 
-    def _fetch(self, name: str, source: str) -> str:
+    def _fetch(self) -> dict[str, str]:
+        """Each secret is read once, so that a rotation cannot come between two of its members."""
+        stored: dict[str, str | bytes] = {}
+        values = {}
+        for name, entry in self._host.config["env"].items():
+            if "from" not in entry:
+                continue
+            source, _, member = entry["from"].partition("#")
+            try:
+                if source not in stored:
+                    stored[source] = self._read(source)
+            except Exception as error:
+                raise SecretUnavailable(f"env {name}: cannot read {entry['from']}: {error}") from None
+            try:
+                values[name] = _text_of(stored[source], member)
+            except (ValueError, LookupError, TypeError):
+                wanted = f'a JSON object with the key "{member}"' if member else "UTF-8 text"
+                raise SecretUnavailable(f"env {name}: {source} is not {wanted}") from None
+        return values
+
+    def _read(self, source: str) -> Any:
         store, _, path = source.partition(":")
-        path, _, member = path.partition("#")
         region = path.split(":")[3] if path.startswith("arn:") else None
-        options = {"decrypt": True} if store == "ssm" else {}
-        try:
-            if (store, region) not in self._providers:
-                client = self._host.aws.client(store, region, read_timeout=_READ_TIMEOUT)
-                self._providers[store, region] = _PROVIDERS[store](boto3_client=client)
-            value = self._providers[store, region].get(path, max_age=self._max_age, **options)
-        except Exception as error:
-            raise SecretUnavailable(f"env {name}: cannot read {source}: {error}") from None
-        try:
-            text: str = value.decode() if isinstance(value, bytes) else value
-            found = json.loads(text)[member] if member else text
-        except (ValueError, LookupError, TypeError):
-            wanted = f'a JSON object with the key "{member}"' if member else "UTF-8 text"
-            raise SecretUnavailable(f"env {name}: {store}:{path} is not {wanted}") from None
-        return found if isinstance(found, str) else json.dumps(found)
+        client = self._host.aws.client(store, region, read_timeout=_READ_TIMEOUT)
+        if store == "ssm":
+            return client.get_parameter(Name=path, WithDecryption=True)["Parameter"]["Value"]
+        secret = client.get_secret_value(SecretId=path)
+        return secret["SecretString"] if "SecretString" in secret else secret["SecretBinary"]
+
+
+def _text_of(stored: str | bytes, member: str) -> str:
+    text = stored.decode() if isinstance(stored, bytes) else stored
+    found = json.loads(text)[member] if member else text
+    return found if isinstance(found, str) else json.dumps(found)

@@ -17,6 +17,7 @@ env:
   - {name: POWERTOOLS_PARAMETERS_MAX_AGE}
   - {name: TOKEN, from: "ssm:/crm/token"}
   - {name: STATUS, from: "secretsmanager:db#status"}
+  - {name: WHOLE, from: "secretsmanager:db"}
 connectors:
   - {name: crm, type: http-client, settings: {baseURL: "http://127.0.0.1:1", maxResponseBytes: "${STATUS}"}}
 flows:
@@ -26,6 +27,7 @@ flows:
       - type: if
         condition: '"call" in vars.query'
         then: [{type: rest, settings: {connector: crm, path: /}}]
+      - {type: set-variable, settings: {name: whole, value: env.WHOLE}}
       - {type: log, settings: {message: 'env.TOKEN + " " + vars.query.?say.orValue("")'}}
       - {type: set-payload, settings: {value: 'vars.Authorization == "" ? [env.TOKEN, env.STATUS] : int(vars.Authorization)'}}
   - name: worker
@@ -68,12 +70,9 @@ def values(function, path="/x"):
     return json.loads(function.invoke(http_event("GET", path)).response["body"])
 
 
-def test_only_a_flow_with_a_secret_carries_powertools(build):
+def test_only_a_flow_with_a_secret_carries_the_code_that_fetches_it(build):
     def carries(flow):
-        return any(
-            "powertools" in name or "secrets" in name
-            for name in zipfile.ZipFile(build / f"{flow}.zip").namelist()
-        )
+        return "flowless/runtime/secrets.py" in zipfile.ZipFile(build / f"{flow}.zip").namelist()
 
     assert (carries("api"), carries("plain")) == (True, False)
 
