@@ -1,14 +1,12 @@
-"""Builds Python syntax trees from fixed templates. Users' text enters only through `constant`."""
+"""Typed pieces of Python, the folding of constants, and the checks of kinds."""
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Mapping
-from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from flowless.cel import types
+from flowless.cel import code, types
+from flowless.cel.code import Code
 from flowless.cel.errors import ExpressionError
 from flowless.cel.syntax import Node
 from flowless.cel.types import Type
@@ -30,7 +28,7 @@ _TEMPORARIES = {"T": "A", "U": "B"}
 class Value(NamedTuple):
     """A translated expression."""
 
-    code: ast.expr
+    code: Code
     type: Type
     constant: Any = UNKNOWN
 
@@ -39,29 +37,19 @@ class Value(NamedTuple):
         return self.constant is not UNKNOWN
 
 
-def name(identifier: str) -> ast.Name:
-    return ast.Name(identifier, ast.Load())
-
-
 def constant(value: Any) -> Value:
     """A scalar that Python has a literal for."""
-    return Value(ast.Constant(value), types.of_kind(kinds.kind_of(value)), value)
+    return Value(code.literal(value), types.of_kind(kinds.kind_of(value)), value)
 
 
-def runtime_module(module: str) -> str:
-    return (
-        f"flowless.runtime.{module}" if module in ("values", "scalars") else f"flowless.runtime.cel.{module}"
-    )
+def runtime_module(helper: str) -> str:
+    """The module of a helper, which is named as `module.function`."""
+    module = helper.partition(".")[0]
+    return f"flowless.runtime.{'' if module in ('values', 'scalars') else 'cel.'}{module}"
 
 
 def runtime_function(helper: str) -> Any:
-    module, function = helper.split(".")
-    return getattr(import_module(runtime_module(module)), function)
-
-
-@cache
-def _template(text: str) -> ast.expr:
-    return ast.parse(text, mode="eval").body
+    return getattr(import_module(runtime_module(helper)), helper.partition(".")[2])
 
 
 class Emitter:
@@ -77,55 +65,26 @@ class Emitter:
         self.check = check
         self.needs_exact = False
         """Whether the code took a shortcut, so that its errors mean nothing."""
-        self.assignments = 0
-        self.helpers: set[str] = set()
-        self.globals: dict[str, ast.expr] = {}
+        self.constants: dict[str, Code] = {}
         self._prefix = prefix
         self._locals = 0
 
-    def local(self) -> str:
+    def local(self) -> Code:
         self._locals += 1
-        return f"v{self._locals}"
+        return code.name(f"v{self._locals}")
 
-    def helper(self, helper: str) -> ast.Name:
-        """The imported name of `module.function` in the runtime."""
-        self.helpers.add(helper)
-        return name(alias(helper))
-
-    def form(self, template: str, *operands: Value | ast.expr) -> ast.expr:
-        """Fill a template: `A`, `B`… are the operands, and `rt.module.function` is a helper.
-
-        `T := A` and `U := B` keep an operand for use as `T` or `U`.
-        """
+    def form(self, template: str, *operands: Value | Code) -> Code:
+        """Fill a template, whose `A`, `B`… are the operands. `T := A` and `U := B` keep one for later."""
         codes = [operand.code if isinstance(operand, Value) else operand for operand in operands]
-        slots = dict(zip("ABCDE", codes, strict=False))
+        slots = dict(zip("ABCDEF", codes, strict=False))
         for temporary, operand in _TEMPORARIES.items():
-            if f"{temporary} :=" in template:
-                reusable = f"{temporary} := {operand})" in template and isinstance(slots[operand], ast.Name)
-                slots[temporary] = slots[operand] if reusable else name(self.local())
-        filled: ast.expr = self._fill(_template(template), slots)
-        return filled
+            if f"{temporary} := {operand})" in template and slots[operand].is_name:
+                template, slots[temporary] = template.replace(f"{temporary} := ", ""), slots[operand]
+            elif f"{temporary} :=" in template:
+                slots[temporary] = self.local()
+        return code.fill(template, slots)
 
-    def _fill(self, node: Any, slots: Mapping[str, ast.expr]) -> Any:
-        kind = type(node)
-        if kind is ast.Name:
-            return slots.get(node.id) or name(node.id)
-        if kind is ast.Constant:
-            return ast.Constant(node.value)
-        if kind is list:
-            return [self._fill(item, slots) for item in node]
-        if kind is ast.NamedExpr:
-            target, value = self._fill(node.target, slots), self._fill(node.value, slots)
-            self.assignments += target is not value
-            return value if target is value else ast.NamedExpr(ast.Name(target.id, ast.Store()), value)
-        if kind is ast.Attribute and type(node.value) is ast.Attribute:
-            if getattr(node.value.value, "id", "") == "rt":
-                return self.helper(f"{node.value.attr}.{node.attr}")
-        elif not getattr(node, "_fields", None):
-            return node
-        return kind(*[self._fill(getattr(node, field), slots) for field in node._fields])
-
-    def shortcut(self, template: str, *operands: Value | ast.expr) -> ast.expr:
+    def shortcut(self, template: str, *operands: Value | Code) -> Code:
         """Fill a template that is right only when it raises nothing."""
         self.needs_exact = True
         return self.form(template, *operands)
@@ -145,16 +104,16 @@ class Emitter:
         return self.call(helper, operands, result)
 
     def call(self, helper: str, operands: list[Value], result: Type) -> Value:
-        return Value(ast.Call(self.helper(helper), [operand.code for operand in operands], []), result)
+        return Value(code.call(code.helper(helper), [operand.code for operand in operands]), result)
 
     def literal(self, value: Any) -> Value | None:
         """Code for a scalar, unless it is long or has no short form."""
         kind = kinds.kind_of(value)
         if kind in _BOXES:
-            identifier = f"{self._prefix}_{len(self.globals)}"
+            identifier = f"{self._prefix}_{len(self.constants)}"
             content = constant(int(value) if kind == "uint" else value.value)
-            self.globals[identifier] = self.call(_BOXES[kind], [content], types.DYN).code
-            return Value(name(identifier), types.of_kind(kind), value)
+            self.constants[identifier] = self.call(_BOXES[kind], [content], types.DYN).code
+            return Value(Code(identifier, uses=frozenset([identifier])), types.of_kind(kind), value)
         if kind in ("string", "bytes"):
             return constant(value) if len(value) <= _MAX_FOLDED_LENGTH else None
         return constant(value) if kind in ("null", "bool", "int", "double") else None
@@ -192,16 +151,3 @@ class Emitter:
             # Any error leads to the exact code, and this one needs no import at a cold start.
             return Value(self.shortcut(f"T if {test} else {{}}['wrong kind']", value), result)
         return self.apply("ops.expect", operands, result)
-
-
-def alias(helper: str) -> str:
-    """The name of a helper in generated code, apart from all other names in a flow's module."""
-    return "cel_" + helper.replace(".", "_")
-
-
-def function_of(parameters: list[str], body: ast.expr) -> ast.expr:
-    return ast.Lambda(signature(parameters), body)
-
-
-def signature(parameters: list[str]) -> ast.arguments:
-    return ast.arguments([], [ast.arg(parameter) for parameter in parameters], None, [], [], None, [])

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from flowless.cel import types
-from flowless.cel.emitter import Value, alias, name, runtime_module, signature
+from flowless.cel.code import Code, helper, literal
+from flowless.cel.emitter import Value, runtime_module
 from flowless.cel.errors import ExpressionError
 from flowless.cel.parser import parse
 from flowless.cel.scope import BindingsScope, MessageScope, Scope
@@ -19,11 +19,12 @@ from flowless.cel.translator import Translator
 # The fast translation nests several brackets at each level, and Python's parser allows 200.
 _MAX_FAST_DEPTH = 32
 _ALWAYS_FITTING_DEPTH = 16
+_FAILURE = "ops.failure"
 
 
 @dataclass(frozen=True)
 class Function:
-    """An expression as Python statements, with what it reads."""
+    """An expression as a Python function, with what it reads."""
 
     translation: Translation
     env: frozenset[str]
@@ -42,11 +43,6 @@ class Function:
     is_constant: bool
     constant: Any
     """The converted result, if `is_constant`."""
-
-    @property
-    def statements(self) -> list[ast.stmt]:
-        """Imports, constants and definitions, for the top level of a module."""
-        return self.translation.statements
 
 
 def compile_function(
@@ -121,6 +117,16 @@ def _list(translator: Translator, tree: Node) -> Value:
 _RESULTS = {"json": _converted, "bool": _condition, "text": _text, "list": _list}
 
 
+class Definitions(NamedTuple):
+    """Statements for the top level of a module."""
+
+    text: str
+    helpers: frozenset[str]
+    """Those that the module must import first."""
+    late_helpers: frozenset[str]
+    """Those that the text imports by itself, after an error."""
+
+
 class Translation:
     """Checks an expression at once, and writes its function when that is first asked for."""
 
@@ -141,98 +147,80 @@ class Translation:
             self.value = finish(self._first, tree)
         except ExpressionError as error:
             raise ExpressionError(error.message, error.offset, source) from None
-        if tree.depth > _ALWAYS_FITTING_DEPTH and not _fits_python(self.statements):
+        if tree.depth > _ALWAYS_FITTING_DEPTH and not _fits_python(self.definitions.text):
             raise ExpressionError(
                 "the expression is nested too deeply; split it over several steps", 0, source
             )
 
     @cached_property
-    def statements(self) -> list[ast.stmt]:
+    def definitions(self) -> Definitions:
         first, scope, code = self._first, self._first.scope, self.value.code
-        body: list[ast.stmt] = []
-        if scope.reads_now:
-            body.append(ast.Assign([ast.Name("now", ast.Store())], first.form(scope.clock), lineno=1))
-        definitions = []
+        clock = first.form(scope.clock) if scope.reads_now else Code("")
+        helpers, lines = _needs(code.uses | clock.uses, first.constants)
+        late = frozenset([] if self.value.is_constant else [_FAILURE])
         if first.needs_exact:
-            exact = f"{self._function}_exact"
             parameters = [*scope.parameters, *(["now"] if scope.reads_now else [])]
-            definitions.append(_function(exact, parameters, self._exact_body()))
-            retry = ast.Call(name(exact), [name(parameter) for parameter in parameters], [])
-            body.append(_attempt(code, None, [ast.Return(retry)]))
+            exact = f"{self._function}_exact({', '.join(parameters)})"
+            late, exact_body = self._exact_body()
+            lines += _function(exact, exact_body)
+            body = ["try:", f"    return {code.text}", "except Exception:", f"    return {exact}"]
         else:
-            body.append(ast.Return(code) if self.value.is_constant else _reporting(code, self._context))
-        main = _function(self._function, scope.parameters, body)
-        return [*_preamble(main, first.globals, first.helpers), *definitions, main]
+            body = [f"return {code.text}"] if self.value.is_constant else self._reporting(code)
+        if scope.reads_now:
+            body.insert(0, f"now = {clock.text}")
+        lines += _function(f"{self._function}({', '.join(scope.parameters)})", body)
+        return Definitions("\n".join(lines), helpers, late)
 
-    def _exact_body(self) -> list[ast.stmt]:
-        second = Translator(self._first.scope, f"{self._function}_e", fast=False, check=self._first.check)
-        code = self._finish(second, self._tree).code
-        # It runs only after an error, so a cold start does not pay for its imports and constants.
-        return [*_preamble(code, second.globals, second.helpers), _reporting(code, self._context)]
+    @property
+    def module(self) -> str:
+        """A module with nothing but this function."""
+        return "\n".join([*imports(self.definitions.helpers), self.definitions.text])
 
     def load(self) -> Callable[..., Any]:
         """The function itself, in this process."""
-        module = ast.Module(self.statements, [])
-        for node in _walk(module):
-            if node._attributes:
-                node.lineno = node.end_lineno = 1
-                node.col_offset = node.end_col_offset = 0
         namespace: dict[str, Any] = {}
-        exec(compile(module, "<expression>", "exec"), namespace)
+        exec(compile(self.module, "<expression>", "exec"), namespace)
         function: Callable[..., Any] = namespace[self._function]
         return function
 
+    def _exact_body(self) -> tuple[frozenset[str], list[str]]:
+        second = Translator(self._first.scope, f"{self._function}_e", fast=False, check=self._first.check)
+        code = self._finish(second, self._tree).code
+        helpers, constants = _needs(code.uses, second.constants)
+        # It runs only after an error, so a cold start does not pay for its imports and constants.
+        return helpers | {_FAILURE}, [*imports(helpers), *constants, *self._reporting(code)]
 
-def _fits_python(statements: list[ast.stmt]) -> bool:
+    def _reporting(self, code: Code) -> list[str]:
+        return [
+            "try:",
+            f"    return {code.text}",
+            "except Exception as error:",
+            f"    {imports([_FAILURE])[0]}",
+            f"    raise {helper(_FAILURE).text}(error, {literal(self._context).text}) from None",
+        ]
+
+
+def imports(helpers: Iterable[str]) -> list[str]:
+    by_module: dict[str, list[str]] = {}
+    for path in sorted(helpers):
+        by_module.setdefault(runtime_module(path), []).append(f"{path.split('.')[1]} as {helper(path).text}")
+    return [f"from {module} import {', '.join(names)}" for module, names in by_module.items()]
+
+
+def _needs(uses: frozenset[str], constants: Mapping[str, Code]) -> tuple[frozenset[str], list[str]]:
+    """The helpers that code needs, and the statements that make its constants."""
+    used = {identifier: value for identifier, value in constants.items() if identifier in uses}
+    helpers = uses.difference(used).union(*[value.uses for value in used.values()])
+    return helpers, [f"{identifier} = {value.text}" for identifier, value in used.items()]
+
+
+def _function(signature: str, body: list[str]) -> list[str]:
+    return ["", f"def {signature}:", *[f"    {line}" for line in body]]
+
+
+def _fits_python(source: str) -> bool:
     try:
-        ast.parse(ast.unparse(ast.Module(statements, [])))
+        compile(source, "<expression>", "exec")
     except (SyntaxError, RecursionError, MemoryError):
         return False
     return True
-
-
-def _preamble(code: ast.AST, constants: Mapping[str, ast.expr], helpers: set[str]) -> list[ast.stmt]:
-    """The imports and constants that the code still uses, now that folding and shortcuts are done."""
-    if not helpers:
-        return []
-    used = _names(code)
-    assignments: list[ast.stmt] = []
-    for identifier, value in constants.items():
-        if identifier in used:
-            used |= _names(value)
-            assignments.append(ast.Assign([ast.Name(identifier, ast.Store())], value, lineno=1))
-    return [*(_import(helper) for helper in sorted(helpers) if alias(helper) in used), *assignments]
-
-
-def _names(code: ast.AST) -> set[str]:
-    return {node.id for node in _walk(code) if type(node) is ast.Name}
-
-
-def _walk(code: ast.AST) -> list[Any]:
-    """The nodes that `ast.walk` gives, several times as fast: this is much of a compile's time."""
-    nodes = [code]
-    for node in nodes:
-        for field in vars(node).values():
-            if type(field) is list:
-                nodes += [item for item in field if isinstance(item, ast.AST)]
-            elif isinstance(field, ast.AST):
-                nodes.append(field)
-    return nodes
-
-
-def _import(helper: str) -> ast.stmt:
-    module, function = helper.split(".")
-    return ast.ImportFrom(runtime_module(module), [ast.alias(function, alias(helper))], 0)
-
-
-def _attempt(code: ast.expr, error: str | None, handler: list[ast.stmt]) -> ast.stmt:
-    return ast.Try([ast.Return(code)], [ast.ExceptHandler(name("Exception"), error, handler)], [], [])
-
-
-def _reporting(code: ast.expr, context: str) -> ast.stmt:
-    failure = ast.Call(name(alias("ops.failure")), [name("error"), ast.Constant(context)], [])
-    return _attempt(code, "error", [_import("ops.failure"), ast.Raise(failure, ast.Constant(None))])
-
-
-def _function(function: str, parameters: list[str], body: list[ast.stmt]) -> ast.stmt:
-    return ast.FunctionDef(function, signature(parameters), body, [], lineno=1)

@@ -57,9 +57,9 @@ def load_parser(builder: object) -> lark.Lark:
 
     # The cache is a pickle, so it lives in a folder that only this user can write to.
     with contextlib.suppress(OSError, RuntimeError):
-        folder = user_cache()
+        folder = user_cache() / "parser"
         version = hashlib.sha256(f"{grammar}{lark.__version__}{sys.version_info[:2]}".encode()).hexdigest()
-        cache = folder / f"cel-parser-{version[:16]}"
+        cache = folder / version[:16]
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if _is_private(folder):
             if cache.exists():

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from flowless.cel import types
-from flowless.cel.emitter import Value, constant, function_of, name
+from flowless.cel.code import Code, fill, tuple_of
+from flowless.cel.emitter import Value, constant
 from flowless.cel.errors import ExpressionError
 from flowless.cel.syntax import Call, Name, Node, Select
 from flowless.cel.types import BOOL, INT, STRING, Type
@@ -39,7 +39,6 @@ class _Loop:
             raise ExpressionError(
                 f"the variables of {node.name}() need different names", node.arguments[1].offset
             )
-        assignments = translator.assignments
         target = translator.value(node.target)
         if not target.type.may_be("list", "map"):
             target = translator.require(node, target, "list|map", f"the target of {node.name}()")
@@ -48,10 +47,10 @@ class _Loop:
             helper = "rt.ops.entries" if count == 2 else "rt.ops.elements"
             self._source = translator.form(f"{helper}(A, B)", target, constant(node.name))
         # Python allows no `:=` in the iterable of a comprehension.
-        self._hoisted = name(translator.local()) if translator.assignments > assignments else None
+        self._hoisted = translator.local() if ":=" in self._source.text else None
         self._locals = [translator.local() for _ in names]
         self.variables = {
-            variable: Value(name(local), known)
+            variable: Value(local, known)
             for variable, local, known in zip(
                 names, self._locals, _variable_types(target.type, count), strict=True
             )
@@ -61,17 +60,20 @@ class _Loop:
         with self._translator.binding(self.variables):
             return self._translator.value(node, output)
 
-    def condition(self, node: Node) -> ast.expr:
+    def condition(self, node: Node) -> Code:
         return self._translator.require(
             node, self.value(node), "bool", f"the condition of {self._macro}()"
         ).code
 
-    def clauses(self, *conditions: ast.expr) -> list[ast.comprehension]:
-        targets: list[ast.expr] = [ast.Name(local, ast.Store()) for local in self._locals]
-        target = targets[0] if len(targets) == 1 else ast.Tuple(targets, ast.Store())
-        return [ast.comprehension(target, self._hoisted or self._source, list(conditions), 0)]
+    def collect(self, template: str, condition: Code | None, *items: Value | Code) -> Code:
+        """Fill a comprehension, whose items are `A` and `B`, and where `for …` stands for its clauses."""
+        target = self._locals[0] if len(self._locals) == 1 else tuple_of(self._locals)
+        clauses = {"C": target, "D": self._hoisted or self._source, **({"E": condition} if condition else {})}
+        codes = [item.code if isinstance(item, Value) else item for item in items]
+        template = template.replace("…", "C in D if E" if condition else "C in D")
+        return fill(template, dict(zip("AB", codes, strict=False), **clauses))
 
-    def finish(self, code: ast.expr, result: Type) -> Value:
+    def finish(self, code: Code, result: Type) -> Value:
         if self._hoisted:
             code = self._translator.form("(A := B, C)[1]", self._hoisted, self._source, code)
         return Value(code, result)
@@ -92,83 +94,73 @@ def _quantifier(translator: Translator, node: Call, output: bool) -> Value:
     test = loop.condition(node.arguments[-1])
     exists = node.name == "exists"
     if not translator.fast:
-        tests = ast.GeneratorExp(function_of([], test), loop.clauses())
+        tests = loop.collect("(lambda: A for …)", None, test)
         return loop.finish(translator.form("rt.ops.decide(A, B)", constant(exists), tests), BOOL)
-    hits = ast.GeneratorExp(
-        ast.Constant(True), loop.clauses(test if exists else translator.form("not A", test))
-    )
+    hits = loop.collect("(True for …)", test if exists else translator.form("not A", test))
     return loop.finish(translator.shortcut("next(A, False)" if exists else "not next(A, False)", hits), BOOL)
 
 
 def _exists_one(translator: Translator, node: Call, output: bool) -> Value:
     loop = _Loop(translator, node, len(node.arguments) - 1)
-    hits = ast.ListComp(ast.Constant(True), loop.clauses(loop.condition(node.arguments[-1])))
+    hits = loop.collect("[True for …]", loop.condition(node.arguments[-1]))
     return loop.finish(translator.form("len(A) == 1", hits), BOOL)
 
 
 def _filter(translator: Translator, node: Call, output: bool) -> Value:
     loop = _Loop(translator, node, 1)
     (item,) = loop.variables.values()
-    kept = ast.ListComp(item.code, loop.clauses(loop.condition(node.arguments[1])))
+    kept = loop.collect("[A for …]", loop.condition(node.arguments[1]), item)
     return loop.finish(kept, types.list_of(item.type))
 
 
-def _transformation(
-    translator: Translator, node: Call, output: bool
-) -> tuple[_Loop, list[ast.comprehension], Value]:
+def _transformation(translator: Translator, node: Call, output: bool) -> tuple[_Loop, Code | None, Value]:
     count = 1 if node.name == "map" else 2
     loop = _Loop(translator, node, count)
-    clauses = loop.clauses(*map(loop.condition, node.arguments[count:-1]))
-    return loop, clauses, loop.value(node.arguments[-1], output)
+    condition = loop.condition(node.arguments[count]) if len(node.arguments) > count + 1 else None
+    return loop, condition, loop.value(node.arguments[-1], output)
 
 
 def _to_list(translator: Translator, node: Call, output: bool) -> Value:
-    loop, clauses, item = _transformation(translator, node, output)
-    return loop.finish(ast.ListComp(item.code, clauses), types.list_of(item.type))
+    loop, condition, item = _transformation(translator, node, output)
+    return loop.finish(loop.collect("[A for …]", condition, item), types.list_of(item.type))
 
 
 def _to_map(translator: Translator, node: Call, output: bool) -> Value:
-    loop, clauses, item = _transformation(translator, node, output)
+    loop, condition, item = _transformation(translator, node, output)
     key, _ = loop.variables.values()
-    if key.type == STRING:
-        code: ast.expr = ast.DictComp(key.code, item.code, clauses)
-    else:
-        code = translator.form(
-            "rt.ops.make_map(A)", ast.ListComp(translator.form("A, B", key, item), clauses)
-        )
+    template = "{A: B for …}" if key.type == STRING else "rt.ops.make_map([(A, B) for …])"
+    code = loop.collect(template, condition, key, item)
     return loop.finish(code, types.map_of(key.type, item.type))
 
 
 def _to_entries(translator: Translator, node: Call, output: bool) -> Value:
-    loop, clauses, entry = _transformation(translator, node, output)
+    loop, condition, entry = _transformation(translator, node, output)
     entry = translator.require(node.arguments[-1], entry, "map", "an entry of transformMapEntry()")
-    code = translator.form("rt.lists.merge(A)", ast.ListComp(entry.code, clauses))
+    code = loop.collect("rt.lists.merge([A for …])", condition, entry)
     return loop.finish(code, types.map_of(entry.type.keys(), entry.type.content()))
 
 
-def _body(translator: Translator, node: Call, argument: Type) -> tuple[list[str], Value]:
-    """The parameters and body of the function that `macro(variable, body)` describes."""
+def _body(translator: Translator, node: Call, argument: Type) -> tuple[Code, Value]:
+    """The parameter and body of the function that `macro(variable, body)` describes."""
     local = translator.local()
-    with translator.binding({_variable(node.arguments[0], node.name): Value(name(local), argument)}):
-        return [local], translator.value(node.arguments[1])
+    with translator.binding({_variable(node.arguments[0], node.name): Value(local, argument)}):
+        return local, translator.value(node.arguments[1])
 
 
 def _sort_by(translator: Translator, node: Call, output: bool) -> Value:
     items = _target(translator, node, "list")
-    parameters, key = _body(translator, node, items.type.content())
-    return Value(
-        translator.form("rt.lists.sort_by(A, B)", items, function_of(parameters, key.code)), items.type
-    )
+    parameter, key = _body(translator, node, items.type.content())
+    return Value(translator.form("rt.lists.sort_by(A, lambda B: C)", items, parameter, key), items.type)
 
 
 def _optional_map(translator: Translator, node: Call, output: bool) -> Value:
     optional = _target(translator, node, "optional")
-    parameters, body = _body(translator, node, optional.type.content())
+    parameter, body = _body(translator, node, optional.type.content())
     if node.name == "optMap":
         body = translator.call("kinds.Optional", [body], types.optional_of(body.type))
     body = translator.require(node.arguments[1], body, "optional", "the result of optFlatMap()")
     return Value(
-        translator.form("rt.optionals.flat_map(A, B)", optional, function_of(parameters, body.code)),
+        translator.form("rt.optionals.flat_map(A, lambda B: C)", optional, parameter, body),
         body.type,
     )
 
@@ -227,14 +219,12 @@ def _bind(translator: Translator, node: Call, output: bool) -> Value:
     variable = _variable(node.arguments[0], "cel.bind")
     initial = translator.value(node.arguments[1])
     local = translator.local()
-    use = name(local) if translator.fast else translator.form("A()", name(local))
+    use = local if translator.fast else translator.form("A()", local)
     with translator.binding({variable: Value(use, initial.type)}):
         body = translator.value(node.arguments[2], output)
     if translator.fast:
-        return Value(translator.shortcut("(A := B, C)[1]", name(local), initial, body), body.type)
-    return Value(
-        translator.form("A(rt.ops.once(lambda: B))", function_of([local], body.code), initial), body.type
-    )
+        return Value(translator.shortcut("(A := B, C)[1]", local, initial, body), body.type)
+    return Value(translator.form("(lambda A: C)(rt.ops.once(lambda: B))", local, initial, body), body.type)
 
 
 def _dyn(translator: Translator, node: Call, output: bool) -> Value:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import ast
 from typing import TYPE_CHECKING
 
-from flowless.cel import types
-from flowless.cel.emitter import Value, constant, function_of
+from flowless.cel import code, types
+from flowless.cel.emitter import Value, constant
 from flowless.cel.syntax import ListOf, Name, Node, Operation
 from flowless.cel.types import BOOL, NUMBER, NUMERIC, STRING, Json, Type
 from flowless.runtime.cel.kinds import MAX_INT, MIN_INT
@@ -74,7 +73,7 @@ def _conditional(translator: Translator, node: Operation, output: bool) -> Value
     result = types.either([then.type, otherwise.type])
     if test.is_constant and (chosen := then if test.constant else otherwise).is_constant:
         return chosen._replace(type=result)
-    return Value(ast.IfExp(test.code, then.code, otherwise.code), result)
+    return Value(translator.form("B if A else C", test, then, otherwise), result)
 
 
 def _logic(translator: Translator, node: Operation) -> Value:
@@ -84,8 +83,8 @@ def _logic(translator: Translator, node: Operation) -> Value:
         return constant((any if is_or else all)(test.constant for test in tests))
     if translator.fast:
         translator.needs_exact = True
-        return Value(ast.BoolOp(ast.Or() if is_or else ast.And(), [test.code for test in tests]), BOOL)
-    deferred = ast.List([function_of([], test.code) for test in tests], ast.Load())
+        return Value((code.any_of if is_or else code.all_of)([test.code for test in tests]), BOOL)
+    deferred = code.list_of([translator.form("lambda: A", test) for test in tests])
     return Value(translator.form("rt.ops.decide(A, B)", constant(is_or), deferred), BOOL)
 
 
@@ -172,16 +171,22 @@ def _sum(translator: Translator, node: Operation, output: bool) -> Value:
         translator.value(operand, joins_lists and isinstance(operand, ListOf)) for operand in node.operands
     ]
     inline = not _repeats_a_name(node)
+    is_long = len(terms) > (
+        _LONGEST_NESTED_SUM if translator.fast and node.depth < _LONGEST_NESTED_SUM else 2
+    )
     total = terms[0]
     for term in terms[1:]:
+        if is_long and not total.is_constant:
+            # Only its type is wanted, and its code would grow with each term.
+            total = total._replace(code=terms[0].code)
         total = _arithmetic(translator, node, total, term, inline)
     if total.is_constant:
         return total
-    codes = ast.List([term.code for term in terms], ast.Load())
+    codes = code.list_of([term.code for term in terms])
     if translator.fast and total.type == STRING and len(terms) > 3 and inline:
         return Value(translator.shortcut("''.join(A)", codes), STRING)
-    if len(terms) > (_LONGEST_NESTED_SUM if translator.fast and node.depth < _LONGEST_NESTED_SUM else 2):
-        origins = ast.List([ast.Constant(term.type.from_data) for term in terms], ast.Load())
+    if is_long:
+        origins = code.list_of([code.literal(term.type.from_data) for term in terms])
         return Value(translator.form("rt.arithmetic.add_all(A, B)", codes, origins), total.type)
     return total
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import ast
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
 from flowless.cel import types
-from flowless.cel.emitter import Emitter, Value, constant, name
+from flowless.cel.code import name
+from flowless.cel.emitter import Emitter, Value, constant
 from flowless.cel.types import DATA, STRING, Json, Type
 
 _ENV = types.map_of(STRING, STRING)
@@ -99,7 +99,7 @@ class BindingsScope(Scope):
             return Value(emitter.shortcut(template, constant(identifier)), _BOUND)
         # What a caller leaves out is as in a new message.
         empty = {"body": "None", "vars": "{}", "env": "{}"}.get(identifier, "''")
-        code = emitter.form(f"m[A] if A in m else {empty}", ast.Constant(identifier))
+        code = emitter.form(f"m[A] if A in m else {empty}", constant(identifier))
         return Value(code, _MESSAGE_VARIABLES[identifier][1])
 
 

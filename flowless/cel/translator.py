@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from flowless.cel import calls, operators, types
+from flowless.cel import calls, code, operators, types
 from flowless.cel.emitter import UNKNOWN, Emitter, Value, constant
 from flowless.cel.scope import Scope, unchecked_name
 from flowless.cel.syntax import (
@@ -187,19 +186,16 @@ class Translator(Emitter):
         return value, value.type.content()
 
     def _list(self, node: ListOf, output: bool) -> Value:
-        codes: list[ast.expr] = []
-        constants, item_types = [], []
+        codes, constants, item_types = [], [], []
         for item, optional in node.items:
             value, known = self._part(item, optional, output)
             codes.append(
-                ast.Starred(self.form("rt.optionals.present(A)", value), ast.Load())
-                if optional
-                else value.code
+                code.starred(self.form("rt.optionals.present(A)", value)) if optional else value.code
             )
             constants.append(UNKNOWN if optional else value.constant)
             item_types.append(known)
         folded = UNKNOWN if any(item is UNKNOWN for item in constants) else constants
-        return Value(ast.List(codes, ast.Load()), types.list_of(types.either(item_types)), folded)
+        return Value(code.list_of(codes), types.list_of(types.either(item_types)), folded)
 
     def _map(self, node: MapOf, output: bool) -> Value:
         keys, values, value_types, marks = [], [], [], []
@@ -222,20 +218,18 @@ class Translator(Emitter):
         result = types.map_of(key_type, types.either(value_types), fields if distinct_names else None)
         entries = list(zip(keys, values, marks, strict=True))
         if distinct_names and not any(marks):
-            code: ast.expr = ast.Dict([key.code for key in keys], [value.code for value in values])
+            made = code.dict_of([key.code for key in keys], [value.code for value in values])
         else:
             pairs = [
-                ast.Starred(self.form("rt.optionals.present_entry(A, B)", key, value), ast.Load())
+                code.starred(self.form("rt.optionals.present_entry(A, B)", key, value))
                 if optional
-                else self.form("A, B", key, value)
+                else self.form("(A, B)", key, value)
                 for key, value, optional in entries
             ]
-            code = self.form(
-                "rt.ops.make_map(A, B)", ast.List(pairs, ast.Load()), constant(key_type.from_data)
-            )
+            made = self.form("rt.ops.make_map(A, B)", code.list_of(pairs), constant(key_type.from_data))
         if any(marks) or not all(part.is_constant for part in keys + values):
-            return Value(code, result)
+            return Value(made, result)
         try:
-            return Value(code, result, make_map((key.constant, value.constant) for key, value, _ in entries))
+            return Value(made, result, make_map((key.constant, value.constant) for key, value, _ in entries))
         except EvaluationError as error:
             return self.mistake(node, error.text)

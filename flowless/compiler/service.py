@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from flowless.compiler.codegen import module_source
+from flowless.compiler.codegen import Module, write_module
 from flowless.compiler.graph import Graph, flow_graph
 from flowless.compiler.needs import Needs
 from flowless.compiler.registry import Registry
@@ -51,9 +51,13 @@ class Function:
         return {flow.name: flow_graph(flow) for flow in self.flows}
 
     @cached_property
+    def module(self) -> Module:
+        """What local runs and Lambda both execute."""
+        return write_module(self)
+
+    @property
     def source(self) -> str:
-        """The generated module, which local runs and Lambda both execute."""
-        return module_source(self)
+        return self.module.source
 
 
 @dataclass(eq=False)

@@ -1,12 +1,10 @@
 """Runs an expression as a bundle does: from the text of its generated module."""
 
-import ast
-
 from flowless.cel import compile_function
 
 
 def module_text(source, **options):
-    return ast.unparse(ast.Module(compile_function(source, "run", **options).statements, []))
+    return compile_function(source, "run", **options).translation.module
 
 
 def run(source, message, /, *extras, **options):
