@@ -14,4 +14,6 @@ def data_path(name: str) -> Path:
 
 
 def user_cache() -> Path:
+    if folder := os.environ.get("FLOWLESS_CACHE_DIR"):
+        return Path(folder)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "flowless")

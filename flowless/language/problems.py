@@ -67,6 +67,10 @@ class Problems:
             raise LoadError(self._found)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.65) -> str | None:
     """The known name that is most like this one, if any is at least `cutoff` alike."""
     by_lower_case = {choice.lower(): choice for choice in known}

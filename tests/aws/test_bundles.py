@@ -1,6 +1,7 @@
 """What `flowless build` puts in a zip, and that zip under AWS's own runtime client."""
 
 import ast
+import io
 import json
 import os
 import shutil
@@ -12,8 +13,10 @@ from pathlib import Path
 import pytest
 
 from flowless.aws.bundle import bundler
-from flowless.aws.bundle.imports import imports_in, imports_in_own
-from flowless.aws.bundle.slim import slim
+from flowless.aws.bundle.archive import Archive
+from flowless.aws.bundle.imports import imports_in
+from flowless.aws.bundle.own_modules import slim
+from flowless.compiler.compile import compile_service
 from tests.support.aws_stub import Stub
 from tests.support.cli import cli
 from tests.support.commands import command
@@ -100,7 +103,7 @@ def test_a_cache_that_is_warm_damaged_or_unwritable_gives_the_same_bytes(project
 
     cold = build()
     assert build() == cold
-    entries = list(cache.glob("modules/*"))
+    entries = list(cache.glob("*/*"))
     for entry in entries:
         entry.write_bytes(entry.read_bytes()[:40])
     assert entries and build() == cold
@@ -126,14 +129,19 @@ def test_a_bundle_holds_no_build_time_code_and_nothing_that_lambda_has(orders):
     assert "flowless/sources/http.py" not in zipfile.ZipFile(orders / "billing.zip").namelist()
 
 
-def test_the_quick_reading_of_imports_agrees_with_the_parser(orders):
-    folders = [ROOT / "flowless" / name for name in ("runtime", "blocks", "sources", "connectors")]
-    paths = [ROOT / "flowless/__init__.py", ROOT / "flowless/plugin.py", ROOT / "templates/handler.py"]
-    paths += [path for folder in folders for path in folder.rglob("*.py")]
-    sources = {path.relative_to(ROOT).as_posix(): path.read_bytes() for path in paths}
-    sources |= {path.name: zipfile.ZipFile(path).read("flowless_flow.py") for path in orders.glob("*.zip")}
-    for path, source in sources.items():
-        assert imports_in_own(slim(source.decode())) == imports_in(source, path), path
+def test_a_generated_module_lists_all_that_it_imports():
+    for function in compile_service(ROOT / "samples/orders", purpose="build").functions.values():
+        imported = imports_in(function.source, "flowless_flow.py")
+        assert imported == {
+            name for name in imported if {name, name.rpartition(".")[0]} & function.module.imports
+        }
+
+
+def test_a_file_of_the_project_replaces_a_librarys_of_the_same_name():
+    below = Archive().extended({"bin": b"1", "same.py": b"library"}, executables={"bin"})
+    archive = zipfile.ZipFile(io.BytesIO(b"".join(below.extended({"same.py": b"project"}).chunks)))
+    found = [(e.filename, archive.read(e), e.external_attr >> 16) for e in archive.infolist()]
+    assert found == [("bin", b"1", 0o100755), ("same.py", b"project", 0o100644)]
 
 
 def what_runs(source):
@@ -171,13 +179,6 @@ def test_an_http_flow_of_many_kinds_of_block_is_small(tmp_path):
     )
     command("build", write_service(tmp_path, flow), "--out", tmp_path / "out").ok()
     assert (tmp_path / "out/f.zip").stat().st_size < 200_000
-
-
-def test_a_flow_with_a_secret_carries_only_what_fetches_it(project):
-    project.write(http_flow(value="size(env.KEY)"), env=[{"name": "KEY", "from": "ssm:/key"}])
-    names = built(project).namelist()
-    assert "aws_lambda_powertools/utilities/parameters/ssm.py" in names
-    assert not [name for name in names if name.startswith("aws_lambda_powertools/event_handler/")]
 
 
 def test_a_plain_http_flow_is_small_and_has_bytecode_that_is_never_checked(tmp_path):

@@ -3,6 +3,7 @@ from __future__ import annotations
 import argparse
 
 from flowless.aws.stack.template import check
+from flowless.language.problems import counted
 from flowless_cli import options
 from flowless_cli.output import print_json, problems_as_json, say
 
@@ -29,5 +30,5 @@ def run(args: argparse.Namespace) -> int:
             }
         )
     else:
-        print(f"{service.name}: {len(service.flows)} flow{'' if len(service.flows) == 1 else 's'}, no errors")
+        print(f"{service.name}: {counted(len(service.flows), 'flow')}, no errors")
     return 0

@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import NamedTuple
 
-from flowless.aws.bundle.archive import MAX_FILES, Member, zip_chunks
-from flowless.aws.bundle.bytecode import Compiler, Source, find_compiler
-from flowless.aws.bundle.cache import keep_module, packed_module
-from flowless.aws.bundle.imports import imports_in, imports_in_own, own_source, reach
+from flowless.aws.bundle.archive import Archive
+from flowless.aws.bundle.bytecode import Compiler, Failure, Source, find_compiler
+from flowless.aws.bundle.imports import imports_in
+from flowless.aws.bundle.own_modules import reach, shipped
 from flowless.compiler.service import MODULE_NAME, Function, Service
 from flowless.language.problems import LoadError, Position, Problem, UserError
 from flowless.package_data import data_path
 
 MAX_UNZIPPED_BYTES = 250 * 1024 * 1024
 
-_POWERTOOLS = "aws_lambda_powertools"
-_POWERTOOLS_USED = [f"{_POWERTOOLS}.utilities.parameters"]
-
 
 @dataclass
 class Bundle:
-    chunks: list[bytes]
+    chunks: tuple[bytes, ...]
 
     @cached_property
     def digest(self) -> str:
@@ -34,13 +33,13 @@ class Bundle:
         return sum(map(len, self.chunks))
 
 
-@dataclass
-class _Contents:
+class _Contents(NamedTuple):
     function: Function
-    files: dict[str, bytes]
+    generated: Source
+    files: tuple[Source, ...]
+    """Of the project, and of plugins."""
+    modules: set[str]
     requirements: frozenset[str]
-    used: frozenset[str]
-    """The only modules that it imports of a large library, if the project does not list that library."""
 
 
 def bundle_service(service: Service, say: Callable[[str], None]) -> dict[str, Bundle]:
@@ -55,58 +54,73 @@ def bundle_service(service: Service, say: Callable[[str], None]) -> dict[str, Bu
                 f"slowly; `uv python install {version}` or `pyenv install {version}` gets one"
             )
         functions = [function for function in service.functions.values() if function.aws.runtime == runtime]
-        bundles |= _bundle_all(functions, version, compiler)
+        bundles |= _Packer(version, compiler).bundles(functions)
     return {name: bundles[name] for name in service.functions}
 
 
-def _bundle_all(functions: Iterable[Function], version: str, compiler: Compiler | None) -> dict[str, Bundle]:
-    handler = data_path("templates/handler.py").read_bytes().replace(b"\r\n", b"\n")
-    contents: list[_Contents] = []
-    packed: dict[Source, list[Member]] = {}
+class _Packer:
+    """Stacks a zip's layers, first those that most functions have in common."""
 
-    def gather(function: Function) -> list[Source]:
-        """Gives the modules that are yet to be compiled."""
-        contents.append(_contents(function, handler))
-        new = []
-        for source in contents[-1].files.items() - packed.keys():
-            known = packed_module(source, compiler) if compiler and _is_own(source) else None
-            packed[source] = known or [Member.of(*source)]
-            new += [] if known else [source]
-        return [source for source in sorted(new) if source[0].endswith(".py")]
+    def __init__(self, version: str, compiler: Compiler | None) -> None:
+        self._version = version
+        self._compiler = compiler
+        self._bytecode: dict[Source, bytes | Failure] = {}
+        self._compiling: Iterator[tuple[Source, bytes | Failure]] = iter(())
 
-    if compiler is None:
-        for function in functions:
-            gather(function)
-    else:
-        for source, pyc in compiler.compile(map(gather, functions)).items():
-            if not isinstance(pyc, bytes):
-                owner = next(content.function for content in contents if source in content.files.items())
-                raise _broken(owner, source[0], pyc[0], f"Python {version} cannot compile this: {pyc[1]}")
-            packed[source].append(Member.of(compiler.cache_path(source[0]), pyc))
-            if _is_own(source):
-                keep_module(source, compiler, packed[source])
+    def bundles(self, functions: list[Function]) -> dict[str, Bundle]:
+        handler = ("handler.py", data_path("templates/handler.py").read_bytes().replace(b"\r\n", b"\n"))
+        always = imports_in(handler[1], handler[0]) - {MODULE_NAME}
+        core, _ = reach(always)
+        contents = [_contents(function, always) for function in functions]
+        own = shipped({path for content in contents for path in content.modules}, self._compiler)
+        if self._compiler:
+            sources = [handler, *(s for content in contents for s in (*content.files, content.generated))]
+            self._compiling = self._compiler.compile([s for s in dict.fromkeys(sources) if _is_python(s)])
 
-    libraries = cache(_libraries)
-    bundles = {}
-    for content in contents:
-        function = content.function
-        members = [
-            *libraries(content.requirements, content.used, version, function.aws.architecture, compiler),
-            *(member for source in content.files.items() for member in packed[source]),
-        ]
-        _check_size(function, members)
-        bundles[function.name] = Bundle(zip_chunks({member.name: member for member in members}.values()))
-    return bundles
+        libraries, extended = cache(self._libraries), cache(lambda below, files: below.extended(dict(files)))
+        bundles = {}
+        for function, generated, files, modules, requirements in contents:
+            archive = libraries(requirements, function.aws.architecture)
+            for layer in (
+                [file for path in core for file in own[path].items()],
+                self._with_bytecode(function, handler, *files),
+                [file for path in modules - core for file in own[path].items()],
+                self._with_bytecode(function, generated),
+            ):
+                archive = extended(archive, frozenset(layer))
+            _check_size(function, archive)
+            bundles[function.name] = Bundle(archive.chunks)
+        return bundles
+
+    def _with_bytecode(self, function: Function, *sources: Source) -> list[Source]:
+        files = list(sources)
+        for source in sources:
+            if self._compiler and _is_python(source):
+                while source not in self._bytecode:
+                    self._bytecode.update([next(self._compiling)])
+                if not isinstance(pyc := self._bytecode[source], bytes):
+                    reason = f"Python {self._version} cannot compile this: {pyc[1]}"
+                    raise _broken(function, source[0], pyc[0], reason)
+                files.append((self._compiler.cache_path(source[0]), pyc))
+        return files
+
+    def _libraries(self, wanted: frozenset[str], architecture: str) -> Archive:
+        if not wanted:
+            return Archive()
+        # Most flows need no library, and importing what installs one is a twentieth of a build's time.
+        from flowless.aws.bundle.libraries import library_archive
+
+        return library_archive(wanted, self._version, architecture, self._compiler)
 
 
-def _is_own(source: Source) -> bool:
-    return source[0].startswith("flowless/")
+def _is_python(source: Source) -> bool:
+    return source[0].endswith(".py")
 
 
-def _contents(function: Function, handler: bytes) -> _Contents:
+def _contents(function: Function, always: set[str]) -> _Contents:
     needs = function.needs
-    files = {"handler.py": handler, f"{MODULE_NAME}.py": function.source.encode()}
-    names = needs.modules | imports_in_own(handler.decode()) | imports_in_own(function.source)
+    files = {}
+    names = always | needs.modules | function.module.imports
     for path, file in sorted(needs.files.items()):
         try:
             files[path] = file.read_bytes()
@@ -131,39 +145,22 @@ def _contents(function: Function, handler: bytes) -> _Contents:
             raise UserError(
                 f'flow "{function.name}" needs the package "{package}"; install it beside flowless'
             )
-    is_listed = any("powertools" in requirement.lower() for requirement in needs.requirements)
-    used = frozenset(() if is_listed or _POWERTOOLS not in packages else _POWERTOOLS_USED)
-    files |= {path: own_source(path) for path in paths}
-    return _Contents(function, files, frozenset(requirements), used)
-
-
-def _libraries(
-    wanted: frozenset[str], used: frozenset[str], version: str, architecture: str, compiler: Compiler | None
-) -> list[Member]:
-    if not wanted:
-        return []
-    # Most flows need no library, and importing what installs one is a twentieth of a build's time.
-    from flowless.aws.bundle.libraries import library_members
-
-    return library_members(wanted, used, version, architecture, compiler)
+    generated = (f"{MODULE_NAME}.py", function.source.encode())
+    return _Contents(function, generated, tuple(files.items()), paths, frozenset(requirements))
 
 
 def _broken(function: Function, path: str, line: int, reason: str) -> LoadError:
     return LoadError([Problem(Position(str(function.needs.files.get(path, path)), line), reason)])
 
 
-def _check_size(function: Function, members: list[Member]) -> None:
-    size = sum(member.size for member in members)
-    if size <= MAX_UNZIPPED_BYTES and len(members) <= MAX_FILES:
+def _check_size(function: Function, archive: Archive) -> None:
+    if (total := sum(archive.sizes.values())) <= MAX_UNZIPPED_BYTES:
         return
-    parts: dict[str, int] = {}
-    for member in members:
-        top = member.name.split("/")[0]
-        parts[top] = parts.get(top, 0) + member.size
-    largest = ", ".join(
-        f"{top} ({parts[top] >> 20} MB)" for top in sorted(parts, key=lambda t: -parts[t])[:3]
-    )
+    parts: Counter[str] = Counter()
+    for name, size in archive.sizes.items():
+        parts[name.split("/")[0]] += size
+    largest = ", ".join(f"{top} ({size >> 20} MB)" for top, size in parts.most_common(3))
     raise UserError(
-        f'flow "{function.name}" unzips to {size >> 20} MB in {len(members):,} files, and a function '
-        f"may have {MAX_UNZIPPED_BYTES >> 20} MB in {MAX_FILES:,}. Its largest parts are {largest}"
+        f'flow "{function.name}" unzips to {total >> 20} MB, and a function may have '
+        f"{MAX_UNZIPPED_BYTES >> 20} MB. Its largest parts are {largest}"
     )

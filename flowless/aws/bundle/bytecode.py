@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import marshal
 import os
-import pickle
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -23,7 +22,7 @@ if sys.version_info.releaselevel in ("final", "candidate") and getattr(sys, "abi
 # The flags word 1 means "hash-based, never checked against the source". flowless's own docstrings and
 # signatures are read only at build time; other code may rely on its own, and on its assertions.
 _COMPILE = """
-import gc, importlib.util, itertools, marshal, pickle, sys
+import gc, importlib.util, marshal, sys
 gc.disable()
 def untyped(source):
     import ast
@@ -34,17 +33,17 @@ def untyped(source):
         elif isinstance(node, ast.FunctionDef):
             node.returns = None
     return tree
-results = []
-for path, source in itertools.chain.from_iterable(iter(lambda: pickle.load(sys.stdin.buffer), None)):
+for path, source in marshal.loads(sys.stdin.buffer.read()):
     level = 2 if path.startswith("flowless/") else 0
     try:
         code = compile(untyped(source) if level else source, path, "exec", dont_inherit=True, optimize=level)
     except (SyntaxError, ValueError, RecursionError) as error:
-        results.append((getattr(error, "lineno", None) or 1, getattr(error, "msg", str(error))))
+        result = getattr(error, "lineno", None) or 1, getattr(error, "msg", str(error))
     else:
         header = importlib.util.MAGIC_NUMBER + b"\\1\\0\\0\\0" + importlib.util.source_hash(source)
-        results.append(header + marshal.dumps(code))
-pickle.dump(results, sys.stdout.buffer, 4)
+        result = header + marshal.dumps(code)
+    sys.stdout.buffer.write(marshal.dumps(result, 2))
+    sys.stdout.buffer.flush()
 """
 # Tracebacks keep their lines and lose their carets, and there is a fifth less to load.
 _OPTIONS = ("-I", "-S", "-W", "ignore", "-X", "no_debug_ranges")
@@ -66,20 +65,20 @@ class Compiler:
         """All that its bytecode depends on, beside the source."""
         return self.tag, self.micro, _OPTIONS, _COMPILE
 
-    def compile(self, batches: Iterable[list[Source]]) -> Mapping[Source, bytes | Failure]:
-        """The other process works on each batch while this one is making the next."""
+    def compile(self, sources: list[Source]) -> Iterator[tuple[Source, bytes | Failure]]:
+        """The other process works ahead of the caller. Every Python reads version 2 of `marshal`."""
+        if not sources:
+            return
         command = [self.executable, *_OPTIONS, "-c", _COMPILE]
-        sources: list[Source] = []
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-            assert process.stdin
+            assert process.stdin and process.stdout
             try:
-                with ThreadPoolExecutor(1) as sender:
-                    for batch in batches:
-                        sources += batch
-                        sender.submit(process.stdin.write, pickle.dumps(batch, 4))
+                with process.stdin:
+                    process.stdin.write(marshal.dumps(sources, 2))
+                for source in sources:
+                    yield source, marshal.load(process.stdout)
             finally:
-                results, _ = process.communicate(pickle.dumps(None, 4))
-        return dict(zip(sources, pickle.loads(results), strict=True))
+                process.kill()
 
     def cache_path(self, path: str) -> str:
         folder, slash, name = path.rpartition("/")

@@ -1,0 +1,112 @@
+"""flowless's own modules as they ship, and which of them a piece of code can reach."""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+import os
+import sys
+from collections.abc import Iterable
+from functools import cache
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple
+
+from flowless.aws.bundle.bytecode import Compiler
+from flowless.aws.bundle.cache import Kept
+from flowless.aws.bundle.imports import imports_in, is_for_types
+
+IN_LAMBDA = frozenset({"boto3", "botocore", "urllib3"})
+
+_ROOT = Path(__file__).parents[3]
+
+
+class _Module(NamedTuple):
+    source: bytes
+    digest: str
+    paths: set[str]
+    """Of the flowless modules that it imports."""
+    packages: set[str]
+
+
+def reach(names: Iterable[str]) -> tuple[set[str], set[str]]:
+    """The paths of the flowless modules that the names lead to, and the packages that Lambda lacks."""
+    paths, packages = _resolved(names)
+    waiting = list(paths)
+    while waiting:
+        module = _module(waiting.pop())
+        waiting += module.paths - paths
+        paths |= module.paths
+        packages |= module.packages
+    return paths, packages - sys.stdlib_module_names - IN_LAMBDA
+
+
+def shipped(paths: Iterable[str], compiler: Compiler | None) -> dict[str, dict[str, bytes]]:
+    """For each module, its source and its bytecode, by their paths in a zip."""
+    files = {path: {path: _module(path).source} for path in paths}
+    if compiler:
+        kept = {path: Kept("bytecode", path, _module(path).digest, compiler.recipe) for path in files}
+        bytecode = {path: entry.read() for path, entry in kept.items()}
+        missing = [(path, _module(path).source) for path in files if not bytecode[path]]
+        for (path, _), pyc in compiler.compile(missing):
+            assert isinstance(pyc, bytes), (path, pyc)
+            bytecode[path] = pyc
+            kept[path].write(pyc)
+        for path, pyc in bytecode.items():
+            files[path][compiler.cache_path(path)] = pyc
+    return files
+
+
+def slim(source: str) -> str:
+    """Without docstrings and what only a type checker runs: a tenth of a bundle. Lines keep their numbers."""
+    lines = source.split("\n")
+    # Inner statements first, so that one around them has the last word.
+    for node in reversed(list(ast.walk(ast.parse(source)))):
+        if isinstance(node, ast.Expr) and isinstance(getattr(node.value, "value", None), str):
+            _replace(lines, node, node, '""')
+        elif isinstance(node, ast.If) and is_for_types(node):
+            _replace(lines, node.body[0], node.body[-1], "pass")
+    return "\n".join(lines)
+
+
+def _replace(lines: list[str], first: ast.stmt, last: ast.stmt, statement: str) -> None:
+    start, end = first.lineno - 1, last.end_lineno or last.lineno
+    lines[start:end] = [lines[start][: first.col_offset] + statement, *[""] * (end - start - 1)]
+
+
+@cache
+def _module(path: str) -> _Module:
+    # Reading it as text evens out a Windows checkout's line ends.
+    text = (_ROOT / path).read_text(encoding="utf-8")
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    kept = Kept("modules", path, digest)
+    if not (reading := kept.read()):
+        kept.write(reading := (slim(text).encode(), imports_in(text, path)))
+    return _Module(reading[0], digest, *_resolved(reading[1]))
+
+
+def _resolved(names: Iterable[str]) -> tuple[set[str], set[str]]:
+    """The flowless modules that importing these names runs first, and the other packages."""
+    paths: set[str] = set()
+    packages: set[str] = set()
+    for name in names:
+        if (top := name.partition(".")[0]) == "flowless":
+            paths.update(filter(None, map(_path_of, accumulate(name.split("."), "{}/{}".format))))
+        else:
+            packages.add(top)
+    return paths, packages
+
+
+@cache
+def _path_of(stem: str) -> str | None:
+    """None for a name inside a module. Listing the folder keeps `Host` apart from host.py on macOS."""
+    folder, _, name = stem.rpartition("/")
+    if f"{name}.py" in _listing(folder):
+        return f"{stem}.py"
+    is_package = (not folder or name in _listing(folder)) and "__init__.py" in _listing(stem)
+    return f"{stem}/__init__.py" if is_package else None
+
+
+@cache
+def _listing(folder: str) -> list[str]:
+    return os.listdir(_ROOT / folder) if folder and (_ROOT / folder).is_dir() else []
