@@ -129,8 +129,9 @@ class Chain:
                 if lane.cancelled:
                     raise Cancelled("cancelled")
                 halt = node.step(message)
-            except Exception as cause:
-                error = node.blame(cause)
+            except Exception as error:
+                # Under another name it would outlive the clause, in a cycle with this frame and the message.
+                error = node.blame(error)
                 if jot:
                     jot((EXIT, lane, node, time(), error))
                 raise error from error.__cause__

@@ -13,6 +13,7 @@ from flowless.runtime.env import deployed_env, without_secrets
 from flowless.runtime.errors import Timeout
 from flowless.runtime.host import Host
 from flowless.runtime.metrics import Metrics
+from flowless.runtime.sweeper import Sweeper
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -67,6 +68,7 @@ class LambdaHost(Host):
             self._blocks = import_module("flowless.runtime.block_metrics").BlockMetrics(self)
         if any("from" in entry for entry in config["env"].values()):
             self._secrets = import_module("flowless.runtime.secrets").Secrets(self, self._wire)
+        self._sweeper = Sweeper()
         self._unreported: list[tuple[Run, float]] = []
         super().__init__(module, deployed_env(config["env"], os.environ), AlarmWatchdog(), _write_log)
         topic = os.environ.get("FLOWLESS_EVENTS_TOPIC")
@@ -98,14 +100,17 @@ class LambdaHost(Host):
         return self._aws
 
     def begin(self, run: Run) -> None:
+        self._sweeper.sweep()
         if self._outbox:
             self._outbox.runs.append(run)
 
     def end(self, run: Run) -> None:
+        ended = time()
+        self._sweeper.take(run, ended)
         if self._reports_later:
-            self._unreported.append((run, time()))
+            self._unreported.append((run, ended))
         elif self.metrics:
-            _write_log(self.metrics.run_line(run, time()))
+            _write_log(self.metrics.run_line(run, ended))
 
     def handle(self, event: Any, context: Any) -> Any:
         try:
@@ -116,6 +121,7 @@ class LambdaHost(Host):
             # Lambda logs this text, and hands it to the caller or to a dead letter.
             raise without_secrets(error, self.redact) from None
         finally:
+            self._sweeper.sweep()
             if self._outbox:
                 self._outbox.invocation_ended(context)
             elif self._blocks:

@@ -33,12 +33,13 @@ _PIDS = count(int.from_bytes(urandom(16)), int.from_bytes(urandom(16)) | 1)
 class Invocation:
     """One call of a function. `deadline` leaves time to answer before Lambda ends the call."""
 
-    __slots__ = ("deadline", "host", "request_id")
+    __slots__ = ("deadline", "host", "request_id", "started")
 
     def __init__(self, host: Host, request_id: str, deadline: float) -> None:
         self.host = host
         self.request_id = request_id
         self.deadline = deadline
+        self.started = time()
 
     def time_left(self) -> float:
         return self.deadline - self.host.clock.time()
@@ -169,6 +170,13 @@ class Run:
             error.text = self.message.redact(error.text)
             self._log_error("error", "flow failed", error, self.message)
         host.end(self)
+
+    def untie(self) -> None:
+        """Break the cycles of a finished run, so that its data is freed as soon as nothing holds it."""
+        if getattr(self.message, "run", None) is self:
+            del self.message.run
+        if error := self.error:
+            error.__traceback__ = error.__cause__ = error.__context__ = None
 
     def log_handled(self, error: FlowError, message: Message) -> None:
         self._log_error("error" if error.kind == INTERMITTENT else "debug", "error handled", error, message)
