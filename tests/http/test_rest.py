@@ -6,64 +6,17 @@ import socket
 import threading
 import time
 from email.utils import formatdate
-from urllib.parse import parse_qs
 
 import pytest
 
 from flowless.runtime.cel.multipart import decode_parts
 from flowless.runtime.http import connections
-from tests.support.aws_stub import HANG_UP, STALL, Stub, loopback_certificate
+from tests.support.aws_stub import HANG_UP, STALL, loopback_certificate
 from tests.support.environment import refusing_url
 from tests.support.flows import problems_of
-from tests.support.web import Api, http_flow, payload, write_flows
+from tests.support.web import OK, Api, client, http_flow, rest, write_flows
 
-OK = (200, {}, '{"ok": true}')
 BEARER = {"type": "bearer", "token": "s3cret-token"}
-
-
-@pytest.fixture
-def server():
-    """Starts a server that gives these answers in turn, and the last one from then on."""
-    with contextlib.ExitStack() as stack:
-
-        def start(*answers, **options):
-            def answer(request):
-                given = answers[min(len(stub.requests), len(answers)) - 1]
-                return given(request) if callable(given) else given
-
-            stub = stack.enter_context(Stub(answer, **options))
-            return stub
-
-        yield start
-
-
-def rest(type="rest", **settings):
-    return {"type": type, "settings": {"connector": "api", **settings}}
-
-
-def client(url, **settings):
-    return [{"name": "api", "type": "http-client", "settings": {"baseURL": url, **settings}}]
-
-
-@pytest.fixture
-def calling(tmp_path):
-    """A flow that runs the block, and answers with its body and variables or with its error."""
-
-    def make(url, block=None, **settings):
-        flow = http_flow(
-            block or rest(path="/x"),
-            payload('{"body": body, "vars": vars}'),
-            error=[payload('{"error": vars.error, "vars": vars}')],
-        )
-        api = Api(tmp_path, flow, connectors=client(url, **settings))
-
-        def call(body=b""):
-            return api("POST", "/f", body).json()
-
-        call.clock = api.world.clock
-        return call
-
-    return make
 
 
 def test_a_request_has_all_its_parts(server, calling):
@@ -270,6 +223,28 @@ def test_credentials_follow_a_redirect_only_within_their_origin(server, calling)
     ]
 
 
+@pytest.mark.parametrize(
+    ("method", "status", "location", "then"),
+    [
+        ("POST", 301, "/new", "POST"),
+        ("POST", 302, "/x/?a=1", "POST"),
+        ("POST", 302, "OTHER/x?a=1", "POST"),
+        ("PUT", 302, "/new", "PUT"),
+        ("DELETE", 301, "/new", "DELETE"),
+        ("POST", 302, "/result", "GET"),
+        ("POST", 302, "/x?a=1", "GET"),
+        ("POST", 302, "/x/?done=1", "GET"),
+        ("PUT", 303, "/x/?a=1", "GET"),
+    ],
+)
+def test_a_write_that_has_only_moved_is_still_made(server, calling, method, status, location, then):
+    other = server(OK)
+    home = server((status, {"Location": location.replace("OTHER", other.url)}, ""), OK)
+    assert calling(home.url, rest(method=method, path="/x?a=1", body="1"))()["body"] == {"ok": True}
+    _, second = [*home.requests, *other.requests]
+    assert (second.method, second.body) == (then, b"" if then == "GET" else b"1")
+
+
 @pytest.mark.parametrize("auth", [BEARER, {"type": "basic", "username": "u", "password": "s3cret-ö"}])
 def test_credentials_that_a_server_quotes_stay_out_of_errors(server, calling, auth):
     stub = server(
@@ -329,114 +304,6 @@ def test_the_cache_is_by_url_and_headers_and_expires(server, calling):
     assert [call(list(key)).get("body") for key in keys] == [None, 2, 2, 3, 2, 4, 2, 5]
     call.clock.advance(61)
     assert call(list("1b"))["body"] == 6
-
-
-def oauth(provider):
-    return {
-        "type": "oauth2",
-        "tokenURL": provider.url,
-        "clientID": "id",
-        "clientSecret": "s3cret+",
-        "scopes": ["a", "b"],
-    }
-
-
-def test_an_oauth2_token_is_kept_until_it_expires_or_is_refused(server, calling):
-    provider = server(
-        lambda _: (200, {}, json.dumps({"access_token": f"t{len(provider.requests)}", "expires_in": 600}))
-    )
-    refused = (401, {}, "")
-    stub = server(OK, OK, refused, OK, OK, refused)
-    call = calling(stub.url, auth=oauth(provider))
-    assert all("body" in call() for _ in range(3))
-    call.clock.advance(600)
-    assert "body" in call()
-    assert call()["error"]["status"] == 401
-    assert [r.headers["authorization"][-2:] for r in stub.requests] == [
-        "t1",
-        "t1",
-        "t1",
-        "t2",
-        "t3",
-        "t3",
-        "t4",
-    ]
-    assert parse_qs(provider.requests[0].body.decode()) == {
-        "grant_type": ["client_credentials"],
-        "scope": ["a b"],
-    }
-    assert base64.b64decode(provider.requests[0].headers["authorization"][6:]) == b"id:s3cret%2B"
-
-
-def test_a_provider_that_wants_the_secret_in_the_body(server, calling):
-    provider = server(
-        lambda r: (200, {}, '{"access_token": "t"}') if b"client_secret" in r.body else (401, {}, "")
-    )
-    assert calling(server(OK).url, auth=oauth(provider))()["body"] == {"ok": True}
-
-
-@pytest.mark.parametrize(
-    "answer", [(400, {}, "bad s3cret+"), (200, {}, '{"s3cret": 1}'), (307, {"Location": "/elsewhere"}, "")]
-)
-def test_a_failed_token_request_keeps_the_secret(server, calling, answer):
-    provider, stub = server(answer), server(OK)
-    message = calling(stub.url, auth=oauth(provider))()["error"]["message"]
-    assert "oauth2 token request" in message and "s3cret" not in message
-    assert not stub.requests and {request.path for request in provider.requests} == {"/"}
-
-
-def dynamic(**settings):
-    return rest("rest-dynamic", **{"method": '"get"', "path": "body", **settings})
-
-
-@pytest.mark.parametrize(
-    ("path", "given", "target"),
-    [
-        ("body", "/a b/ö%2F%zz?page=2#x", "/v1/a%20b/%C3%B6%2F%25zz?page=2%23x"),
-        ('"/u/" + body', "1?admin=1 HTTP/1.1\r\nX: y", "/v1/u/1%3Fadmin=1%20HTTP/1.1%0D%0AX:%20y"),
-        ('"/u?id=" + body', "1", "/v1/u?id=1"),
-        ('["u", body, 5]', "a/b?c%20", "/v1/u/a%2Fb%3Fc%2520/5"),
-        ("body", "@evil", "/v1/@evil"),
-    ],
-)
-def test_a_computed_path_stays_a_path(server, calling, path, given, target):
-    stub = server(OK)
-    calling(f"{stub.url}/v1", dynamic(path=path))(given)
-    assert [request.path for request in stub.requests] == [target]
-
-
-@pytest.mark.parametrize(
-    ("settings", "given", "reason"),
-    [
-        *(({}, path, "absolute URL") for path in ("http://127.0.0.1:1/", "//127.0.0.1:1/")),
-        *(
-            ({}, path, '".." segment')
-            for path in ("/a/../b", "..", "/%2e%2E/b", "/a\\..\\b", "/..;/b", ["a", ".."])
-        ),
-        ({}, 5, "must be text"),
-        ({}, ["a", ""], "not empty"),
-        ({"pathPrefix": "/public"}, "/publicity", "pathPrefix"),
-        ({"method": '"GET /x"'}, "/", "not one of"),
-        ({"allowMethods": ["post"]}, "/", "not one of POST"),
-        ({"headers": '{"AUTHORIZATION": "x"}'}, "/", "Authorization may only"),
-        ({"headers": '{"X": "a\\r\\nY: b"}'}, "/", "line break"),
-        ({"headers": '{"X: a": "b"}'}, "/", "name of a header"),
-        ({"query": "[1]"}, "/", "must give a map"),
-    ],
-)
-def test_rest_dynamic_refuses(server, calling, settings, given, reason):
-    stub = server(OK)
-    assert reason in calling(stub.url, dynamic(**settings))(given)["error"]["message"]
-    assert not stub.requests
-
-
-def test_rest_dynamic_takes_maps(server, calling):
-    stub = server(OK)
-    block = dynamic(
-        query='{"b": 1, "a&": "="}', headers='{"X-N": 2}', pathPrefix="/public/", allowMethods=["GET"]
-    )
-    calling(stub.url, block)("/public/a")
-    assert (stub.requests[0].path, stub.requests[0].headers["x-n"]) == ("/public/a?a%26=%3D&b=1", "2")
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,8 @@ from flowless.local.gateway import Gateway
 from flowless.local.world import World
 from tests.support.flows import write_service
 
+OK = (200, {}, '{"ok": true}')
+
 
 def payload(value, **settings):
     return {"type": "set-payload", "settings": {"value": value, **settings}}
@@ -14,6 +16,14 @@ def payload(value, **settings):
 
 def variable(name, value):
     return {"type": "set-variable", "settings": {"name": name, "value": value}}
+
+
+def rest(type="rest", **settings):
+    return {"type": type, "settings": {"connector": "api", **settings}}
+
+
+def client(url, **settings):
+    return [{"name": "api", "type": "http-client", "settings": {"baseURL": url, **settings}}]
 
 
 def http_flow(*process, name="f", path="/f", error=None, **settings):

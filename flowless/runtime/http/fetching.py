@@ -74,9 +74,21 @@ class Fetcher:
         self._connections = Connections()
 
     def fetch(self, request: Request, message: Message, follow: bool = True, once: bool = False) -> Reply:
-        """With `once`, a request whose kept connection breaks is not sent again."""
+        """Within the timeout, and the time that the message's run has left."""
         time_left = message.run.time_left()
-        patience = Patience(min(self._timeout, time_left), message.lane)
+        try:
+            return self.send(request, Patience(min(self._timeout, time_left), message.lane), follow, once)
+        except TimeoutError:
+            if time_left <= self._timeout:
+                raise Timeout from None
+            text = f"{request.what} failed: timed out after {self._timeout:g}s"
+            raise FlowError(text, kind=INTERMITTENT) from None
+
+    def send(self, request: Request, patience: Patience, follow: bool = True, once: bool = False) -> Reply:
+        """Raises TimeoutError when patience ends, and FlowError for any other fault.
+
+        With `once`, a request whose kept connection breaks is not sent again.
+        """
         failed = f"{request.what} failed"
         try:
             for _ in range(MAX_REDIRECTS + 1):
@@ -90,10 +102,10 @@ class Fetcher:
             ) from None
         except SSLCertVerificationError as error:
             raise FlowError(f"{failed}: the certificate is not trusted: {error.verify_message}") from None
+        except TimeoutError:
+            raise
         except (OSError, HTTPException, ValueError) as error:
-            if isinstance(error, TimeoutError) and time_left <= self._timeout:
-                raise Timeout from None
-            raise FlowError(f"{failed}: {self._describe(error)}", kind=INTERMITTENT) from None
+            raise FlowError(f"{failed}: {_describe(error)}", kind=INTERMITTENT) from None
         raise FlowError(f"{failed}: it was redirected more than {MAX_REDIRECTS} times")
 
     def _exchange(self, request: Request, patience: Patience, once: bool) -> Reply:
@@ -103,14 +115,13 @@ class Fetcher:
         response, body = self._connections.exchange(request.origin, sent, patience, self._limit, may_repeat)
         return Reply(response, body, self._limit)
 
-    def _describe(self, error: Exception) -> str:
-        if isinstance(error, TimeoutError):
-            return f"timed out after {self._timeout:g}s"
-        if isinstance(error, IncompleteRead):
-            return "the connection closed before the response was whole"
-        if isinstance(error, OSError):
-            return error.strerror or str(error)
-        return "the response is not valid HTTP" if isinstance(error, HTTPException) else str(error)
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, IncompleteRead):
+        return "the connection closed before the response was whole"
+    if isinstance(error, OSError):
+        return error.strerror or str(error)
+    return "the response is not valid HTTP" if isinstance(error, HTTPException) else str(error)
 
 
 def _redirected(request: Request, reply: Reply) -> Request:
@@ -124,7 +135,17 @@ def _redirected(request: Request, reply: Reply) -> Request:
     is_upgrade = (request.origin, origin) == (("http", host, 80), ("https", host, 443))
     if origin != request.origin and not is_upgrade:
         headers = {name: value for name, value in headers.items() if name in _HARMLESS_HEADERS}
-    if reply.status < 307 and method != "HEAD":
+    if _points_to_result(request, reply.status, origin, target):
         method, body = "GET", None
         headers = {name: value for name, value in headers.items() if name != "content-type"}
     return Request(request.what, method, origin, target, headers, body)
+
+
+def _points_to_result(request: Request, status: int, origin: Origin, target: str) -> bool:
+    """Whether the request was served. If it has only moved, a GET there could succeed and lose a write."""
+    if status != 302 or request.method != "POST":
+        return status == 303 and request.method != "HEAD"
+    # Forms are answered with 302, but some servers also use it to add TLS, a `www.` or a closing slash.
+    before, after = (each.partition("?") for each in (request.target, target))
+    is_respelt = (origin, after[0]) != (request.origin, before[0])
+    return not (is_respelt and (after[0].rstrip("/"), after[2]) == (before[0].rstrip("/"), before[2]))
