@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 _BATCH = 10
 _TRIES = 3
+_SIDE_BY_SIDE = 4
+"""Batches. The wait for SNS is billed, but fewer than this are not worth their threads."""
 _PATIENCE = 3.0
 """Seconds that one batch may take. The function is billed for them, and serves nobody meanwhile."""
 
@@ -35,14 +37,26 @@ class Publisher:
         while runs:
             self._writer.follow(runs.popleft())
         events = self._writer.drain()
-        lost, reason = 0, "SNS refused them"
-        for first in range(0, len(events), _BATCH):
+        batches = [events[first : first + _BATCH] for first in range(0, len(events), _BATCH)]
+        faults: list[str] = []
+
+        def send(batch: list[Event]) -> int:
+            # After one fault the rest are given up, so that an outage is waited out only once.
             try:
-                lost += self._send(events[first : first + _BATCH], min(deadline, time() + _PATIENCE))
+                return len(batch) if faults else self._send(batch, min(deadline, time() + _PATIENCE))
             except FlowError as error:
-                lost, reason = lost + len(events) - first, error.text
-                break
+                faults.append(error.text)
+                return len(batch)
+
+        if len(batches) < _SIDE_BY_SIDE:
+            lost = sum(map(send, batches))
+        else:
+            from concurrent.futures import ThreadPoolExecutor
+
+            with ThreadPoolExecutor(_SIDE_BY_SIDE) as pool:
+                lost = sum(pool.map(send, batches))
         if lost:
+            reason = faults[0] if faults else "SNS refused them"
             self._host.logger.write("warn", f"{lost} process events were lost: {reason}")
 
     def _send(self, events: list[Event], deadline: float) -> int:

@@ -10,7 +10,8 @@ from urllib.parse import unquote, urlsplit
 
 def tls_context(authorities: str | None = None) -> ssl.SSLContext:
     """Trusts the authorities in this file, or else the system's."""
-    return _context(authorities or None, os.environ.get("SSL_CERT_FILE"))
+    system_file = os.environ.get("SSL_CERT_FILE")
+    return _context(None if authorities in ("", system_file) else authorities, system_file)
 
 
 @cache

@@ -1,6 +1,7 @@
 """Events leave the real zip under AWS's runtime client, whatever SNS and the flow do."""
 
 import json
+import threading
 from urllib.parse import parse_qsl
 
 import pytest
@@ -94,6 +95,26 @@ def test_a_failure_to_publish_never_fails_a_flow(running):
     topic.trouble = lambda fields: None
     assert status_of(function, 1) == 200
     check_events(topic.events)
+
+
+def test_the_batches_of_a_long_run_go_side_by_side_and_an_outage_is_met_once(running):
+    function, topic = running
+    together = threading.Barrier(2, timeout=5)
+
+    def wait_for_another(fields):
+        together.wait()
+        topic.trouble = lambda fields: None
+
+    topic.trouble = wait_for_another
+    assert status_of(function, 30) == 200
+    assert not together.broken
+    check_events(topic.events)
+
+    asked = []
+    topic.trouble = lambda fields: asked.append(fields) or refusal(500, "InternalError")
+    assert status_of(function, 30) == 200
+    assert f"{len(topic.events)} process events were lost" in function.log
+    assert len(asked) <= 4 * 3 < len(topic.events) / 10
 
 
 def test_a_run_that_meets_lambdas_deadline_is_answered_and_reported(running):
