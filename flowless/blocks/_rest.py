@@ -85,9 +85,7 @@ def _content(value: Any, body_type: str, message: Message, headers: dict[str, st
         headers["content-type"] = f"multipart/form-data; boundary={boundary}"
         return encode_parts(value, boundary)
     if message.raw and message.body.get("encoding") == "base64" and value == message.body:
-        from binascii import a2b_base64
-
         content_type = value["contentType"] or "application/octet-stream"
         headers.update(checked_headers([("content-type", headers.get("content-type", content_type))]))
-        return a2b_base64(value["rawData"])
+        return message.raw_bytes()
     return to_text(value).encode()

@@ -77,6 +77,13 @@ class Message:
         self.body = {"contentType": content_type, "rawData": text}
         self.raw = True
 
+    def raw_bytes(self) -> bytes:
+        """What a raw body stands for."""
+        from binascii import a2b_base64
+
+        text: str = self.body["rawData"]
+        return a2b_base64(text) if self.body.get("encoding") == "base64" else text.encode(errors="replace")
+
     def take_body(self, other: Message) -> None:
         self.body = other.body
         self.raw = other.raw
