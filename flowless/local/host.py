@@ -65,6 +65,7 @@ class LocalHost(Host):
         self.world.on_run(run)
 
     def end(self, run: Run) -> None:
+        self.world.watchdog.disarm()
         self.world.overhead.runs.discard(run)
 
     def invocation(self, seconds: float) -> Invocation:
@@ -74,5 +75,5 @@ class LocalHost(Host):
         """Call the handler as Lambda would, with the function's time limit."""
         if queue_of(event) and "table" in self.config:
             # The inbox is read before the run begins.
-            self.world.account.load("dynamodb")
+            self.world.account.prepare("dynamodb")
         return self.handle(event, LocalContext(self, self.function.timeout))

@@ -20,11 +20,11 @@ def log_text(line: str) -> str:
     try:
         record = json.loads(line)
         own = {key: value for key, value in record.items() if key not in _SHOWN_ELSEWHERE | _IDS}
-        fields = "".join(f" {key}={_plain(value)}" for key, value in own.items())
+        fields = "".join(f" {key}={field_text(value)}" for key, value in own.items())
         return f"{record['level']} {record['flow']}: {record['message']}{fields}"
     except (ValueError, KeyError, AttributeError):
         return line.rstrip("\n")
 
 
-def _plain(value: object) -> str:
+def field_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -25,9 +25,13 @@ class Overhead:
 
     @contextmanager
     def uncounted(self) -> Iterator[None]:
-        started, on_the_clock = time.monotonic(), self._clock.time()
-        with self._watchdog.paused():
-            yield
+        with self._watchdog.shield:
+            started, on_the_clock = time.monotonic(), self._clock.time()
+            with self._watchdog.paused():
+                yield
+            self._repay(started, on_the_clock)
+
+    def _repay(self, started: float, on_the_clock: float) -> None:
         with self._lock:
             now = time.monotonic()
             # Loads can overlap, and a frozen clock has lost nothing.

@@ -54,4 +54,5 @@ class Post:
         return True
 
     def waiting(self, message: Message, seconds: float) -> None:
-        self._world.pump.lend_a_hand(message.run, seconds)
+        with self._world.watchdog.shield:
+            self._world.pump.lend_a_hand(message.run, seconds)

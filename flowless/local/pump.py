@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import time
 import traceback
 from collections import Counter, deque
 from collections.abc import Sequence
@@ -13,13 +12,14 @@ from typing import TYPE_CHECKING, Any
 from flowless.compiler.needs.queues import Queue, queues_of, visibility_of
 from flowless.compiler.service import Function, Service
 from flowless.language.problems import UserError
+from flowless.runtime.queues.delivery import receives_of
 
 if TYPE_CHECKING:
-    from flowless.local.queue_store import QueueStore
+    from flowless.local.standin.queues import QueueStore
     from flowless.local.world import World
     from flowless.runtime.run import Invocation, Run
 
-MAX_DELIVERIES = 25_000
+MAX_MESSAGES = 100_000
 _MAX_AT_ONCE = 16
 """Invocations of one mapping in the background."""
 _NAP = 0.05
@@ -77,10 +77,10 @@ class Pump:
                     continue
             if batch:
                 self._deliver(batch)
-                delivered += len(batch.records)
+                delivered += sum(receives_of(record) == 1 for record in batch.records)
                 if delivered > limit:
                     raise UserError(
-                        f"the queues are not empty after {limit:,} deliveries, the last to flow "
+                        f"the queues are not empty after {limit:,} messages, the last to flow "
                         f'"{batch.mapping.queue.function.name}": do the flows feed each other without end?'
                     )
                 continue
@@ -97,7 +97,7 @@ class Pump:
         with self._changed:
             self._blocked += consuming
         try:
-            self._move_on(seconds)
+            self._move_on(run, seconds)
         finally:
             with self._changed:
                 self._blocked -= consuming
@@ -107,7 +107,7 @@ class Pump:
         while batch := self._take():
             self._start(batch)
 
-    def _move_on(self, seconds: float) -> None:
+    def _move_on(self, run: Run, seconds: float) -> None:
         with self._changed:
             batch = None if self.in_background else self._take()
             if batch is None and (self.in_background or self._running > len(self._blocked)):
@@ -116,10 +116,8 @@ class Pump:
         if batch is None:
             self._world.clock.sleep(seconds)
             return
-        # On a thread of its own, since a thread has one deadline. Short joins let the caller's ring.
-        thread, until = self._start(batch), time.monotonic() + seconds
-        while thread.is_alive() and time.monotonic() < until + 1:
-            thread.join(_NAP)
+        # On a thread of its own, since a thread has one deadline.
+        self._start(batch).join(max(min(seconds + 1, run.time_left()), 0))
 
     def _start(self, batch: _Batch) -> threading.Thread:
         thread = threading.Thread(target=self._deliver, args=(batch,), name="flowless-delivery", daemon=True)

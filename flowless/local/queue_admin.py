@@ -19,7 +19,7 @@ from flowless.runtime.queues.objects import Bucket
 from flowless.runtime.queues.redrive import DeadLetter, read_dead_letter, resend
 
 if TYPE_CHECKING:
-    from flowless.local.account import Account
+    from flowless.local.standin.account import Account
     from flowless.local.world import World
 
 MAX_UNREAD = 1000

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from traceback import walk_stack
 
 from flowless.runtime.errors import Timeout
 
@@ -15,11 +17,20 @@ _AGAIN = 2
 """Seconds to the next ring. Python discards an exception that lands in a finalizer."""
 
 
+class _Alarm:
+    __slots__ = ("due", "shields")
+
+    def __init__(self, due: float) -> None:
+        self.due = due
+        self.shields = 0
+
+
 class ThreadWatchdog:
     def __init__(self) -> None:
-        self._deadlines: dict[int, float] = {}
+        self.shield = _Shield(self)
+        """Inside `with shield:` the thread is not interrupted. A timeout that falls due comes at its end."""
+        self._alarms: dict[int, _Alarm] = {}
         """By thread."""
-        self._rung: set[int] = set()
         self._lock = threading.Lock()
         self._watching = False
         self._pauses = 0
@@ -29,22 +40,19 @@ class ThreadWatchdog:
         if seconds <= 0:
             raise Timeout
         with self._lock:
-            self._deadlines[threading.get_ident()] = time.monotonic() + seconds
+            self._alarms[threading.get_ident()] = _Alarm(time.monotonic() + seconds)
             if not self._watching:
                 self._watching = True
                 threading.Thread(target=self._watch, name="flowless-watchdog", daemon=True).start()
 
     def disarm(self) -> None:
-        thread = threading.get_ident()
+        """A ring can cut this very call short, so it is made again as the run ends."""
         with self._lock:
-            self._deadlines.pop(thread, None)
-            if thread in self._rung:
-                self._rung.remove(thread)
-                _raise_in(thread, None)
+            self._alarms.pop(threading.get_ident(), None)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """No deadline comes nearer meanwhile."""
+        """No thread's deadline comes nearer meanwhile. For use inside the shield."""
         with self._lock:
             if not self._pauses:
                 self._paused_at = time.monotonic()
@@ -55,23 +63,48 @@ class ThreadWatchdog:
             with self._lock:
                 self._pauses -= 1
                 if not self._pauses:
-                    for thread, deadline in self._deadlines.items():
-                        self._deadlines[thread] = deadline + time.monotonic() - self._paused_at
+                    for alarm in self._alarms.values():
+                        alarm.due += time.monotonic() - self._paused_at
+
+    def cover(self, layers: int) -> None:
+        with self._lock:
+            if alarm := self._alarms.get(threading.get_ident()):
+                alarm.shields += layers
+                if self._is_due(alarm):
+                    alarm.due = time.monotonic() + _AGAIN
+                    raise Timeout
+
+    def _is_due(self, alarm: _Alarm) -> bool:
+        return not alarm.shields and not self._pauses and alarm.due <= time.monotonic()
 
     def _watch(self) -> None:
         while True:
             time.sleep(_TICK)
             with self._lock:
-                if not self._deadlines:
+                if not self._alarms:
                     self._watching = False
                     return
-                for thread, deadline in self._deadlines.items():
-                    if not self._pauses and deadline <= time.monotonic():
-                        self._deadlines[thread] = time.monotonic() + _AGAIN
-                        self._rung.add(thread)
-                        _raise_in(thread, ctypes.py_object(Timeout))
+                for thread, alarm in self._alarms.items():
+                    if self._is_due(alarm) and not _is_starting_a_thread(thread):
+                        ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                            ctypes.c_ulong(thread), ctypes.py_object(Timeout)
+                        )
+                        alarm.due = time.monotonic() + _AGAIN
 
 
-def _raise_in(thread: int, exception: object) -> None:
-    """None withdraws an exception that the thread has not met yet."""
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), exception)
+class _Shield:
+    # Not a generator, which a ring that came just before could leave half entered.
+    def __init__(self, watchdog: ThreadWatchdog) -> None:
+        self._cover = watchdog.cover
+
+    def __enter__(self) -> None:
+        self._cover(1)
+
+    def __exit__(self, *_: object) -> None:
+        self._cover(-1)
+
+
+def _is_starting_a_thread(thread: int) -> bool:
+    """In Python 3.11 a new thread has its starter's id at first. It would die in its place, and hang it."""
+    top = sys._current_frames().get(thread)
+    return bool(top) and any(frame.f_code is threading.Thread.start.__code__ for frame, _ in walk_stack(top))

@@ -14,13 +14,13 @@ from flowless.local.clock import SkippingClock
 from flowless.local.host import LocalHost
 from flowless.local.overhead import Overhead
 from flowless.local.post import Post, Sent
-from flowless.local.pump import MAX_DELIVERIES, Pump
+from flowless.local.pump import MAX_MESSAGES, Pump
 from flowless.local.watchdog import ThreadWatchdog
 from flowless.runtime.run import Run
 
 if TYPE_CHECKING:
-    from flowless.local.account import Account
     from flowless.local.queue_admin import Depth
+    from flowless.local.standin.account import Account
     from flowless.runtime.aws.clients import Aws
     from flowless.runtime.host import Clock
     from flowless.runtime.queues.redrive import DeadLetter
@@ -76,11 +76,11 @@ class World:
         with self._lock:
             if self._account is None:
                 with self.overhead.uncounted():
-                    from flowless.local.account import Account
+                    from flowless.local.standin.account import Account
 
-                    self._account = Account(self.services, self.clock, self.stirred.set, self.overhead)
-                self._pump = Pump(self, self._account.queues)
-                self._pump.in_background = self._background is not None
+                    self._account = Account(self)
+                    self._pump = Pump(self, self._account.queues)
+                    self._pump.in_background = self._background is not None
             return self._account
 
     @property
@@ -92,11 +92,11 @@ class World:
         assert self.account and self._pump
         return self._pump
 
-    def settle(self, horizon: float | None = None, limit: int = MAX_DELIVERIES) -> None:
+    def settle(self, horizon: float | None = None, limit: int = MAX_MESSAGES) -> None:
         """Deliver every queued message, skipping over delays, until none is left.
 
         Those due more than `horizon` seconds from now stay, and so do all delayed ones after `start`.
-        Raises UserError after `limit` deliveries.
+        Raises UserError after `limit` messages.
         """
         if self._pump:
             self._pump.settle(limit, horizon)

@@ -1,7 +1,11 @@
+import random
+import sys
 import time
 
+import pytest
+
 import flowless
-from flowless.local.account import Account
+from flowless.local.standin.account import Account
 from flowless.local.watchdog import ThreadWatchdog
 from flowless.runtime.errors import Timeout
 
@@ -10,6 +14,10 @@ service: {name: shop}
 flows:
   - name: counted
     process: [{type: throttle, limit: 1}, {type: retry, process: [{type: throttle, limit: 1}]}]
+  - name: forked
+    process: [{type: fork, branches: [[{type: log}], [{type: log}], [{type: log}]]}]
+  - name: stored
+    process: [{type: foreach, items: lists.range(99), body: [{type: object-write, key: '"n"'}]}]
   - name: outer
     process: [{type: flow-ref, flow: inner}]
   - name: inner
@@ -53,3 +61,25 @@ def test_a_timeout_that_was_swallowed_is_raised_again():
             rings += 1
     watchdog.disarm()
     assert rings == 2
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize(("flow", "longest"), [("forked", 0.0005), ("stored", 0.005)])
+def test_a_timeout_at_any_moment_ends_that_run_and_no_other(tmp_path, monkeypatch, flow, longest):
+    monkeypatch.setattr("flowless.local.watchdog._TICK", 1e-5)
+    monkeypatch.setattr("flowless.local.watchdog._AGAIN", 0.3)
+    choose, interval, outcomes = random.Random(1), sys.getswitchinterval(), set()
+    with load(tmp_path) as app:
+        app.world.write_log = len
+        app.invoke(flow, 1)
+        sys.setswitchinterval(1e-5)
+        try:
+            until = time.monotonic() + 1
+            while time.monotonic() < until:
+                outcomes.add(app.invoke(flow, 1, timeout=choose.uniform(1e-5, longest)).outcome)
+        finally:
+            sys.setswitchinterval(interval)
+        time.sleep(0.35)
+        assert outcomes - {"ok"} == {"timeout"}
+        assert app.invoke(flow, 1).outcome == "ok"

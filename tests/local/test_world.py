@@ -9,8 +9,8 @@ import pytest
 
 from flowless.compiler.compile import compile_service
 from flowless.language.problems import UserError
-from flowless.local import housekeeping
 from flowless.local.clock import SkippingClock
+from flowless.local.standin import housekeeping
 from tests.support.environment import ROOT
 from tests.support.flows import write_service
 from tests.support.queue_world import QueueWorld
@@ -49,6 +49,7 @@ def test_worlds_share_no_queues_or_buckets(world, tmp_path):
 
 def test_the_stand_in_serves_only_its_worlds(world):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    world.aws.client("s3").list_buckets()
     with pytest.raises(urllib.error.HTTPError, match="403"):
         opener.open(f"{world.aws.endpoint_url}/moto-api/data.json")
 
@@ -85,7 +86,7 @@ def test_a_dead_letter_is_redriven_to_the_mended_flow_in_the_background(world, t
 def test_settling_is_bounded(world):
     for n in range(12):
         world.run("sender", {"n": n})
-    with pytest.raises(UserError, match="not empty after 5 deliveries"):
+    with pytest.raises(UserError, match="not empty after 5 messages"):
         world.settle(limit=5)
 
 

@@ -28,7 +28,7 @@ def open_world(folder, at):
     """Always in one account, since ids and keys hold its number."""
     with (
         mock.patch("tests.support.queue_world.SkippingClock", partial(SkippingClock, at)),
-        mock.patch("flowless.local.account._numbers", iter([424242424242])),
+        mock.patch("flowless.local.standin.account._numbers", iter([424242424242])),
     ):
         world = StateWorld(folder, Path(__file__).with_name("service.yaml").read_text())
         assert world.aws.account == "424242424242"

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from moto.core.model_instances import reset_model_data
 
-from flowless.local.moto_server import REGION
+from flowless.local.standin.turns import REGION
 from flowless.runtime.queues.limits import INBOX, PAYLOADS, REPLIES
 
 if TYPE_CHECKING:
-    from flowless.local.account import Account
+    from flowless.local.standin.account import Account
 
 MAX_INBOX_ITEMS = 10_000
 MAX_OBJECTS = 200

@@ -9,14 +9,16 @@ from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from moto.sqs.models import Message, sqs_backends
 
-from flowless.local.moto_server import REGION
+from flowless.local.standin.turns import REGION, turn_of
+from flowless.runtime.queues.limits import RETENTION, SQS_BYTES
 
 if TYPE_CHECKING:
     from flowless.compiler.needs.queues import Queue
-    from flowless.local.account import Account
+    from flowless.local.standin.account import Account
 
 Json = dict[str, Any]
 
@@ -31,14 +33,22 @@ class Counts(NamedTuple):
 class QueueStore:
     def __init__(self, account: Account) -> None:
         self._account = account
+        self._backend = sqs_backends[account.id][REGION]
+        self._queues: dict[str, Any] = self._backend.queues
+        self._taken: WeakValueDictionary[str, Message] = WeakValueDictionary()
+        """By id, which is also the receipt handle."""
+        self._motos_change_visibility = self._backend.change_message_visibility
+        vars(self._backend)["change_message_visibility"] = self._change_visibility
 
     def arn(self, name: str) -> str:
         return f"arn:aws:sqs:{REGION}:{self._account.id}:{name}"
 
-    def stop_counting(self, name: str) -> None:
-        """moto would count the queue's messages three times on each send. `counts` gives them on demand."""
-        queue = self._queues[name]
-        queue.BASE_ATTRIBUTES = [each for each in queue.BASE_ATTRIBUTES if "Approximate" not in each]
+    def create(self, name: str) -> None:
+        order = {"FifoQueue": "true"} if name.endswith(".fifo") else {}
+        limits = {"MessageRetentionPeriod": str(RETENTION), "MaximumMessageSize": str(SQS_BYTES)}
+        queue = self._backend.create_queue(name, None, **limits, **order)
+        # moto works out every attribute on each send, and so would count the messages three times.
+        queue.BASE_ATTRIBUTES, queue.FIFO_ATTRIBUTES = ["QueueArn"], ["FifoQueue"]
 
     def take(self, queue: Queue, visibility: int) -> list[Json]:
         """A batch of Lambda's records, hidden for these seconds."""
@@ -54,7 +64,10 @@ class QueueStore:
                 if message.approximate_receive_count >= limit:
                     spent.append(message)
                     continue
-                message.mark_received(visibility)
+                message.approximate_receive_count += 1
+                message.receipt_handle = message.id
+                message.change_visibility(visibility)
+                self._taken[message.id] = message
                 taken.append(message)
                 if len(taken) == size:
                     break
@@ -107,16 +120,19 @@ class QueueStore:
             del messages[:-most]
 
     def bodies(self) -> list[str]:
-        with self._account.server.serving(self._account):
+        with turn_of(self._account):
             return [message.body for queue in self._queues.values() for message in queue._messages]
 
-    @property
-    def _queues(self) -> dict[str, Any]:
-        return sqs_backends[self._account.id][REGION].queues
+    def _change_visibility(self, queue_name: str, receipt_handle: str, visibility_timeout: int) -> None:
+        """SQS counts its 12 hours from each receipt. moto counts them from the send, and would refuse."""
+        if message := self._taken.get(receipt_handle):
+            message.change_visibility(visibility_timeout)
+        else:
+            self._motos_change_visibility(queue_name, receipt_handle, visibility_timeout)
 
     @contextmanager
     def _messages(self, name: str) -> Iterator[list[Message]]:
-        with self._account.server.serving(self._account):
+        with turn_of(self._account):
             queue = self._queues.get(name)
             yield queue._messages if queue else []
 

@@ -1,0 +1,153 @@
+"""The AWS account of one local world, with the resources that its services need."""
+
+from __future__ import annotations
+
+import itertools
+import secrets
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from flowless.compiler import names
+from flowless.compiler.needs.state import TABLE_SCHEMA
+from flowless.compiler.service import Service
+from flowless.local.routing import outside_targets, queues_in
+from flowless.local.standin import housekeeping, shortcut
+from flowless.local.standin.queues import QueueStore
+from flowless.local.standin.server import SERVER
+from flowless.local.standin.turns import REGION, turn_of
+from flowless.runtime.aws.clients import Aws, Call
+
+if TYPE_CHECKING:
+    from flowless.local.world import World
+
+Json = dict[str, Any]
+
+_numbers = itertools.count(1)
+
+
+class _LocalAws(Aws):
+    def __init__(self, account: Account, key: str) -> None:
+        login = (key, "local")
+        super().__init__(REGION, account.id, endpoint_url=SERVER.url, credentials=login, only_region=True)
+        self._account = account
+        self.interceptor = self._intercept
+
+    def client(self, service: str, region: str | None = None, **options: Any) -> Any:
+        make = partial(super().client, service, region, **options)
+        self._account.load(f"the client of {service}", make)
+        return make()
+
+    def _intercept(self, call: Call, over_http: Callable[[], Json]) -> Json:
+        proceed = partial(self._account.answer, call, over_http)
+        return Aws.interceptor(call, proceed) if Aws.interceptor else proceed()
+
+
+class Account:
+    def __init__(self, world: World) -> None:
+        self.id = f"{next(_numbers):012}"
+        self.clock = world.clock
+        self.bucket_owners: dict[str, tuple[str, str]] = {}
+        """Its own register of bucket names, which moto would share among all accounts."""
+        self.queues = QueueStore(self)
+        self._world = world
+        self._loaded: set[str] = set()
+        self._created: set[str] = set()
+        self._key = secrets.token_hex(10).upper()
+        SERVER.accounts[self._key] = self
+        self.aws = _LocalAws(self, self._key)
+        self.replace(world.services)
+
+    def replace(self, services: Sequence[Service]) -> None:
+        """Add what these services need. Whatever exists keeps its contents."""
+        with turn_of(self):
+            self._services = services
+            self._loaded.clear()
+            self._create_queues()
+
+    def owns(self, name: str) -> bool:
+        """Whether this is one of the services' own resources."""
+        return name in self._created
+
+    def answer(self, call: Call, over_http: Callable[[], Json]) -> Json:
+        # moto and the SDK's pool would be left locked, or half changed, by a timeout in their midst.
+        with self._world.watchdog.shield:
+            self.prepare(call.service)
+            result = shortcut.answer(self, call)
+            if result is None:
+                self.load("the server", SERVER.start)
+                result = over_http()
+            if call.service in ("sqs", "sns"):
+                self._world.stirred.set()
+            return result
+
+    def prepare(self, service: str) -> None:
+        """Each of moto's services takes a while to load, so its resources wait for their first use."""
+        self.load(service, partial(self._create_resources, service))
+
+    def load(self, name: str, step: Callable[[], object]) -> None:
+        """Take a slow step once, in no run's time."""
+        if name not in self._loaded:
+            with self._world.overhead.uncounted():
+                services = self._services
+                step()
+                with turn_of(self):
+                    if services is self._services:
+                        self._loaded.add(name)
+
+    def tidy(self) -> None:
+        with turn_of(self):
+            housekeeping.tidy(self)
+
+    def close(self) -> None:
+        with turn_of(self):
+            SERVER.accounts.pop(self._key, None)
+            housekeeping.erase(self)
+
+    def _is_new(self, name: str) -> bool:
+        known = name in self._created
+        self._created.add(name)
+        return not known
+
+    def _create_resources(self, service: str) -> None:
+        creators = {"dynamodb": self._create_tables, "s3": self._create_buckets, "sns": self._create_topics}
+        if service in creators:
+            with turn_of(self, service):
+                creators[service]()
+
+    def _create_queues(self) -> None:
+        owned = [name for queue in queues_in(self._services) for name in (queue.name, queue.dead_letter_name)]
+        outside = [target["name"] for target in outside_targets(self._services)]
+        for name in filter(self._is_new, owned + outside):
+            self.queues.create(name)
+
+    def _create_tables(self) -> None:
+        from flowless.local.standin import tables
+
+        tables.install()
+        for name in filter(self._is_new, (names.table_name(s.name, s.stage) for s in self._services)):
+            shortcut.handle(self, "dynamodb", "create_table", {"TableName": name, **TABLE_SCHEMA})
+
+    def _create_buckets(self) -> None:
+        from moto.s3.models import s3_backends
+
+        own = [names.bucket_name(service.name, service.stage) for service in self._services]
+        outside = [target["bucket"] for target in outside_targets(self._services) if "bucket" in target]
+        for name in filter(self._is_new, own + outside):
+            s3_backends[self.id]["aws"].create_bucket(name.format(account=self.id, region=REGION), REGION)
+
+    def _create_topics(self) -> None:
+        from moto.sns.models import sns_backends
+
+        sns = sns_backends[self.id][REGION]
+        for subscription in list(sns.subscriptions):
+            sns.unsubscribe(subscription)
+        for service in self._services:
+            topics = {s: t for f in service.functions.values() for s, t in f.config.get("topics", {}).items()}
+            for queue in queues_in([service]):
+                if queue.kind == "subscription" and (topic := topics.get(queue.subject)):
+                    attributes = {"FifoTopic": "true"} if "fifo" in topic else {}
+                    arn = sns.create_topic(topic["name"], attributes).arn
+                    self._created.add(arn)
+                    subscribed = sns.subscribe(arn, self.queues.arn(queue.name), "sqs")
+                    sns.set_subscription_attributes(subscribed.arn, "RawMessageDelivery", "true")

@@ -1,0 +1,61 @@
+"""All local accounts share one moto, and take turns with it. Each brings its own clock."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING
+
+from moto.core.responses import BaseResponse
+from moto.sqs import models as sqs_models
+
+if TYPE_CHECKING:
+    from flowless.local.standin.account import Account
+
+REGION = "us-east-1"
+
+
+class _Turn(threading.local):
+    account: Account | None = None
+
+
+_turn = _Turn()
+_lock = threading.RLock()
+
+
+@contextmanager
+def turn_of(account: Account, service: str = "") -> Iterator[None]:
+    """Have moto alone. Its conditional writes are not safe between threads."""
+    with _lock, _own_bucket_names(account) if service == "s3" else nullcontext():
+        outer, _turn.account = _turn.account, account
+        try:
+            yield
+        finally:
+            _turn.account = outer
+
+
+@contextmanager
+def _own_bucket_names(account: Account) -> Iterator[None]:
+    from moto.s3.models import s3_backends
+
+    shared, s3_backends.bucket_accounts = s3_backends.bucket_accounts, account.bucket_owners
+    try:
+        yield
+    finally:
+        s3_backends.bucket_accounts = shared
+
+
+def _time() -> float:
+    return _turn.account.clock.time() if _turn.account else time.time()
+
+
+def _account_id(handler: BaseResponse) -> str:
+    return _turn.account.id if _turn.account else _motos_account_id(handler)
+
+
+# moto has no setting for its clock, and lets a MOTO_ACCOUNT_ID in the user's shell outrank a request's.
+_motos_account_id = BaseResponse.get_current_account
+BaseResponse.get_current_account = _account_id  # type: ignore[assignment,method-assign]
+vars(sqs_models).update(unix_time=_time, unix_time_millis=lambda: _time() * 1000)
