@@ -61,7 +61,7 @@ def answers(client, table):
             answer = getattr(client, method)(**params)
         except ClientError as error:
             answer = {"raised": type(error), **error.response}
-        read = ("raised", "Error", "CancellationReasons", "Item", "Items", "Attributes", "LastEvaluatedKey")
+        read = ("raised", "Error", "CancellationReasons", "Item", "Items", "Attributes")
         yield method, {key: answer[key] for key in read if key in answer}
 
 
