@@ -1,3 +1,4 @@
+import hmac
 import json
 import subprocess
 
@@ -58,3 +59,23 @@ def test_the_folder_names_the_service(tmp_path, folder, name):
 def test_a_name_that_aws_would_refuse_is_refused(tmp_path, folder):
     assert "cannot name a service" in command("init", folder, cwd=tmp_path).stderr
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("starter", "flow", "field"), [("api", "quote", "count"), ("worker", "submit", "text")]
+)
+def test_a_starter_rejects_a_body_of_the_wrong_shape(tmp_path, starter, flow, field):
+    command("init", "shop", "--template", starter, cwd=tmp_path).ok()
+    with flowless.load(tmp_path / "shop") as shop:
+        for body in (None, [], "4", {}, {field: None}, {field: [4]}, {"count": "4", "text": 4}):
+            assert shop.invoke(flow, body).vars["httpStatus"] == 422, body
+
+
+def test_the_webhook_rejects_an_id_that_no_resend_would_mend(tmp_path):
+    command("init", "hooks", "--template", "webhook", cwd=tmp_path).ok()
+    with flowless.load(tmp_path / "hooks", env={"WEBHOOK_SECRET": "test-secret"}) as hooks:
+        for body in (None, {"id": None}, {"id": ""}, {"id": " "}, {"id": {}}):
+            text = json.dumps(body)
+            signature = hmac.new(b"test-secret", text.encode(), "sha256").hexdigest()
+            result = hooks.invoke("intake", body, vars={"rawBody": text, "X-Signature": signature})
+            assert result.vars["httpStatus"] == 422, body

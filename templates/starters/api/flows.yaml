@@ -22,8 +22,9 @@ flows:
     process:
       - type: validate
         rules:
-          - expr: type(body) == map && has(body.count) && body.count > 0
-            message: count must be above zero
+          # In CEL every JSON number is a double.
+          - expr: has(body.count) && type(body.count) == double && body.count > 0
+            message: count must be a number above zero
       - type: set-payload
         name: price
         settings:

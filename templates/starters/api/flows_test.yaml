@@ -10,7 +10,7 @@ cases:
     request: {method: POST, path: /quotes, data: {count: 0}}
     expect:
       status: 422
-      that: ['body.messages == ["count must be above zero"]']
+      that: ['body.messages == ["count must be a number above zero"]']
     spies:
       quote.price: {count: 0}
 

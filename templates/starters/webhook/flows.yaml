@@ -25,7 +25,7 @@ flows:
       - type: validate
         name: shape
         rules:
-          - expr: type(body) == map && has(body.id)
+          - expr: has(body.id) && type(body.id) in [string, double] && string(body.id).trim() != ""
             message: the event needs an id
       - type: delete-variable
         settings: {name: rawBody}

@@ -14,7 +14,7 @@ flows:
     process:
       - type: validate
         rules:
-          - expr: type(body) == map && has(body.text) && type(body.text) == string
+          - expr: has(body.text) && type(body.text) == string
             message: text is needed
       - type: set-variable
         settings: {name: job, value: eventID}
@@ -33,6 +33,6 @@ flows:
       - type: set-payload
         name: count-words
         settings:
-          value: '{"words": size(body.text.split(" "))}'
+          value: '{"words": size(body.text.split(" ").filter(word, word != ""))}'
       - type: log
         settings: {message: '"counted " + string(body.words) + " words"'}
