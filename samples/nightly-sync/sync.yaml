@@ -61,7 +61,7 @@ flows:
             name: check
             value: >-
               {"next": body.?next.orValue(null), "rows": body.items.map(row, {"row": row, "fault":
-                type(row) != map || !(type(row.?id.orValue(null)) in [int, double]) ? "no numeric id"
+                type(row.?id.orValue(null)) != double ? "no numeric id"
                 : type(row.?name.orValue(null)) != string ? "no name"
                 : !toJson(row.?balance.orValue(null)).matches('^"?-?[0-9]+([.][0-9]+)?"?$') ? "no decimal balance"
                 : ""})}

@@ -1,4 +1,7 @@
 # Uses a block, a composite and a source that the project defines in plugins/.
+#
+#   pip install python-slugify
+#   flowless test samples/plugins
 service:
   name: articles
 

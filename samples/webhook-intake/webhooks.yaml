@@ -40,7 +40,7 @@ flows:
             message: the signature is wrong
           # The time is part of what is signed, so an old request cannot be played again.
           - expr: >-
-              type(body) == map && has(body.sentAt) && type(body.sentAt) in [int, double]
+              has(body.sentAt) && type(body.sentAt) == double
               && body.sentAt > int(now) - 300 && body.sentAt < int(now) + 300
             message: sentAt must be within five minutes of now
       - type: validate
