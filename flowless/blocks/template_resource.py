@@ -12,13 +12,17 @@ def plan(site: Site) -> None:
     site.use_template(settings.id, "id")
     if settings.raw_body and (settings.target or not settings.content_type):
         site.problem('"rawBody" needs "contentType", and no "target"', "rawBody")
+    if str(site.known(settings.content_type)).partition(";")[0].strip().lower().endswith(("html", "xml")):
+        site.expect_markup(settings.id)
 
 
 @block("template-resource", plan=plan)
 def template_resource(
     id: Annotated[str, Setting(fixed=True)], target: str = "", raw_body: bool = False, content_type: str = ""
 ) -> Step:
-    """Render a template from `resources.templates`: text with `{{ CEL }}` spans, which are not escaped.
+    """Render a template from `resources.templates`: text with `{{ CEL }}` spans.
+
+    A span is written as it is, so in HTML or XML put data through `htmlEscape`.
 
     id: The template's `as` name, or else its path.
     target: The variable that gets the text. By default it becomes the body.

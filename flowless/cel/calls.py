@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from flowless.cel import library, macros, types
+from flowless.cel import code, library, macros, types
 from flowless.cel.emitter import Value, constant, runtime_function
 from flowless.cel.library import Overload
-from flowless.cel.syntax import Call, ListOf, Node, dotted_path
-from flowless.cel.types import Type
+from flowless.cel.syntax import Call, ListOf, Literal, Node, dotted_path
+from flowless.cel.types import STRING, Type
 from flowless.language.problems import did_you_mean
+from flowless.runtime.cel import formatting
 from flowless.runtime.errors import EvaluationError
 
 if TYPE_CHECKING:
@@ -37,6 +38,12 @@ _ELSEWHERE = {
     "math.min": "math.least",
 }
 """What other languages call our functions."""
+_OTHER_CLAUSE = "rt.formatting.clause(T, B, C, D)"
+_CLAUSES = {
+    "s": f"T if type(T := A) is str else str(T) if type(T) is int else {_OTHER_CLAUSE}",
+    "d": f"str(T) if type(T := A) is int else {_OTHER_CLAUSE}",
+    "f": f"format(T, C) if type(T := A) is int or type(T) is float and T - T == 0 else {_OTHER_CLAUSE}",
+}
 
 
 def translate(translator: Translator, node: Call, output: bool) -> Value:
@@ -46,6 +53,8 @@ def translate(translator: Translator, node: Call, output: bool) -> Value:
         if len(arguments) not in macro.counts:
             return _wrong_count(translator, node, name, macro.counts)
         return macro.translate(translator, node, output)
+    if name == "format" and translator.fast and (text := _format(translator, target, arguments)):
+        return text
     overloads = (library.METHODS if target else library.FUNCTIONS).get(name)
     if overloads is None:
         return translator.mistake(
@@ -75,6 +84,8 @@ def _resolve(translator: Translator, node: Call) -> tuple[str, Node | None]:
 
 
 def _advice(name: str, is_method: bool) -> str:
+    if name == "now":
+        return "; now is a variable, and takes no brackets"
     if name in _ELSEWHERE:
         return f'; did you mean "{_ELSEWHERE[name]}"?'
     if is_method and name in _FUNCTIONS:
@@ -91,6 +102,33 @@ def _wrong_count(translator: Translator, node: Call, name: str, counts: Collecti
     expected = " or ".join(map(str, sorted(counts)))
     noun = "argument" if expected == "1" else "arguments"
     return translator.mistake(node, f"{name}() takes {expected} {noun}, not {len(node.arguments)}")
+
+
+def _format(translator: Translator, target: Node | None, arguments: list[Node]) -> Value | None:
+    """`"…".format([…])` with both written out, as one piece of code for each clause."""
+    match target, arguments:
+        case Literal(value=str(template)), [ListOf(items=items)]:
+            try:
+                clauses, end = formatting.clauses(template)
+            except EvaluationError:
+                return None
+        case _:
+            return None
+    if len(clauses) != len(items) or any(optional for _, optional in items):
+        return None
+    values = [translator.value(item) for item, _ in items]
+    from_data = constant(any(value.type.from_data for value in values))
+    pieces = []
+    for (before, verb, specification), value in zip(clauses, values, strict=True):
+        operands = [value, constant(verb), constant(specification), from_data]
+        pieces += [
+            constant(before),
+            translator.apply("formatting.clause", operands, STRING, _CLAUSES.get(verb)),
+        ]
+    pieces = [piece for piece in (*pieces, constant(end)) if piece.constant != ""]
+    if all(piece.is_constant for piece in pieces):
+        return constant("".join(piece.constant for piece in pieces))
+    return Value(translator.form("''.join(A)", code.tuple_of([piece.code for piece in pieces])), STRING)
 
 
 def _call(translator: Translator, overload: Overload, nodes: list[Node], roles: list[str]) -> Value:

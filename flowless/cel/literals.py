@@ -7,13 +7,13 @@ import re
 
 from flowless.cel.errors import ExpressionError
 from flowless.cel.syntax import Call, Literal, Node, Operation, Placeholder
+from flowless.language.nodes import PLACEHOLDER
 from flowless.runtime.cel.kinds import MAX_INT, MAX_UINT, MIN_INT, Uint
 
 _SIMPLE_ESCAPES = dict(zip("abfnrtv\\?\"'`", "\a\b\f\n\r\t\v\\?\"'`", strict=True))
 _ESCAPE = re.compile(
     r"\\(?:([0-3][0-7]{2})|[xX]([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})|(.?))", re.S
 )
-_PLACEHOLDER = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
 def integer(token: str, offset: int) -> Literal:
@@ -40,7 +40,7 @@ def quoted(token: str, offset: int, *, placeholders: bool) -> Node:
     body = token[len(prefix) + quotes : -quotes]
     parts: list[Node] = []
     position = 0
-    for match in _PLACEHOLDER.finditer(body) if placeholders else ():
+    for match in PLACEHOLDER.finditer(body) if placeholders else ():
         parts.append(_text(body[position : match.start()], start + position, prefix))
         text = Placeholder(start + match.start(), match[1], is_text=True)
         parts.append(Call(text.offset, None, "bytes", [text]) if "b" in prefix else text)

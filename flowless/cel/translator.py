@@ -86,8 +86,10 @@ class Translator(Emitter):
 
     def container(self, node: Node, key: Value, read_at: int | None = None) -> Value:
         """Translate a node of which one key is read, at an offset, or else only tested for."""
-        if not (isinstance(node, Name) and node.name in self.scope.names and node.name not in self.bound):
+        if not isinstance(node, Name):
             return self.value(node)
+        if node.name not in self.scope.names or node.name in self.bound:
+            return self._named(node) or self._undeclared(node, is_container=True)
         if node.name == "env" and isinstance(key.constant, str):
             if read_at is None:
                 self.scope.env_tested.add(key.constant)
@@ -125,9 +127,12 @@ class Translator(Emitter):
             return unchecked_name(self, path)
         return None
 
-    def _undeclared(self, node: Name) -> Value:
-        hint = did_you_mean(node.name, [*self.scope.names, *self.bound, "true", "false", "null"])
-        if not hint and not self.bound:
+    def _undeclared(self, node: Name, is_container: bool = False) -> Value:
+        names = [*self.scope.names, *self.bound, "true", "false", "null"]
+        hint = did_you_mean("null" if node.name in ("None", "nil") else node.name, names)
+        if not hint and (self.bound or is_container):
+            hint = f"; the variables are {', '.join(sorted([*self.scope.names, *self.bound]))}"
+        elif not hint:
             hint = f"; for text, add quotes inside the value: \"'{node.name}'\""
         return self.mistake(node, f'undeclared reference to "{node.name}"{hint}')
 

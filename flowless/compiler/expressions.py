@@ -13,6 +13,7 @@ from flowless.language.nodes import Node
 from flowless.language.problems import Position, Problems
 
 _PROSE = re.compile(r"(?!body\b|vars\b)\w[\w,]* [\w ,!-]{1,80}\.?")
+_INTERPOLATION = re.compile(r"(\{\{|\$\{) *(body|vars|env)\b")
 _CEL_SOURCE = re.compile(r"""["'\[{(!]|(body|vars|env)\b[.\[]|\w+\(""")
 
 
@@ -23,6 +24,13 @@ def _compile(
     # Named by content, so that an edit to one flow leaves every other flow's bundle unchanged.
     name = "e_" + hashlib.sha256(ascii((source, result, extra, message, context)).encode()).hexdigest()[:12]
     return name, compile_function(source, name, result=result, extra=extra, message=message, context=context)
+
+
+def _advice(source: str) -> str:
+    """For a value that was meant as text."""
+    if _INTERPOLATION.search(source):
+        return """; to put a value in text, write '"Order " + string(body.id)'"""
+    return f"; for text, add quotes inside the value: \"'{source}'\"" if _PROSE.fullmatch(source) else ""
 
 
 class Expressions:
@@ -36,17 +44,15 @@ class Expressions:
         try:
             name, function = _compile(node.text, result, extra, message, context)
         except ExpressionError as error:
-            is_prose = error.message.startswith("syntax error") and _PROSE.fullmatch(node.text)
-            hint = f"; for text, add quotes inside the value: \"'{node.text}'\"" if is_prose else ""
+            hint = _advice(node.text) if error.message.startswith("syntax error") else ""
             self._problems.add(node.position_of(error.offset), error.message + hint)
             return None
         env = self._files.env
         for variable, offset in function.placeholders.items():
-            if env.check_declared(variable, at := node.position_of(offset)):
-                env.in_use.setdefault(variable, at)
+            env.note_placeholder(variable, node, offset)
         self._warn_of_source_in_env(node, function)
         for variable, offset in function.env_required.items():
-            env.check_declared(variable, node.position_of(offset))
+            env.check_declared(variable, node, offset)
         for template in function.templates - self._files.templates.keys():
             at = node.position_of(max(node.text.find(template), 0))
             self._problems.add(at, self._files.explain_missing_template(template))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
 
 ONE = "{}"
 REST = "{...}"
@@ -11,8 +13,7 @@ Shape = tuple[str, ...]
 """A path's segments without their names: literals, ONE, and at the end REST. The root is `("",)`."""
 
 
-@dataclass(frozen=True)
-class PathPattern:
+class PathPattern(NamedTuple):
     text: str
     shape: Shape
     names: tuple[str, ...]
@@ -66,6 +67,31 @@ def overlap(first: Shape, second: Shape) -> Shape | None:
             return None
         common.append(other if one == ONE else one)
     return tuple(common) if len(first) == len(second) else None
+
+
+class ShapeIndex:
+    """Spares comparing every path with every other."""
+
+    def __init__(self, shapes: Iterable[Shape]) -> None:
+        self._having: dict[tuple[int, str], list[int]] = defaultdict(list)
+        self._open_ended: list[int] = []
+        self._all: list[int] = []
+        for number, shape in enumerate(shapes):
+            if shape[-1] == REST:
+                self._open_ended.append(number)
+            self._all.append(number)
+            for segment in enumerate(shape):
+                self._having[segment].append(number)
+
+    def near(self, shape: Shape) -> list[int]:
+        """In order, the positions of all the shapes that overlap this one, and of a few that do not."""
+        choices = [
+            (self._having[index, segment], self._having[index, ONE], self._open_ended)
+            for index, segment in enumerate(shape)
+            if segment not in (ONE, REST)
+        ]
+        fewest = min(choices, key=lambda lists: sum(map(len, lists)), default=[self._all])
+        return sorted({number for numbers in fewest for number in numbers})
 
 
 def covers(wide: Shape, narrow: Shape) -> bool:

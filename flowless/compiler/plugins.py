@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from flowless.cel.code import is_name
 from flowless.compiler.shapes import parameters_of
 from flowless.language.problems import Position, Problems
 from flowless.runtime.definitions import Definition
@@ -53,7 +54,8 @@ def installed_plugins(at: Position, problems: Problems) -> list[Plugin]:
 def project_plugin(files: ServiceFiles, problems: Problems) -> Plugin | None:
     """The modules in the `plugins` folder beside the flow files."""
     folder = files.root / FOLDER
-    contents = _files_under(folder) if folder.is_dir() else {}
+    private = {path.resolve() for path in files.env_files} if folder.is_dir() else set()
+    contents = {name: path for name, path in _files_under(folder).items() if path.resolve() not in private}
     modules = [
         name.removesuffix("/__init__.py").removesuffix(".py")
         for name in contents
@@ -105,6 +107,7 @@ def _definitions(
     try:
         found = [d for d in definitions_in(load()) if not d.factory.__module__.startswith("flowless.")]
         for definition in found:
+            _check_importable(definition.factory)
             parameters_of(definition.factory)
     except Exception as error:
         hint = ""
@@ -113,6 +116,14 @@ def _definitions(
         problems.add(place_of(error, at), f"{who}{type(error).__name__}: {error}{hint}")
         return []
     return found
+
+
+def _check_importable(factory: Callable[..., Any]) -> None:
+    """A flow's module gets it with an import statement."""
+    if odd := [part for part in factory.__module__.split(".") if not is_name(part)]:
+        raise ImportError(f'no import statement can name "{odd[0]}"; rename it, with letters, digits and _')
+    if getattr(sys.modules[factory.__module__], factory.__name__, None) is not factory:
+        raise ImportError(f"{factory.__qualname__} must be defined at the top level of its module")
 
 
 def place_of(error: Exception, otherwise: Position) -> Position:

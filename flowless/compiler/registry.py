@@ -57,6 +57,8 @@ class Registry:
     def explain_missing(self, kind: str, type: str) -> str:
         if reason := _REFUSED.get(type) or _REFUSED.get(type.partition("-")[0]):
             return f'{kind} type "{type}" is not supported: {reason}'
+        if (kind, type) == ("block", "http"):
+            return 'unknown block type "http"; a "rest" block makes an HTTP call'
         return unknown(f"{kind} type", type, self.names(kind))
 
     def _add_installed(self) -> None:

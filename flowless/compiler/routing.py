@@ -7,10 +7,18 @@ So each overlap of two paths gets routes of its own, and nothing rests on how th
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import combinations
+from typing import NamedTuple
 
-from flowless.compiler.paths import REST, PathPattern, Shape, covers, overlap, route_path, specificity
+from flowless.compiler.paths import (
+    REST,
+    PathPattern,
+    Shape,
+    ShapeIndex,
+    covers,
+    overlap,
+    route_path,
+    specificity,
+)
 from flowless.language.problems import Position
 
 ANY = "ANY"
@@ -20,8 +28,7 @@ MAX_ROUTES = 300
 MAX_PATHS = 2_000
 
 
-@dataclass(frozen=True)
-class Endpoint:
+class Endpoint(NamedTuple):
     """What one flow serves."""
 
     flow: str
@@ -42,8 +49,7 @@ class Endpoint:
         return (is_full, not self.is_alias, not self.path.ends_at_slash, *narrowness, *claim)
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(NamedTuple):
     method: str
     path: str
     flow: str
@@ -59,7 +65,9 @@ class Route:
 
 
 def clashes(endpoints: Sequence[Endpoint]) -> Iterator[tuple[Position, str]]:
-    for first, second in combinations(endpoints, 2):
+    index = ShapeIndex(endpoint.path.shape for endpoint in endpoints)
+    pairs = ((e, endpoints[j]) for i, e in enumerate(endpoints) for j in index.near(e.path.shape) if j > i)
+    for first, second in pairs:
         common = overlap(first.path.shape, second.path.shape)
         if common and (reason := _clash(first, second, common)):
             other = f'"{first.path.text}" of flow "{first.flow}" ({first.at})'
@@ -86,14 +94,17 @@ def plan_routes(endpoints: Sequence[Endpoint]) -> list[Route]:
     """Raises ValueError if the paths overlap in too many ways."""
     endpoints = [*endpoints, *(_alias(e) for e in endpoints if e.path.shape[-1] == REST)]
     named = {endpoint.path.shape: endpoint.path.names for endpoint in reversed(endpoints)}
-    groups = [
-        _routes_at(shape, route_path(shape, named.get(shape, ())), endpoints)
-        for shape in _with_overlaps([endpoint.path.shape for endpoint in endpoints])
-    ]
+    shapes = [endpoint.path.shape for endpoint in endpoints]
+    index = ShapeIndex(shapes)
+    serving = {
+        shape: [endpoints[number] for number in index.near(shape) if covers(shapes[number], shape)]
+        for shape in _with_overlaps(shapes)
+    }
+    groups = [_routes_at(s, route_path(s, named.get(s, ())), serving[s]) for s in serving]
     if sum(map(len, groups)) > MAX_ROUTES:
         # A path that one flow has to itself is served as well by its ANY route alone.
         for group in groups:
-            if sum(covers(endpoint.path.shape, group[0].shape) for endpoint in endpoints) == 1:
+            if len(serving[group[0].shape]) == 1:
                 group[:] = [route for route in group if route.method == ANY or route.is_preflight]
     return [route for group in groups for route in group]
 
@@ -101,15 +112,15 @@ def plan_routes(endpoints: Sequence[Endpoint]) -> list[Route]:
 def _alias(endpoint: Endpoint) -> Endpoint:
     path = endpoint.path
     bare = PathPattern(path.text, path.shape[:-1] or ("",), path.names[:-1])
-    return replace(endpoint, path=bare, is_alias=True)
+    return endpoint._replace(path=bare, is_alias=True)
 
 
 def _with_overlaps(given: list[Shape]) -> list[Shape]:
     given = list(dict.fromkeys(given))
-    shapes, seen = given.copy(), set(given)
+    shapes, seen, index = given.copy(), set(given), ShapeIndex(given)
     for shape in shapes:
-        for other in given:
-            if (common := overlap(shape, other)) and common not in seen:
+        for number in index.near(shape):
+            if (common := overlap(shape, given[number])) and common not in seen:
                 seen.add(common)
                 shapes.append(common)
         if len(shapes) > MAX_PATHS:
@@ -117,9 +128,7 @@ def _with_overlaps(given: list[Shape]) -> list[Shape]:
     return shapes
 
 
-def _routes_at(shape: Shape, path: str, endpoints: Sequence[Endpoint]) -> list[Route]:
-    serving = [endpoint for endpoint in endpoints if covers(endpoint.path.shape, shape)]
-
+def _routes_at(shape: Shape, path: str, serving: Sequence[Endpoint]) -> list[Route]:
     def takers(method: str) -> list[Endpoint]:
         return sorted((e for e in serving if e.accepts(method)), key=lambda e: e.rank(method), reverse=True)
 

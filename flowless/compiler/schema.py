@@ -11,13 +11,14 @@ from flowless.compiler.registry import Registry
 from flowless.compiler.shapes import REQUIRED, Shape
 from flowless.language import models
 from flowless.language.aws_settings import AwsSettings
+from flowless.language.nodes import PLACEHOLDER
 from flowless.language.queue_settings import QueueEntry
 from flowless.runtime.definitions import Definition
 
 Schema = dict[str, Any]
 
 _TEXT: Schema = {"type": ["string", "number", "boolean"]}
-_PLACEHOLDER: Schema = {"type": "string", "pattern": r"\$\{[A-Za-z_][A-Za-z0-9_]*\}"}
+_PLACEHOLDER: Schema = {"type": "string", "pattern": PLACEHOLDER.pattern}
 _SCALARS: dict[str, Schema] = {
     "str": _TEXT,
     "int": {"type": "integer"},

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -30,15 +29,15 @@ class Parts(Protocol):
     def find_connector(self, node: Node, base: type) -> Use | None: ...
 
 
-@dataclass(frozen=True)
-class _Spot:
+class _Spot(NamedTuple):
     """Where in a definition's settings a value stands."""
 
     type: str
     chains: list[SubFlow]
     key: str = ""
     siblings: Node | None = None
-    index: int | None = None
+    number: int | None = None
+    """Its index in a list."""
     list_key: str = ""
     port: str = ""
     entry: str = ""
@@ -79,20 +78,20 @@ class SettingsReader:
         struct = Struct(owner, node, dict(supplied))
         settings = {p.key: p for p in parameters_of(owner) if p.is_setting and p.name not in supplied}
         strays = [key for key in node.value if key not in settings]
-        for key in strays:
-            self._problems.add(node.keys[key], unknown(f"{spot.type} setting", key, settings))
-        misspelt = {nearest(key, settings) for key in strays}
+        misspelt = {key: _meant(key, node, settings) for key in strays}
+        for key, meant in misspelt.items():
+            text = unknown(f"{spot.type} setting", key, () if meant else settings)
+            self._problems.add(node.keys[key], f'{text}; did you mean "{meant}"?' if meant else text)
         for key, parameter in settings.items():
-            here = replace(spot, key=key, siblings=node)
             if (child := node.get(key)) and not self._is_left_blank(child, parameter):
-                value = self._value(child, parameter.shape, here)
+                value = self._value(child, parameter.shape, spot._replace(key=key, siblings=node))
             elif parameter.default is REQUIRED:
-                if not partial and key not in misspelt:
-                    needy = f'"{spot.key}" of {spot.type}' if spot.key and spot.index is None else spot.type
+                if not partial and key not in misspelt.values():
+                    needy = f'"{spot.key}" of {spot.type}' if spot.key and spot.number is None else spot.type
                     self._problems.add(node.at, f'{needy} needs "{key}"{_hint(parameter, node)}')
                 value = _INVALID
             elif parameter.shape.kind in ("chain", "loop"):
-                value = self._chain(None, parameter.shape, here)
+                value = self._chain(None, parameter.shape, spot._replace(key=key, siblings=node))
             else:
                 continue
             struct.is_valid &= _is_valid(value)
@@ -131,16 +130,16 @@ class SettingsReader:
             raise ValueError(f"is a CEL expression, so it needs quotes{example}")
         options = shape.options
         siblings = spot.siblings.value if spot.siblings else {}
-        known = {key: sibling.text for key, sibling in siblings.items()} | {"index": str(spot.index)}
+        known = {key: sibling.text for key, sibling in siblings.items()} | {"index": str(spot.number)}
         default = f'{spot.type} {spot.key} "{spot.entry}"' if spot.entry else f"{spot.type} {spot.key}"
         context = re.sub(r"\{(\w+)\}", lambda name: known.get(name[1], ""), options.context) or default
         return self._expressions.read(node, shape.result, context, options.extra, options.message) or _INVALID
 
     def _chain(self, node: Node | None, shape: Shape, spot: _Spot) -> SubFlow:
         options = shape.options
-        port = options.port or spot.key if spot.index is None else f"{spot.port}.{spot.index}"
-        chain = SubFlow(spot.list_key or spot.key, port, index=spot.index)
-        is_in_a_case = spot.index is not None and spot.key != spot.list_key
+        port = options.port or spot.key if spot.number is None else f"{spot.port}.{spot.number}"
+        chain = SubFlow(spot.list_key or spot.key, port, index=spot.number)
+        is_in_a_case = spot.number is not None and spot.key != spot.list_key
         if is_in_a_case and spot.siblings and (name := spot.siblings.get("name")):
             chain.name = self._env.resolve_now(name).text
         chain.catches = options.catches
@@ -160,14 +159,14 @@ class SettingsReader:
 
     def _nested(self, node: Node, shape: Shape, spot: _Spot) -> Struct:
         _expect(node, dict)
-        return self._struct(shape.cls, node, replace(spot, entry=""), {})
+        return self._struct(shape.cls, node, spot._replace(entry=""), {})
 
     def _list(self, node: Node, shape: Shape, spot: _Spot) -> Any:
         _expect(node, list)
         env_settings.check_bounds(node.value, shape.options.least, shape.options.most)
-        spot = replace(spot, list_key=spot.key, port=shape.options.port or spot.key)
+        spot = spot._replace(list_key=spot.key, port=shape.options.port or spot.key)
         items = [
-            self._value(item, shape.item or shape, replace(spot, index=i))
+            self._value(item, shape.item or shape, spot._replace(number=i))
             for i, item in enumerate(node.value)
         ]
         return items if all(map(_is_valid, items)) else _INVALID
@@ -176,7 +175,7 @@ class SettingsReader:
         _expect(node, dict)
         env_settings.check_bounds(node.value, shape.options.least, shape.options.most)
         items = {
-            key: self._value(item, shape.item or shape, replace(spot, entry=key))
+            key: self._value(item, shape.item or shape, spot._replace(entry=key))
             for key, item in node.value.items()
         }
         return items if all(map(_is_valid, items.values())) else _INVALID
@@ -212,6 +211,14 @@ class SettingsReader:
 
 def _is_valid(value: Any) -> bool:
     return value is not _INVALID and getattr(value, "is_valid", True)
+
+
+def _meant(key: str, node: Node, settings: dict[str, Parameter]) -> str | None:
+    # Some blocks call their sub-flow `body`, and some `process`.
+    other = {"body": "process", "process": "body"}.get(key, "")
+    if other in settings and other not in node.value and settings[other].shape.kind in ("chain", "loop"):
+        return other
+    return nearest(key, settings)
 
 
 def _hint(parameter: Parameter, node: Node) -> str:

@@ -86,7 +86,9 @@ class Site:
     def resource(self, kind: str, type: str, properties: dict[str, Any]) -> str:
         """Add a CloudFormation resource for this function. Gives its logical id, made from `kind`."""
         logical_id = names.logical_id(kind, self.function.name)
-        self.needs.resources[logical_id] = {"Type": type, "Properties": properties}
+        resource = {"Type": type, "Properties": properties}
+        if self.needs.resources.setdefault(logical_id, resource) != resource:
+            self.problem(f'the function has another resource of the kind "{kind}"; each needs its own kind')
         return logical_id
 
     def require(self, *requirements: str) -> None:
@@ -108,6 +110,18 @@ class Site:
             self.needs.templates.add(name)
         else:
             self.problem(self.service.files.explain_missing_template(name), *keys)
+
+    def expect_markup(self, template: str) -> None:
+        """Warn of each span that writes data unescaped into this HTML or XML, or into a template in it."""
+        names = [template]
+        for name in names:
+            for span in self.service.templates.get(name, ()):
+                if isinstance(span, str) or span.is_constant or "htmlEscape(" in span.source:
+                    continue
+                names += span.function.templates.difference(names)
+                if "templateResource(" not in span.source:
+                    text = f"data here can become markup; write {{{{ htmlEscape({span.source.strip()}) }}}}"
+                    self.problems.add(span.node.at, text, "warning")
 
     def find_flow(self, name: str, *keys: str | int) -> FlowTree | None:
         flow = self.service.flows.get(name)

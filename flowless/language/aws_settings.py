@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from flowless.language.entries import Entry, Seconds, Text
-from flowless.language.models import matching
+from flowless.language.models import Account, Region, matching
 
 SERVICE_ONLY = ("account", "region", "domain", "resources")
 """Keys that make no sense on one flow."""
@@ -161,7 +161,7 @@ class AwsSettings(Entry):
     deployed_env: dict[str, Value] = Field(default_factory=dict)
     """Declared variables whose value on AWS comes from the stack."""
 
-    account: Annotated[Text, matching(r"\d{12}", "must be 12 digits")] | None = None
-    region: Annotated[str, matching(r"[a-z]+(-[a-z]+)+-\d+", "must be like eu-west-1")] | None = None
+    account: Account | None = None
+    region: Region | None = None
     domain: Domain | None = None
     resources: Annotated[dict[str, dict[str, Any]], AfterValidator(_resources)] = Field(default_factory=dict)

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import io
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from dotenv.parser import parse_stream
-
 from flowless.language.models import EnvEntry
-from flowless.language.nodes import Node
+from flowless.language.nodes import PLACEHOLDER, Node
 from flowless.language.problems import LoadError, Position, Problem, Problems, did_you_mean
 from flowless.language.text_files import read_text
 from flowless.runtime.scalars import typed_scalar
 
-PLACEHOLDER = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 ENVIRONMENT = "the environment"
 
 
@@ -60,24 +57,27 @@ class Environment:
         for entry in entries:
             self.variables.setdefault(entry.name, _variable(entry, stage_values.get(entry.name), layers))
         for name, node in stage_values.items():
-            self.check_declared(name, node.at)
+            self.check_declared(name, node)
 
-    @property
+    @cached_property
     def values(self) -> dict[str, str]:
         return {name: v.value for name, v in self.variables.items() if v.value is not None}
 
-    def check_declared(self, name: str, at: Position) -> bool:
+    def check_declared(self, name: str, node: Node, offset: int | None = None) -> bool:
         if name not in self.variables:
             hint = did_you_mean(name, self.variables) or f"; add `- name: {name}` under env:"
+            at = node.at if offset is None else node.position_of(offset)
             self._problems.add(at, f'env "{name}" is not declared{hint}')
         return name in self.variables
+
+    def note_placeholder(self, name: str, node: Node, offset: int) -> None:
+        if self.check_declared(name, node, offset) and name not in self.in_use:
+            self.in_use[name] = node.position_of(offset)
 
     def use(self, node: Node) -> list[str]:
         """A scalar as text and variable names in turn."""
         for match in PLACEHOLDER.finditer(node.text):
-            at = node.position_of(match.start())
-            if self.check_declared(match[1], at):
-                self.in_use.setdefault(match[1], at)
+            self.note_placeholder(match[1], node, match.start())
         return PLACEHOLDER.split(node.text)
 
     def resolve_now(self, node: Node) -> Node:
@@ -118,10 +118,13 @@ def _variable(
     entry: EnvEntry, staged: Node | None, layers: Sequence[tuple[str, Mapping[str, str]]]
 ) -> Variable:
     default = staged.text if staged else entry.default
-    origin = "the stage's env" if staged else "nowhere" if default is None else "its default"
+    unset = "the stage's env" if staged else "nowhere" if default is None else "its default"
     origin, given = next(
-        ((name, values[entry.name]) for name, values in layers if entry.name in values), (origin, None)
+        ((name, values[entry.name]) for name, values in layers if entry.name in values), (unset, None)
     )
+    if entry.required and given == "":
+        # CI gives empty text for a secret that nobody defined, and an empty key would sign anything.
+        origin, given = unset, None
     required = entry.required and not staged
     return Variable(
         entry.name, entry.at("name"), default, required, entry.source, given, origin, entry.secret
@@ -140,6 +143,8 @@ def env_files(root: Path, stage: str, listed: Sequence[Path], environ: Mapping[s
 
 def read_env_file(path: Path) -> dict[str, str]:
     """Raises LoadError, which never quotes the file."""
+    from dotenv.parser import parse_stream
+
     values, problems = {}, []
     for binding in parse_stream(io.StringIO(read_text(path))):
         if binding.key is not None and binding.value is not None:

@@ -14,6 +14,7 @@ from flowless.language.aws_settings import AwsSettings
 from flowless.language.entries import Entry, read_entries, read_entry
 from flowless.language.env import ENVIRONMENT, Environment, env_files, read_env_file
 from flowless.language.models import (
+    STAGE,
     ComponentEntry,
     EnvEntry,
     FileEntry,
@@ -87,7 +88,7 @@ def load_service(
     path: Path, stage: str, problems: Problems, env: Mapping[str, str] | None = None
 ) -> ServiceFiles:
     """Read what can be read, and add the rest to `problems`. `env` outranks every other value."""
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9-]*", stage):
+    if not re.fullmatch(STAGE, stage):
         raise UserError(f'stage "{stage}" must be letters, digits and hyphens')
     files = flow_files(path)
     root = path if path.is_dir() else path.parent
@@ -109,6 +110,10 @@ def load_service(
     for dotenv in filter(os.path.isfile, dotenvs):
         with _collecting(problems):
             layers.append((str(dotenv), read_env_file(dotenv)))
+    for part in parts:
+        if part.env and isinstance(part.env.value, dict):
+            problems.add(part.env.at, '"env" is a list, with entries such as `- {name: A, default: b}`')
+            part.env = None
     declared = [entry for part in parts for entry in read_entries(EnvEntry, part.env, problems)]
     environment = Environment(declared, stage_env(aws_node, stage, problems), layers, problems)
     resolve = environment.resolve_now

@@ -9,6 +9,9 @@ from pydantic import AfterValidator, Field
 
 from flowless.language.entries import Entry, Raw, Text
 
+REGION = r"[a-z]+(-[a-z]+)+-[0-9]+"
+STAGE = r"[A-Za-z0-9][A-Za-z0-9-]*"
+
 
 def matching(pattern: str, rule: str) -> AfterValidator:
     def check(text: str) -> str:
@@ -23,6 +26,8 @@ Name = Annotated[Text, matching(r"(?s).*\S.*", "must not be empty")]
 EnvName = Annotated[
     str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "must be letters, digits and _, with no digit first")
 ]
+Account = Annotated[Text, matching(r"[0-9]{12}", "must be 12 digits, an account's id")]
+Region = Annotated[str, matching(REGION, "must be a region, such as eu-west-1")]
 SecretSource = Annotated[
     str, matching(r"(ssm|secretsmanager):\S+", 'must be "ssm:/path" or "secretsmanager:name"')
 ]

@@ -9,6 +9,8 @@ from typing import Any
 
 from flowless.language.problems import Position
 
+PLACEHOLDER = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+
 _ESCAPE_LENGTHS = {"x": 4, "u": 6, "U": 10}
 
 

@@ -7,19 +7,15 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from flowless.language.entries import Entry, Seconds, Text
-from flowless.language.models import Name, matching
+from flowless.language.models import REGION, STAGE, Account, Name, Region, matching
 
 MAX_VISIBILITY = 43_200
 
-_REGION = r"[a-z]+(-[a-z]+)+-[0-9]+"
-
-Account = Annotated[Text, matching(r"[0-9]{12}", "must be an account id of 12 digits")]
-Region = Annotated[str, matching(_REGION, "must be a region, such as eu-west-1")]
-Stage = Annotated[Text, matching(r"[A-Za-z0-9][A-Za-z0-9-]*", "must be letters, digits and hyphens")]
+Stage = Annotated[Text, matching(STAGE, "must be letters, digits and hyphens")]
 QueueArn = Annotated[
     str,
     matching(
-        rf"arn:aws[a-z-]*:sqs:{_REGION}:[0-9]{{12}}:[A-Za-z0-9_-]{{1,80}}(\.fifo)?",
+        rf"arn:aws[a-z-]*:sqs:{REGION}:[0-9]{{12}}:[A-Za-z0-9_-]{{1,80}}(\.fifo)?",
         "must be a queue's ARN: arn:aws:sqs:REGION:ACCOUNT:NAME",
     ),
 ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from flowless.language.problems import unknown
+from flowless.language.problems import nearest, unknown
 from flowless.runtime.scalars import parse_duration
 
 MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
@@ -161,11 +161,9 @@ def check_timezone(name: str) -> str:
 
 
 def _zone_hint(name: str, zones: list[str]) -> str:
-    from difflib import get_close_matches
-
     cities = [zone for zone in zones if zone.lower().rpartition("/")[2] == name.lower()]
-    near = cities or get_close_matches(name, zones, 1)
-    return f'; did you mean "{near[0]}"?' if near else "; zones are IANA names, such as Europe/Berlin"
+    near = cities[0] if cities else nearest(name, zones)
+    return f'; did you mean "{near}"?' if near else "; zones are IANA names, such as Europe/Berlin"
 
 
 def _period(text: str) -> Period:

@@ -46,7 +46,7 @@ class _Reader:
         self._file = file
         self._lines = text.split("\n")
         self._problems = problems
-        self._events: Iterator[Any] = yaml.parse(text, Loader=yaml.CSafeLoader)
+        self._events: Iterator[Any] = iter(yaml.CSafeLoader(text).get_event, None)
         self._anchors: dict[str, tuple[Node, int, int]] = {}
         self._values = 0
         self._deepest = 0
@@ -76,6 +76,8 @@ class _Reader:
             hint = "; there is a no-break space on this line or the one above, where YAML needs a plain one"
         elif "mapping values are not allowed" in str(error.problem):
             hint = '; check the indentation, and put quotes around a value that holds ": "'
+        elif "expected ',' or" in str(error.problem) and line[at.column - 1 : at.column] in ("{", "["):
+            hint = "; between brackets, a value that holds { or [ needs quotes around all of it"
         elif "did not find expected" in str(error.problem) and line.count('"') + line.count("'") > 1:
             hint = "; an expression that starts with a quote or a bracket needs quotes around all of it"
         elif error.context and error.context_mark:

@@ -2,6 +2,8 @@
 
 The only allowance is the number rule: cel-cpp is given every number in the data as a double, and a double
 wherever flowless mixes an int literal with data. The generator marks those literals with `~`.
+In a flow, `has` and `.?` take what is no map for an empty one, so there cel-cpp is given an empty one for it.
+The generator puts their targets between `«` and `»`.
 
 Three things are not generated, because cel-cpp and cel-go disagree on them and flowless follows cel-go:
 the zeros that end the fraction in `string(timestamp)`, `list[?-1]`, and `substring` up to the very end.
@@ -12,6 +14,7 @@ import json
 import math
 import os
 import random
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -60,7 +63,7 @@ BRANCHES = {
             "(<any> in <list>)",
             "(<string> in <map>)",
             "(<string> in <any>)",
-            "has(<map>.a)",
+            "has(«<map>».a)",
             "<optional>.hasValue()",
         ),
         *("<string>.contains(<string>)", "<string>.startsWith(<string>)", "<string>.endsWith(<string>)"),
@@ -86,7 +89,11 @@ BRANCHES = {
         *("(<string> + <string>)", "(<string> + <string> + <string> + <string>)", "string(<int>)"),
         *("<string>.lowerAscii()", "<string>.upperAscii()", "<string>.trim()", "<strings>.join(<string>)"),
         *("'abc'.substring(<int>)", "'abcdefgh'.substring(<int>, <int> % 8)", "<string>.charAt(<int>)"),
-        *("strings.quote(<string>)", "'%s:%d'.format([<string>, <int>])"),
+        *(
+            "strings.quote(<string>)",
+            "'%s:%d'.format([<string>, <int>])",
+            "'%.2f%%%s'.format([<number>, <bool>])",
+        ),
         *("<string>.replace('a', <string>)", "base64.encode(bytes(<string>))", "<string>.reverse()"),
     ],
     "list": [
@@ -104,7 +111,7 @@ BRANCHES = {
     "ordered": ["(<list> + <list>)", "<ordered>.map(@, <any>)", "<ordered>.filter(@, <bool>)"],
     "strings": ["<string>.split(',')", "<ordered>.map(@, <string>)", "<strings>.sort()"],
     "map": ["{'a': <any>, 'b': <any>}", "{string(<string>): <any>}", "{?'a': <optional>}"],
-    "optional": ["optional.of(<any>)", "<map>.?a", "<list>[?math.abs(<int>)]", "<optional>.or(<optional>)"],
+    "optional": ["optional.of(<any>)", "«<map>».?a", "<list>[?math.abs(<int>)]", "<optional>.or(<optional>)"],
     "any": [
         *(f"<{sort}>" for sort in ("bool", "number", "string", "list", "map")),
         *("<map>.a", "<map>[<string>]", "<list>[<int>]", "<optional>.orValue(<any>)", "<optional>.value()"),
@@ -210,19 +217,17 @@ def test_generated_expressions_agree_with_cel_cpp(oracle, seed):
     differences, values = [], 0
     for _ in range(EXPRESSIONS_PER_SEED):
         marked = generate(rng, rng.choice(["any", "any", "bool", "int", "list"]), rng.randint(1, 4))
-        source, body = marked.replace("~", ""), random_body(rng)
-        expected = outcome(oracle, marked.replace("~", ".0"), body)
+        source, body = re.sub("[~«»]", "", marked), random_body(rng)
+        marked = marked.replace("~", ".0")
+        expected = outcome(oracle, re.sub("[«»]", "", marked), body)
         values += expected is not EvaluationError
         if (actual := outcome(in_python, source, body)) != expected:
             differences.append(f"{source} gave {actual}, not {expected}, on {body}")
-        if expected is EvaluationError and ("has(" in source or ".?" in source):
-            # In a flow these two find nothing in a value that is no map, where cel-cpp fails.
-            continue
+        lenient = marked.replace("«", "cel.bind(m, ").replace("»", ", type(m) == map ? m : {})")
+        expected = expected if lenient == marked else outcome(oracle, lenient, body)
+        as_json = EvaluationError if "not finite" in repr(expected) else expected
         with contextlib.suppress(ExpressionError):
-            as_json = EvaluationError if "not finite" in repr(expected) else expected
-            if (
-                in_flow := outcome(generated.run, source, SimpleNamespace(body=body))
-            ) != as_json and actual == expected:
+            if (in_flow := outcome(generated.run, source, SimpleNamespace(body=body))) != as_json:
                 differences.append(f"{source} gave {in_flow} in a flow, not {as_json}, on {body}")
     assert not differences, "\n".join(sorted(differences, key=lambda text: text.index(" gave "))[:8])
     assert 0.4 < values / EXPRESSIONS_PER_SEED < 0.9

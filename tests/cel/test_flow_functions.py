@@ -175,13 +175,13 @@ print(*sys.modules)"""
 def test_the_parser_cache_may_be_missing_damaged_or_unwritable(tmp_path):
     def evaluate(cache):
         program = "import flowless; print(flowless.compile_expression('1 + 1')())"
-        environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
+        environment = os.environ | {"FLOWLESS_CACHE_DIR": str(cache)}
         return subprocess.check_output(
             [sys.executable, "-c", program], env=environment, text=True, stderr=subprocess.STDOUT
         )
 
     assert evaluate(tmp_path) == "2\n"
-    (cache,) = (tmp_path / "flowless").iterdir()
+    (cache,) = (tmp_path / "parser").iterdir()
     cache.write_bytes(cache.read_bytes()[:2000])
     assert evaluate(tmp_path) == "2\n"
     assert evaluate(cache) == "2\n"

@@ -99,6 +99,9 @@ def test_numbers_from_data_act_as_doubles_and_stay_exact(source, expected):
     'abc'.charAt(3) == '' && 'abc'.split('') == ['a', 'b', 'c'] && 'a b'.split(' ', 0) == []
     'abc'.split('', 2) == ['a', 'bc'] && '\u2003a\x1f'.trim() == 'a\x1f' && strings.quote('"\n') == r'"\"\n"'
     '%b %s %s %x %.1f %d'.format([true, null, b'a', -30, 0.25, 2.0]) == '1 null a -1e 0.2 2'
+    '%s %s %d %.1f %.1f %f%%'.format([body.s, body.id, body.half, body.a, body.half, body.a / 0]) == 'héllo 9007199254740993 0.5 7.0 0.5 Infinity%'
+    '%s|%s'.format(body.l) == '3|1' && '%s'.format([body.l, 1]) == '[3, 1, 2]' && uint('+1') == 1u
+    htmlEscape('<a b="\'">&') == '&lt;a b=&quot;&#x27;&quot;&gt;&amp;' && htmlEscape([body.a]) == '[7]'
     math.round(0.49999999999999994) == 0.0 && math.round(-2.5) == -3.0 && math.isNaN(math.sqrt(-1))
     math.bitShiftLeft(1, 63) == -9223372036854775808 && math.least(body.l) == 1 && math.sign(0u) == 0u
     string(duration('1h1.5s')) == '3601.5s' && duration('-90m').getHours() == -1
@@ -136,6 +139,9 @@ def test_is_true(source):
     body.a % 0 => modulus by zero
     size(body.l) * 9223372036854775807 => integer overflow in *
     int(body.huge) => out of range
+    uint('-0') => cannot convert "-0" to uint
+    body.ID => no such key: ID; did you mean "id"?
+    '%d'.format([body.s]) => the value for %d in format() must be
     int(' 1') => cannot convert " 1" to int
     double('1_0') => cannot convert "1_0" to double
     timestamp(body.s) => RFC 3339
@@ -157,6 +163,9 @@ def test_a_failure_names_its_cause(source, cause):
     ("source", "message"),
     table(r"""
     1 + ^bdy.x => undeclared reference to "bdy"; did you mean "body"?
+    ^None => did you mean "null"?
+    ^headers.a => the variables are body, correlationID
+    ^now() => now is a variable
     ^hello => for text, add quotes
     body.s.^startswith('a') => did you mean "startsWith"?
     math.^flor(1.0) => did you mean "math.floor"?

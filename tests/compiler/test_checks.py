@@ -40,6 +40,12 @@ from tests.support.flows import one_flow, problems_of, run_blocks, write_service
         ("- {ref: trace}", '4:15: unknown processor "trace"'),
         ("- {name: x}", '4:9: a block needs "type"'),
         ("- log", "4:9: a block is a mapping with a type, but this is text"),
+        ("- {type: http}", '4:16: unknown block type "http"; a "rest" block'),
+        ("- {type: enrich, process: []}", '4:24: unknown enrich setting "process"; did you mean "body"?'),
+        (
+            "- {type: log, message: 'a {{ body.id }}'}",
+            '4:34: syntax error: unexpected "{"; to put a value in text',
+        ),
         ("- {type: cli-run}", '4:16: block type "cli-run" is not supported'),
         (
             "- {type: slack-post-message}",
@@ -102,6 +108,16 @@ def test_a_template_error_points_into_the_template(tmp_path):
     )
     write_service(tmp_path, service, **{"page.txt": "Hello\n  {{ body.a }} and {{ bdy }} {{ open"})
     assert [problem.split(" ")[0] for problem in problems_of(tmp_path)] == ["2:23:", "2:32:"]
+
+
+def test_data_that_reaches_markup_unescaped_gets_a_warning(tmp_path):
+    service = one_flow("- {type: template-resource, id: page, rawBody: true, contentType: text/html}")
+    service += "\nresources: {templates: [{resource: page}, {resource: row}]}"
+    page = "{{ htmlEscape(body) }}{{ '<br>' }}{{ templateResource('row') }}"
+    with flowless.load(write_service(tmp_path, service, page=page, row="{{ body }}")) as loaded:
+        assert loaded.invoke("f", "<b>").body["rawData"] == "&lt;b&gt;<br><b>"
+        [warning] = map(str, loaded.service.notices)
+    assert warning.endswith("row:1:3: warning: data here can become markup; write {{ htmlEscape(body) }}")
 
 
 def test_a_long_line_of_calls_is_refused(tmp_path):

@@ -65,6 +65,26 @@ def test_a_broken_plugin_is_a_located_problem(tmp_path, code, expected):
     assert problem.startswith(expected)
 
 
+def test_a_plugin_that_no_import_statement_can_name_is_refused(tmp_path):
+    [problem] = problems_of(write_service(tmp_path, one_flow("- type: log"), **{"plugins/my-own.py": SHOUT}))
+    assert 'no import statement can name "my-own"' in problem
+
+
+def test_an_env_file_among_the_plugins_is_not_bundled(tmp_path):
+    service = one_flow("- {type: shout, text: body}") + "\nresources: {env: [plugins/keys.env]}"
+    write_service(tmp_path, service, **{"plugins/shout.py": SHOUT, "plugins/keys.env": "KEY=1"})
+    files = flowless.load(tmp_path).function("f").needs.files
+    assert [path.name for path in files.values()] == ["shout.py"]
+
+
+def test_two_uses_cannot_overwrite_each_others_resource(tmp_path):
+    plan = "lambda site: site.resource('Q', 'AWS::SQS::Queue', {'DelaySeconds': site.settings.times})"
+    code = SHOUT.replace('"shout")', f'"shout", plan={plan})')
+    blocks = "- {type: shout, text: body}\n- {type: shout, text: body, times: 2}"
+    [problem] = problems_of(write_service(tmp_path, one_flow(blocks), **{"plugins/shout.py": code}))
+    assert problem.startswith('5:9: the function has another resource of the kind "Q"')
+
+
 def test_a_connector_may_inherit_its_settings(tmp_path):
     code = """
         from flowless.connectors.logger import Logger

@@ -113,6 +113,12 @@ def test_missing_values_stop_a_run_but_not_a_build(tmp_path):
     assert list(compile_service(tmp_path, purpose="build").functions) == ["f"]
 
 
+def test_empty_text_does_not_satisfy_required(tmp_path):
+    write_service(tmp_path, ECHO.replace("default: fallback", "required: true"), **{".env": "VALUE="})
+    assert "env VALUE has no value" in problems_of(tmp_path)[0]
+    assert compile_service(tmp_path, purpose="build").files.env.variables["VALUE"].given is None
+
+
 def test_undeclared_names_and_secrets_in_infrastructure_are_refused(tmp_path):
     service = """
         env: [{name: TOKEN, from: "ssm:/token"}]

@@ -103,6 +103,11 @@ def test_anchors_and_merges(tmp_path):
         ("flows: [{name: f, process: [], workers: many}]", '1:41: "workers" must be a whole number'),
         ("flows: []\naws: {memory: 1}", '2:15: "memory" must be greater than or equal to 128'),
         ("flows: []\naws: {events: {levl: off}}", '2:16: unknown key "levl"; did you mean "level"?'),
+        ("env: {A: b}", '1:6: "env" is a list, with entries such as'),
+        (
+            "flows: [{source: {path: /u/{id}}}]",
+            "1:28: invalid YAML: did not find expected ',' or '}'; between brackets",
+        ),
         ("flows: *nothing", "1:8: alias *nothing has no finished anchor"),
         ("flows: &me [*me]", "1:13: alias *me has no finished anchor"),
         (one_flow("- type: if\n  condition: a ? b: c"), "5:25: invalid YAML: mapping values are not allowed"),

@@ -27,7 +27,7 @@ def cannot_convert(text: str, kind: str, hint: str = "") -> EvaluationError:
 def _whole(value: Any, kind: str, lowest: int, highest: int) -> int:
     if type(value) is str:
         # Python's int() would also take spaces, underscores and the digits of other scripts.
-        digits = value[1:] if value.startswith(("-", "+")) else value
+        digits = value[1:] if value.startswith(("-", "+") if lowest else "+") else value
         if not (digits.isascii() and digits.isdigit()):
             raise cannot_convert(value, kind)
         value = int(value) if len(digits) < 1000 else math.inf

@@ -1,4 +1,4 @@
-"""JSON, base64, hex and random ids."""
+"""JSON, base64, hex, HTML and random ids."""
 
 from __future__ import annotations
 
@@ -42,6 +42,12 @@ def base64_decode(text: str) -> bytes:
 
 def hex_encode(value: str | bytes) -> str:
     return (value.encode() if isinstance(value, str) else value).hex()
+
+
+def html_escape(value: Any) -> str:
+    from html import escape
+
+    return escape(to_text(json_value(value)))
 
 
 def random_uuid() -> str:

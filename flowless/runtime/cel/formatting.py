@@ -66,7 +66,9 @@ def _plain(value: Any) -> str:
     return "null" if value is None else to_string(expect(value, _ACCEPTED["s"], "the value for %s"))
 
 
-def _formatted(value: Any, verb: str, specification: str, from_data: bool) -> str:
+def clause(value: Any, verb: str, specification: str, from_data: bool) -> str:
+    if type(value) is str and verb == "s":
+        return value
     value = expect(value, _ACCEPTED[verb], f"the value for %{verb} in format()", from_data)
     if verb in "sd":
         return _plain(value)
@@ -82,13 +84,7 @@ def format_text(template: str, values: list[Any], from_data: bool) -> str:
     found, end = clauses(template)
     if len(values) < len(found):
         raise EvaluationError(f"format(): {len(found)} clauses, but only {len(values)} values")
-    pieces = []
-    for (before, verb, specification), value in zip(found, values, strict=False):
-        kind = type(value)
-        if (kind is str and verb == "s") or (kind is int and verb in "sd"):
-            pieces.append(f"{before}{value}")
-        elif kind is float and verb == "f" and math.isfinite(value):
-            pieces.append(before + format(value, specification))
-        else:
-            pieces.append(before + _formatted(value, verb, specification, from_data))
-    return "".join(pieces) + end
+    filled = zip(found, values, strict=False)
+    return (
+        "".join([text + clause(value, verb, spec, from_data) for (text, verb, spec), value in filled]) + end
+    )

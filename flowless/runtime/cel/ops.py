@@ -72,7 +72,11 @@ def select(container: Any, key: Any) -> Any:
         return found
     if type(container) is list:
         raise EvaluationError(f"index out of range: {key} in a list of {len(container)}")
-    raise EvaluationError(f"no such key: {brief(key)}")
+    folded = str(key).lower()
+    alike = next((other for other in container if type(other) is str and other.lower() == folded), None)
+    raise EvaluationError(
+        f"no such key: {brief(key)}" + (f'; did you mean "{brief(alike)}"?' if alike else "")
+    )
 
 
 def select_optional(container: Any, key: Any) -> Optional:

@@ -41,7 +41,7 @@ class _Reader:
     """Builds JSON values from the parser's events, which lets it stop at a limit before it costs anything."""
 
     def __init__(self, text: str | bytes) -> None:
-        self._events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        self._events = yaml.parse(text, yaml.CBaseLoader)
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._values = 0
         self._aliased = 0
