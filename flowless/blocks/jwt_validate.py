@@ -10,6 +10,22 @@ if TYPE_CHECKING:
 
 ALGORITHMS = (*(f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)), "EdDSA")
 _KEY_SETTINGS = {"jwksUrl": "jwks", "publicKey": "inline", "publicKeyResource": "inline"}
+_PUBLIC_PROVIDERS = (
+    "accounts.google.com",
+    "www.googleapis.com",
+    "login.microsoftonline.com",
+    "sts.windows.net",
+    "appleid.apple.com",
+    "www.facebook.com",
+)
+"""Anyone can register an application with these, and so get tokens that they have signed."""
+_NEEDS_AUDIENCE = (
+    '"audience" is needed, since this provider signs tokens for other people\'s applications too'
+)
+
+
+def _is_public(url: str) -> bool:
+    return url.lower().removeprefix("https://").partition("/")[0] in _PUBLIC_PROVIDERS
 
 
 def plan(site: Site) -> None:
@@ -29,6 +45,10 @@ def plan(site: Site) -> None:
                 locate(site.known(url))
         except ValueError as error:
             site.problem(f'in mode {settings.mode}, "{key}" {error}', key)
+    if not settings.audience and _is_public(site.known(settings.issuer or settings.jwks_url) or ""):
+        site.problem(_NEEDS_AUDIENCE)
+    elif not settings.audience and settings.mode != "inline":
+        site.warn('without "audience", a token that the issuer made for another application is accepted')
     source, header = site.function.flow.source, settings.token_header
     if (
         source
@@ -83,7 +103,8 @@ def jwt_validate(
 
     mode: Where the keys come from: OIDC discovery at `issuer`, `jwksUrl`, or a key given here.
     issuer: The token's `iss` must be this.
-    audience: The token's `aud` must hold this.
+    audience: The token's `aud` must hold this. Without it, a token that the issuer made for any other
+        application is good, so it is required where the issuer is Google, Microsoft, Apple or Facebook.
     jwksUrl: For mode `jwks`.
     publicKey: For mode `inline`: a public key or a certificate, in PEM form.
     publicKeyResource: For mode `inline`: a file that holds one.
@@ -97,6 +118,8 @@ def jwt_validate(
     """
     from flowless.runtime.http.signing_keys import InlineKey, PublishedKeys, verified_claims
 
+    if not audience and _is_public(issuer or jwks_url):
+        raise ValueError(f"jwt-validate: {_NEEDS_AUDIENCE}")
     keys = (
         InlineKey(public_key)
         if mode == "inline"
@@ -115,7 +138,7 @@ def jwt_validate(
             claims = verified_claims(token, keys, algorithms, issuer, audience, message)
         except ValueError as error:
             reason = {"reason": str(error) if token else "there is no token"}
-            host.logger.write("debug", "token rejected", f"{place.flow}:{place.node}", message, reason)
+            host.logger.write("info", "token rejected", f"{place.flow}:{place.node}", message, reason)
             message.set_body({"error": "unauthorized"})
             message.vars["httpStatus"] = reject_status
             if challenge and not disable_www_authenticate:

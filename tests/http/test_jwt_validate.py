@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from jwt.algorithms import ECAlgorithm, RSAAlgorithm
 
+import flowless
 from tests.support.aws_stub import HANG_UP, Stub
 from tests.support.environment import refusing_url
 from tests.support.flows import problems_of
@@ -67,6 +68,21 @@ def provider():
 def inline(tmp_path_factory):
     settings = {"mode": "inline", "publicKey": PEM, "issuer": ISSUER, "audience": "shop"}
     return Api(tmp_path_factory.mktemp("jwt"), guarded(**settings))
+
+
+def test_a_rejection_is_logged_with_its_reason(tmp_path):
+    api = Api(tmp_path, guarded(mode="inline", publicKey=PEM, audience="shop"))
+    assert ask(api, token(aud="other-app")).status == 401
+    assert [json.loads(line)["reason"] for line in api.logs] == ["Audience doesn't match"]
+
+
+def test_a_provider_that_signs_for_anyone_needs_an_audience(tmp_path):
+    google = "https://accounts.google.com"
+    [problem] = problems_of(write_flows(tmp_path / "written", guarded(issuer=google)))
+    assert '"audience" is needed' in problem
+    folder = write_flows(tmp_path / "env", guarded(issuer="${ISSUER}"), env=[{"name": "ISSUER"}])
+    with pytest.raises(Exception, match='"audience" is needed'):
+        flowless.load(folder, env={"ISSUER": google}).invoke("f")
 
 
 def test_a_good_token_sets_the_claims(inline):
