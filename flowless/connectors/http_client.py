@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from urllib.parse import unquote, urlsplit
 
-from flowless.plugin import Connector, Duration, Host, Message, Place, Setting, Settings, Site, connector
+from flowless.plugin import Connector, Duration, FlowError, Host, Message, Place, Setting, Settings, Site, connector
 from flowless.runtime.http.fetching import Fetcher, Request, locate
 from flowless.runtime.http.headers import checked_headers, secrets_in
 from flowless.runtime.http.tls import basic_login
@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Annotated, Any, Literal
 
-    from flowless.runtime.errors import FlowError
     from flowless.runtime.http.replies import Reply
 
 DEFAULT_TIMEOUT = 30.0
@@ -118,6 +117,7 @@ class HttpClient(Connector):
         cache: Cache | None = None,
         pool: dict[str, Any] | None = None,
     ) -> None:
+        self._name = place.name
         self._clock = host.clock
         self._fetcher = Fetcher(timeout or DEFAULT_TIMEOUT, max_response_bytes)
         self._retry = retry or Retry()
@@ -165,9 +165,14 @@ class HttpClient(Connector):
 
     def send(self, request: Request, message: Message, once: bool = False) -> Reply:
         """With `once`, something else does the retrying. Raises FlowError if there is no answer."""
-        if self._cache and request.method == "GET":
-            return self._cache.get(request, lambda: self._send_patiently(request, message, once))
-        return self._send_patiently(request, message, once)
+        try:
+            if self._cache and request.method == "GET":
+                return self._cache.get(request, lambda: self._send_patiently(request, message, once))
+            return self._send_patiently(request, message, once)
+        except FlowError as error:
+            # The URL can be a secret, so this is how the reader learns which one to check.
+            error.text += f' (connector "{self._name}")'
+            raise
 
     def failure(self, request: Request, reply: Reply) -> FlowError:
         return reply.failure(request.what, [*self._secrets, *secrets_in(request.headers)], self._clock.time())

@@ -15,6 +15,10 @@ _NOTHING: dict[str, Any] = {}
 
 def plan(site: Site) -> None:
     site.needs.routes.serve(site)
+    for part in site.settings.path.split("/"):
+        if part.startswith((":", "<")):
+            name = part.rpartition(":")[2].strip("<>")
+            site.warn(f'"{part}" matches only that very text; a variable is written {{{name}}}', "path")
 
 
 @source("http", plan=plan)

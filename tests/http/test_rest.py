@@ -144,7 +144,7 @@ def test_faults_name_their_cause(server, calling, answer, cause, kind):
 def test_a_refused_connection_does_not_show_the_url(calling):
     error = calling(f"{refusing_url()}/hook/s3cret")()["error"]
     assert (error["message"], error["kind"]) == (
-        'block "rest": rest request to /x failed: Connection refused',
+        'block "rest": rest request to /x failed: Connection refused (connector "api")',
         "intermittent",
     )
 
@@ -204,6 +204,15 @@ def test_certificates_are_checked(server, calling, tmp_path, monkeypatch):
     call = calling(stub.url)
     assert call()["body"] == call()["body"] == {"ok": True}
     assert stub.requests[0].connection == stub.requests[1].connection
+
+
+def test_a_redirect_does_not_take_a_body_out_of_tls(server, calling, tmp_path, monkeypatch):
+    certificate, plain = loopback_certificate(tmp_path), server(OK)
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    secure = server((308, {"Location": plain.url}, ""), certificate=certificate)
+    error = calling(secure.url, rest(method="POST", body="1"))()["error"]["message"]
+    assert error.endswith('redirected to http://, which would expose its body (connector "api")')
+    assert not plain.requests
 
 
 def test_credentials_follow_a_redirect_only_within_their_origin(server, calling):

@@ -7,6 +7,7 @@ import flowless
 from flowless.aws.stack import routes
 from flowless.aws.stack.builder import Stack
 from flowless.compiler.compile import compile_service
+from tests.support.commands import command
 from tests.support.flows import problems_of
 from tests.support.web import Api, http_flow, payload, write_flows
 
@@ -84,6 +85,12 @@ def test_get_answers_head(api):
     response = api("HEAD", "/towns/a")
     assert (response.status, response.body) == (200, b"")
     assert int(response.header("content-length")) > 0
+
+
+@pytest.mark.parametrize("segment", [":id", "<id>", "<int:id>"])
+def test_another_frameworks_variable_is_pointed_out(tmp_path, segment):
+    done = command("validate", write_flows(tmp_path, http_flow(path=f"/users/{segment}")))
+    assert "a variable is written {id}" in done.stdout + done.stderr
 
 
 def test_the_base_path_goes_first(tmp_path):

@@ -138,6 +138,8 @@ def _redirected(request: Request, reply: Reply) -> Request:
     if _points_to_result(request, reply.status, origin, target):
         method, body = "GET", None
         headers = {name: value for name, value in headers.items() if name != "content-type"}
+    if body and (scheme, origin[0]) == ("https", "http"):
+        raise FlowError(f"{request.what} failed: it was redirected to http://, which would expose its body")
     return Request(request.what, method, origin, target, headers, body)
 
 

@@ -5,13 +5,17 @@ from __future__ import annotations
 import os
 import ssl
 from functools import cache
+from threading import Lock
 from urllib.parse import unquote, urlsplit
+
+_loading = Lock()
 
 
 def tls_context(authorities: str | None = None) -> ssl.SSLContext:
     """Trusts the authorities in this file, or else the system's."""
     system_file = os.environ.get("SSL_CERT_FILE")
-    return _context(None if authorities in ("", system_file) else authorities, system_file)
+    with _loading:
+        return _context(None if authorities in ("", system_file) else authorities, system_file)
 
 
 @cache
