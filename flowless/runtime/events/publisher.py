@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from time import time
 
 from flowless.runtime.aws.sns import publish, publish_batch
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 _BATCH = 10
 _TRIES = 3
 _SIDE_BY_SIDE = 4
-"""Batches. The wait for SNS is billed, but fewer than this are not worth their threads."""
+"""Batches under way at once, since the wait for SNS is billed."""
 _PATIENCE = 3.0
 """Seconds that one batch may take. The function is billed for them, and serves nobody meanwhile."""
 
@@ -31,6 +32,7 @@ class Publisher:
         self._topic = topic
         self._region = topic.split(":")[3]
         self._writer = EventWriter(host)
+        self._pool = ThreadPoolExecutor(_SIDE_BY_SIDE)
 
     def publish(self, runs: deque[Run], deadline: float) -> None:
         """Send what has happened so far in these runs, and in earlier ones that were still going."""
@@ -48,14 +50,7 @@ class Publisher:
                 faults.append(error.text)
                 return len(batch)
 
-        if len(batches) < _SIDE_BY_SIDE:
-            lost = sum(map(send, batches))
-        else:
-            from concurrent.futures import ThreadPoolExecutor
-
-            with ThreadPoolExecutor(_SIDE_BY_SIDE) as pool:
-                lost = sum(pool.map(send, batches))
-        if lost:
+        if lost := sum(self._pool.map(send, batches) if len(batches) > 1 else map(send, batches)):
             reason = faults[0] if faults else "SNS refused them"
             self._host.logger.write("warn", f"{lost} process events were lost: {reason}")
 
