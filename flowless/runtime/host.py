@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from typing import Any, Protocol
 
     from flowless.runtime.aws.clients import Aws
+    from flowless.runtime.definitions import Place
     from flowless.runtime.engine import Flow, Node
+    from flowless.runtime.message import Message
     from flowless.runtime.queues.own import OwnQueue
     from flowless.runtime.run import Run, Trigger
 
@@ -31,6 +33,18 @@ if TYPE_CHECKING:
 
         def arm(self, seconds: float) -> None: ...
         def disarm(self) -> None: ...
+
+    class Post(Protocol):
+        """What a local host does in place of the rest of the world."""
+
+        def sending(self, kind: str, subject: str, message: Message, place: Place) -> bool:
+            """Note a send, and say whether to make it."""
+
+        def skipping(self, message: Message, seconds: float) -> bool:
+            """Skip a wait that would be deferred, had the run come from its source. Says whether it did."""
+
+        def waiting(self, message: Message, seconds: float) -> None:
+            """Let consumers run, or else let this much time pass."""
 
 
 DIRECT = "flowless.invoke"
@@ -49,6 +63,7 @@ class Host:
     event_level = "off"
     local = False
     """Whether this is a run on the user's machine."""
+    post: Post | None = None
     folder = os.environ.get("LAMBDA_TASK_ROOT", ".")
     """Where the project's files are: the service's folder, or the bundle's."""
     flow: Flow

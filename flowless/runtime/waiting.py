@@ -49,12 +49,12 @@ def wait(message: Message, until: float, needed: float = 0) -> Halt:
         return None
     fits = seconds + needed < run.time_left()
     if (seconds >= SHORT or not fits) and _stands_alone(message):
-        deferral, post = run.sys.get(DEFERRAL), getattr(host, "post", None)
+        deferral = run.sys.get(DEFERRAL)
         if page_notes(message) is not None:
             return wait_for_page(message, seconds)
         if deferral and deferral.is_possible:
             return deferral.ask(until)  # type: ignore[no-any-return]
-        if post and post.skipping(message, seconds):
+        if host.post and host.post.skipping(message, seconds):
             return None
     if seconds >= run.time_left():
         text = f"a wait of {seconds:.3g}s does not fit in the {max(run.time_left(), 0):.3g}s left of this run"

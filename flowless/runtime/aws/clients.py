@@ -57,8 +57,8 @@ class Aws:
     """
 
     interceptor: Interceptor | None = None
-    """For tests: called as `interceptor(call, proceed)` around each call, retries included, and returns
-    its response. Set it on an instance, or, as a `staticmethod`, on the class."""
+    """Called as `interceptor(call, proceed)` around each call, retries included, and returns its response.
+    Local runs set it on an instance. Tests may set it on the class, as a `staticmethod`."""
 
     def __init__(
         self,
