@@ -19,7 +19,9 @@ from tests.support.environment import ACCOUNT, make_environment_safe
 
 ON, OFF, BARE, WITH_EVENTS = "flowless", "flowless, events off", "bare function", " + events"
 QUIET = "flowless, events and metrics off"
+CALLING = "bare function with the calls"
 WARM_UP = 5
+LATENCY_MS = 10
 
 
 @dataclass
@@ -27,6 +29,8 @@ class Contender:
     function: measure.Function
     event: object
     samples: measure.Samples = field(default_factory=measure.Samples)
+    far: measure.Samples = field(default_factory=measure.Samples)
+    """Where each outside call takes LATENCY_MS."""
     calls: int = 0
     """To AWS or the other API, for one event."""
 
@@ -76,17 +80,19 @@ def contenders(case, folder, services, env):
         admit(name, function, event)
         admit(name + WITH_EVENTS, packaging.publishing(function, events), event)
     admit(BARE, packaging.plain("bare.py", folder / "bare"))
+    if found[OFF].calls:
+        admit(CALLING, packaging.plain("bare_calls.py", folder / "calling", "bare.py"))
+        assert found[CALLING].calls == found[OFF].calls
     return found, len(events)
 
 
 def report(case, found, events):
     def of(name, figure):
-        return median(getattr(found[name].samples, figure))
+        return median(getattr(found[name].far if figure == "billed_wall" else found[name].samples, figure))
 
     figures = {
         "cold": "Import + first response",
         "warm": "Warm handler",
-        "round_trip": "Warm round trip",
         "billed_cold": "Billed CPU, first call",
         "billed_warm": "Billed CPU, warm",
         "peak_mb": "Peak MB",
@@ -105,7 +111,8 @@ def report(case, found, events):
 
     def target(title, ours, rivals, figure, limit, floor=0.0):
         mine, best = of(ours, figure) - floor, min(of(name, figure) for name in rivals) - floor
-        return [title, mine, best, mine / best, f"at most {limit}", verdict(mine <= best * limit)]
+        goal = [f"at most {limit}", verdict(mine <= best * limit)] if limit else ["", ""]
+        return [title, mine, best, mine / best, *goal]
 
     bare = of(BARE, "warm")
     rows = [
@@ -113,8 +120,20 @@ def report(case, found, events):
         target("Warm handler above bare, events off", OFF, peers, "warm", 0.5, bare),
         target("Warm handler above bare, events and metrics off", QUIET, peers, "warm", 0.5, bare),
         target("Warm handler above bare, events on", ON, peers, "warm", 1, bare),
+        *(
+            target(
+                "Warm handler above bare with the calls, events off",
+                OFF,
+                peers,
+                "warm",
+                0.5,
+                of(name, "warm"),
+            )
+            for name in found.keys() & {CALLING}
+        ),
         target("Billed CPU with events, first call", ON, publishers, "billed_cold", 0.5),
         target("Billed CPU with events, warm", ON, publishers, "billed_warm", 0.5),
+        target(f"Billed time with events, at {LATENCY_MS} ms a call", ON, publishers, "billed_wall", None),
         target("Peak MB, events off", OFF, peers, "peak_mb", 1),
         target("Peak MB, with events", ON, publishers, "peak_mb", 1),
     ]
@@ -141,7 +160,7 @@ def main():
         f"Medians of {args.rounds} interleaved starts, each with {args.calls} warm calls. "
         "Outside calls go over TLS to a loopback stub, with a full list of authorities to load. "
         "Peers ship no bytecode, as with `chalice package` and `sam build`; boto3 is precompiled. "
-        "The bare function runs the logic and makes no outside call. "
+        "The bare function runs the logic alone; with the calls, it also uses http.client or botocore. "
         "flowless logs a line of metrics for each run unless that is off; the peers log nothing. "
         'A peer "+ events" publishes the same events with boto3 before it returns.',
     )
@@ -154,6 +173,10 @@ def main():
                     services.requests.clear()
                     calls = [one.event() for _ in range(1 + WARM_UP + args.calls)]
                     measure.run(one.function, calls, one.samples, env, cpu=args.cpu, warm_up=WARM_UP)
+            services.latency = LATENCY_MS / 1000
+            for name, one in found.items():
+                if name == ON or name.endswith(WITH_EVENTS):
+                    measure.run(one.function, [one.event() for _ in range(12)], one.far, env, warm_up=2)
         report(case, found, events)
 
 

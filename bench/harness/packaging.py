@@ -97,9 +97,10 @@ def powertools(script, folder):
     return plain(script, folder)
 
 
-def plain(script, folder):
+def plain(script, folder, *others):
     _copy_app(script, folder)
-    shutil.copy(PEERS / "logic.py", folder)
+    for name in ("logic.py", *others):
+        shutil.copy(PEERS / name, folder)
     return Function(folder, "app.handler", os.path.getsize(shutil.make_archive(str(folder), "zip", folder)))
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections import Counter
 from pathlib import Path
 from urllib.parse import parse_qsl
@@ -18,7 +19,9 @@ _PRODUCT = json.dumps({"sku": "A7", "name": "Anvil", "price": 12.5, "stock": 40,
 class Services(Stub):
     def __init__(self, folder):
         certificate = loopback_certificate(folder)
-        super().__init__(_answer, certificate)
+        super().__init__(self._answer_in_time, certificate)
+        self.latency = 0.0
+        """Seconds before each answer."""
         # Reading the authorities is part of a real cold start, so every client gets a full list.
         authorities = Path(folder, "authorities.pem")
         usual = Path(botocore.__file__).with_name("cacert.pem")
@@ -29,6 +32,11 @@ class Services(Stub):
             "AWS_CA_BUNDLE": str(authorities),
             "SSL_CERT_FILE": str(authorities),
         }
+
+    def _answer_in_time(self, request):
+        if self.latency:
+            time.sleep(self.latency)
+        return _answer(request)
 
     def operations(self):
         return Counter(map(_operation, self.requests))
