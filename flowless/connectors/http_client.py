@@ -2,7 +2,18 @@ from __future__ import annotations
 
 from urllib.parse import unquote, urlsplit
 
-from flowless.plugin import Connector, Duration, FlowError, Host, Message, Place, Setting, Settings, Site, connector
+from flowless.plugin import (
+    Connector,
+    Duration,
+    FlowError,
+    Host,
+    Message,
+    Place,
+    Setting,
+    Settings,
+    Site,
+    connector,
+)
 from flowless.runtime.http.fetching import Fetcher, Request, locate
 from flowless.runtime.http.headers import checked_headers, secrets_in
 from flowless.runtime.http.tls import basic_login

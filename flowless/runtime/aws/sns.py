@@ -49,34 +49,35 @@ def _signer() -> Sign:
 
 
 def _encode(operation: str, params: Json) -> tuple[dict[str, str], bytes]:
-    from base64 import b64encode
     from urllib.parse import quote
 
-    fields = [f"Action={operation}&Version=2010-03-31&TopicArn={_quoted(params['TopicArn'])}"]
+    parts = [f"Action={operation}&Version=2010-03-31&TopicArn={quote(params['TopicArn'], safe='')}"]
     batch = enumerate(params.get("PublishBatchRequestEntries", ()), 1)
-    entries = {f"PublishBatchRequestEntries.member.{number}.": entry for number, entry in batch}
-    for member, entry in (entries or {"": params}).items():
+    entries = {f"&PublishBatchRequestEntries.member.{number}.": entry for number, entry in batch}
+    for prefix, entry in (entries or {"&": params}).items():
+        fields = [""]
         for key, value in entry.items():
-            if key != "MessageAttributes":
-                if key != "TopicArn":
-                    fields.append(f"{member}{key}={quote(value, safe='')}")
-                continue
-            for index, (name, attribute) in enumerate(value.items(), 1):
-                prefix = f"{member}MessageAttributes.entry.{index}"
-                fields.append(f"{prefix}.Name={_quoted(name)}")
-                for part, content in attribute.items():
-                    if part == "BinaryValue":
-                        content = b64encode(content.encode() if isinstance(content, str) else content)
-                    fields.append(f"{prefix}.Value.{part}={_quoted(content)}")
-    return {"Content-Type": "application/x-www-form-urlencoded; charset=utf-8"}, "&".join(fields).encode()
+            if key == "MessageAttributes":
+                for index, (name, attribute) in enumerate(value.items(), 1):
+                    fields += _attribute_fields(index, name, *attribute.items())
+            elif key != "TopicArn":
+                fields.append(f"{key}={quote(value, safe='')}")
+        parts.append(prefix.join(fields))
+    return {"Content-Type": "application/x-www-form-urlencoded; charset=utf-8"}, "".join(parts).encode()
 
 
 @lru_cache(maxsize=64)
-def _quoted(text: str | bytes) -> str:
-    """For the attributes, which repeat from one message to the next."""
+def _attribute_fields(index: int, name: str, *members: tuple[str, str | bytes]) -> list[str]:
+    """Attributes repeat from one message to the next."""
+    from base64 import b64encode
     from urllib.parse import quote
 
-    return quote(text, safe="")
+    fields = [f"MessageAttributes.entry.{index}.Name={quote(name, safe='')}"]
+    for key, content in members:
+        if key == "BinaryValue":
+            content = b64encode(content.encode() if isinstance(content, str) else content)
+        fields.append(f"MessageAttributes.entry.{index}.Value.{key}={quote(content, safe='')}")
+    return fields
 
 
 def _decode(operation: str, response: HTTPResponse, body: bytes) -> Json:
