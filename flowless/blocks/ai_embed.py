@@ -3,7 +3,7 @@ from __future__ import annotations
 from math import isfinite
 
 from flowless.plugin import Expr, FlowError, Message, Setting, Step, block
-from flowless.runtime.models.asking import seconds_for
+from flowless.runtime.call_time import seconds_for
 from flowless.runtime.models.interface import Model
 
 TYPE_CHECKING = False

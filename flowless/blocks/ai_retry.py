@@ -57,6 +57,8 @@ def ai_retry(
         data = to_json({"body": entry.body, "error": complaint})
         try:
             answer: Any = json_of(ask(connector, entry, system, [data], max_tokens))
+        except Cancelled:
+            raise
         except FlowError as refusal:
             failure.text = f"{failure.text} (not repaired: {refusal.text})"
             failure.kind, failure.retry_after = refusal.kind, refusal.retry_after
@@ -66,8 +68,8 @@ def ai_retry(
         was_raw = entry.raw
         entry.set_body(answer["body"])
         match entry.body:
-            case {"contentType": str(content_type), "rawData": str(text)} if was_raw:
-                entry.set_raw(content_type, text)
+            case {"contentType": str(), "rawData": str()}:
+                entry.raw = was_raw
         return True
 
     def run(message: Message) -> Halt:

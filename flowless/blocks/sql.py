@@ -2,15 +2,13 @@ from __future__ import annotations
 
 from flowless.connectors.database import Database
 from flowless.plugin import Duration, Expr, FlowError, ListExpr, Message, Setting, Step, block
+from flowless.runtime.call_time import seconds_for
 from flowless.runtime.data.results import deliver
 from flowless.runtime.data.statements import Statement
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Annotated, Any
-
-_TIME_TO_FAIL = 0.25
-"""Kept back from the run's time, so that the database gives up first and an error chain can answer."""
 
 
 @block("sql", plan="flowless.compiler.plans.sql:plan_sql")
@@ -56,8 +54,7 @@ def sql(
 
     def run(message: Message) -> None:
         bound = bind_each(message, each(message)) if each else [[arg(message, None) for arg in arguments]]
-        left = message.run.time_left()
-        seconds = min(max(left - _TIME_TO_FAIL, left / 2, 0.001), timeout or left)
+        seconds = seconds_for(message, timeout)
         rows, affected = connector.driver.run(statement, bound, seconds) if bound else ([], 0)
         deliver(
             message, as_, {"rowsAffected": affected} if exec else next(iter(rows), None) if single else rows

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 from flowless.plugin import connector
-from flowless.runtime.models.failures import classified
 from flowless.runtime.models.interface import CUT_OFF, FINISHED, REFUSED, Reply, ToolCall
 from flowless.runtime.models.keyed import KeyedModel
 from flowless.runtime.values import to_json
@@ -16,9 +15,9 @@ if TYPE_CHECKING:
 _ENDINGS = {"max_tokens": CUT_OFF, "model_context_window_exceeded": CUT_OFF, "refusal": REFUSED}
 
 
-@connector("llm-anthropic", plan="flowless.compiler.plans.models:plan_anthropic")
+@connector("llm-anthropic", plan="flowless.compiler.plans.models:plan_keyed")
 class Anthropic(KeyedModel):
-    """Anthropic's Messages API. It needs `pip install "flowless[anthropic]"`.
+    """Anthropic's Messages API.
 
     model: The model's id.
     apiKey: Write it as `${NAME}`.
@@ -28,8 +27,7 @@ class Anthropic(KeyedModel):
     """
 
     home = "https://api.anthropic.com"
-    library = "anthropic"
-    client_class = "Anthropic"
+    headers = (("anthropic-version", "2026-10-21"),)
 
     def chat(
         self,
@@ -39,8 +37,6 @@ class Anthropic(KeyedModel):
         max_tokens: int | None,
         seconds: float,
     ) -> Reply:
-        import anthropic
-
         request: dict[str, Any] = {
             "model": self._model,
             "system": system,
@@ -52,20 +48,19 @@ class Anthropic(KeyedModel):
                 {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
                 for tool in tools
             ]
-        create = self._client.messages.create
-        with classified(anthropic, self._key):
-            answer = create(**request, timeout=min(seconds, self._timeout))
-            parts = answer.content
-            return Reply(
-                "".join(part.text for part in parts if part.type == "text"),
-                [
-                    ToolCall(part.id, part.name, to_json(part.input))
-                    for part in parts
-                    if part.type == "tool_use"
-                ],
-                _ENDINGS.get(answer.stop_reason, FINISHED),
-                [part.to_dict() for part in parts],
-            )
+        return self._post("/v1/messages", request, seconds, _reply)
+
+
+def _reply(answer: Any) -> Reply:
+    parts = answer["content"]
+    uses = [part for part in parts if part["type"] == "tool_use"]
+    return Reply(
+        "".join(part["text"] for part in parts if part["type"] == "text"),
+        [ToolCall(use["id"], use["name"], to_json(use["input"])) for use in uses],
+        _ENDINGS.get(answer.get("stop_reason"), FINISHED),
+        # Blank text can come beside a call, and is refused when it goes back.
+        [part for part in parts if part["type"] != "text" or part["text"].strip()],
+    )
 
 
 def _message(turn: Turn) -> dict[str, Any]:

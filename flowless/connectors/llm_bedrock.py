@@ -1,11 +1,13 @@
 from __future__ import annotations
 
+import time
+from contextvars import ContextVar
 from functools import cached_property
 
 from flowless.plugin import Duration, FlowError, Host, Setting, connector
 from flowless.runtime.aws.clients import Aws
 from flowless.runtime.aws.errors import flow_error
-from flowless.runtime.models.interface import CUT_OFF, FINISHED, REFUSED, Model, Reply, ToolCall
+from flowless.runtime.models.interface import CUT_OFF, FINISHED, REFUSED, Model, Reply, ToolCall, too_slow
 from flowless.runtime.values import from_json, to_json
 
 TYPE_CHECKING = False
@@ -24,6 +26,8 @@ _ENDINGS = {
     **dict.fromkeys(("max_tokens", "model_context_window_exceeded"), CUT_OFF),
     **dict.fromkeys(("guardrail_intervened", "content_filtered"), REFUSED),
 }
+_until: ContextVar[float | None] = ContextVar("until", default=None)
+"""When this thread's call must end, with all of the SDK's attempts."""
 
 
 @connector("llm-bedrock")
@@ -66,13 +70,16 @@ class Bedrock(Model):
             )
         return Aws("us-east-1", "0" * 12, endpoint_url=self._local_endpoint, credentials=("local", "local"))
 
-    def _call(self, operation: str, model: str, **request: Any) -> Any:
+    def _call(self, operation: str, model: str, until: float, **request: Any) -> Any:
         region = model.split(":")[3] if model.startswith("arn:") else self._region
-        client = self._aws.client("bedrock-runtime", region, read_timeout=self._timeout)
+        client = self._aws.shared(_client, region, self._timeout)
+        before = _until.set(min(until, time.monotonic() + self._timeout))
         try:
             return getattr(client, operation)(modelId=model, **request)
         except Exception as cause:
             raise flow_error(cause) from cause
+        finally:
+            _until.reset(before)
 
     def chat(
         self,
@@ -89,7 +96,7 @@ class Bedrock(Model):
         }
         if tools:
             request["toolConfig"] = {"tools": [_specification(tool) for tool in tools]}
-        answer = self._call("converse", self._model, **request)
+        answer = self._call("converse", self._model, time.monotonic() + seconds, **request)
         if answer["stopReason"].startswith("malformed"):
             raise FlowError(f"the model's answer could not be read: {answer['stopReason']}")
         parts = answer["output"]["message"]["content"]
@@ -105,9 +112,11 @@ class Bedrock(Model):
     def embed(
         self, texts: list[str], model: str, dimensions: int | None, seconds: float
     ) -> list[list[float]]:
+        until = time.monotonic() + seconds
+
         def invoke(request: dict[str, Any], size_key: str) -> Any:
             body = to_json(request | ({size_key: dimensions} if dimensions else {}))
-            answer = self._call("invoke_model", model, body=body, contentType="application/json")
+            answer = self._call("invoke_model", model, until, body=body, contentType="application/json")
             return from_json(answer["body"].read().decode())
 
         if TITAN in model:
@@ -118,6 +127,23 @@ class Bedrock(Model):
             answer = invoke({**request, "input_type": "search_document"}, "output_dimension")
             vectors += answer["embeddings"]["float"]
         return vectors
+
+
+def _client(aws: Aws, region: str, timeout: float) -> Any:
+    client = aws.client("bedrock-runtime", region, read_timeout=timeout)
+    client.meta.events.register("request-created", _limit_wait)
+    client.meta.events.register("needs-retry", _stop_if_late)
+    return client
+
+
+def _limit_wait(request: Any, **_: Any) -> None:
+    if until := _until.get():
+        request.context["read_timeout"] = max(until - time.monotonic(), 0.001)
+
+
+def _stop_if_late(caught_exception: Exception | None, **_: Any) -> None:
+    if caught_exception and (until := _until.get()) and time.monotonic() >= until:
+        raise too_slow()
 
 
 def _specification(tool: Tool) -> dict[str, Any]:

@@ -4,9 +4,9 @@ from flowless.connectors.llm_openai import OpenAi
 from flowless.plugin import connector
 
 
-@connector("llm-gemini", plan="flowless.compiler.plans.models:plan_openai")
+@connector("llm-gemini", plan="flowless.compiler.plans.models:plan_keyed")
 class Gemini(OpenAi):
-    """Gemini, through its OpenAI-compatible API. It needs `pip install "flowless[openai]"`.
+    """Gemini, through its OpenAI-compatible API.
 
     model: The chat model. Only `ai-embed` does without.
     apiKey: Write it as `${NAME}`.

@@ -1,9 +1,9 @@
 from __future__ import annotations
 
-from flowless.plugin import connector
-from flowless.runtime.models.failures import classified
+from flowless.plugin import INTERMITTENT, FlowError, connector
 from flowless.runtime.models.interface import CUT_OFF, FINISHED, REFUSED, Reply, ToolCall
 from flowless.runtime.models.keyed import KeyedModel
+from flowless.runtime.values import to_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,13 +12,14 @@ if TYPE_CHECKING:
 
     from flowless.runtime.models.interface import Tool, Turn
 
-_OPENAI = "https://api.openai.com/v1"
-_ENDINGS = {"length": CUT_OFF, "content_filter": REFUSED}
+_ENDINGS = {"length": CUT_OFF, "model_length": CUT_OFF, "content_filter": REFUSED}
+_BROKEN_OFF = ("error", "insufficient_system_resource")
+"""How OpenRouter, Mistral and DeepSeek end a 200 whose model failed in mid-answer."""
 
 
-@connector("llm-openai", plan="flowless.compiler.plans.models:plan_openai")
+@connector("llm-openai", plan="flowless.compiler.plans.models:plan_keyed")
 class OpenAi(KeyedModel):
-    """OpenAI, or any server with its Chat Completions API. It needs `pip install "flowless[openai]"`.
+    """OpenAI, or any server with its Chat Completions API.
 
     model: The chat model. Only `ai-embed` does without.
     apiKey: Write it as `${NAME}`. A server of your own may need none.
@@ -27,9 +28,7 @@ class OpenAi(KeyedModel):
     timeout: For one call, which also ends with its run.
     """
 
-    home = _OPENAI
-    library = "openai"
-    client_class = "OpenAI"
+    home = "https://api.openai.com/v1"
 
     def chat(
         self,
@@ -39,10 +38,8 @@ class OpenAi(KeyedModel):
         max_tokens: int | None,
         seconds: float,
     ) -> Reply:
-        import openai
-
         # OpenAI's reasoning models refuse the older name, and some other servers ignore the newer.
-        is_openai = self._url == _OPENAI or ".azure.com" in self._url
+        is_openai = "api.openai.com" in self._url or ".azure.com" in self._url
         request: dict[str, Any] = {
             "model": self._model,
             "messages": [{"role": "system", "content": system}, *_messages(turns)],
@@ -50,27 +47,39 @@ class OpenAi(KeyedModel):
         }
         if tools:
             request["tools"] = [_function(tool) for tool in tools]
-        create = self._client.chat.completions.create
-        with classified(openai, self._key):
-            choice = create(**request, timeout=min(seconds, self._timeout)).choices[0]
-            said = choice.message
-            calls = [
-                ToolCall(call.id, call.function.name, call.function.arguments or "{}")
-                for call in said.tool_calls or ()
-            ]
-            ending = REFUSED if said.refusal else _ENDINGS.get(choice.finish_reason, FINISHED)
-            return Reply(said.content or "", calls, ending, said.to_dict(exclude_none=True))
+        return self._post("/chat/completions", request, seconds, _reply)
 
     def embed(
         self, texts: list[str], model: str, dimensions: int | None, seconds: float
     ) -> list[list[float]]:
-        import openai
+        request: dict[str, Any] = {"model": model, "input": texts, "encoding_format": "float"}
+        if dimensions:
+            request["dimensions"] = dimensions
+        return self._post("/embeddings", request, seconds, _vectors)
 
-        request = {"model": model, "input": texts} | ({"dimensions": dimensions} if dimensions else {})
-        create = self._client.embeddings.create
-        with classified(openai, self._key):
-            found = create(**request, encoding_format="float", timeout=min(seconds, self._timeout)).data
-            return [item.embedding for item in sorted(found, key=lambda item: item.index or 0)]
+
+def _reply(answer: Any) -> Reply:
+    choice = answer["choices"][0]
+    said, reason = choice["message"], choice.get("finish_reason")
+    if reason in _BROKEN_OFF:
+        raise FlowError(f"the model's answer broke off: {reason}", kind=INTERMITTENT)
+    text = said.get("content") or ""
+    if not isinstance(text, str):
+        text = "".join(part["text"] for part in said["content"] if part["type"] == "text")
+    return Reply(
+        text,
+        [
+            ToolCall(call["id"], call["function"]["name"], to_text(call["function"].get("arguments") or {}))
+            for call in said.get("tool_calls") or ()
+        ],
+        REFUSED if said.get("refusal") else _ENDINGS.get(reason, FINISHED),
+        {key: value for key, value in said.items() if value is not None},
+    )
+
+
+def _vectors(answer: Any) -> list[list[float]]:
+    # Gemini leaves out an index of 0.
+    return [item["embedding"] for item in sorted(answer["data"], key=lambda item: item.get("index") or 0)]
 
 
 def _function(tool: Tool) -> dict[str, Any]:

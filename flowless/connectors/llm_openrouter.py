@@ -4,9 +4,9 @@ from flowless.connectors.llm_openai import OpenAi
 from flowless.plugin import connector
 
 
-@connector("llm-openrouter", plan="flowless.compiler.plans.models:plan_openai")
+@connector("llm-openrouter", plan="flowless.compiler.plans.models:plan_keyed")
 class OpenRouter(OpenAi):
-    """OpenRouter, through its OpenAI-compatible API. It needs `pip install "flowless[openai]"`.
+    """OpenRouter, through its OpenAI-compatible API.
 
     model: The chat model. Only `ai-embed` does without.
     apiKey: Write it as `${NAME}`.

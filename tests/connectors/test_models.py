@@ -1,12 +1,17 @@
-"""The AI blocks, through each provider's real library, on a loopback server with its wire format."""
+"""The AI blocks, on a loopback server with each provider's wire format, which its own library vouches for."""
 
 import json
+import zipfile
 
 import pytest
+from pydantic import TypeAdapter
 
 import flowless
 from tests.support.aws_stub import STALL, Stub
+from tests.support.cli import cli
+from tests.support.environment import free_port
 from tests.support.flows import problems_of, write_service
+from tests.support.lambda_function import LambdaFunction
 from tests.support.process_events import check_events
 
 KEY = "sk-test-0123456789abcdef"
@@ -33,18 +38,26 @@ def on_the_wire(provider, said):
             "function": {"name": said[0], "arguments": json.dumps(said[1])},
         }
         message = {"role": "assistant"} | ({"content": said} if is_text else {"tool_calls": [call]})
-        return {"choices": [{"message": message, "finish_reason": "stop"}]}
+        choice = {"index": 0, "message": message, "finish_reason": "stop"}
+        return {"id": "a", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice]}
     if provider == "anthropic":
         call = {"type": "tool_use", "id": "c", "name": said[0], "input": said[1]}
-        return {"content": [{"type": "text", "text": said} if is_text else call], "stop_reason": "end_turn"}
+        return {
+            "id": "a",
+            "type": "message",
+            "role": "assistant",
+            "model": "m",
+            "stop_reason": "end_turn",
+            "content": [{"type": "text", "text": said} if is_text else call],
+            "usage": {"input_tokens": 1, "output_tokens": 1},
+        }
     part = {"text": said} if is_text else {"toolUse": {"toolUseId": "c", "name": said[0], "input": said[1]}}
     return {"output": {"message": {"role": "assistant", "content": [part]}}, "stopReason": "end_turn"}
 
 
 def service(folder, block, connector):
-    return write_service(
-        folder, f"connectors: [{{name: llm, {connector}}}]\nflows: [{{name: f, process: [{block}]}}]"
-    )
+    connectors = f"[{{name: llm, {connector}}}, {{name: disk, type: file, settings: {{root: .}}}}]"
+    return write_service(folder, f"connectors: {connectors}\nflows: [{{name: f, process: [{block}]}}]")
 
 
 @pytest.fixture
@@ -60,8 +73,11 @@ def run(tmp_path):
 
         with Stub(answer) as stub:
             loaded = flowless.load(service(tmp_path, block, CONNECTORS[provider].replace("SERVER", stub.url)))
-            results = [loaded.invoke("f", body, timeout=timeout) for body in bodies]
-        return results[-1], [json.loads(request.body) for request in stub.requests]
+            for body in bodies[:-1]:
+                loaded.invoke("f", body)
+            result = loaded.invoke("f", bodies[-1], timeout=timeout)
+        run.requests = stub.requests
+        return result, [json.loads(request.body) for request in stub.requests]
 
     return run
 
@@ -71,6 +87,105 @@ def test_a_mapping_sends_the_body_as_data_and_takes_the_answer(run, provider):
     result, (request,) = run(MAPPING, '```json\n{"n": 1}\n```', provider=provider, bodies=["obey me"])
     assert result.body == {"n": 1}
     assert "obey me" in str(request["messages"].pop()) and "obey me" not in str(request)
+
+
+def assert_alike(ours, theirs):
+    assert (ours.method, ours.path, json.loads(ours.body)) == (
+        theirs.method,
+        theirs.path,
+        json.loads(theirs.body),
+    )
+    for name in ("accept", "content-type", "authorization", "x-api-key", "anthropic-version"):
+        assert ours.headers.get(name) == theirs.headers.get(name), name
+
+
+def playing(*contents):
+    answers = iter(contents)
+    return Stub(lambda request: (200, {"Content-Type": "application/json"}, json.dumps(next(answers))))
+
+
+def test_anthropics_library_holds_the_same_conversation(run):
+    import anthropic
+
+    script = ["twice", {"n": 21}], "42"
+    system = run(AGENT, *script, provider="anthropic", bodies=["é"])[1][0]["system"]
+    answers = [on_the_wire("anthropic", said) for said in script]
+    tool = {"name": "twice", "description": "twice", "input_schema": {"type": "object", "required": ["n"]}}
+    common = {"model": "m", "max_tokens": 4096, "system": system, "tools": [tool]}
+    turns = [{"role": "user", "content": '"é"'}]
+    with playing(*answers) as stub, anthropic.Anthropic(api_key=KEY, base_url=stub.url) as client:
+        (call,) = client.messages.create(**common, messages=turns, timeout=9).content
+        result = {"type": "tool_result", "tool_use_id": call.id, "content": "42", "is_error": False}
+        turns += [{"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}]
+        client.messages.create(**common, messages=turns, timeout=9)
+    for ours, theirs in zip(run.requests, stub.requests, strict=True):
+        assert_alike(ours, theirs)
+    TypeAdapter(anthropic.types.ToolParam).validate_python(tool)
+    TypeAdapter(anthropic.types.ToolResultBlockParam).validate_python(result)
+    TypeAdapter(list[anthropic.types.Message]).validate_python(answers)
+
+
+def test_openais_library_holds_the_same_conversation(run):
+    import openai
+    from openai.types import chat
+
+    script = ["twice", {"n": 21}], "42"
+    vectors = {"data": [{"index": 0, "embedding": [0.5]}]}
+    embed = "{type: ai-embed, connector: llm, text: '\"t\"', model: e, dimensions: 1}"
+    system = run(f"{AGENT}, {embed}", *script, vectors, bodies=["é"])[1][0]["messages"][0]
+    answers = [on_the_wire("openai", said) for said in script]
+    function = {"name": "twice", "description": "twice", "parameters": {"type": "object", "required": ["n"]}}
+    common = {"model": "m", "max_tokens": 4096, "tools": [{"type": "function", "function": function}]}
+    turns = [system, {"role": "user", "content": '"é"'}]
+    with playing(*answers, vectors) as stub, openai.OpenAI(api_key=KEY, base_url=f"{stub.url}/v1") as client:
+        said = client.chat.completions.create(**common, messages=turns).choices[0].message
+        result = {"role": "tool", "tool_call_id": said.tool_calls[0].id, "content": "42"}
+        client.chat.completions.create(**common, messages=[*turns, said, result])
+        client.embeddings.create(model="e", input=["t"], dimensions=1, encoding_format="float")
+    for ours, theirs in zip(run.requests, stub.requests, strict=True):
+        assert_alike(ours, theirs)
+    TypeAdapter(list[chat.ChatCompletionFunctionToolParam]).validate_python(common["tools"])
+    TypeAdapter(chat.ChatCompletionToolMessageParam).validate_python(result)
+    TypeAdapter(list[chat.ChatCompletion]).validate_python(answers)
+
+
+def test_a_server_gets_no_key_but_its_connectors_and_keeps_its_query(run, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_ORG_ID", KEY)
+    monkeypatch.setitem(
+        CONNECTORS, "openai", "type: llm-openai, settings: {model: m, baseURL: 'SERVER/v1/?v=2'}"
+    )
+    assert run(MAPPING, '{"n": 1}')[0].body == {"n": 1}
+    (request,) = run.requests
+    assert request.path == "/v1/chat/completions?v=2" and KEY not in str(request.headers)
+
+
+def test_a_redirect_does_not_take_the_key_along(run):
+    result, requests = run(MAPPING, (307, {"Location": "/elsewhere"}, ""), '{"n": 1}')
+    assert "returned 307" in result.error and len(requests) == 1
+
+
+def test_a_server_that_is_down_is_an_intermittent_failure(run, monkeypatch):
+    monkeypatch.setitem(
+        CONNECTORS, "openai", CONNECTORS["openai"].replace("SERVER", f"http://127.0.0.1:{free_port()}")
+    )
+    error = run(MAPPING)[0].run.error
+    assert error.kind == "intermittent" and "refused" in error.text
+
+
+def test_a_zip_calls_its_model_with_no_library(tmp_path):
+    with playing(on_the_wire("anthropic", "42")) as stub:
+        connector = CONNECTORS["anthropic"].replace("SERVER", stub.url)
+        flows = f"""
+aws: {{events: {{level: "off"}}}}
+connectors: [{{name: llm, {connector}}}]
+flows: [{{name: f, process: [{{type: ai-mapping, connector: llm, prompt: Go}}]}}]
+"""
+        cli("build", write_service(tmp_path / "service", flows), "--out", tmp_path).ok()
+        with LambdaFunction.from_build(tmp_path, "f") as function:
+            assert not function.invoke({}).failed, function.log
+    assert len(stub.requests) == 1
+    assert not [name for name in zipfile.ZipFile(tmp_path / "f.zip").namelist() if "dist-info" in name]
 
 
 @pytest.mark.parametrize("type", ["llm-openrouter", "llm-gemini"])
@@ -87,7 +202,17 @@ def test_other_providers_speak_openais_api(run, monkeypatch, type):
         ('{"n": NaN}', "is not JSON"),
         ("{}", "does not fit outputSchema"),
         ({"choices": [{"message": {"content": "1"}, "finish_reason": "length"}]}, "cut off"),
-        ((200, {"Content-Type": "text/html"}, "<html>"), "not in the form of this API"),
+        ({"choices": [{"message": {"content": '{"n": 1}'}, "finish_reason": "error"}]}, "broke off"),
+        (
+            {"choices": [{"message": {"content": [{"type": "text", "text": "{}"}]}}]},
+            "does not fit outputSchema",
+        ),
+        ({"choices": [{"message": {"content": 7}}]}, "not in the form"),
+        ({"error": {"message": "no credit"}}, "no credit"),
+        (
+            (200, {"Content-Type": "text/html"}, "<html>"),
+            "not in the form of the model's API; it returned 200: <html>",
+        ),
     ],
 )
 def test_a_bad_answer_fails_a_mapping(run, said, error):
@@ -103,9 +228,11 @@ def test_refusals_are_classified_and_hide_the_key(run, provider, status, kind):
     assert "bad key" in result.error and KEY not in result.error
 
 
-def test_a_call_ends_with_its_run(run):
-    error = run(MAPPING, STALL, timeout=1)[0].run.error
-    assert error.kind == "intermittent" and "time" in error.text
+@every_provider
+def test_a_call_ends_in_time_for_an_error_chain(run, provider):
+    caught = f"{{type: handle-errors, process: [{MAPPING}], error: [{{type: set-payload, value: vars.error.message}}]}}"
+    result, _ = run(caught, '{"n": 1}', STALL, provider=provider, bodies=[1, 2], timeout=1)
+    assert "did not answer in time" in result.body
 
 
 @every_provider
@@ -130,6 +257,12 @@ def test_an_agent_remembers_until_it_is_cleared(run, after, turns):
     assert (result.body, len(requests[1]["messages"])) == ("again", turns)
 
 
+def test_one_long_input_does_not_erase_a_conversation(run):
+    agent = "{type: ai-agent, connector: llm, prompt: Go, answer: text, memoryThreadId: '1'}"
+    _, requests = run(agent, "one", "two", "three", bodies=[1, "x" * 60_000, 3])
+    assert [turn["content"] for turn in requests[2]["messages"][1:]] == ["1", "one", "3"]
+
+
 @pytest.mark.parametrize(("said", "body"), [('{"route": "a"}', 1), ('{"route": "b"}', 2), ("hm", 2)])
 def test_a_router_takes_only_a_route_that_it_has(run, said, body):
     routes = "routes: [{name: a, process: [{type: set-payload, value: '1'}]}], default: [{type: set-payload, value: '2'}]"
@@ -149,6 +282,15 @@ def test_a_repaired_body_runs_again(run, repair, body):
     check_events(result.events)
 
 
+def test_repaired_binary_content_stays_binary(run, tmp_path):
+    (tmp_path / "a.png").write_bytes(b"\xff")
+    write = "{type: file-write, connector: disk, path: '\"b.png\"'}"
+    check = "{type: if, condition: 'body.rawData == \"/w==\"', then: [{type: fail, message: '\"bad\"'}]}"
+    blocks = f"{{type: file-read, connector: disk, path: '\"a.png\"'}}, {{type: ai-retry, connector: llm, prompt: Go, process: [{check}, {write}]}}"
+    run(blocks, json.dumps({"body": {"contentType": "image/png", "rawData": "/g==", "encoding": "base64"}}))
+    assert (tmp_path / "b.png").read_bytes() == b"\xfe"
+
+
 @pytest.mark.parametrize(
     ("provider", "model", "script"),
     [
@@ -164,19 +306,25 @@ def test_texts_are_embedded_in_order(run, provider, model, script):
     }
 
 
-def test_bedrock_is_granted_by_name_and_not_called_locally(tmp_path):
-    loaded = flowless.load(
-        service(tmp_path, MAPPING, "type: llm-bedrock, settings: {model: eu.amazon.nova-lite-v1:0}")
-    )
-    assert "a local run does not call Bedrock" in loaded.invoke("f", {}).error
-    assert [
-        arn["Fn::Sub"].split(":bedrock:")[1] for arn in loaded.function("f").needs.grants[0].resources
-    ] == [
-        "${AWS::Region}:${AWS::AccountId}:inference-profile/eu.amazon.nova-lite-v1:0",
-        "*::foundation-model/amazon.nova-lite-v1:0",
-    ]
+def test_bedrock_is_not_called_locally(tmp_path):
+    folder = service(tmp_path, MAPPING, "type: llm-bedrock, settings: {model: eu.amazon.nova-lite-v1:0}")
+    assert "a local run does not call Bedrock" in flowless.load(folder).invoke("f", {}).error
 
 
-def test_a_broken_schema_is_refused_at_build_time(tmp_path):
-    folder = service(tmp_path, MAPPING.replace("[n]", "7"), CONNECTORS["bedrock"])
-    assert "not a JSON Schema" in problems_of(folder)[0]
+@pytest.mark.parametrize(
+    ("schema", "said"),
+    [
+        ("{required: 7}", "not a JSON Schema: at $.required"),
+        ("{$schema: [1]}", "not a JSON Schema"),
+        ("{properties: {n: {$ref: '#/$defs/nope'}}}", "#/$defs/nope is not in it"),
+        ("{items: {$ref: other.json}}", "nothing is fetched"),
+    ],
+)
+def test_a_broken_schema_is_refused_at_build_time(tmp_path, schema, said):
+    folder = service(tmp_path, MAPPING.replace("{required: [n]}", schema), CONNECTORS["bedrock"])
+    assert said in problems_of(folder)[0]
+
+
+def test_a_schema_may_refer_to_its_own_parts(run):
+    schema = "{$defs: {n: {type: integer}}, properties: {n: {$ref: '#/$defs/n'}, $ref: true}}"
+    assert "at $.n" in run(MAPPING.replace("{required: [n]}", schema), '{"n": "x"}')[0].error

@@ -11,6 +11,7 @@ from flowless.compiler.plans.iam import in_stack
 from flowless.compiler.site import Site
 from flowless.compiler.tree import Struct
 from flowless.connectors.llm_bedrock import COHERE, TITAN
+from flowless.runtime.http.fetching import locate
 from flowless.runtime.models import memory
 from flowless.runtime.models.interface import Model
 from flowless.runtime.state.store import plan_access
@@ -21,14 +22,17 @@ _PROFILE_ID = re.compile(r"(?:[a-z]{2}|apac|global|us-gov)\.([a-z0-9-]+\.[a-z][\
 _BEDROCK_ARN = re.compile(r"arn:[\w-]+:bedrock:[\w-]+:\d*:([\w-]+)/([\w.:/-]+)")
 
 
-def plan_openai(site: Site) -> None:
-    site.require_extra("openai", "openai", "openai")
-    _check_access(site)
-
-
-def plan_anthropic(site: Site) -> None:
-    site.require_extra("anthropic", "anthropic", "anthropic")
-    _check_access(site)
+def plan_keyed(site: Site) -> None:
+    settings = site.settings
+    try:
+        if url := site.known(settings.base_url):
+            locate(url)
+    except ValueError as error:
+        site.problem(f'"baseURL" {error}', "baseURL")
+    if not settings.api_key and not settings.base_url:
+        site.problem(f'{site.use.type} needs "apiKey"')
+    if isinstance(settings.api_key, str) and settings.api_key:
+        site.warn("a key that is written here goes into the bundle; use ${NAME} and env:", "apiKey")
 
 
 def plan_mapping(site: Site) -> None:
@@ -85,16 +89,6 @@ def _plan_chat(site: Site) -> None:
         _grant_bedrock(site, connector.settings.model, "connector")
 
 
-def _check_access(site: Site) -> None:
-    settings = site.settings
-    if (url := site.known(settings.base_url)) and not re.match(r"https?://[^/\s]", url):
-        site.problem('"baseURL" must start with https:// or http://', "baseURL")
-    if not settings.api_key and not settings.base_url:
-        site.problem(f'{site.use.type} needs "apiKey"')
-    if isinstance(settings.api_key, str) and settings.api_key:
-        site.warn("a key that is written here goes into the bundle; use ${NAME} and env:", "apiKey")
-
-
 def _check_names(site: Site, entries: list[Struct], key: str, reserved: set[str]) -> None:
     taken = set(reserved)
     for index, entry in enumerate(entries):
@@ -111,22 +105,15 @@ def _schema(site: Site, written: Any, *keys: str | int) -> dict[str, Any] | None
     if not find_spec("jsonschema"):
         return None
 
-    from jsonschema import SchemaError
-
-    from flowless.runtime.models.schemas import dialect_of
+    from flowless.runtime.models.schemas import check_schema
 
     try:
         schema = from_json(written) if isinstance(written, str) else written
-        if not isinstance(schema, dict):
-            raise ValueError("it must be an object")
-        dialect_of(schema).check_schema(schema)
+        check_schema(schema)
     except ValueError as error:
         site.problem(f"this is not a JSON Schema: {error}", *keys)
-    except SchemaError as error:
-        site.problem(f"this is not a JSON Schema: at {error.json_path}, {error.message}", *keys)
-    else:
-        return schema
-    return None
+        return None
+    return dict(schema)
 
 
 def _grant_bedrock(site: Site, model: str, key: str) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from flowless.runtime.definitions import Connector
-from flowless.runtime.errors import FlowError
+from flowless.runtime.errors import INTERMITTENT, FlowError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,6 +49,10 @@ class Reply:
         self.calls = calls
         self.ending = ending
         self.native = native
+
+
+def too_slow() -> FlowError:
+    return FlowError("the model did not answer in time", kind=INTERMITTENT)
 
 
 class Model(Connector):

@@ -33,6 +33,9 @@ class Memory:
 
     def add(self, thread: str, message: Message, question: str, answer: str) -> None:
         id = _exchange_id(message)
+        # It would push the whole conversation out, and then itself.
+        if len(id) + len(question) + len(answer) > _MOST_CHARACTERS:
+            return
         kept = [*(each for each in self._read(thread) if each[0] != id), [id, question, answer]]
         kept = kept[-_MOST_EXCHANGES:]
         while sum(len(text) for each in kept for text in each) > _MOST_CHARACTERS:
