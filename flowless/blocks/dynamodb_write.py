@@ -84,7 +84,7 @@ def dynamodb_write(
         rows = given if isinstance(given, list) else [given]
         written = 0
         if rows:
-            client = host.aws.client("dynamodb", region)
+            client = host.aws.client("dynamodb", region, validate=False)
             keys = key_names(client)
             typed = [_item(row, index, keys, [*values.values()]) for index, row in enumerate(rows)]
             if host.local:

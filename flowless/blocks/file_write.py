@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-from binascii import a2b_base64
-
 from flowless.connectors.file import Files
 from flowless.plugin import Expr, Message, Step, TextExpr, block
 from flowless.runtime.data.contents import JSON, content_type_of
@@ -24,8 +22,7 @@ def file_write(connector: Files, path: TextExpr, content: Expr | None = None, co
         name = checked_path(path(message))
         value = content(message) if content else message.body
         if message.raw and value == message.body:
-            is_binary = value.get("encoding") == "base64"
-            data = a2b_base64(value["rawData"]) if is_binary else to_text(value["rawData"]).encode()
+            data = message.raw_bytes()
             own_type = value["contentType"]
         else:
             data = to_text(value).encode()

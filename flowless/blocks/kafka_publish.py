@@ -4,6 +4,7 @@ import re
 
 from flowless.connectors.kafka import Kafka
 from flowless.plugin import Duration, Expr, FlowError, Message, Setting, Step, TextExpr, block
+from flowless.runtime.call_time import seconds_for
 from flowless.runtime.values import to_json, to_text
 
 TYPE_CHECKING = False
@@ -14,7 +15,6 @@ TOPIC = r"[A-Za-z0-9._-]{1,249}"
 TOPIC_RULE = "a topic's name has up to 249 letters, digits, dots, _ and -"
 
 _TEN_SECONDS = Duration(10)
-_TIME_TO_FAIL = 0.25
 
 
 @block("kafka-publish", plan="flowless.compiler.plans.kafka:plan_publish")
@@ -35,7 +35,7 @@ def kafka_publish(
     connector: A `kafka` connector.
     topic: The topic.
     key: Records with the same key go to the same partition, the one that Java's client would choose.
-    value: By default, the body. A raw body is sent as its text.
+    value: By default, the body. Raw content is sent as it is.
     headers: The record's headers.
     format: With `text`, a string is sent without JSON's quotes.
     tombstones: Send a null value, which deletes its key from a compacted topic. Otherwise it is skipped.
@@ -51,7 +51,7 @@ def kafka_publish(
         if not re.fullmatch(TOPIC, name):
             raise FlowError(TOPIC_RULE)
         if content is not None:
-            content = content["rawData"] if message.raw and not value else encode(content)
+            content = message.raw_bytes() if message.raw and not value else encode(content)
         elif not tombstones:
             return
         chosen_key = key(message) if key else None
@@ -60,7 +60,6 @@ def kafka_publish(
             "key": None if chosen_key is None else to_text(chosen_key),
             "headers": [(header, text(message)) for header, text in (headers or {}).items()],
         }
-        left = message.run.time_left()
-        publisher.publish(name, record, min(timeout, max(left - _TIME_TO_FAIL, left / 2)))
+        publisher.publish(name, record, seconds_for(message, timeout))
 
     return run

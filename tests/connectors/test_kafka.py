@@ -3,6 +3,7 @@
 import json
 import zipfile
 from base64 import b64encode
+from contextlib import suppress
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
@@ -33,6 +34,10 @@ flows:
   - name: batches
     source: {connector: msk, settings: {topic: in, batch: {size: 50, period: 2s}}}
     process: [{type: log}]
+  - name: brief
+    aws: {timeout: 20s}
+    source: {connector: own, settings: {topic: in}}
+    process: [{type: log}]
   - name: write
     process: [{type: kafka-publish, connector: own, topic: '"in"', key: '"é"', headers: {h: '"v"'}, timeout: 3s}]
 """
@@ -52,10 +57,22 @@ def load(folder, broker=""):
     return service, runs
 
 
-def deliver(service, flow, *values):
+def event_of(*values):
     common = {"topic": "in", "partition": 0, "timestamp": 1, "key": "aw==", "headers": [{"h": [-61, -87]}]}
     records = [{**common, "offset": n, "value": b64encode(value).decode()} for n, value in enumerate(values)]
-    service.world.host(service.function(flow)).call({"records": {"in-0": records}})
+    return {"records": {"in-0": records}}
+
+
+def deliver(service, flow, *values):
+    service.world.host(service.function(flow)).call(event_of(*values))
+
+
+def published(cluster, count):
+    consumer = Consumer({"bootstrap.servers": cluster.address, "group.id": "check"})
+    consumer.assign([TopicPartition("in", n, 0) for n in range(4)])
+    records = consumer.consume(count, 10)
+    consumer.close()
+    return records
 
 
 def test_failures_are_retried_in_order_then_dead_lettered_and_redriven(tmp_path):
@@ -98,6 +115,64 @@ def test_a_batch_goes_on_without_its_unreadable_record(tmp_path):
     assert len(service.world.dead_letters()) == 1
 
 
+def test_a_function_with_a_short_limit_takes_several_records(tmp_path):
+    service, runs = load(tmp_path)
+    service.world.on_run = lambda run: (runs.append(run), service.world.clock.advance(2))
+    deliver(service, "brief", b"1", b"2", b"3")
+    assert [run.message.body for run in runs] == [1, 2, 3]
+
+
+def test_each_delivery_gets_further_however_long_the_done_records_take(tmp_path):
+    def slowly(call, proceed):
+        service.world.clock.advance(3)
+        return proceed()
+
+    service, runs = load(tmp_path)
+    for _ in range(6):
+        with intercepting(slowly), suppress(FlowError):
+            deliver(service, "brief", b"1", b"2", b"3", b"4", b"5")
+    assert [run.message.body for run in runs] == [1, 2, 3, 4, 5]
+
+
+def test_deployed_dead_letters_are_listed_and_redriven_once_the_format_is_right(tmp_path, ministack):
+    flows = """
+service: {name: streams}
+aws: {events: {level: "off"}, vpc: {subnets: [subnet-0123abcd], securityGroups: [sg-0123abcd]}}
+connectors: [{name: own, type: kafka, settings: {brokers: ["127.0.0.1:9092"]}}]
+flows:
+  - name: read
+    source: {connector: own, settings: {topic: in, format: FORMAT}}
+    process: [{type: log, message: '"got " + string(body) + " at " + string(vars.kafkaOffset)'}]
+"""
+
+    def run(*args):
+        return cli(*args, "--json", cwd=tmp_path, env=ministack.env()).ok().json()
+
+    write_service(tmp_path, flows.replace("FORMAT", "json"))
+    name = run("deploy", "--yes")["functions"]["read"]
+    ministack.client("lambda").invoke(FunctionName=name, Payload=json.dumps(event_of(b"1", b"plain")))
+    (letter,) = run("dlq", "list")["deadLetters"]
+    assert (letter["flow"], letter["vars"]["kafkaOffset"]) == ("read", 1) and "not JSON" in letter["error"]
+
+    write_service(tmp_path, flows.replace("FORMAT", "text"))
+    run("deploy", "--yes")
+    run("dlq", "redrive", "--id", letter["id"])
+    eventually(lambda: "got plain at 1" in str(ministack.logs(f"/aws/lambda/{name}")), 60)
+
+
+def test_binary_content_is_published_as_its_bytes(tmp_path, cluster):
+    flows = f"""
+connectors:
+  - {{name: own, type: kafka, settings: {{brokers: ["{cluster.address}"], localBrokers: "{cluster.address}"}}}}
+  - {{name: disk, type: file, settings: {{root: .}}}}
+flows:
+  - {{name: f, process: [{{type: file-read, connector: disk, path: body}}, {{type: kafka-publish, connector: own, topic: '"in"'}}]}}
+"""
+    (tmp_path / "a.png").write_bytes(b"\x89\xff")
+    assert flowless.load(write_service(tmp_path, flows)).invoke("f", "a.png").status == "completed"
+    assert [each.value() for each in published(cluster, 1)] == [b"\x89\xff"]
+
+
 def test_an_unacknowledged_record_fails(tmp_path):
     service = flowless.load(write_service(tmp_path, FLOWS.replace("BROKER", f"127.0.0.1:{free_port()}")))
     result = service.invoke("write", 1, timeout=1)
@@ -126,10 +201,7 @@ def test_the_stack_is_valid_and_the_zip_publishes_across_freezes(tmp_path, clust
     assert not [name for name in zipfile.ZipFile(out / "read.zip").namelist() if "confluent" in name]
     with LambdaFunction.from_build(out, "write", freeze=True) as function:
         assert not any(function.invoke({"n": n}).failed for n in range(2)), function.log
-    consumer = Consumer({"bootstrap.servers": cluster.address, "group.id": "check"})
-    consumer.assign([TopicPartition("in", n, 0) for n in range(4)])
-    records = [(each.key().decode(), each.value(), each.headers()) for each in consumer.consume(2, 10)]
-    consumer.close()
+    records = [(each.key().decode(), each.value(), each.headers()) for each in published(cluster, 2)]
     assert records == [("é", b'{"n":%d}' % n, [("h", b"v")]) for n in range(2)]
 
 

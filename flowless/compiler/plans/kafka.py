@@ -67,7 +67,7 @@ def plan_publish(site: Site) -> None:
         site.problem(TOPIC_RULE, "topic")
     if not (arn := cluster.cluster_arn):
         return
-    site.grant(["kafka:GetBootstrapBrokers"], [arn])
+    _grant_finding_brokers(site)
     if not site.function.aws.vpc:
         text = f'flow "{site.function.name}" publishes to MSK, so it needs aws.vpc to reach the brokers'
         site.needs.local_only.append((site.use.at, text))
@@ -110,7 +110,9 @@ def plan_source(site: Site) -> None:
         mapping["AmazonManagedKafkaEventSourceConfig"] = {"ConsumerGroupId": group}
         _grant_msk_reading(site, arn, kind, group)
     else:
-        mapping["SelfManagedEventSource"] = {"Endpoints": {"KafkaBootstrapServers": _brokers(cluster)}}
+        # Lambda takes ten, and any one of them leads to the rest.
+        servers = list(dict.fromkeys(_brokers(cluster)))[:10]
+        mapping["SelfManagedEventSource"] = {"Endpoints": {"KafkaBootstrapServers": servers}}
         mapping["SelfManagedKafkaEventSourceConfig"] = {"ConsumerGroupId": group}
         if vpc := function.aws.vpc:
             access += [("VPC_SUBNET", _prefixed("subnet:", each)) for each in vpc.subnets]
@@ -151,13 +153,19 @@ def _plan_time(site: Site) -> None:
 
 
 def _grant_msk_reading(site: Site, arn: str, kind: str, group: str) -> None:
-    site.grant(["kafka:DescribeCluster", "kafka:DescribeClusterV2", "kafka:GetBootstrapBrokers"], [arn])
+    site.grant(["kafka:DescribeCluster", "kafka:DescribeClusterV2"], [arn])
+    _grant_finding_brokers(site)
     if kind == "scram-sha-512":
         site.grant(["kafka:ListScramSecrets"], [arn])
     if kind == "iam":
         _grant_data(site, arn, "Connect", "DescribeClusterDynamicConfiguration")
         _grant_data(site, _within(arn, "topic", site.settings.topic), "DescribeTopic", "ReadData")
         _grant_data(site, _within(arn, "group", group), "AlterGroup", "DescribeGroup")
+
+
+def _grant_finding_brokers(site: Site) -> None:
+    # IAM lists no resource type for this action. It tells only the brokers' addresses.
+    site.grant(["kafka:GetBootstrapBrokers"], ["*"])
 
 
 def _grant_data(site: Site, arn: str, *actions: str) -> None:

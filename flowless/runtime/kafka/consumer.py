@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from flowless.runtime.host import Host
+    from flowless.runtime.queues.attempts import Handler
     from flowless.runtime.run import Invocation, Run
 
     Json = dict[str, Any]
@@ -42,11 +43,13 @@ class Consumer:
 
     def consume(self, event: Json, invocation: Invocation) -> None:
         """Raises FlowError to have the whole event delivered again."""
-        is_first = True
+        turn = _Turn(invocation, self._queue, self._run)
         for records in event["records"].values():
             for id, message, is_encoded in self._messages(records):
-                self._settle(id, message, is_encoded, invocation, is_first)
-                is_first = False
+                sys = {"kind": _KIND, "data": {"encoded": is_encoded}}
+                turn.settle(
+                    id, envelope.pack(self._host, {}, id, "", sys, envelope.content_of(message), SQS_BYTES)
+                )
 
     def _messages(self, records: list[Json]) -> Iterator[tuple[str, Message, bool]]:
         """Each with its id, and whether its body is still the record's base64."""
@@ -64,26 +67,6 @@ class Consumer:
             id = envelope.digest(*(self._id(record) for record, _ in batch))
             variables = {"kafkaRecords": [_variables(record) for record, _ in batch]}
             yield id, Message(self._host, [body for _, body in batch], variables), False
-
-    def _settle(
-        self, id: str, message: Message, is_encoded: bool, invocation: Invocation, is_first: bool
-    ) -> None:
-        """Returns once the message has completed or is a dead letter."""
-        host = self._host
-        sys = {"kind": _KIND, "data": {"encoded": is_encoded}}
-        body = envelope.pack(host, {}, id, "", sys, envelope.content_of(message), SQS_BYTES)
-        needed = self._queue["timeout"] + RESERVE
-        receives = 0
-        while (is_first and not receives) or invocation.time_left() >= needed:
-            receives += 1
-            attributes = {"ApproximateReceiveCount": receives, "SentTimestamp": int(host.clock.time() * 1000)}
-            record = {"messageId": id, "body": body, "attributes": attributes, "messageAttributes": _MARKED}
-            wait = attempt(Delivery(record, self._queue, invocation), self._run, hurried=False)
-            if wait is None:
-                return
-            # Lambda delivers a failed event again at once, so the wait has to happen here.
-            host.clock.sleep(max(min(wait, invocation.time_left() - RESERVE), 0))
-        raise FlowError("records are left for the next invocation, which skips those done", kind=INTERMITTENT)
 
     def _run(self, delivery: Delivery) -> Run:
         if not delivery.sys["data"]["encoded"]:
@@ -109,6 +92,40 @@ class Consumer:
         # A topic that is made again repeats its offsets, but not their times.
         place = (str(record.get(key)) for key in ("topic", "partition", "offset", "timestamp"))
         return envelope.digest(*place, self._group)
+
+
+class _Turn:
+    """One invocation's time, which its messages use one after another."""
+
+    def __init__(self, invocation: Invocation, queue: Json, handler: Handler) -> None:
+        self._invocation = invocation
+        self._queue = queue
+        self._handler = handler
+        self._whole = queue["timeout"] + RESERVE
+        # Where the function's own limit is little more than one run's, there would be no second.
+        self._needed = min(self._whole, invocation.time_left() / 2)
+        self._has_run = False
+        """Until then nothing is refused for lack of time, or messages that are done could use it all."""
+
+    def settle(self, id: str, body: str) -> None:
+        """Returns once the message has completed or is a dead letter."""
+        invocation, clock = self._invocation, self._invocation.host.clock
+        receives = 0
+        while invocation.time_left() >= self._needed or not (self._has_run or receives):
+            receives += 1
+            attributes = {"ApproximateReceiveCount": receives, "SentTimestamp": int(clock.time() * 1000)}
+            record = {"messageId": id, "body": body, "attributes": attributes, "messageAttributes": _MARKED}
+            hurried = self._has_run and invocation.time_left() < self._whole
+            wait = attempt(Delivery(record, self._queue, invocation), self._run, hurried=hurried)
+            if wait is None:
+                return
+            # Lambda delivers a failed event again at once, so the wait has to happen here.
+            clock.sleep(max(min(wait, invocation.time_left() - RESERVE), 0))
+        raise FlowError("records are left for the next invocation, which skips those done", kind=INTERMITTENT)
+
+    def _run(self, delivery: Delivery) -> Run | None:
+        self._has_run = True
+        return self._handler(delivery)
 
 
 def _variables(record: Json) -> Json:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from contextlib import suppress
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 _LONGEST_REST = 240
 """Seconds. While a function is frozen, a NAT gateway forgets its connections after 350, and tells nobody."""
 _POLL = 0.01
+_ID_TIMER = 0.5
 _FINAL = {
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.INVALID_RECORD,
@@ -38,6 +40,8 @@ _PRODUCER = {
     # Java's, so that a key lands on the partition where other producers put it.
     "partitioner": "murmur2_random",
     "topic.metadata.propagation.max.ms": 3000,
+    # Half of it passes between the first connection, which finds the brokers, and the next.
+    "reconnect.backoff.ms": 20,
     "socket.nagle.disable": True,
     "log_level": 0,
 }
@@ -57,12 +61,14 @@ class Publisher:
         until = time.monotonic() + seconds
         reports: list[KafkaError | None] = []
         try:
-            producer = self._connected()
+            producer, is_new = self._connected()
             producer.produce(topic, **record, on_delivery=lambda error, _: reports.append(error))
         except KafkaException as refusal:
             self._producer = None
             raise _failure(topic, refusal.args[0]) from None
         try:
+            if is_new:
+                _hurry(producer, topic, min(until, time.monotonic() + _ID_TIMER))
             while not reports and time.monotonic() < until:
                 producer.poll(_POLL)
         finally:
@@ -80,10 +86,11 @@ class Publisher:
         if reports[0] is not None:
             raise _failure(topic, reports[0])
 
-    def _connected(self) -> Any:
+    def _connected(self) -> tuple[Any, bool]:
+        """The client, and whether it is new."""
         with self._lock:
             now, producer = time.time(), self._producer
-            if producer is None or now - self._used > _LONGEST_REST:
+            if is_new := producer is None or now - self._used > _LONGEST_REST:
                 troubles: list[str] = []
 
                 def note(error: KafkaError) -> None:
@@ -93,7 +100,17 @@ class Publisher:
                 producer = Producer({**client_config(self._cluster), **_PRODUCER, "error_cb": note})
                 self._producer, self._troubles = producer, troubles
             self._used = now
-            return producer
+            return producer, is_new
+
+
+def _hurry(producer: Any, topic: str, until: float) -> None:
+    """librdkafka asks for its producer id on a timer, or when metadata arrives while a broker is connected.
+
+    The first answer may come over the bootstrap connection, which it then drops.
+    """
+    with suppress(KafkaException):
+        for _ in range(2):
+            producer.list_topics(topic, max(until - time.monotonic(), 0))
 
 
 def _failure(topic: str, error: KafkaError) -> FlowError:
