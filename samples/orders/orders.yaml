@@ -14,7 +14,7 @@ flows:
     process:
       - type: validate
         rules:
-          - expr: has(body.amount) && body.amount > 0
+          - expr: has(body.amount) && type(body.amount) == double && body.amount > 0
             message: amount must be above zero
       - type: set-variable
         settings: {name: id, value: 'vars.?id.orValue(eventID)'}

@@ -12,7 +12,8 @@ flows:
     process:
       - type: validate
         rules:
-          - {expr: has(body.sku) && has(body.count), message: sku and count are needed}
+          - {expr: has(body.sku) && type(body.sku) == string, message: sku is needed}
+          - {expr: has(body.count) && type(body.count) == double, message: count must be a number}
       - type: queue-dispatch
         name: ask-price
         settings: {subject: '"pricing"', awaitReply: true, timeout: 10s}

@@ -24,7 +24,7 @@ flows:
         rules:
           - expr: has(body.customerId) && has(body.requestId)
             message: customerId and requestId are needed
-          - expr: has(body.sku) && has(body.count) && body.count > 0
+          - expr: has(body.sku) && has(body.count) && type(body.count) == double && body.count > 0
             message: sku and a count above zero are needed
       # One customer's orders apply in turn. A repeated request gets the first one's answer.
       - type: queue-dispatch
