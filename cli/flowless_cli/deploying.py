@@ -7,19 +7,16 @@ import sys
 from typing import TYPE_CHECKING
 
 from flowless.language.problems import UserError
-from flowless_cli import options
+from flowless_cli import operating
 from flowless_cli.output import print_json, say
 
 if TYPE_CHECKING:
     from flowless.aws.deploy.operations import Request
     from flowless.aws.deployed import DeployedStack
-    from flowless.language.loader import ServiceFiles
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
-    options.add_service(parser)
-    options.add_aws(parser)
-    options.add_json(parser)
+    operating.add_stack(parser)
     parser.set_defaults(yes=False, delete_data=False, unset=[])
 
 
@@ -47,12 +44,6 @@ def request(args: argparse.Namespace) -> Request:
 
     confirm = (lambda question: None) if args.yes else _ask
     return Request(args.profile, args.region, say, confirm, args.delete_data, args.unset)
-
-
-def service_files(args: argparse.Namespace) -> ServiceFiles:
-    from flowless.aws.deployed import identify
-
-    return identify(options.service_path(args), args.stage)
 
 
 def print_stack(stack: DeployedStack, as_json: bool) -> None:

@@ -1,4 +1,4 @@
-"""What the commands that read a deployed service share."""
+"""What the commands that use a deployed service share."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from flowless_cli import options
 
 if TYPE_CHECKING:
     from flowless.aws.deployed import DeployedStack
+    from flowless.language.loader import ServiceFiles
 
 
 def add_stack(parser: argparse.ArgumentParser) -> None:
@@ -24,16 +25,17 @@ def add_stack(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
 
 
+def service_files(args: argparse.Namespace) -> ServiceFiles:
+    from flowless.aws.deployed import identify
+
+    return identify(options.service_path(args), args.stage)
+
+
 def deployed(args: argparse.Namespace) -> DeployedStack:
     from flowless.aws.account import Account
     from flowless.aws.deployed import DeployedStack
-    from flowless.language.loader import load_service
-    from flowless.language.problems import Problems
 
-    # The flows are not compiled: a half-made edit must not stand between an operator and the logs.
-    problems = Problems()
-    files = load_service(options.service_path(args), args.stage, problems, None)
-    problems.raise_errors()
+    files = service_files(args)
     return DeployedStack.find(Account.for_stage(files, args.profile, args.region), files.name, files.stage)
 
 

@@ -4,21 +4,34 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
-from threading import Lock
-from typing import TYPE_CHECKING, Any
+from threading import Event, Lock
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import boto3
 from botocore import exceptions as sdk
 from botocore.config import Config
+from botocore.session import Session
 
 from flowless.language.problems import UserError
 
 if TYPE_CHECKING:
     from flowless.language.loader import ServiceFiles
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MOST_AT_ONCE = 64
+_RETRIES = {
+    # It comes first, and should fail fast when AWS is away.
+    "sts": {"mode": "standard", "total_max_attempts": 2},
+    # An account gets only a few calls a second of these, which deploys and searches share.
+    "cloudformation": {"mode": "standard", "total_max_attempts": 10},
+    "logs": {"mode": "adaptive", "total_max_attempts": 10},
+}
+_USUAL_RETRIES = {"mode": "standard", "total_max_attempts": 6}
 _EXPIRED = {"ExpiredToken", "ExpiredTokenException", "TokenRefreshRequired"}
 _REJECTED = {
     "InvalidAccessKeyId",
@@ -40,18 +53,36 @@ def error_text(error: sdk.ClientError) -> str:
     return str(error.response.get("Error", {}).get("Message", ""))
 
 
+def at_once(
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    most: int = _MOST_AT_ONCE,
+    stop: Event | None = None,
+) -> list[Result]:
+    """For calls that need not wait for each other. An error or Ctrl-C sets `stop`, for work that is long."""
+    with ThreadPoolExecutor(most) as pool:
+        try:
+            return list(pool.map(work, items))
+        except BaseException:
+            if stop:
+                stop.set()
+            raise
+
+
 class Account:
     """Make AWS calls inside `with account.explained():`."""
 
     def __init__(self, profile: str | None = None, region: str | None = None) -> None:
         self._profile = profile
-        self._clients: dict[tuple[str, str], Any] = {}
+        self._clients: dict[str, Any] = {}
         self._lock = Lock()
-        # boto3 alone, of AWS's tools, overlooks AWS_REGION.
+        # Python's SDK alone, of AWS's tools, overlooks AWS_REGION.
         region = region or os.environ.get("AWS_DEFAULT_REGION") or os.environ.get("AWS_REGION") or None
+        self._session = Session(profile=profile)
+        if region:
+            self._session.set_config_variable("region", region)
         with self.explained():
-            self.session = boto3.Session(profile_name=profile, region_name=region)
-            self._region: str | None = self.session.region_name
+            self._region: str | None = self._session.get_config_variable("region")
 
     @classmethod
     def for_stage(cls, files: ServiceFiles, profile: str | None = None, region: str | None = None) -> Account:
@@ -81,19 +112,21 @@ class Account:
         with self.explained():
             return str(self.client("sts").get_caller_identity()["Account"])
 
-    def client(self, service: str, **config: Any) -> Any:
-        """A boto3 client. `config` is laid over the defaults, as botocore's `Config` takes it."""
-        key = (service, repr(config))
+    def client(self, service: str, region: str | None = None, *, validate: bool = True, **config: Any) -> Any:
+        """As `Aws.client`, so that the runtime's code serves here too. `config` is botocore's `Config`."""
+        key = repr((service, region := region or self.region, validate, config))
         with self._lock:
             if key not in self._clients:
-                # CloudFormation throttles readily. STS comes first, and should fail fast when AWS is away.
-                retries = {"mode": "standard", "total_max_attempts": 2 if service == "sts" else 6}
-                if service == "logs":
-                    # A search reads every flow's group, and an account gets a few such calls a second.
-                    retries = {"mode": "adaptive", "total_max_attempts": 10}
-                settings = Config(**{"retries": retries, "connect_timeout": 10, **config})
+                usual = Config(
+                    retries=dict(_RETRIES.get(service, _USUAL_RETRIES)),
+                    connect_timeout=10,
+                    max_pool_connections=_MOST_AT_ONCE,
+                    parameter_validation=validate,
+                )
                 try:
-                    self._clients[key] = self.session.client(service, self.region, config=settings)
+                    self._clients[key] = self._session.create_client(
+                        service, region, config=usual.merge(Config(**config))
+                    )
                 except ValueError as error:
                     raise UserError(f"{error}; check the region and AWS_ENDPOINT_URL") from None
             return self._clients[key]

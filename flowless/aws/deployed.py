@@ -9,7 +9,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from flowless.aws.account import Account, error_text
-from flowless.aws.stack.metadata import Template, description_of
+from flowless.aws.stack.metadata import Template, description_of, is_written
 from flowless.aws.stack.naming import stack_name
 from flowless.language.loader import ServiceFiles, load_service
 from flowless.language.problems import Problems, UserError, unknown
@@ -19,7 +19,7 @@ _NOT_OWNED = ("CREATE_FAILED", "DELETE_COMPLETE", "DELETE_SKIPPED")
 
 
 def identify(path: Path, stage: str) -> ServiceFiles:
-    """A service's name and settings, without compiling it: a broken block must not block a rollback."""
+    """A service's name and settings, without compiling it: a broken block must not stop an operator."""
     problems = Problems()
     files = load_service(path, stage, problems)
     problems.raise_errors()
@@ -51,7 +51,7 @@ class DeployedStack:
         self.id: str = record["StackId"]
         self.status: str = record["StackStatus"]
         self.outputs = outputs_of(record)
-        self.description = description_of(template) or {}
+        self.description = description_of(template)
         """What the stack's modules put in `stack.description`."""
 
     @classmethod
@@ -113,17 +113,24 @@ class DeployedStack:
         return {flow: about["logGroup"] for flow, about in self.description.get("flows", {}).items()}
 
     @property
+    def last_deploy(self) -> float:
+        """When it began, in Unix seconds."""
+        return float((self.record.get("LastUpdatedTime") or self.record["CreationTime"]).timestamp())
+
+    @property
     def tags(self) -> dict[str, str]:
         return {tag["Key"]: tag["Value"] for tag in self.record.get("Tags", ())}
+
+    @property
+    def routes(self) -> list[dict[str, Any]]:
+        """Those that the user wrote."""
+        return [route for route in self.description.get("routes", ()) if is_written(route)]
 
     @property
     def urls(self) -> list[tuple[str, str]]:
         """Each route as a method and a URL, with its flow."""
         base = self.outputs.get("DomainUrl") or self.outputs.get("ApiUrl")
-        routes = (
-            r for r in self.description.get("routes", ()) if not (r.get("preflight") or r.get("fallback"))
-        )
-        return [(f"{route['method']} {base}{route['path']}", route["flow"]) for route in routes]
+        return [(f"{route['method']} {base}{route['path']}", route["flow"]) for route in self.routes]
 
     def function_name(self, flow: str) -> str:
         if flow not in self.function_names:
@@ -131,6 +138,8 @@ class DeployedStack:
         return self.function_names[flow]
 
     def queue_url(self, logical_id: str) -> str:
+        if logical_id not in self.physical_ids:
+            raise UserError(f"stack {self.name} is {self.status}, and lacks its queue {logical_id}")
         return self.physical_ids[logical_id]
 
     def summary(self) -> dict[str, Any]:

@@ -13,10 +13,12 @@ from flowless.runtime.values import from_json, to_json
 def invoke_remote(account: Account, service: Service, flow: str, event: dict[str, Any]) -> dict[str, Any]:
     """The answer to a `direct.request`: `{"result": …}`, `{"dropped": True}` or `{"error": text}`."""
     name = DeployedStack.find(account, service.name, service.stage).function_name(flow)
-    # A retry would run the flow again.
-    once = {"retries": {"total_max_attempts": 1}, "read_timeout": MAX_TIMEOUT + 30, "tcp_keepalive": True}
     with account.explained():
-        response = account.client("lambda", **once).invoke(FunctionName=name, Payload=to_json(event).encode())
+        # A retry would run the flow again.
+        client = account.client(
+            "lambda", retries={"total_max_attempts": 1}, read_timeout=MAX_TIMEOUT + 30, tcp_keepalive=True
+        )
+        response = client.invoke(FunctionName=name, Payload=to_json(event).encode())
         answer: dict[str, Any] = from_json(response["Payload"].read().decode())
     if response.get("FunctionError"):
         return {"error": f"function {name} failed: {answer.get('errorMessage', answer)}"}

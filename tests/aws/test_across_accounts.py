@@ -26,10 +26,12 @@ def deployed(ministack):
     return shop, early
 
 
-def test_until_the_consumer_is_deployed_the_error_names_its_entry(deployed):
+def test_until_the_consumer_is_deployed_the_error_names_its_entry(ministack, deployed):
     _, early = deployed
     entry = f'{{subject: reserve, fifo: true, allow: [{{account: "{ACCOUNT}", service: shop, stage: dev}}]}}'
-    assert early.status == 503 and entry in early.json()["error"]
+    lines = cli("logs", SAMPLE / "shop", "--json", env=ministack.env()).ok().stdout.splitlines()
+    records = [json.loads(line).get("record", {}) for line in lines]
+    assert early.status == 503 and any(entry in record.get("error", "") for record in records)
 
 
 def test_an_order_makes_the_round_trip(ministack, deployed):

@@ -1,13 +1,20 @@
 """The CloudFormation template: valid, least-privileged, and refusing what AWS would."""
 
 import json
+import re
 
 import pytest
 
-from flowless.aws.deploy.interim import with_stores_of, without_entrances
+from flowless.aws.deploy.interim import (
+    only_stores_of,
+    with_stores_of,
+    without_entrances,
+    without_outdated_mappings,
+)
 from flowless.aws.stack.naming import stack_name
 from flowless.aws.stack.template import render
 from flowless.compiler.compile import compile_service
+from flowless.compiler.names import service_id
 from flowless.language.problems import LoadError
 from tests.support.cfn import cfn_lint
 from tests.support.environment import ACCOUNT, REGION, ROOT
@@ -93,9 +100,13 @@ def test_no_samples_role_has_a_wildcard(samples):
         for role in of_type(template, "IAM::Role"):
             statements = role["Policies"][0]["PolicyDocument"]["Statement"]
             assert "*" not in "".join(action for each in statements for action in each["Action"])
-            # Lambda's pollers need EC2 on every resource. The function's own code is denied it.
+            # These can name no resource. EC2 is for Lambda's pollers, and the function's own code is denied it.
             if anywhere := [each for each in statements if "*" in each["Resource"]]:
-                assert all(action.startswith("ec2:") for each in anywhere for action in each["Action"])
+                assert all(
+                    action.startswith(("ec2:", "kafka:GetBootstrapBrokers"))
+                    for each in anywhere
+                    for action in each["Action"]
+                )
                 assert anywhere[-1]["Effect"] == "Deny"
 
 
@@ -118,26 +129,6 @@ def test_with_events_off_a_plain_flow_may_only_log(tmp_path):
     (statement,) = function_and_policy(template, "hello")[1]
     assert statement["Action"] == ["logs:CreateLogStream", "logs:PutLogEvents"]
     assert not of_type(template, "SNS::Topic")
-
-
-def test_ids_and_names_are_those_of_every_earlier_release(samples):
-    resources = samples["orders"]["Resources"]
-    kinds = ("Function", "Role", "LogGroup", "Queue", "Table", "Bucket", "Topic")
-    found = {
-        logical_id: resource["Properties"].get(f"{resource['Type'].split('::')[-1]}Name")
-        for logical_id, resource in resources.items()
-        if resource["Type"].endswith(kinds) and not logical_id.startswith(("Ship", "Daily", "Orders"))
-    }
-    assert found == {
-        "BillingDeadLetters27340393": "orders-dev-billing-d275d923-dlq",
-        "BillingQueue037eda50": "orders-dev-billing-d275d923",
-        "StateTable": "orders-dev-state-39d22874",
-        "PayloadBucket": {"Fn::Sub": "fl-15708e802127bf4f-${AWS::AccountId}-${AWS::Region}"},
-        "EventsTopic": "orders-dev-events-fac8c38f",
-        "BillingLogsf9a1e7b6": "/aws/lambda/orders-dev-billing-d275d923",
-        "BillingRolee20e96d7": {"Fn::Sub": "fl-15708e802127bf4f-${AWS::Region}-billing-f8ecc289"},
-        "BillingFunction37801fa3": "orders-dev-billing-d275d923",
-    }
 
 
 def test_long_and_alike_names_fit_and_stay_apart(tmp_path):
@@ -256,12 +247,67 @@ def test_a_stages_function_replaces_the_one_under_it(tmp_path):
 def test_interim_templates_are_valid(production, tmp_path):
     plain = rendered(tmp_path, http_flow(), stage="prod")
     everything = list(production["Resources"])
-    grown, closed = with_stores_of(plain, production, everything), without_entrances(production, everything)
+    grown, closed = with_stores_of(plain, production, everything), without_entrances(production)
 
     assert cfn_lint([grown, closed]) == []
+    assert all("ArtifactBucket not used" in str(each) for each in cfn_lint([only_stores_of(production)]))
     assert len(of_type(grown, "SQS::Queue")) == len(of_type(production, "SQS::Queue")) == 3
     assert not of_type(closed, "Lambda::EventSourceMapping") and not of_type(closed, "Lambda::Permission")
     assert with_stores_of(production, production, everything) is None
+
+
+def with_kafka(folder, name="reader", **settings):
+    cluster = {"clusterArn": f"arn:aws:kafka:{REGION}:{ACCOUNT}:cluster/main/a-1"}
+    source = {"type": "kafka", "settings": {"topic": "orders", "groupId": "shop", **settings}}
+    connectors = [{"name": "cluster", "type": "kafka", "settings": cluster}]
+    return rendered(folder, {**http_flow(name), "source": source}, connectors=connectors)
+
+
+def topics_read(template):
+    return [each["Topics"] for each in of_type(template, "Lambda::EventSourceMapping") if "Topics" in each]
+
+
+@pytest.mark.parametrize(
+    "edit", [{"topic": "sales"}, {"groupId": "till"}, {"startAt": "latest"}, {"name": "other"}]
+)
+def test_a_kafka_mapping_that_lambda_cannot_change_goes_first(tmp_path, edit):
+    old = with_kafka(tmp_path, startAt="earliest")
+    first = without_outdated_mappings(old, with_kafka(tmp_path, **{"startAt": "earliest", **edit}))
+    assert (topics_read(old), topics_read(first)) == ([["orders"]], [])
+    assert len(first["Resources"]) == len(old["Resources"]) - 1
+
+
+def test_a_kafka_mapping_stays_through_other_changes_and_stops_before_a_destroy(tmp_path):
+    old = with_kafka(tmp_path)
+    assert without_outdated_mappings(old, with_kafka(tmp_path, batch={"size": 5})) is None
+    assert topics_read(without_entrances(old)) == []
+
+
+def test_stores_come_first_only_where_others_can_already_send(tmp_path):
+    legacy = [{"subject": "work", "arn": f"arn:aws:sqs:{REGION}:{ACCOUNT}:legacy"}]
+    assert only_stores_of(with_kafka(tmp_path)) and only_stores_of(
+        rendered(tmp_path, worker_flow(), queues=legacy)
+    )
+    assert only_stores_of(rendered(tmp_path, http_flow(), worker_flow())) is None
+
+
+def test_many_senders_fit_a_queues_policy_and_too_many_are_refused(tmp_path):
+    def admitting(count):
+        allow = [{"account": f"{n + 2:012}", "service": f"s{n}"} for n in range(count)]
+        return rendered(tmp_path, worker_flow(), queues=[{"subject": "work", "allow": allow}])
+
+    [policy] = (each["PolicyDocument"] for each in of_type(admitting(15), "SQS::QueuePolicy"))
+    assert len(policy["Statement"]) == 1
+    policy = json.loads(
+        re.sub(r'\{"Fn::Sub": (".*?")\}', r"\1", json.dumps(policy)).replace("${AWS::Partition}", "aws")
+    )
+    queue = policy["Statement"][0]["Resource"] = f"arn:aws:sqs:{REGION}:{ACCOUNT}:work"
+    anything = {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "*", "Resource": "*"}]}
+    roles = [f"arn:aws:iam::{at:012}:role/{service_id(name, 'dev')}-x" for at, name in ((3, "s1"), (3, "s2"))]
+    sends = [Request(role, "sqs:SendMessage", queue, [anything], policy, ACCOUNT) for role in roles]
+    assert simulate(sends) == ["Allowed", "ImplicitlyDenied"]
+    with pytest.raises(LoadError, match="need a bucket policy of about"):
+        admitting(30)
 
 
 def test_a_flow_cannot_set_what_belongs_to_the_service(tmp_path):

@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from flowless.aws.operate.status import cursors_of, reset_cursors
+    from flowless.aws.operate.cursors import cursors_of, reset_cursors
 
     stack = operating.deployed(args)
     with stack.account.explained():

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import argparse
 
-from flowless_cli import deploying
+from flowless_cli import deploying, operating
 from flowless_cli.output import print_json
 
 
@@ -14,7 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from flowless.aws.deploy.operations import destroy
 
-    result = destroy(deploying.service_files(args), deploying.request(args))
+    result = destroy(operating.service_files(args), deploying.request(args))
     if args.json:
         print_json(result.to_json())
     elif result.action == "none":

@@ -4,7 +4,9 @@ import argparse
 from contextlib import suppress
 from typing import Any
 
-from flowless_cli import options
+from flowless.language.problems import counted
+from flowless.local.log_lines import printable
+from flowless_cli import operating
 from flowless_cli.output import print_json, say
 
 _ACTIONS = {
@@ -17,8 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
     for name, summary in _ACTIONS.items():
         action = actions.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
-        options.add_service(action)
-        options.add_aws(action)
+        operating.add_stack(action)
         action.add_argument("--subject", action="append", default=[], help="only this subject's, or flow's")
         action.add_argument("--id", action="append", default=[], help="only the one with this id or event id")
         action.add_argument("--filter", default="", metavar="CEL", help="only those for which this is true")
@@ -29,7 +30,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
                 "--overtake", action="store_true", help="in a held group, skip earlier letters"
             )
             action.add_argument("--dry-run", action="store_true", help="show what would be sent")
-        options.add_json(action)
 
 
 def _rate(text: str) -> float:
@@ -46,20 +46,17 @@ def _count(text: str) -> int:
 
 
 def run(args: argparse.Namespace) -> int:
-    from flowless.aws.account import Account
-    from flowless.aws.deployed import DeployedStack, identify
     from flowless.aws.operate import dlq
+    from flowless.aws.operate.dlq_choice import Choice
 
-    choice = dlq.Choice(args.subject, args.id, args.filter, args.limit)
+    choice = Choice(args.subject, args.id, args.filter, args.limit)
     sends = args.action == "redrive" and not args.dry_run
-    files = identify(options.service_path(args), args.stage)
-    account = Account.for_stage(files, args.profile, args.region)
-    stack = DeployedStack.find(account, files.name, files.stage)
-    with account.explained():
+    stack = operating.deployed(args)
+    with stack.account.explained():
         report = (
-            dlq.redrive(account, stack, choice, args.rate, args.overtake)
+            dlq.redrive(stack, choice, args.rate, args.overtake)
             if sends
-            else dlq.list_dead_letters(account, stack, choice)
+            else dlq.list_dead_letters(stack, choice)
         )
     letters = [letter.to_dict() for letter in report.letters]
     if args.json:
@@ -69,9 +66,9 @@ def run(args: argparse.Namespace) -> int:
         for letter in letters:
             print(_describe(letter))
         verb = "sent again" if sends else "would be sent again" if args.action == "redrive" else "found"
-        say(f"{len(letters):,} dead letter{'' if len(letters) == 1 else 's'} {verb}")
+        say(f"{counted(len(letters), 'dead letter')} {verb}")
     for line in report.notices + [f"error: {failure}" for failure in report.failures]:
-        say(line)
+        say(printable(line))
     return 1 if report.failures else 0
 
 
@@ -81,5 +78,4 @@ def _describe(letter: dict[str, Any]) -> str:
         "  ".join([letter["time"], letter["subject"], letter["eventID"], *facts]),
         f"    {letter['error']}",
     ]
-    # An error can quote a message's data, which must not steer the terminal.
-    return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+    return "\n".join(map(printable, lines))

@@ -2,10 +2,9 @@ from __future__ import annotations
 
 import argparse
 import json
-import time
 from typing import TYPE_CHECKING
 
-from flowless.local.log_lines import printable
+from flowless.local.log_lines import field_text, printable
 from flowless.runtime.logs import LEVELS
 from flowless_cli import operating
 from flowless_cli.output import say
@@ -35,10 +34,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from flowless.aws.operate import log_search
 
-    since = args.since or (args.until or time.time()) - (86400 if args.id else 900)
+    choice = log_search.Choice(args.flow, args.id, args.level, args.all)
+    since = args.since or log_search.default_start(choice, args.until)
     if args.until and args.until < since:
         args.usage_error("--until is before --since")
-    choice = log_search.Choice(args.flow, args.id, args.level, args.all)
     stack = operating.deployed(args)
     line = None
     with stack.account.explained():
@@ -66,9 +65,5 @@ def _as_text(line: Line) -> str:
     elif "message" in record:
         text = str(record["message"])
         keys = sorted(record.keys() - _UNSHOWN, key=lambda key: (key.endswith("_id"), key))
-    fields = "".join(f"  {key}={_plain(record[key])}" for key in keys)
+    fields = "".join(f"  {key}={field_text(record[key])}" for key in keys)
     return f"{operating.moment(line.time, 'milliseconds')} {line.level.upper():5} {line.flow}  {text}{fields}"
-
-
-def _plain(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import argparse
 
-from flowless_cli import deploying
+from flowless_cli import deploying, operating
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -14,5 +14,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from flowless.aws.deploy.operations import rollback
 
-    deploying.print_stack(rollback(deploying.service_files(args), deploying.request(args)), args.json)
+    deploying.print_stack(rollback(operating.service_files(args), deploying.request(args)), args.json)
     return 0

@@ -3,6 +3,7 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
+from flowless.language.problems import counted
 from flowless_cli import operating
 from flowless_cli.output import print_json
 
@@ -45,4 +46,4 @@ def _print(status: dict[str, Any], stage: str) -> None:
     if alarms and not raised:
         print(f"\nnone of {len(alarms)} alarms is raised")
     if dead := sum(row["deadLetters"] or 0 for row in status["queues"] + status["schedules"]):
-        print(f"\n{dead:,} dead letter{'s' * (dead > 1)}: see `flowless dlq list --stage {stage}`")
+        print(f"\n{counted(dead, 'dead letter')}: see `flowless dlq list --stage {stage}`")

@@ -66,10 +66,9 @@ def run(args: argparse.Namespace) -> int:
         return 0
     tracer = LogTracer(stacks, args.since, notice)
     with stack.account.explained():
-        id = args.id or tracer.latest()
-        requests = tracer.requests(id) if id else []
+        requests = tracer.requests(args.id) if args.id else tracer.latest()
     if not requests:
-        which = f' with the id "{printable(id)}"' if id else ""
+        which = f' with the id "{printable(args.id)}"' if args.id else ""
         raise UserError(
             f"no run{which} is in the logs since {operating.moment(args.since)}. Lines take some seconds to "
             "arrive, --since looks further back, and a flow with `aws.metrics: off` logs no runs"

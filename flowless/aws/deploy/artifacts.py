@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from flowless.aws.account import Account
+from flowless.aws.account import Account, at_once
 from flowless.aws.bundle.bundler import Bundle
 from flowless.aws.deploy.buckets import empty_bucket
 from flowless.aws.deploy.interim import is_interim
@@ -34,8 +33,7 @@ class Artifacts:
 
     def upload(self, bundles: Mapping[str, Bundle]) -> None:
         """`bundles` are by key."""
-        with ThreadPoolExecutor(8) as pool:
-            list(pool.map(lambda key: self._put(key, b"".join(bundles[key].chunks)), bundles))
+        at_once(lambda key: self._put(key, b"".join(bundles[key].chunks)), bundles, most=8)
 
     def template_argument(self, template: Template) -> dict[str, str]:
         """The template for CreateChangeSet: itself, or a large one's address."""

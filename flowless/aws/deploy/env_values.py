@@ -7,12 +7,12 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import ClientError
 
+from flowless.aws.account import at_once
 from flowless.aws.stack.env import GIVEN_PARAMETER, UNSET
 from flowless.aws.stack.functions import BUCKET_PARAMETER
 from flowless.aws.stack.metadata import Template, description_of
@@ -107,7 +107,7 @@ def choose_values(
 
 def check_values(template: Template, values: Mapping[str, str]) -> None:
     """Refuses values that would not reach a function whole."""
-    description, declared = description_of(template) or {}, _declared(template)
+    description, declared = description_of(template), _declared(template)
     given = {name: value for name, value in values.items() if name in declared}
     for name, value in given.items():
         # Python keeps bytes that it could not decode as surrogates.
@@ -135,7 +135,6 @@ def check_values(template: Template, values: Mapping[str, str]) -> None:
 def _held_values(stack: DeployedStack, names: list[str]) -> dict[str, str]:
     """CloudFormation hides them, but a function that reads one has it."""
 
-    @cache
     def environment(flow: str) -> dict[str, str]:
         try:
             client = stack.account.client("lambda")
@@ -146,7 +145,10 @@ def _held_values(stack: DeployedStack, names: list[str]) -> dict[str, str]:
         return dict(found.get("Environment", {}).get("Variables", {}))
 
     declared = _declared(stack.template)
-    found = {name: environment(declared[name]["flows"][0]).get(declared[name]["key"]) for name in names}
+    readers = {declared[name]["flows"][0] for name in names}
+    # Lambda allows an account 15 such calls a second.
+    variables = dict(zip(readers, at_once(environment, readers, most=4), strict=True))
+    found = {name: variables[declared[name]["flows"][0]].get(declared[name]["key"]) for name in names}
     return {name: value for name, value in found.items() if value is not None}
 
 
@@ -168,7 +170,7 @@ def _size(key: str, value: Any) -> int:
 
 
 def _declared(template: Template) -> dict[str, dict[str, Any]]:
-    declared: dict[str, dict[str, Any]] = (description_of(template) or {}).get("env", {})
+    declared: dict[str, dict[str, Any]] = description_of(template).get("env", {})
     return declared
 
 

@@ -17,7 +17,7 @@ def grants_in(template: Template, labels: Mapping[str, Label]) -> list[tuple[str
     """Pairs of a kind, "iam" or "cross-service", and a sentence."""
     if not template:
         return []
-    description = description_of(template) or {}
+    description = description_of(template)
     roles = {about["roleLogicalId"]: flow for flow, about in description["flows"].items()}
     # Every flow may write its own log, and reports to the service's own topic.
     routine = {about["logGroupLogicalId"] for about in description["flows"].values()} | {"EventsTopic"}

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
-from flowless.aws.account import Account
+from flowless.aws.account import Account, at_once
 from flowless.aws.deploy.buckets import versions_in
 from flowless.aws.deploy.labels import labels_of
 from flowless.aws.deployed import DeployedStack
-from flowless.aws.stack.metadata import Template
+from flowless.aws.sqs import depths
+from flowless.aws.stack.metadata import Template, description_of
 from flowless.aws.stack.state import BUCKET_ID, TABLE_ID
-from flowless.language.problems import UserError
+from flowless.language.problems import UserError, counted
 from flowless.runtime.data.intake import TABLE_PREFIX as FILE_PLACES
 from flowless.runtime.queues import limits
 from flowless.runtime.state.store import CACHE
@@ -24,12 +24,14 @@ from flowless.runtime.ticks import CLAIMS as TICK_CLAIMS
 FLAG = "--delete-data"
 BUCKET = "AWS::S3::Bucket"
 
-_COUNTED_AT_MOST = 10_000
+_ENOUGH_OBJECTS = 10_000
+_MOST_OBJECTS, _MOST_PAGES = 200_000, 200
+"""Past these, a count of what may all be bookkeeping would take many minutes."""
 _KEPT = ("Retain", "RetainExceptOnCreate")
 # These serve messages, which are counted in their queues, or can be computed again.
 _PASSING_ITEMS = (limits.INBOX, limits.HOLDS, FILE_PLACES, TICK_CLAIMS, "throttle#", f"{CACHE}#")
 _PASSING_OBJECTS = (limits.PAYLOADS, limits.REPLIES, f"{CACHE}/")
-_UNCOUNTED_STORES = (
+_UNCOUNTED = (
     "AWS::AmazonMQ::Broker",
     "AWS::Cassandra::Table",
     "AWS::CloudFormation::Stack",
@@ -83,27 +85,43 @@ def doomed_by_update(stack: DeployedStack, new: Template, changes: Iterable[dict
     return doomed
 
 
-def doomed_by_delete(stack: DeployedStack) -> list[str]:
-    return [name for name, r in stack.template["Resources"].items() if r.get("DeletionPolicy") not in _KEPT]
+def doomed_by_delete(template: Template) -> list[str]:
+    return [name for name, it in template["Resources"].items() if it.get("DeletionPolicy") not in _KEPT]
+
+
+def replaced_in_use(old: Template, new: Template, doomed: Iterable[str]) -> list[str]:
+    """The user's own queues and tables that one update replaces, so that they cannot be counted again."""
+    own, before, after = description_of(new).get("ownResources", ()), old["Resources"], new["Resources"]
+    return [
+        name
+        for name in doomed
+        if name in own
+        and is_counted(before[name])
+        # CloudFormation itself refuses to delete a bucket that has gained objects.
+        and before[name]["Type"] != BUCKET
+        and before[name].get("Properties") != after[name].get("Properties")
+    ]
 
 
 def is_counted(resource: dict[str, Any]) -> bool:
     return resource["Type"] in _COUNTERS
 
 
-def losses(stack: DeployedStack, doomed: Iterable[str]) -> list[Loss]:
-    labels, found = labels_of(stack.template), []
-    for name in doomed:
-        kind = stack.template["Resources"][name]["Type"]
-        if kind not in _COUNTERS and kind not in _UNCOUNTED_STORES:
-            continue
-        if (physical_id := stack.physical_ids.get(name)) is None:
-            continue
-        if kind in _UNCOUNTED_STORES:
-            found.append(Loss(str(labels[name]), "may hold data"))
-        elif holds := _COUNTERS[kind](stack.account, physical_id, name):
-            found.append(Loss(str(labels[name]), f"holds {holds}"))
-    return found
+def losses(stack: DeployedStack, doomed: Iterable[str], in_use: Collection[str] = ()) -> list[Loss]:
+    """Those `in_use` can gain data until they are deleted."""
+    labels, resources = labels_of(stack.template), stack.template["Resources"]
+    stores = [name for name in doomed if is_counted(resources[name]) or resources[name]["Type"] in _UNCOUNTED]
+    stores = [name for name in stores if name in stack.physical_ids]
+
+    def held_by(name: str) -> str:
+        if not (count := _COUNTERS.get(resources[name]["Type"])):
+            return "may hold data"
+        if amount := count(stack.account, stack.physical_ids[name], name):
+            return f"holds {amount}"
+        return "may gain data while it is replaced" if name in in_use else ""
+
+    found = zip(stores, at_once(held_by, stores), strict=True)
+    return [Loss(str(labels[name]), holds) for name, holds in found if holds]
 
 
 def buckets_among(stack: DeployedStack, doomed: Iterable[str]) -> dict[str, str]:
@@ -134,12 +152,7 @@ def halt(found: list[Loss], what: str, stage: str) -> None:
 
 
 def _messages(account: Account, url: str, _: str) -> str:
-    sqs, count = account.client("sqs"), 0
-    names = [f"ApproximateNumberOfMessages{state}" for state in ("", "NotVisible", "Delayed")]
-    with suppress(sqs.exceptions.QueueDoesNotExist):
-        attributes = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=names)["Attributes"]
-        count = sum(int(attributes.get(name, 0)) for name in names)
-    return _amount(count, "message")
+    return _amount(sum(depths(account, url).values()), "message")
 
 
 def _items(account: Account, table: str, logical_id: str) -> str:
@@ -148,10 +161,11 @@ def _items(account: Account, table: str, logical_id: str) -> str:
     only_lasting = _lasting_items() if logical_id == TABLE_ID else {}
     with suppress(dynamodb.exceptions.ResourceNotFoundException):
         scan = dynamodb.get_paginator("scan")
-        for page in scan.paginate(TableName=table, Select="COUNT", ConsistentRead=True, **only_lasting):
+        pages = scan.paginate(TableName=table, Select="COUNT", ConsistentRead=True, **only_lasting)
+        for number, page in enumerate(pages, 1):
             count += page["Count"]
-            if count and "LastEvaluatedKey" in page:
-                return f"at least {_amount(count, 'item')}"
+            if "LastEvaluatedKey" in page and (count or number == _MOST_PAGES):
+                return _part(count, "item")
     return _amount(count, "item")
 
 
@@ -167,17 +181,20 @@ def _lasting_items() -> dict[str, Any]:
 
 def _objects(account: Account, bucket: str, logical_id: str) -> str:
     passing = _PASSING_OBJECTS if logical_id == BUCKET_ID else ()
-    lasting: Iterator[Any] = (
-        found
-        for found in versions_in(account, bucket)
-        if "Size" in found and not found["Key"].startswith(passing)
-    )
-    count = len(list(islice(lasting, _COUNTED_AT_MOST)))
-    return ("at least " if count == _COUNTED_AT_MOST else "") + _amount(count, "object")
+    count = 0
+    for number, found in enumerate(versions_in(account, bucket), 1):
+        count += "Size" in found and not found["Key"].startswith(passing)
+        if count == _ENOUGH_OBJECTS or number == _MOST_OBJECTS:
+            return _part(count, "object")
+    return _amount(count, "object")
 
 
 def _amount(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}" if count else ""
+    return counted(count, noun) if count else ""
+
+
+def _part(count: int, noun: str) -> str:
+    return f"at least {counted(count, noun)}" if count else f"more {noun}s than can be looked through"
 
 
 _COUNTERS = {

@@ -1,4 +1,4 @@
-"""Templates that a stack passes through, so that CloudFormation deletes no queue, table or bucket unseen.
+"""Templates that a stack passes through, where one update would lose data or could not be made.
 
 An update takes minutes, and data can arrive meanwhile. So a store joins the stack before anything writes to
 it, where a failed update cannot take it away again. And it leaves only after its writers have, and it has
@@ -7,19 +7,30 @@ been counted once more.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
-from flowless.aws.deploy.guards import is_counted
+from flowless.aws.deploy.guards import doomed_by_delete, is_counted
 from flowless.aws.deploy.labels import Label, labels_of
+from flowless.aws.stack.api_settings import DOMAIN
+from flowless.aws.stack.functions import BUCKET_PARAMETER
 from flowless.aws.stack.metadata import Template, description_of, with_description
-from flowless.aws.stack.user_resources import names_in_sub
+from flowless.aws.stack.references import names_in
 
-_TRIGGERS = ("AWS::Lambda::EventSourceMapping", "AWS::Lambda::Permission", "AWS::Scheduler::Schedule")
+_MAPPING = "AWS::Lambda::EventSourceMapping"
+_TRIGGERS = (_MAPPING, "AWS::Lambda::Permission", "AWS::Scheduler::Schedule")
+_FIXED_IN_A_KAFKA_MAPPING = (
+    "AmazonManagedKafkaEventSourceConfig",
+    "EventSourceArn",
+    "SelfManagedEventSource",
+    "SelfManagedKafkaEventSourceConfig",
+    "StartingPosition",
+    "Topics",
+)
 
 
 def is_interim(template: Template) -> bool:
-    return "interim" in (description_of(template) or {})
+    return "interim" in description_of(template)
 
 
 def with_stores_of(template: Template, other: Template, names: Iterable[str]) -> Template | None:
@@ -39,27 +50,71 @@ def with_stores_of(template: Template, other: Template, names: Iterable[str]) ->
     return _interim(template, resources, {name: labels[name] for name in sorted(chosen)})
 
 
-def without_entrances(old: Template, doomed: Iterable[str]) -> Template | None:
-    """The template without what starts its flows or admits other services. None if it has no stores."""
-    if not any(is_counted(old["Resources"][name]) for name in doomed):
+def only_stores_of(new: Template) -> Template | None:
+    """For a first deploy. None unless others' messages can come in before anyone has the API's address."""
+    resources, described = new["Resources"], description_of(new)
+    reads_outside = any(
+        it["Type"] == _MAPPING and not names_in(it["Properties"].get("EventSourceArn")) & resources.keys()
+        for it in resources.values()
+    )
+    if not (reads_outside or _admissions(new) or DOMAIN in resources):
         return None
-    description = description_of(old) or {}
-    entrances = {name for name, resource in old["Resources"].items() if resource["Type"] in _TRIGGERS}
-    entrances -= set(description["ownResources"])
-    entrances |= {f"{queue['logicalId']}Policy" for queue in description["queues"].values() if queue["allow"]}
+    parameters = {BUCKET_PARAMETER: new["Parameters"][BUCKET_PARAMETER]}
+    nothing = {**{key: described[key] for key in ("service", "stage", "tags")}, "flows": {}, "queues": {}}
+    return with_stores_of(
+        with_description({"Parameters": parameters, "Resources": {}}, nothing), new, resources
+    )
+
+
+def without_entrances(old: Template) -> Template | None:
+    """The template without what starts its flows or admits other services. None if it has no stores."""
+    resources = old["Resources"]
+    if not any(is_counted(resources[name]) for name in doomed_by_delete(old)):
+        return None
+    return _without(
+        old, {name for name, it in resources.items() if it["Type"] in _TRIGGERS} | _admissions(old)
+    )
+
+
+def without_outdated_mappings(old: Template, new: Template) -> Template | None:
+    """Lambda can change neither a Kafka mapping's topic nor its group, and allows one mapping for a group."""
+    before, after = _kafka_mappings(old), _kafka_mappings(new)
+    if all(fixed == before.get(name) for name, fixed in after.items()):
+        return None
+    return _without(old, {name for name, fixed in before.items() if fixed != after.get(name)})
+
+
+def _kafka_mappings(template: Template) -> dict[str, list[Any]]:
+    return {
+        name: [it["Properties"].get(key) for key in _FIXED_IN_A_KAFKA_MAPPING]
+        for name, it in template["Resources"].items()
+        if it["Type"] == _MAPPING and "Topics" in it["Properties"]
+    }
+
+
+def _admissions(template: Template) -> set[str]:
+    """The queue policies that let other services send."""
+    queues = description_of(template)["queues"].values()
+    return {f"{queue['logicalId']}Policy" for queue in queues if queue["allow"]}
+
+
+def _without(template: Template, names: set[str]) -> Template | None:
+    """Those stay that are to be retained, or that another resource refers to. None if that is all of them."""
+    if not (gone := names.intersection(doomed_by_delete(template)) - names_in(template)):
+        return None
     resources = {}
-    for name, resource in old["Resources"].items():
-        if name not in entrances:
+    for name, resource in template["Resources"].items():
+        if name not in gone:
             resources[name] = {key: value for key, value in resource.items() if key != "DependsOn"}
-            if order := [each for each in _depends_on(resource) if each not in entrances]:
+            if order := [each for each in _depends_on(resource) if each not in gone]:
                 resources[name]["DependsOn"] = order
-    return _interim(old, resources, {})
+    return _interim(template, resources, {})
 
 
 def _interim(template: Template, resources: dict[str, Any], labels: dict[str, Label]) -> Template:
     """`labels` are of the resources that the description does not know."""
     sections = {name: section for name, section in template.items() if name != "Metadata"}
-    description = description_of(template) or {}
+    description = description_of(template)
     description["interim"] = description.get("interim", {}) | labels
     return with_description({**sections, "Resources": resources}, description)
 
@@ -68,7 +123,7 @@ def _needed_by(name: str, resources: dict[str, Any]) -> set[str]:
     needed, waiting = {name}, [name]
     while waiting:
         resource = resources[waiting.pop()]
-        found = {*_depends_on(resource), *_references(resource)} & resources.keys() - needed
+        found = {*_depends_on(resource), *names_in(resource)} & resources.keys() - needed
         needed |= found
         waiting += found
     return needed
@@ -77,17 +132,3 @@ def _needed_by(name: str, resources: dict[str, Any]) -> set[str]:
 def _depends_on(resource: dict[str, Any]) -> list[str]:
     order = resource.get("DependsOn", [])
     return [order] if isinstance(order, str) else list(order)
-
-
-def _references(value: Any) -> Iterator[str]:
-    if isinstance(value, list):
-        for item in value:
-            yield from _references(item)
-    elif isinstance(value, dict):
-        for key, member in value.items():
-            first = member[0] if isinstance(member, list) and member else member
-            if key in ("Ref", "Fn::GetAtt") and isinstance(first, str):
-                yield first.partition(".")[0]
-            elif key == "Fn::Sub" and isinstance(first, str):
-                yield from names_in_sub(first)
-            yield from _references(member)

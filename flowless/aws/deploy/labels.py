@@ -7,9 +7,10 @@ from typing import NamedTuple
 from flowless.aws.stack.alarms import alarm_id
 from flowless.aws.stack.api_settings import DOMAIN
 from flowless.aws.stack.events import TOPIC_ID
-from flowless.aws.stack.metadata import Template, description_of
+from flowless.aws.stack.metadata import Template, description_of, is_written
 from flowless.aws.stack.routes import API, STAGE
 from flowless.aws.stack.state import BUCKET_ID, TABLE_ID
+from flowless.aws.stack.topics import topic_id
 from flowless.compiler import names
 
 
@@ -37,7 +38,7 @@ def labels_of(*templates: Template) -> dict[str, Label]:
     """By logical id. A later template's names win."""
     labels: dict[str, Label] = {}
     for template in filter(None, templates):
-        description = description_of(template) or {}
+        description = description_of(template)
         own = description.get("ownResources", ())
         for logical_id, resource in template["Resources"].items():
             kind = resource["Type"]
@@ -49,8 +50,9 @@ def labels_of(*templates: Template) -> dict[str, Label]:
             labels[about["roleLogicalId"]] = Label("role", f"of {flow}", False)
             labels[about["logGroupLogicalId"]] = Label("log group", f"of {flow}", False)
         for route in description.get("routes", ()):
-            is_main = not (route.get("preflight") or route.get("fallback"))
-            labels[route["logicalId"]] = Label("route", f"{route['method']} {route['path']}", is_main)
+            labels[route["logicalId"]] = Label(
+                "route", f"{route['method']} {route['path']}", is_written(route)
+            )
         for key, queue in description.get("queues", {}).items():
             labels[queue["logicalId"]] = Label("queue", key)
             labels[queue["deadLetterLogicalId"]] = Label("dead-letter queue", f"of {key}", False)
@@ -61,7 +63,7 @@ def labels_of(*templates: Template) -> dict[str, Label]:
                 "dead-letter queue", f"of {flow}'s schedule", False
             )
         for subject in description.get("topics", ()):
-            labels[names.logical_id("Topic", subject)] = Label("topic", subject)
+            labels[topic_id(subject)] = Label("topic", subject)
         for alarm in description.get("alarms", ()):
             labels[alarm_id(alarm["of"], alarm["kind"])] = Label(
                 "alarm", f"on {alarm['of']}: {alarm['kind']}"

@@ -127,7 +127,7 @@ def _delete(stack: DeployedStack, plan: Plan, request: Request) -> None:
         raise UserError(
             f"stack {stack.name} has termination protection; turn that off in CloudFormation first"
         )
-    doomed = [] if stack.status == recovery.DEAD else guards.doomed_by_delete(stack)
+    doomed = [] if stack.status == recovery.DEAD else guards.doomed_by_delete(stack.template)
     removed = [c for c in every_resource(stack.template, "Remove") if c["LogicalResourceId"] in doomed]
     plan.changes = explain(stack.template, {}, removed)
     plan.losses = guards.losses(stack, doomed)
@@ -137,8 +137,8 @@ def _delete(stack: DeployedStack, plan: Plan, request: Request) -> None:
     request.confirm(f"Delete {stack.name}, with its logs?")
     if not request.delete_data:
         guards.refuse(guards.losses(stack, doomed), "destroy")
-        closed = interim.without_entrances(stack.template, doomed)
-        if closed and stack.status.endswith("_COMPLETE"):
+        closed = interim.without_entrances(stack.template)
+        if closed and doomed and stack.status.endswith("_COMPLETE"):
             request.say("stopping the flows")
             with Release(account, stack, closed, current_values(stack), request.say) as release:
                 release.pass_through()
@@ -151,8 +151,7 @@ def _delete(stack: DeployedStack, plan: Plan, request: Request) -> None:
     with interruptible(stack.name, "destroy", request.say):
         status = progress.wait()
     if status != "DELETE_COMPLETE":
-        advice = recovery.next_step(stack.name, stack.description["stage"], status, progress)
-        raise UserError(f"stack {stack.name} is {status}:{progress.explain()}\n{advice}")
+        raise recovery.failure(stack.name, stack.description["stage"], status, progress)
 
 
 def _artifacts(account: Account, files: ServiceFiles) -> Artifacts | None:

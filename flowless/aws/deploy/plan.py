@@ -106,7 +106,7 @@ def explain(old: Template, new: Template, changes: list[dict[str, Any]]) -> list
 
 def stranded_messages(old: Template, new: Template) -> list[str]:
     """A warning for each block that is gone although messages may be parked at it."""
-    before, after = ((description_of(template) or {}).get("parking", {}) for template in (old, new))
+    before, after = (description_of(template).get("parking", {}) for template in (old, new))
     return [
         f'warning: flow "{flow}" no longer has {block}; messages parked there will be dead-lettered'
         for flow, blocks in before.items()
@@ -116,7 +116,7 @@ def stranded_messages(old: Template, new: Template) -> list[str]:
 
 
 def _details(template: Template) -> dict[str, str]:
-    description = description_of(template) or {}
+    description = description_of(template)
     details = {
         r["logicalId"]: f"to {r['flow']}, {_ACCESS[r['authorizer']]}" for r in description.get("routes", ())
     }

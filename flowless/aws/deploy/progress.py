@@ -90,9 +90,11 @@ class Progress:
         return "".join(f"\n  {self.labels.get(id, id)}: {reason}" for id, reason in self.failures.items())
 
     def _events(self) -> Iterator[dict[str, Any]]:
-        return self.account.pages(
+        events = self.account.pages(
             "cloudformation", "describe_stack_events", "StackEvents", StackName=self.stack_id
         )
+        # Neither is promised, as for an event that tells only of a hook.
+        return (event for event in events if "ResourceStatus" in event and "LogicalResourceId" in event)
 
     def _is_stack(self, event: dict[str, Any]) -> bool:
         is_a_stack = event.get("ResourceType") == "AWS::CloudFormation::Stack"

@@ -12,6 +12,7 @@ from flowless.language.problems import UserError
 DEAD = "ROLLBACK_COMPLETE"
 """A first create failed. The stack has no resources and can only be deleted."""
 STUCK = "UPDATE_ROLLBACK_FAILED"
+_ROLLED_BACK = "UPDATE_ROLLBACK_COMPLETE"
 
 
 def idle_stack(account: Account, service: str, stage: str, say: Say) -> DeployedStack | None:
@@ -38,16 +39,25 @@ def changeable_stack(
     if stack and stack.status.endswith("_FAILED"):
         progress = Progress(account, stack.id, say)
         progress.review()
-        advice = next_step(stack.name, stage, stack.status, progress)
-        raise UserError(f"stack {stack.name} is {stack.status}:{progress.explain()}\n{advice}")
+        raise failure(stack.name, stage, stack.status, progress)
     return stack
 
 
-def next_step(name: str, stage: str, status: str, progress: Progress) -> str:
+def failure(
+    name: str, stage: str, status: str, progress: Progress, is_between_steps: bool = False
+) -> UserError:
+    if status == _ROLLED_BACK and is_between_steps:
+        advice = "The steps before this one stand. Put that right and deploy again, which does what is left."
+    else:
+        advice = _next_step(name, stage, status, progress)
+    return UserError(f"stack {name} is {status}:{progress.explain()}\n{advice}")
+
+
+def _next_step(name: str, stage: str, status: str, progress: Progress) -> str:
     aws = f"aws cloudformation {{}} --stack-name {name} --region {progress.account.region}"
     if status == DEAD:
         return "Put that right and deploy again, which replaces the failed stack."
-    if status == "UPDATE_ROLLBACK_COMPLETE":
+    if status == _ROLLED_BACK:
         return "The previous version is still serving. Put that right and deploy again."
     if status == STUCK:
         skipped = " ".join(progress.unrestored) or "LOGICAL_ID"

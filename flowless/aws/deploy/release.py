@@ -54,7 +54,7 @@ class Release:
     ) -> None:
         """`bundles` are by key. Any other code must be in the artifact bucket already."""
         self.account = account
-        self._description = description_of(template) or {}
+        self._description = description_of(template)
         self.service: str = self._description["service"]
         self.stage: str = self._description["stage"]
         self._name = stack_name(self.service, self.stage)
@@ -83,7 +83,10 @@ class Release:
             self._change_set.discard()
 
     def losses(self) -> list[guards.Loss]:
-        return guards.losses(self._stack, self._doomed) if self._stack else []
+        if not self._stack:
+            return []
+        in_use = guards.replaced_in_use(self._old, self._template, self._doomed)
+        return guards.losses(self._stack, self._doomed, in_use)
 
     def prepare(self) -> None:
         """Everything short of changing the stack."""
@@ -183,12 +186,15 @@ class Release:
         }
 
     def _steps(self, delete_data: bool) -> Iterator[tuple[Template, EnvValues]]:
-        if not self._stack:
-            return
         old, new = self._old, self._template
+        if not self._stack:
+            if stores := interim.only_stores_of(new):
+                yield stores, EnvValues()
+            return
         # Otherwise nothing uses the new stores yet, and the last step might find nothing to change.
-        if self._changes_flows and (grown := interim.with_stores_of(old, new, new["Resources"])):
-            yield grown, current_values(self._stack)
+        grown = interim.with_stores_of(old, new, new["Resources"]) if self._changes_flows else None
+        if first := interim.without_outdated_mappings(grown or old, new) or grown:
+            yield first, current_values(self._stack)
         if not delete_data and (cut_off := interim.with_stores_of(new, old, self._doomed)):
             yield cut_off, self._values
 
@@ -224,6 +230,8 @@ class Release:
             self._doomed = guards.doomed_by_update(self._stack, self._template, changes)
             plan.losses = self.losses()
             plan.notes += stranded_messages(self._old, self._template)
+            if interim.without_outdated_mappings(self._old, self._template):
+                plan.notes.append("first, the changed Kafka sources stop; their groups keep their offsets")
             if self._tags() != self._stack.tags:
                 plan.notes.append("the stack's tags change")
 
@@ -250,5 +258,6 @@ class Release:
         return {**others, **self._description["tags"], "flowless:stack": self._name}
 
     def _failure(self, progress: Progress) -> UserError:
-        advice = recovery.next_step(self._name, self.stage, progress.status, progress)
-        return UserError(f"stack {self._name} is {progress.status}:{progress.explain()}\n{advice}")
+        return recovery.failure(
+            self._name, self.stage, progress.status, progress, interim.is_interim(self._old)
+        )

@@ -1,47 +1,35 @@
-"""Lists and redrives a deployed service's dead letters.
-
-SQS can only show a message by hiding it from others, so all that were read are shown again afterwards.
-"""
+"""Lists and redrives a deployed service's dead letters."""
 
 from __future__ import annotations
 
+import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from threading import Event
+from typing import TYPE_CHECKING
 
-from botocore.exceptions import BotoCoreError, ClientError
-
-from flowless.aws.operate.dlq_queues import DeadLetterQueue, dead_letter_queues
-from flowless.cel import ExpressionError, compile_expression
-from flowless.language.problems import UserError, unknown
-from flowless.runtime.errors import EvaluationError, FlowError
-from flowless.runtime.queues.redrive import DeadLetter
+from flowless.aws.account import at_once
+from flowless.aws.operate.dlq_choice import Choice, matcher
+from flowless.aws.operate.dlq_queues import dead_letter_queues
+from flowless.aws.operate.dlq_reading import Reading
+from flowless.aws.sqs import BATCH
+from flowless.language.problems import counted
+from flowless.runtime.errors import FlowError
 
 if TYPE_CHECKING:
-    from flowless.aws.account import Account
     from flowless.aws.deployed import DeployedStack
+    from flowless.runtime.queues.redrive import DeadLetter
 
-MAX_READ = 100_000
-"""From one queue in one command. SQS lets little more be hidden at once."""
+    Chosen = list[tuple[Reading, DeadLetter]]
+
 _SLOWEST_PACE = 10
 """Messages a second, by which the time to hide them is reckoned."""
-_FILTER_NAMES = ["error", "attempts", "time", "subject", "flow"]
-
-
-@dataclass
-class Choice:
-    """Which dead letters are meant: those that meet all that is given."""
-
-    subjects: Sequence[str] = ()
-    """Subjects or flows."""
-    ids: Sequence[str] = ()
-    """Their own ids or their event ids."""
-    filter: str = ""
-    limit: int | None = None
+_LONGEST_HIDING = 40_000
+_CALLS_AT_ONCE = 16
 
 
 @dataclass
@@ -52,180 +40,119 @@ class Report:
     notices: list[str] = field(default_factory=list)
 
 
-def list_dead_letters(account: Account, stack: DeployedStack, choice: Choice) -> Report:
+def list_dead_letters(stack: DeployedStack, choice: Choice) -> Report:
     report = Report()
-    with _chosen(account, stack, choice, _SLOWEST_PACE, report) as chosen:
-        for reading, letter in chosen:
-            reading.load(letter)
-            report.letters.append(letter)
+    with _chosen(stack, choice, _SLOWEST_PACE, report) as chosen:
+        if not choice.filter:
+            large = [entry for entry in chosen if entry[1].payload]
+            at_once(lambda entry: _load(*entry, report), large, _CALLS_AT_ONCE)
+        report.letters = [letter for _, letter in chosen]
     return report
 
 
 def redrive(
-    account: Account, stack: DeployedStack, choice: Choice, rate: float | None = None, overtake: bool = False
+    stack: DeployedStack, choice: Choice, rate: float | None = None, overtake: bool = False
 ) -> Report:
-    """Send them again, oldest first and at most `rate` a second. Each is deleted only after its resend."""
-    report = Report()
-    stuck: set[tuple[str, str | None]] = set()
-    with _chosen(account, stack, choice, min(rate or _SLOWEST_PACE, _SLOWEST_PACE), report) as chosen:
-        for reading, letter in chosen:
-            group = (reading.queue.key, letter.group)
-            if group in stuck:
-                report.failures.append(f"{letter.id} stays, behind an earlier message of its group")
-                continue
+    """Send each queue's again, oldest first and at most `rate` a second. Each is deleted after its resend."""
+    report, stop = Report(), Event()
+    sent: set[str] = set()
+
+    def delete(reading: Reading, ids: list[str]) -> None:
+        for id, reason in reading.delete(ids).items():
+            report.failures.append(f"{id} was sent, but is still listed too: {reason}")
+
+    def send_all(reading: Reading) -> None:
+        stuck: set[str | None] = set()
+        for batch in _batches([letter for its, letter in chosen if its is reading], rate):
             started = time.monotonic()
-            try:
-                reading.queue.resend(letter, overtake)
-            except (BotoCoreError, ClientError, FlowError) as error:
-                report.failures.append(f"{letter.id} stays, since it could not be sent: {error}")
-                if letter.group:
-                    stuck.add(group)
-                continue
-            report.letters.append(letter)
-            try:
-                reading.delete(letter)
-            except (BotoCoreError, ClientError) as error:
-                report.failures.append(f"{letter.id} was sent, but is still listed too: {error}")
-            if rate:
-                time.sleep(max(started + 1 / rate - time.monotonic(), 0))
+            behind = {
+                each.id: "it is behind an earlier message of its group"
+                for each in batch
+                if each.group in stuck
+            }
+            failures = behind | reading.queue.resend(
+                [each for each in batch if each.id not in behind], overtake
+            )
+            stuck.update(each.group for each in batch if each.group and each.id in failures)
+            report.failures += [f"{id} could not be sent, and stays: {why}" for id, why in failures.items()]
+            ids = [each.id for each in batch if each.id not in failures]
+            sent.update(ids)
+            deleting.submit(delete, reading, ids)
+            if stop.wait(max(started + len(ids) / rate - time.monotonic(), 0) if rate else 0):
+                break
+
+    with (
+        _chosen(stack, choice, min(rate or _SLOWEST_PACE, _SLOWEST_PACE), report) as chosen,
+        ThreadPoolExecutor(_CALLS_AT_ONCE) as deleting,
+    ):
+        at_once(
+            send_all, dict.fromkeys(reading for reading, _ in chosen), 1 if rate else _CALLS_AT_ONCE, stop
+        )
+    report.letters = [letter for _, letter in chosen if letter.id in sent]
     return report
 
 
-class _Reading:
-    """One pass through a dead-letter queue."""
-
-    def __init__(self, queue: DeadLetterQueue, report: Report) -> None:
-        self.queue = queue
-        self._report = report
-        self._receipts: dict[str, str] = {}
-        self._loaded: set[str] = set()
-        self.stopped = False
-
-    def letters(self, pace: float) -> Iterator[DeadLetter]:
-        sqs, url = self.queue.sqs, self.queue.url
-        counts = ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"]
-        attributes = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=counts)["Attributes"]
-        total = sum(int(attributes[name]) for name in counts)
-        while len(self._receipts) < MAX_READ and not self.stopped:
-            messages = sqs.receive_message(
-                QueueUrl=url,
-                MaxNumberOfMessages=10,
-                VisibilityTimeout=min(int(120 + total / pace), 40_000),
-                # Without a wait, SQS asks only some of its servers.
-                WaitTimeSeconds=1,
-                MessageSystemAttributeNames=["All"],
-                MessageAttributeNames=["All"],
-            ).get("Messages", [])
-            new = [message for message in messages if message["MessageId"] not in self._receipts]
-            self._receipts.update({message["MessageId"]: message["ReceiptHandle"] for message in messages})
-            if not new:
-                break
-            yield from map(self.queue.read, new)
-        if (unread := total - len(self._receipts)) > 0:
-            self._report.notices.append(
-                f'about {unread:,} more of "{self.queue.key}" could not be read now: another command holds '
-                "them, or they stand behind those shown"
-            )
-
-    def load(self, letter: DeadLetter) -> None:
-        if letter.payload and letter.id not in self._loaded:
-            self._loaded.add(letter.id)
-            try:
-                letter.load(self.queue.bucket())
-            except FlowError as error:
-                self._report.notices.append(f"the body of {letter.id} could not be read: {error}")
-
-    def delete(self, letter: DeadLetter) -> None:
-        self.queue.sqs.delete_message(QueueUrl=self.queue.url, ReceiptHandle=self._receipts[letter.id])
-        del self._receipts[letter.id]
-
-    def release(self) -> None:
-        entries = [
-            {"Id": str(index), "ReceiptHandle": receipt, "VisibilityTimeout": 0}
-            for index, receipt in enumerate(self._receipts.values())
-        ]
-        for start in range(0, len(entries), 10):
-            self.queue.sqs.change_message_visibility_batch(
-                QueueUrl=self.queue.url, Entries=entries[start : start + 10]
-            )
+def _batches(letters: list[DeadLetter], rate: float | None) -> Iterator[list[DeadLetter]]:
+    """One entry of a batch can fail alone, so no two are of one group, whose order that would break."""
+    most = min(math.ceil(rate / BATCH), BATCH) if rate and math.isfinite(rate) else BATCH
+    batch: list[DeadLetter] = []
+    for letter in letters:
+        if len(batch) == most or (letter.group and any(each.group == letter.group for each in batch)):
+            yield batch
+            batch = []
+        batch.append(letter)
+    yield batch
 
 
 @contextmanager
-def _chosen(
-    account: Account, stack: DeployedStack, choice: Choice, pace: float, report: Report
-) -> Iterator[list[tuple[_Reading, DeadLetter]]]:
-    matches = _matcher(choice.filter, report)
-    readings = [
-        _Reading(queue, report) for queue in _named(dead_letter_queues(account, stack), choice.subjects)
-    ]
-    ids = set(choice.ids)
+def _chosen(stack: DeployedStack, choice: Choice, pace: float, report: Report) -> Iterator[Chosen]:
+    """Oldest first. While this is entered, every letter of their queues is hidden."""
+    matches = matcher(choice.filter, report.notices) if choice.filter else None
+    readings = at_once(Reading, choice.queues_among(dead_letter_queues(stack)))
+    # A queue's letters may have to wait for all the others.
+    seconds = min(int(120 + sum(reading.total for reading in readings) / pace), _LONGEST_HIDING)
+    ids, stop = set(choice.ids), Event()
 
-    def pick(reading: _Reading) -> list[tuple[_Reading, DeadLetter]]:
-        letters = (each for each in reading.letters(pace) if not ids or ids & {each.id, each.event_id})
-        return [(reading, letter) for letter in letters if matches(reading, letter)]
-
-    with ThreadPoolExecutor(8) as pool:
-        try:
-            chosen = sorted((each for found in pool.map(pick, readings) for each in found), key=_age)
-            missing = ids.difference(*({letter.id, letter.event_id} for _, letter in chosen))
-            report.failures += [f"no dead letter with id {id} was found" for id in sorted(missing)]
-            if choice.limit and len(chosen) > choice.limit:
-                report.notices.append(f"{len(chosen) - choice.limit:,} newer ones are past --limit")
-            yield chosen[: choice.limit]
-        finally:
-            for reading in readings:
-                reading.stopped = True
-            pool.shutdown()
-            for reading in readings:
-                reading.release()
-
-
-def _age(entry: tuple[_Reading, DeadLetter]) -> float:
-    return entry[1].order
-
-
-def _named(queues: list[DeadLetterQueue], subjects: Sequence[str]) -> list[DeadLetterQueue]:
-    known = {name for queue in queues for name in queue.names}
-    for subject in subjects:
-        if subject not in known:
-            raise UserError(unknown("subject or flow", subject, known))
-    return [queue for queue in queues if not subjects or queue.names.intersection(subjects)]
-
-
-def _matcher(source: str, report: Report) -> Callable[[_Reading, DeadLetter], bool]:
-    if not source:
-        return lambda reading, letter: True
-    try:
-        condition = compile_expression(source, variables=_FILTER_NAMES)
-    except ExpressionError as error:
-        raise UserError(f"--filter: {error}") from None
-
-    def matches(reading: _Reading, letter: DeadLetter) -> bool:
-        reading.load(letter)
-        try:
-            verdict = condition(_variables(letter))
-        except EvaluationError as error:
-            notice = f"passed over those on which the filter fails: {error}"
-            if notice not in report.notices:
-                report.notices.append(notice)
+    def is_wanted(reading: Reading, letter: DeadLetter) -> bool:
+        if ids and not ids & {letter.id, letter.event_id}:
             return False
-        if not isinstance(verdict, bool):
-            raise UserError("--filter must give true or false")
-        return verdict
+        if matches and letter.payload:
+            _load(reading, letter, report)
+        return not matches or matches(letter)
 
-    return matches
+    try:
+        readers = [reading for reading in readings for _ in range(reading.readers)]
+        at_once(lambda reading: reading.read(partial(is_wanted, reading), seconds, stop), readers, stop=stop)
+        report.notices += [
+            f'about {reading.unread:,} more of "{reading.queue.key}" could not be read now: another command '
+            "holds them, or they stand behind those shown"
+            for reading in readings
+            if reading.unread > 0
+        ]
+        chosen = [(reading, letter) for reading in readings for letter in reading.letters]
+        chosen.sort(key=lambda entry: entry[1].order)
+        missing = ids.difference(*({letter.id, letter.event_id} for _, letter in chosen))
+        report.failures += [f"no dead letter with id {id} was found" for id in sorted(missing)]
+        if choice.limit and len(chosen) > choice.limit:
+            report.notices.append(f"{len(chosen) - choice.limit:,} newer ones are past --limit")
+        yield chosen[: choice.limit]
+    finally:
+        _release(readings, seconds, report)
 
 
-def _variables(letter: DeadLetter) -> dict[str, Any]:
-    error = {"message": letter.error, "block": letter.block, "kind": letter.kind, "status": letter.status}
-    return {
-        "body": letter.body,
-        "vars": letter.vars,
-        "eventID": letter.event_id,
-        "correlationID": letter.correlation_id,
-        "error": error,
-        "attempts": letter.attempts,
-        "time": datetime.fromtimestamp(letter.time, UTC),
-        "subject": letter.subject,
-        "flow": letter.flow,
-    }
+def _load(reading: Reading, letter: DeadLetter, report: Report) -> None:
+    """A body that was too large for SQS."""
+    try:
+        letter.load(reading.queue.bucket)
+    except FlowError as error:
+        report.notices.append(f"the body of {letter.id} could not be read: {error}")
+
+
+def _release(readings: list[Reading], seconds: int, report: Report) -> None:
+    batches = [(reading, ids) for reading in readings for ids in reading.held()]
+    answers = at_once(lambda batch: batch[0].release(batch[1]), batches, _CALLS_AT_ONCE)
+    if reasons := [reason for failures in answers for reason in failures.values()]:
+        report.notices.append(
+            f"{counted(len(reasons), 'dead letter')} could not be shown again, and will be back within "
+            f"{counted(math.ceil(seconds / 60), 'minute')}: {reasons[0]}"
+        )

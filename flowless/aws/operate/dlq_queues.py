@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from botocore.exceptions import BotoCoreError, ClientError
+
+from flowless.aws.sqs import call_batch
+from flowless.runtime.errors import FlowError
+from flowless.runtime.queues.limits import SQS_BYTES
 from flowless.runtime.queues.objects import Bucket
-from flowless.runtime.queues.redrive import DeadLetter, read_dead_letter, resend
+from flowless.runtime.queues.redrive import DeadLetter, read_dead_letter, resent
+from flowless.runtime.ticks import SCHEDULER_INPUT
 
 if TYPE_CHECKING:
-    from flowless.aws.account import Account
     from flowless.aws.deployed import DeployedStack
 
 Json = dict[str, Any]
@@ -19,31 +25,46 @@ Json = dict[str, Any]
 class DeadLetterQueue:
     """That of a `queue` or `events` source, of a flow's one-way calls, or of its internal queue."""
 
-    def __init__(self, account: Account, stack: DeployedStack, key: str, flow: str, described: Json) -> None:
+    def __init__(self, stack: DeployedStack, key: str, flow: str, described: Json) -> None:
         self.key = key
         self.flow = flow
         self.names = {key, flow, described.get("subject", key), *described.get("flows", ())}
         """All by which a user may pick it."""
-        self.url: str = stack.queue_url(described["deadLetterLogicalId"])
-        self.sqs = account.client("sqs")
-        self._account = account
+        self.url = stack.queue_url(described["deadLetterLogicalId"])
+        self.account = stack.account
+        self.sqs = stack.account.client("sqs")
         self._stack = stack
         self._described = described
 
     def read(self, message: Json) -> DeadLetter:
         return read_dead_letter(self.key, self.flow, message)
 
-    def resend(self, letter: DeadLetter, overtake: bool) -> None:
+    def resend(self, letters: list[DeadLetter], overtake: bool) -> dict[str, str]:
+        """At most a batch. Gives the reason for each that was not sent, by id."""
+        entries, failures = {}, {}
+        for letter in letters:
+            try:
+                bucket = self.bucket if letter.payload else None
+                entries[letter.id] = resent(letter, self._source.endswith(".fifo"), bucket, overtake)
+            except (BotoCoreError, ClientError, FlowError) as error:
+                failures[letter.id] = str(error)
+        # A batch may be no larger than one message, and JSON is never shorter than its text.
+        fit = len(json.dumps(entries, default=repr)) <= SQS_BYTES
+        for batch in [entries] if entries and fit else [{id: entry} for id, entry in entries.items()]:
+            failures |= call_batch(self.sqs.send_message_batch, self._source, batch)
+        return failures
+
+    @cached_property
+    def bucket(self) -> Bucket:
+        account = self.account
+        return Bucket(account.client("s3"), self._stack.description["bucket"], account.id, account.region)
+
+    @cached_property
+    def _source(self) -> str:
         if arn := self._described["arn"]:
             *_, owner, name = arn.split(":")
-            url = self.sqs.get_queue_url(QueueName=name, QueueOwnerAWSAccountId=owner)["QueueUrl"]
-        else:
-            url = self._stack.queue_url(self._described["logicalId"])
-        resend(self.sqs, letter, url, self.bucket() if letter.payload else None, overtake)
-
-    def bucket(self) -> Bucket:
-        account = self._account
-        return Bucket(account.client("s3"), self._stack.description["bucket"], account.id, account.region)
+            return str(self.sqs.get_queue_url(QueueName=name, QueueOwnerAWSAccountId=owner)["QueueUrl"])
+        return self._stack.queue_url(self._described["logicalId"])
 
 
 class FailedTicks(DeadLetterQueue):
@@ -52,8 +73,11 @@ class FailedTicks(DeadLetterQueue):
     def read(self, message: Json) -> DeadLetter:
         letter = super().read(message)
         letter.event_id = letter.id
-        if reason := message.get("MessageAttributes", {}).get("ERROR_MESSAGE"):
-            letter.error = reason["StringValue"]
+        told = {name: each.get("StringValue") for name, each in message.get("MessageAttributes", {}).items()}
+        letter.error = told.get("ERROR_MESSAGE") or letter.error
+        if scheduled := told.get("SCHEDULED_TIME"):
+            # Scheduler's own record can wrap the tick in the request that it tried to make.
+            letter.body = {**SCHEDULER_INPUT, "time": scheduled}
         with suppress(LookupError, TypeError):
             record = letter.body
             letter.body = record["requestPayload"]
@@ -62,16 +86,21 @@ class FailedTicks(DeadLetterQueue):
             letter.error = record["responsePayload"]["errorMessage"]
         return letter
 
-    def resend(self, letter: DeadLetter, overtake: bool) -> None:
-        function = self._stack.description["flows"][self.flow]["name"]
-        self._account.client("lambda").invoke(
-            FunctionName=function, InvocationType="Event", Payload=json.dumps(letter.body)
-        )
+    def resend(self, letters: list[DeadLetter], overtake: bool) -> dict[str, str]:
+        function, failures = self._stack.function_name(self.flow), {}
+        for letter in letters:
+            try:
+                self.account.client("lambda").invoke(
+                    FunctionName=function, InvocationType="Event", Payload=json.dumps(letter.body)
+                )
+            except (BotoCoreError, ClientError) as error:
+                failures[letter.id] = str(error)
+        return failures
 
 
-def dead_letter_queues(account: Account, stack: DeployedStack) -> list[DeadLetterQueue]:
+def dead_letter_queues(stack: DeployedStack) -> list[DeadLetterQueue]:
     queues, schedules = (stack.description.get(key, {}) for key in ("queues", "schedules"))
     return [
-        *(DeadLetterQueue(account, stack, key, each["flow"], each) for key, each in queues.items()),
-        *(FailedTicks(account, stack, f"cron:{flow}", flow, each) for flow, each in schedules.items()),
+        *(DeadLetterQueue(stack, key, each["flow"], each) for key, each in queues.items()),
+        *(FailedTicks(stack, f"cron:{flow}", flow, each) for flow, each in schedules.items()),
     ]

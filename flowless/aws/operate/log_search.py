@@ -7,13 +7,13 @@ import json
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
+from flowless.aws.account import at_once
 from flowless.aws.deployed import DeployedStack
 from flowless.runtime.logs import LEVELS
 from flowless.runtime.metrics import RUN_MARK
@@ -29,6 +29,8 @@ _LATE = 60.0
 """A line can become searchable well after it was written, so each poll reads this far back again."""
 _ROUTINE = ("START ", "END ", "REPORT ", "INIT_START ", "INIT_REPORT ", "EXTENSION\t")
 _TROUBLE = re.compile(r"Status: (error|timeout)|Task timed out|^\[ERROR\]|^Traceback|Runtime exited")
+_TROUBLE_TERMS = '?"Status: error" ?"Status: timeout" ?"Task timed out" ?"Runtime exited" ?Traceback'
+_SPELLINGS = {"warn": ("WARN", "WARNING"), "error": ("ERROR",)}
 
 
 @dataclass
@@ -119,8 +121,7 @@ def search(
     def begun(stream: Iterator[Line]) -> Iterator[Line]:
         return chain(list(islice(stream, 1)), stream)
 
-    with ThreadPoolExecutor(_READERS) as pool:
-        streams = list(pool.map(begun, map(lines, flows)))
+    streams = at_once(begun, map(lines, flows), _READERS)
     return heapq.merge(*streams, key=lambda line: line.time)
 
 
@@ -128,7 +129,24 @@ def read(stack: DeployedStack, choice: Choice, since: float, until: float | None
     for flow in choice.flows:
         stack.function_name(flow)
     flows = dict.fromkeys(choice.flows or stack.log_groups)
-    return filter(choice.admits, search(stack, flows, term_for(choice.id), since, until))
+    if choice.id or choice.level not in _SPELLINGS:
+        return filter(choice.admits, search(stack, flows, term_for(choice.id), since, until))
+    # CloudWatch picks them, or a busy service's every line would come. No one pattern fits JSON and text.
+    of_records, of_texts = _level_patterns(choice.level)
+    records = (line for line in search(stack, flows, of_records, since, until) if line.record)
+    texts = (line for line in search(stack, flows, of_texts, since, until) if not line.record)
+    return filter(choice.admits, heapq.merge(records, texts, key=lambda line: line.time))
+
+
+def _level_patterns(level: str) -> tuple[str, str]:
+    names = [name for each, names in _SPELLINGS.items() if LEVELS[each] >= LEVELS[level] for name in names]
+    names += [name.lower() for name in names]
+    tests = " || ".join(f'$.level = "{name}"' for name in names)
+    return f"{{ $.Failures > 0 || {tests} }}", " ".join([_TROUBLE_TERMS, *(f"?{name}" for name in names)])
+
+
+def default_start(choice: Choice, until: float | None) -> float:
+    return (until or time.time()) - (86400 if choice.id else 900)
 
 
 def follow(stack: DeployedStack, choice: Choice, since: float) -> Iterator[Line]:

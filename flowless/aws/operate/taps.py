@@ -12,6 +12,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from flowless.aws.account import Account
+from flowless.aws.stack.policies import delivery_policy
 
 PREFIX = "flowless-trace-"
 TOPIC_TAG, ALIVE_TAG = "flowless:topic", "flowless:alive"
@@ -35,18 +36,11 @@ class Tap:
         """Call `close` even if this fails or is interrupted."""
         account = self.account
         arn = _queue_arn(account, self._topic, self._name)
-        delivery = {
-            "Effect": "Allow",
-            "Principal": {"Service": "sns.amazonaws.com"},
-            "Action": "sqs:SendMessage",
-            "Resource": arn,
-            "Condition": {"ArnEquals": {"aws:SourceArn": self._topic}},
-        }
         self._url = account.client("sqs").create_queue(
             QueueName=self._name,
             Attributes={
                 "MessageRetentionPeriod": str(_RETENTION),
-                "Policy": json.dumps({"Version": "2012-10-17", "Statement": [delivery]}),
+                "Policy": json.dumps(delivery_policy(self._topic, arn)),
             },
             tags={TOPIC_TAG: self._topic, ALIVE_TAG: str(int(self._beat))},
         )["QueueUrl"]
@@ -66,11 +60,13 @@ class Tap:
             self._beat = time.time()
             sqs.tag_queue(QueueUrl=self._url, Tags={ALIVE_TAG: str(int(self._beat))})
         messages = sqs.receive_message(
-            QueueUrl=self._url, MaxNumberOfMessages=10, WaitTimeSeconds=1, MessageAttributeNames=["rs"]
+            QueueUrl=self._url,
+            MaxNumberOfMessages=10,
+            WaitTimeSeconds=1,
+            MessageAttributeNames=["rs"],
+            # Each stays hidden until it expires, which spares deleting it.
+            VisibilityTimeout=2 * _RETENTION,
         ).get("Messages", [])
-        if messages:
-            entries = [{"Id": str(n), "ReceiptHandle": m["ReceiptHandle"]} for n, m in enumerate(messages)]
-            sqs.delete_message_batch(QueueUrl=self._url, Entries=entries)
         for message in messages:
             yield message.get("MessageAttributes", {}).get("rs", {}).get("StringValue", ""), message["Body"]
 
@@ -111,8 +107,7 @@ def _queue_arn(account: Account, topic: str, name: str) -> str:
 
 
 def _sns(account: Account, topic: str) -> Any:
-    region = topic.split(":")[3]
-    return account.client("sns") if region == account.region else account.session.client("sns", region)
+    return account.client("sns", topic.split(":")[3])
 
 
 def _unsubscribe(account: Account, topic: str, subscription: str) -> None:

@@ -8,11 +8,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
+from flowless.aws.account import at_once
 from flowless.aws.deployed import DeployedStack
 from flowless.aws.operate.log_search import ID_LENGTH
 from flowless.aws.operate.run_trees import TracedRun, requests_in
 from flowless.aws.operate.taps import Tap, sweep
-from flowless.language.problems import UserError
+from flowless.language.problems import UserError, counted
 
 _QUIET = 2.0
 """Seconds without news after which a request is shown. Later runs show it again, with them."""
@@ -89,11 +90,20 @@ def watch(
         say("listening; press Ctrl-C to stop")
         until = time.monotonic() + (seconds or float("inf"))
         while time.monotonic() < until:
-            for tap in taps:
-                with tap.account.explained():
-                    for service, text in tap.receive():
-                        runs.take(service, text)
+            for received in at_once(_receive, taps):
+                for service, text in received:
+                    runs.take(service, text)
             report(_QUIET)
+
+
+def _receive(tap: Tap) -> list[tuple[str, str]]:
+    """For a second, which is how long a quiet tap keeps the others waiting."""
+    received: list[tuple[str, str]] = []
+    until = time.monotonic() + 1
+    with tap.account.explained():
+        while time.monotonic() < until:
+            received += tap.receive()
+    return received
 
 
 def _open_taps(stacks: Sequence[DeployedStack], cleanup: ExitStack, say: Callable[[str], None]) -> list[Tap]:
@@ -105,7 +115,7 @@ def _open_taps(stacks: Sequence[DeployedStack], cleanup: ExitStack, say: Callabl
                 raise UserError(f"{service} has its process events off; trace a past request from the logs")
             with account.explained():
                 if swept := sweep(account):
-                    say(f"removed {swept} temporary queue{'s' * (swept > 1)} that a killed trace left")
+                    say(f"removed {counted(swept, 'temporary queue')} that a killed trace left")
                 for topic in topics:
                     tap = Tap(account, topic, [service])
                     cleanup.callback(_close, tap, say)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from flowless.aws.deployed import DeployedStack
 from flowless.aws.operate.log_search import ID_LENGTH, Line, search, term_for
 from flowless.aws.operate.run_trees import TracedRun, requests_in
+from flowless.aws.stack.references import names_in
+from flowless.aws.stack.topics import topic_id
 from flowless.language.problems import UserError
 from flowless.runtime.metrics import RUN_MARK, VERSION
 
@@ -26,24 +28,27 @@ class LogTracer:
         self._since = since
         self._say = say
 
-    def latest(self) -> str:
-        """The pid of the service's newest run, or nothing."""
+    def latest(self) -> list[list[TracedRun]]:
+        """The request of the service's newest run, if there is one."""
         own, window = self._stacks[0], 60.0
         while True:
             since = max(time.time() - window, self._since)
             runs = _runs_in(search(own, own.log_groups, _ALL_RUNS, since))
             if newest := max(runs, key=lambda run: run.started, default=None):
-                return newest.pid
+                return self._requests_of([newest])
             if since == self._since:
-                return ""
+                return []
             window *= 10
 
     def requests(self, id: str) -> list[list[TracedRun]]:
         """Those with a run that has this correlation id, event id, pid or Lambda request id."""
         id = id[:ID_LENGTH]
-        found = {run.pid: run for run in self._runs(term_for(id) or _ALL_RUNS) if id in run.ids}
+        return self._requests_of([run for run in self._runs(term_for(id) or _ALL_RUNS) if id in run.ids])
+
+    def _requests_of(self, firsts: list[TracedRun]) -> list[list[TracedRun]]:
+        found = {run.pid: run for run in firsts}
+        wanted, searches = set(found), 0
         asked: set[str] = set()
-        searches = 0
         while ties := {tie for run in found.values() for tie in run.ties} - asked:
             asked |= ties
             patterns = list(_patterns(ties))
@@ -51,15 +56,28 @@ class LogTracer:
             if searches > _MOST_SEARCHES:
                 found |= {run.pid: run for run in self._runs(_ALL_RUNS)}
                 break
+            flows = self._flows_near(list(found.values()))
             for pattern in patterns:
-                found |= {run.pid: run for run in self._runs(pattern) if run.ties & ties}
-        return [request for request in requests_in(found.values()) if any(id in run.ids for run in request)]
+                found |= {run.pid: run for run in self._runs(pattern, flows) if run.ties & ties}
+        return [each for each in requests_in(found.values()) if any(run.pid in wanted for run in each)]
 
-    def _runs(self, pattern: str) -> Iterator[TracedRun]:
+    def _flows_near(self, runs: list[TracedRun]) -> set[str] | None:
+        """Those that can have these runs' parents, siblings and children. None if any flow can."""
+        own, *peers = self._stacks
+        if peers or any(run.started < own.last_deploy for run in runs):
+            return None
+        channels = _channels_of(own)
+        flows = {flow for run in runs for flow in (run.flow, run.parent_flow)} & channels.keys()
+        for _ in ("parents and children", "siblings"):
+            used = set().union(*(channels[flow] for flow in flows))
+            flows |= {flow for flow in channels if channels[flow] & used}
+        return flows
+
+    def _runs(self, pattern: str, flows: Iterable[str] | None = None) -> Iterator[TracedRun]:
         for stack in list(self._stacks):
             try:
                 with stack.account.explained():
-                    yield from _runs_in(search(stack, stack.log_groups, pattern, self._since))
+                    yield from _runs_in(search(stack, flows or stack.log_groups, pattern, self._since))
             except UserError as error:
                 if stack is self._stacks[0]:
                     raise
@@ -67,6 +85,20 @@ class LogTracer:
                 self._say(
                     f"cannot read {stack.description['service']} in account {stack.account.id}: {error}"
                 )
+
+
+def _channels_of(stack: DeployedStack) -> dict[str, set[str]]:
+    """The queues and topics that each flow reads or writes, as its role names them."""
+    queues = stack.description["queues"].values()
+    topics = {
+        each["logicalId"]: topic_id(each["subject"]) for each in queues if each["kind"] == "subscription"
+    }
+    known = {each["logicalId"] for each in queues} | set(topics.values())
+    channels = {}
+    for flow, about in stack.description["flows"].items():
+        named = names_in(stack.template["Resources"][about["roleLogicalId"]]) & known
+        channels[flow] = named | {topics[name] for name in named if name in topics}
+    return channels
 
 
 def _patterns(ties: set[str]) -> Iterator[str]:

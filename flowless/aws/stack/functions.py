@@ -7,6 +7,7 @@ from typing import Any
 
 from flowless.aws.stack import naming
 from flowless.aws.stack.builder import Stack, arn_of, function_id, ref, sub
+from flowless.aws.stack.policies import policy_document, trust_policy
 from flowless.compiler import names
 from flowless.compiler.service import Function
 
@@ -102,12 +103,11 @@ def _role(stack: Stack, function: Function) -> dict[str, Any]:
         | ({"Condition": extra.condition} if extra.condition else {})
         for extra in aws.permissions
     ]
-    trust = {"Effect": "Allow", "Principal": {"Service": "lambda.amazonaws.com"}, "Action": "sts:AssumeRole"}
     return {
         "RoleName": sub(naming.role_name(function)),
-        "AssumeRolePolicyDocument": _document([trust]),
+        "AssumeRolePolicyDocument": trust_policy("lambda"),
         # Inline, so that the policy is there by the time a queue's mapping checks it.
-        "Policies": [{"PolicyName": "flow", "PolicyDocument": _document(statements)}],
+        "Policies": [{"PolicyName": "flow", "PolicyDocument": policy_document(statements)}],
         **({"PermissionsBoundary": aws.permissions_boundary} if aws.permissions_boundary else {}),
     }
 
@@ -122,7 +122,3 @@ def _merged(statements: list[dict[str, Any]]) -> list[dict[str, Any]]:
             if resource not in resources:
                 resources.append(resource)
     return list(merged.values())
-
-
-def _document(statements: list[dict[str, Any]]) -> dict[str, Any]:
-    return {"Version": "2012-10-17", "Statement": statements}

@@ -20,15 +20,20 @@ def with_description(template: Template, description: dict[str, Any]) -> Templat
     return {**template, "Metadata": {"Flowless": {"Version": VERSION, "Digest": digest, "Description": text}}}
 
 
-def description_of(template: Template) -> dict[str, Any] | None:
-    """None for a template that flowless did not write."""
+def description_of(template: Template) -> dict[str, Any]:
+    """Empty for a template that flowless did not write."""
     own = (template.get("Metadata") or {}).get("Flowless")
     if not isinstance(own, dict):
-        return None
+        return {}
     if int(own["Version"]) > VERSION:
         raise UserError("a newer flowless deployed this stack; upgrade with `pip install --upgrade flowless`")
     description: dict[str, Any] = json.loads(own["Description"])
     return description
+
+
+def is_written(route: dict[str, Any]) -> bool:
+    """False for a route that flowless added, to answer preflights or to refuse other methods."""
+    return not (route.get("preflight") or route.get("fallback"))
 
 
 def digest_of(template: Template) -> str:

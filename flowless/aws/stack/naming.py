@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
+from typing import TYPE_CHECKING
 
 from flowless.compiler import names
-from flowless.compiler.service import Function
+
+if TYPE_CHECKING:
+    from flowless.compiler.service import Function
 
 
 def stack_name(service: str, stage: str) -> str:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 from flowless.aws.stack.builder import Stack, arn_of, ref, sub
+from flowless.aws.stack.policies import policy_document
 from flowless.aws.stack.state import BUCKET_ID
 from flowless.compiler import names
 from flowless.compiler.needs.queues import Queue
@@ -47,7 +48,11 @@ def admit_senders(stack: Stack, queues: dict[str, Queue]) -> None:
     """The consumer's side. `queues` are by logical id."""
     on_objects: list[dict[str, Any]] = []
     for logical_id, queue in queues.items():
-        sends = [_statement(stack, allowed, "sqs:SendMessage", arn_of(logical_id)) for allowed in queue.allow]
+        # SQS takes only ten conditions in a policy, so the named services share one.
+        named, whole = [a for a in queue.allow if a.service], [a for a in queue.allow if not a.service]
+        sends = [
+            _statement(stack, them, "sqs:SendMessage", arn_of(logical_id)) for them in (named, whole) if them
+        ]
         policy = {"Queues": [ref(logical_id)], "PolicyDocument": policy_document(sends)}
         stack.add(f"{logical_id}Policy", "AWS::SQS::QueuePolicy", policy)
         for allowed in queue.allow:
@@ -57,10 +62,6 @@ def admit_senders(stack: Stack, queues: dict[str, Queue]) -> None:
         stack.add(f"{BUCKET_ID}Policy", "AWS::S3::BucketPolicy", policy)
 
 
-def policy_document(statements: list[dict[str, Any]]) -> dict[str, Any]:
-    return {"Version": "2012-10-17", "Statement": statements}
-
-
 def _sender_id(stack: Stack, allowed: AllowEntry) -> str | None:
     return allowed.service and names.service_id(allowed.service, allowed.stage or stack.service.stage)
 
@@ -68,23 +69,31 @@ def _sender_id(stack: Stack, allowed: AllowEntry) -> str | None:
 def _object_statements(stack: Stack, allowed: AllowEntry) -> list[dict[str, Any]]:
     own = "/".join(filter(None, (allowed.account or _THIS_ACCOUNT, _sender_id(stack, allowed))))
     return [
-        _statement(stack, allowed, action, sub(f"${{{BUCKET_ID}.Arn}}/{prefix}{own}/*"))
+        _statement(stack, [allowed], action, sub(f"${{{BUCKET_ID}.Arn}}/{prefix}{own}/*"))
         for action, prefix in (("s3:PutObject", PAYLOADS), ("s3:GetObject", REPLIES))
     ]
 
 
-def _statement(stack: Stack, allowed: AllowEntry, action: str, resource: Any) -> dict[str, Any]:
-    account = allowed.account or _THIS_ACCOUNT
+def _statement(stack: Stack, senders: list[AllowEntry], action: str, resource: Any) -> dict[str, Any]:
+    """Either each of the senders names a service, or none does."""
+    roots, roles = [], []
+    for allowed in senders:
+        account = allowed.account or _THIS_ACCOUNT
+        roots.append(f"{_ARN}:iam::{account}:root")
+        if sender := _sender_id(stack, allowed):
+            roles += [
+                f"{_ARN}:iam::{account}:role/{sender}*",
+                f"{_ARN}:sts::{account}:assumed-role/{sender}*",
+            ]
+    accounts = [sub(root) for root in dict.fromkeys(roots)]
     statement = {
         "Effect": "Allow",
-        "Principal": {"AWS": sub(f"{_ARN}:iam::{account}:root")},
+        "Principal": {"AWS": accounts if len(accounts) > 1 else accounts[0]},
         "Action": action,
         "Resource": resource,
     }
-    if sender := _sender_id(stack, allowed):
-        roles = [f"{_ARN}:iam::{account}:role/{sender}*", f"{_ARN}:sts::{account}:assumed-role/{sender}*"]
-        if action.startswith("s3:"):
-            # The root user could make itself such a role anyway, and ministack's S3 sees no other caller.
-            roles.append(f"{_ARN}:iam::{account}:root")
-        statement["Condition"] = {"ArnLike": {"aws:PrincipalArn": [sub(role) for role in roles]}}
+    if roles:
+        # The root user could make itself such a role anyway, and ministack's S3 sees no other caller.
+        callers = roles + roots if action.startswith("s3:") else roles
+        statement["Condition"] = {"ArnLike": {"aws:PrincipalArn": [sub(caller) for caller in callers]}}
     return statement

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from typing import Any
 
@@ -12,9 +13,11 @@ from flowless.aws.stack.metadata import Template, compact
 from flowless.language.problems import Problem, Problems
 
 MAX_POLICY_CHARACTERS = 10_240
+_SHARED_POLICIES = {"AWS::SQS::QueuePolicy": ("queue", 8_192), "AWS::S3::BucketPolicy": ("bucket", 20_480)}
 
 # An ARN that CloudFormation fills in is rarely shorter.
 _SHORT_ARN = "x" * 60
+_PSEUDO_VALUES = {"AWS::Partition": "aws", "AWS::Region": "us-east-1", "AWS::AccountId": "0" * 12}
 
 
 def overruns(stack: Stack, template: Template | None = None) -> list[Problem]:
@@ -35,14 +38,26 @@ def overruns(stack: Stack, template: Template | None = None) -> list[Problem]:
             )
     for function in service.functions.values():
         policy = resources[role_id(function)]["Properties"]["Policies"][0]["PolicyDocument"]
-        size = len(json.dumps(_filled_in(policy), separators=(",", ":")))
-        if size > MAX_POLICY_CHARACTERS:
+        if (size := _size(policy)) > MAX_POLICY_CHARACTERS:
             problems.add(
                 service.files.flows[function.name].at("name"),
                 f"this flow's IAM policy has about {size:,} characters, and a role may have "
                 f"{MAX_POLICY_CHARACTERS:,}; split the flow, or shorten aws.permissions",
             )
+    for name, resource in resources.items():
+        if resource["Type"] in _SHARED_POLICIES and name not in stack.description["ownResources"]:
+            store, limit = _SHARED_POLICIES[resource["Type"]]
+            if (size := _size(resource["Properties"]["PolicyDocument"])) > limit:
+                problems.add(
+                    service.files.at,
+                    f"the `allow` entries need a {store} policy of about {size:,} characters, and one may "
+                    f"have {limit:,}; admit a whole account in place of its services",
+                )
     return problems.all
+
+
+def _size(policy: dict[str, Any]) -> int:
+    return len(json.dumps(_filled_in(policy), separators=(",", ":")))
 
 
 def _filled_in(value: Any) -> Any:
@@ -50,6 +65,8 @@ def _filled_in(value: Any) -> Any:
         return [_filled_in(item) for item in value]
     if not isinstance(value, dict):
         return value
+    if isinstance(text := value.get("Fn::Sub"), str):
+        return re.sub(r"\$\{(.+?)\}", lambda found: _PSEUDO_VALUES.get(found[1], _SHORT_ARN), text)
     if len(value) == 1 and next(iter(value)).startswith(("Ref", "Fn::")):
         return _SHORT_ARN
     return {key: _filled_in(item) for key, item in value.items()}

@@ -4,13 +4,13 @@ import json
 from typing import Any
 
 from flowless.aws.stack.builder import Stack, arn_of, function_id, ref
+from flowless.aws.stack.policies import policy_document, trust_policy
 from flowless.compiler import names
 from flowless.compiler.needs.schedules import failed_ticks_name
 from flowless.compiler.service import Function
 from flowless.language.schedule import Schedule
+from flowless.runtime.queues.limits import RETENTION
 from flowless.runtime.ticks import SCHEDULER_INPUT
-
-_FOURTEEN_DAYS = 14 * 86400
 
 
 def add(stack: Stack) -> None:
@@ -26,7 +26,7 @@ def _add_schedule(stack: Stack, function: Function, schedule: Schedule) -> None:
     queue = stack.add(
         names.logical_id("FailedTicks", function.name),
         "AWS::SQS::Queue",
-        {"QueueName": queue_name, "MessageRetentionPeriod": _FOURTEEN_DAYS, "SqsManagedSseEnabled": True},
+        {"QueueName": queue_name, "MessageRetentionPeriod": RETENTION, "SqsManagedSseEnabled": True},
     )
     # Scheduler calls the function asynchronously, so it only hears of a call that could not be made.
     # Lambda itself retries a run that fails or crashes, and reports it with the function's role.
@@ -72,19 +72,12 @@ def _add_schedule(stack: Stack, function: Function, schedule: Schedule) -> None:
 
 
 def _role(function: Function, queue: str) -> dict[str, Any]:
-    trust = {
-        "Effect": "Allow",
-        "Principal": {"Service": "scheduler.amazonaws.com"},
-        "Action": "sts:AssumeRole",
-        "Condition": {"StringEquals": {"aws:SourceAccount": ref("AWS::AccountId")}},
-    }
+    own_account = {"StringEquals": {"aws:SourceAccount": ref("AWS::AccountId")}}
     statements = [
         {"Effect": "Allow", "Action": ["lambda:InvokeFunction"], "Resource": [arn_of(function_id(function))]},
         {"Effect": "Allow", "Action": ["sqs:SendMessage"], "Resource": [arn_of(queue)]},
     ]
     return {
-        "AssumeRolePolicyDocument": {"Version": "2012-10-17", "Statement": [trust]},
-        "Policies": [
-            {"PolicyName": "tick", "PolicyDocument": {"Version": "2012-10-17", "Statement": statements}}
-        ],
+        "AssumeRolePolicyDocument": trust_policy("scheduler", Condition=own_account),
+        "Policies": [{"PolicyName": "tick", "PolicyDocument": policy_document(statements)}],
     }

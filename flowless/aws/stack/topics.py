@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from flowless.aws.stack.builder import Stack, arn_of, ref
-from flowless.aws.stack.peers import policy_document
+from flowless.aws.stack.policies import delivery_policy
 from flowless.compiler import names
 from flowless.compiler.needs.queues import Queue
 from flowless.compiler.needs.subjects import topics_of
@@ -14,12 +14,12 @@ def subscribe(stack: Stack, queues: dict[str, Queue]) -> None:
     topics = topics_of(stack.service, list(queues.values()))
     for subject, topic in topics.items():
         order = {"FifoTopic": True} if "fifo" in topic else {}
-        stack.add(_topic_id(subject), "AWS::SNS::Topic", {"TopicName": topic["name"], **order})
+        stack.add(topic_id(subject), "AWS::SNS::Topic", {"TopicName": topic["name"], **order})
     for logical_id, queue in queues.items():
-        _add_subscription(stack, logical_id, ref(_topic_id(queue.subject)))
+        _add_subscription(stack, logical_id, ref(topic_id(queue.subject)))
     for function in stack.functions:
         if subjects := sorted(function.config.get("topics", ())):
-            stack.grant(function, ["sns:Publish"], [ref(_topic_id(subject)) for subject in subjects])
+            stack.grant(function, ["sns:Publish"], [ref(topic_id(subject)) for subject in subjects])
             # SNS takes an event that has no subscriber yet, and forgets it.
             stack.depends_on[function.name].update(
                 f"{logical_id}Subscription"
@@ -30,22 +30,15 @@ def subscribe(stack: Stack, queues: dict[str, Queue]) -> None:
         stack.description["topics"] = {subject: topic["name"] for subject, topic in topics.items()}
 
 
-def _topic_id(subject: str) -> str:
+def topic_id(subject: str) -> str:
     return names.logical_id("Topic", subject)
 
 
 def _add_subscription(stack: Stack, queue_id: str, topic_arn: dict[str, str]) -> None:
-    delivery = {
-        "Effect": "Allow",
-        "Principal": {"Service": "sns.amazonaws.com"},
-        "Action": "sqs:SendMessage",
-        "Resource": arn_of(queue_id),
-        "Condition": {"ArnEquals": {"aws:SourceArn": topic_arn}},
-    }
     policy = stack.add(
         f"{queue_id}Policy",
         "AWS::SQS::QueuePolicy",
-        {"Queues": [ref(queue_id)], "PolicyDocument": policy_document([delivery])},
+        {"Queues": [ref(queue_id)], "PolicyDocument": delivery_policy(topic_arn, arn_of(queue_id))},
     )
     subscription = {
         "TopicArn": topic_arn,

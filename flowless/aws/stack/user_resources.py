@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Iterator
 
 from flowless.aws.stack.builder import Stack
-from flowless.language.nodes import Node
-from flowless.language.problems import Position, Problems, did_you_mean
+from flowless.aws.stack.references import references
+from flowless.language.problems import Problems, did_you_mean
 from flowless.language.stages import nodes_in
 
 
@@ -31,10 +30,10 @@ def check_references(stack: Stack, problems: Problems) -> None:
         if node.value is None:
             problems.add(node.at, "this has no value, which CloudFormation does not allow")
     for aws in {id(aws): aws for aws in (files.aws, *files.flow_aws.values())}.values():
-        for name, at in _references(aws.node):
+        for name, path in references(aws.node.plain()):
             if name not in stack.resources and not name.startswith("AWS::"):
                 hint = did_you_mean(name, files.aws.resources) or "; declare it under aws.resources"
-                problems.add(at, f'there is no resource "{name}"{hint}')
+                problems.add(aws.node.find(path).at, f'there is no resource "{name}"{hint}')
         for node in nodes_in(aws.node):
             if short := re.match(r"!(Ref|GetAtt|Sub|Join|ImportValue) ", node.text):
                 name = "Ref" if short[1] == "Ref" else f"Fn::{short[1]}"
@@ -46,19 +45,3 @@ def check_references(stack: Stack, problems: Problems) -> None:
                 problems.add(at, f'env "{name}" is not declared{hint}')
             elif files.env.variables[name].source:
                 problems.add(at, f'env {name} has a "from" already')
-
-
-def _references(settings: Node) -> Iterator[tuple[str, Position]]:
-    for node in nodes_in(settings):
-        if len(node.keys) != 1:
-            continue
-        if (target := node.get("Ref") or node.get("Fn::GetAtt")) and target.find([0]).is_scalar:
-            yield target.find([0]).text.partition(".")[0], target.at
-        if text := node.get("Fn::Sub"):
-            own = text.find([1]).keys
-            yield from ((name, text.at) for name in names_in_sub(text.find([0]).text) if name not in own)
-
-
-def names_in_sub(text: str) -> list[str]:
-    """What the text of an `Fn::Sub` refers to."""
-    return re.findall(r"\$\{(?!!)([^}.]+)", text)

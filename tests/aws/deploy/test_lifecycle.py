@@ -170,6 +170,32 @@ def test_a_failed_update_does_not_take_away_the_queue_that_it_added(ministack, p
     assert project.write(http_flow()).changes() == []
 
 
+def test_a_failed_first_deploy_keeps_the_queue_that_another_service_could_send_to(ministack, project):
+    allow = [{"subject": "work", "allow": [{"account": OTHER_ACCOUNT}]}]
+
+    failed = project.write(worker_flow(), queues=allow, aws=BROKEN).deploy()
+
+    assert "deploy again, which does what is left" in failed.stderr
+    sqs = ministack.client("sqs")
+    url = min(sqs.list_queues(QueueNamePrefix=project.name)["QueueUrls"], key=len)
+    sqs.send_message(QueueUrl=url, MessageBody='{"n": 9}')
+    assert "unfinished" in project.run("status").ok().stdout
+    assert "queue work holds 1 message" in project.run("destroy", "--yes").stderr
+    stack = project.write(worker_flow(), queues=allow).deploy().ok().json()
+    eventually(lambda: "handled 9" in "".join(ministack.logs(f"/aws/lambda/{stack['functions']['worker']}")))
+    assert "no earlier deploy" in project.run("rollback", "--yes").stderr
+
+
+def test_an_empty_queue_of_the_users_own_is_not_replaced_unasked(project):
+    def write(name, **more):
+        queue = {"Type": "AWS::SQS::Queue", "Properties": {"QueueName": f"{project.name}-{name}"}, **more}
+        return project.write(http_flow(), aws={"resources": {"Mine": queue}})
+
+    write("old").deploy().ok()
+    assert "Mine (AWS::SQS::Queue) may gain data while it is replaced" in write("new").deploy().stderr
+    assert write("new", UpdateReplacePolicy="Retain").run("plan", "--json").ok().json()["losses"] == []
+
+
 def test_stored_objects_stop_a_destroy(ministack, project):
     flow = http_flow()
     flow["process"].append({"type": "object-write", "settings": {"key": '"greeting"'}})

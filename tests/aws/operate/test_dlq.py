@@ -1,5 +1,6 @@
 """`flowless dlq` on a deployed service, whose workers fail until a switch is set."""
 
+import base64
 import json
 import time
 
@@ -9,6 +10,7 @@ from botocore.exceptions import ClientError
 from flowless.aws.account import Account
 from flowless.aws.deployed import DeployedStack
 from flowless.aws.operate import dlq
+from flowless.aws.operate.dlq_choice import Choice
 from flowless.language.problems import UserError
 from tests.support.cli import cli
 from tests.support.flows import write_service
@@ -18,6 +20,8 @@ SERVICE = """
     service: {name: letters}
     aws: {events: {level: "off"}}
     queues: [{subject: ordered, fifo: true}]
+    connectors:
+      - {name: cluster, type: kafka, settings: {clusterArn: "arn:aws:kafka:us-east-1:111111111111:cluster/main/a-1"}}
     processors:
       - {name: mended, type: object-read, settings: {key: '"mended"', as: mended, default: "false"}}
       - {name: check, type: if, settings: {condition: "!vars.mended", then: [{type: fail, message: '"broken"'}]}}
@@ -33,6 +37,9 @@ SERVICE = """
           - {type: if, condition: 'has(vars.query.publish)', then: [{type: publish-event, subject: '"placed"', value: body.event}]}
       - {name: in-turn, source: {type: queue, settings: {subject: ordered}}, process: [{ref: mended}, {ref: check, name: gate}, {ref: done}]}
       - {name: mailer, source: {type: events, settings: {subject: placed}}, process: [{ref: mended}, {ref: check}, {ref: done}]}
+      - name: reader
+        source: {type: kafka, settings: {topic: orders}}
+        process: [{ref: mended}, {ref: check}, {type: log, message: '"read " + string(body.n) + " " + vars.kafkaKey'}]
       - {name: nightly, source: {type: cron, settings: {schedule: "@yearly", payload: now}}, process: [{type: log, message: '"tick " + body'}]}
 """
 TICK = {"flowless.tick": 1, "time": "2027-01-01T00:00:00Z"}
@@ -110,17 +117,17 @@ def test_a_groups_dead_letters_are_listed_kept_and_replayed_in_order(deployed, s
     assert 'block "gate": block "fail": broken' in rehearsal.stdout
 
     def refuse_the_second(params, **_):
-        if '"n":1,' in params["MessageBody"]:
+        if '"n":1,' in params["Entries"][0]["MessageBody"]:
             raise ClientError({"Error": {"Code": "InternalError"}}, "SendMessage")
 
     events = stack.account.client("sqs").meta.events
-    events.register("provide-client-params.sqs.SendMessage", refuse_the_second)
-    report = dlq.redrive(stack.account, stack, dlq.Choice(["in-turn"]))
-    events.unregister("provide-client-params.sqs.SendMessage", refuse_the_second)
+    events.register("provide-client-params.sqs.SendMessageBatch", refuse_the_second)
+    report = dlq.redrive(stack, Choice(["in-turn"]))
+    events.unregister("provide-client-params.sqs.SendMessageBatch", refuse_the_second)
     assert (len(report.letters), len(report.failures)) == (1, 11)
 
     started = time.monotonic()
-    assert len(dlq.redrive(stack.account, stack, dlq.Choice(["ordered"]), rate=5).letters) == 11
+    assert len(dlq.redrive(stack, Choice(["ordered"]), rate=5).letters) == 11
     assert time.monotonic() - started > 2
     eventually(lambda: len(deployed.logged("in-turn")) == 12, 90)
     assert deployed.logged("in-turn") == [f"done {n} t-1 0" for n in range(12)]
@@ -130,9 +137,7 @@ def test_a_groups_dead_letters_are_listed_kept_and_replayed_in_order(deployed, s
 def test_a_large_event_is_redriven_by_its_id(deployed, stack):
     deployed.post(False, event={"n": 1, "pad": "x" * 2_000_000})
     wait_for_dead_letters(stack, "placed/mailer", 1)
-    [letter] = dlq.list_dead_letters(
-        stack.account, stack, dlq.Choice(["placed"], filter="size(body.pad) > 1000")
-    ).letters
+    [letter] = dlq.list_dead_letters(stack, Choice(["placed"], filter="size(body.pad) > 1000")).letters
 
     deployed.post(True)
     done = deployed.dlq("redrive", "--id", letter.event_id, "--id", "absent", "--json")
@@ -140,18 +145,35 @@ def test_a_large_event_is_redriven_by_its_id(deployed, stack):
     eventually(lambda: deployed.logged("mailer") == ["done 1 t-1 2000000"], 60)
 
 
+def test_a_kafka_record_is_listed_and_redriven_by_its_flows_name(deployed, stack):
+    deployed.post(False)
+    key, value = (base64.b64encode(text).decode() for text in (b"k", b'{"n": 4}'))
+    record = {"topic": "orders", "partition": 0, "offset": 7, "timestamp": 0, "key": key, "value": value}
+    event = {"eventSource": "aws:kafka", "records": {"orders-0": [{**record, "headers": []}]}}
+    stack.account.client("lambda").invoke(
+        FunctionName=stack.function_name("reader"), Payload=json.dumps(event)
+    )
+
+    [letter] = dlq.list_dead_letters(stack, Choice(["reader"])).letters
+    assert (letter.body, letter.vars["kafkaOffset"], "broken" in letter.error) == ({"n": 4}, 7, True)
+
+    deployed.post(True)
+    assert len(dlq.redrive(stack, Choice(["reader"])).letters) == 1
+    eventually(lambda: deployed.logged("reader") == ["read 4 k"], 60)
+
+
 def test_a_failed_tick_is_run_again(deployed, stack):
     url = stack.queue_url(stack.description["schedules"]["nightly"]["deadLetterLogicalId"])
     stack.account.client("sqs").send_message(QueueUrl=url, MessageBody=json.dumps(FAILED_RUN))
-    [letter] = dlq.redrive(stack.account, stack, dlq.Choice(["nightly"])).letters
+    [letter] = dlq.redrive(stack, Choice(["nightly"])).letters
     assert (letter.error, letter.attempts, letter.body) == ("no report", 3, TICK)
     eventually(lambda: deployed.logged("nightly"), 60)
 
 
 @pytest.mark.parametrize(
     ("choice", "expected"),
-    [(dlq.Choice(["orderd"]), 'did you mean "ordered"'), (dlq.Choice(filter="body."), "--filter")],
+    [(Choice(["orderd"]), 'did you mean "ordered"'), (Choice(filter="body."), "--filter")],
 )
 def test_a_wrong_choice_is_explained(stack, choice, expected):
     with pytest.raises(UserError, match=expected):
-        dlq.list_dead_letters(stack.account, stack, choice)
+        dlq.list_dead_letters(stack, choice)

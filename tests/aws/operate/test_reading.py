@@ -1,8 +1,10 @@
 """What the emulator cannot show: pages, refusals, CloudWatch's patterns, and events out of order."""
 
+import datetime
 import json
 import random
 import re
+import shlex
 import time
 import uuid
 
@@ -15,6 +17,8 @@ from flowless.aws.operate.run_trees import tree_of
 from flowless.aws.operate.trace_live import LiveRuns
 from flowless.aws.operate.trace_logs import LogTracer
 from flowless.aws.stack.metadata import with_description
+from flowless.aws.stack.template import render
+from flowless.compiler.compile import compile_service
 from tests.support.aws_stub import Stub
 from tests.support.cli import cli
 from tests.support.flows import write_service
@@ -23,14 +27,24 @@ NOW = int(time.time() * 1000)
 
 
 def matches(pattern, message):
-    """The two kinds of CloudWatch's filter patterns that flowless writes."""
+    """The kinds of CloudWatch's filter patterns that flowless writes."""
     assert len(pattern) <= 1024
+    if pattern.startswith("?"):
+        assert re.fullmatch(r'(\?(\w+|"[\w :]+") ?)+', pattern)
+        return any(term.lstrip("?") in message for term in shlex.split(pattern))
+    if levels := re.fullmatch(r'\{ \$\.Failures > 0((?: \|\| \$\.level = "\w+")+) \}', pattern):
+        record = json.loads(message) if message.startswith("{") else {}
+        return record.get("Failures", 0) > 0 or f'"{record.get("level")}"' in levels[1]
     if not pattern.startswith("{"):
         assert re.fullmatch(r'("[\w.:-]+")?', pattern)
         return pattern.strip('"') in message
     tests = re.fullmatch(r"\{ \$\.flowless_run > 0 && \((.+)\) \}", pattern)[1].split(" || ")
     pairs = [re.fullmatch(r'\$\.(\w+) = "([\w-]+)"', test).groups() for test in tests]
     return any(json.loads(message).get(key) == value for key, value in pairs)
+
+
+def flow_of(request):
+    return re.sub(r"/aws/lambda/s-dev-(.*)-\w{8}", r"\1", json.loads(request.body)["logGroupName"])
 
 
 @pytest.fixture
@@ -41,19 +55,22 @@ def logged(monkeypatch):
     def answer(request):
         asked = json.loads(request.body)
         found = [
-            e for e in groups[asked["logGroupName"]] if matches(asked.get("filterPattern", ""), e["message"])
+            e
+            for e in groups.get(flow_of(request), ())
+            if matches(asked.get("filterPattern", ""), e["message"])
         ]
         first = int(asked.get("nextToken", -100))
         page = {"events": found[first : first + 100] if first >= 0 else []}
         more = {"nextToken": str(first + 100)} if first + 100 < len(found) else {}
         return 200, {}, json.dumps(page | more).encode()
 
-    def stack_of(**lines):
+    def stack_of(template=None, deployed_at=NOW + 1, **lines):
         for flow, each in lines.items():
             groups[flow] = [{"eventId": str(at), "timestamp": NOW + at, "message": text} for at, text in each]
         described = {"service": "s", "flows": {flow: {"name": flow, "logGroup": flow} for flow in lines}}
         record = {"StackName": "s-dev", "StackId": "id", "StackStatus": "CREATE_COMPLETE"}
-        return DeployedStack(Account(), record, with_description({}, described))
+        record["CreationTime"] = datetime.datetime.fromtimestamp(deployed_at / 1000)
+        return DeployedStack(Account(), record, template or with_description({}, described))
 
     with Stub(answer) as stub:
         monkeypatch.setenv("AWS_ENDPOINT_URL", stub.url)
@@ -75,16 +92,32 @@ def test_lambdas_own_lines_show_only_when_they_tell_of_trouble(logged):
     assert [(line.level, line.text) for line in lines] == [("error", killed), ("info", "printed")]
 
 
-def run_line(pid, parent="", event=""):
+@pytest.mark.parametrize("level", ["warn", "error"])
+def test_cloudwatch_itself_leaves_out_the_lines_below_a_level(logged, level):
+    records = [{"level": name} for name in ("INFO", "WARNING", "ERROR", "error")]
+    records += [{"flowless_run": 1, "Failures": count} for count in (0, 1)]
+    texts = ["level=WARNING a", "level=ERROR b", "[ERROR] c", "Traceback (", "1 Task timed out", "no error"]
+    texts += ["REPORT Status: timeout", "REPORT Status: error", "RequestId: 1 Error: Runtime exited"]
+    stack = logged(a=list(enumerate([*map(json.dumps, records), *texts, *['{"level": "INFO"}'] * 1000])))
+    choice = log_search.Choice(level=level)
+
+    picked = list(log_search.read(stack, choice, 0))
+
+    assert len(logged.requests) == 4
+    assert picked == list(filter(choice.admits, log_search.search(stack, ["a"], "", 0)))
+    assert len(picked) == {"warn": 12, "error": 10}[level]
+
+
+def run_line(pid, parent="", flow="a"):
     record = {
         "flowless_run": 1,
         "outcome": "ok",
         "pid": pid,
-        "event_id": event or uuid.uuid4().hex,
-        "flow": "a",
+        "event_id": uuid.uuid4().hex,
+        "flow": flow,
     }
     timing = {"function_request_id": "r", "Duration": 1, "_aws": {"Timestamp": NOW}}
-    return json.dumps(record | timing | ({"parent_pid": parent, "parent_flow": "a"} if parent else {}))
+    return json.dumps(record | timing | ({"parent_pid": parent, "parent_flow": "called"} if parent else {}))
 
 
 @pytest.mark.parametrize(
@@ -97,6 +130,34 @@ def test_a_request_is_found_whole_from_any_run_in_few_searches(logged, count, pa
     [request] = LogTracer([stack], 0, pytest.fail).requests(pids[-1])
     assert sorted(run.pid for _, run in tree_of(request)) == sorted(pids)
     assert len(logged.requests) < 45
+
+
+WIRED = """
+service: {name: s}
+flows:
+  - {name: api, process: [{type: queue-dispatch, subject: '"work"'}, {type: publish-event, subject: '"placed"'}]}
+  - {name: worker, source: {type: queue, settings: {subject: work}}, process: []}
+  - {name: mailer, source: {type: events, settings: {subject: placed}}, process: [{type: queue-dispatch, subject: '"post"'}]}
+  - {name: poster, source: {type: queue, settings: {subject: post}}, process: []}
+  - {name: apart, source: {type: queue, settings: {subject: other}}, process: []}
+"""
+
+
+@pytest.mark.parametrize("start", ["api", "worker", "poster"])
+@pytest.mark.parametrize("is_since_deploy", [True, False])
+def test_a_trace_follows_the_queues_unless_the_stack_has_changed_since(
+    logged, tmp_path, start, is_since_deploy
+):
+    parents = {"api": "", "worker": "api", "mailer": "api", "poster": "mailer"}
+    pids = {flow: str(uuid.uuid4()) for flow in parents}
+    lines = {flow: [(0, run_line(pids[flow], pids.get(parent), flow))] for flow, parent in parents.items()}
+    template = render(compile_service(write_service(tmp_path, WIRED), purpose="build"))
+    stack = logged(template, NOW + (-1000 if is_since_deploy else 1000), **lines)
+
+    [request] = LogTracer([stack], 0, pytest.fail).requests(pids[start])
+
+    assert {run.flow for run in request} == set(parents)
+    assert (list(map(flow_of, logged.requests)).count("apart") == 1) == is_since_deploy
 
 
 def test_the_children_of_a_run_that_crashed_keep_their_place(logged):
