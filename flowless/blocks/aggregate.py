@@ -19,6 +19,7 @@ from flowless.plugin import (
     block,
 )
 from flowless.runtime.state.arrivals import LATE, OVERFLOW, Arrival, Rules
+from flowless.runtime.state.gaps import GAP, plan_gaps
 from flowless.runtime.state.groups import REPEATED, Groups, plan_groups
 from flowless.runtime.state.parking import LONGEST_WAIT, Parking, plan_something_follows
 from flowless.runtime.state.windows import Window
@@ -35,6 +36,7 @@ def plan(site: Site) -> None:
     site.needs.state.park(site, settings.store_key and f"aggregate:{settings.store_key}")
     plan_something_follows(site)
     plan_groups(site)
+    plan_gaps(site)
     if settings.strategy == "expression" and not settings.expression:
         site.problem('strategy: expression needs "expression"', "strategy")
     elif settings.strategy == "append" and settings.expression:
@@ -70,7 +72,8 @@ def aggregate(
 
     correlation: The group's key. By default `vars.groupId`, or with a window one key for all.
     completionSize: The group is complete with this many messages. By default `vars.groupSize`.
-    completionTimeout: The group closes after this time with what it has.
+    completionTimeout: The group closes after this time with what it has. Without it, an element that ends
+        between its `split` and this block counts as a gap at once.
     timeoutFrom: Whether that time counts from the group's `first` message or from its `last`.
     completionExpression: The group is complete when this is true for an arriving message. It sees
         `group.key`, `group.count` (this message included), `group.size`, `group.ageMs` and `group.acc`.
@@ -103,6 +106,8 @@ def aggregate(
             raise FlowError(
                 f"aggregate: {max_groups:,} groups are open, which is maxGroups", kind=INTERMITTENT
             )
+        if GAP in message.run.sys:
+            return None
         if outcome in (LATE, OVERFLOW):
             why = "its group has closed" if outcome == LATE else "too many groups are open"
             parking.log("warn", f"message dropped: {why}", message, dropped=groups.count(outcome))

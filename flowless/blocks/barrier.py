@@ -16,9 +16,10 @@ from flowless.plugin import (
     TextExpr,
     block,
 )
+from flowless.runtime.queues.limits import REMEMBERED
 from flowless.runtime.state import blobs
 from flowless.runtime.state.awaited import partition_of, watch
-from flowless.runtime.state.parking import BLOBS, LONGEST_WAIT, REMEMBERED, Parking, kind_of, plan_blobs
+from flowless.runtime.state.parking import BLOBS, LONGEST_WAIT, Parking, kind_of, plan_blobs
 from flowless.runtime.state.table import digest, table_of
 
 TYPE_CHECKING = False

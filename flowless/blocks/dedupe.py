@@ -19,6 +19,7 @@ from flowless.plugin import (
     TextExpr,
     block,
 )
+from flowless.runtime.queues.envelope import byte_size
 from flowless.runtime.state import blobs, claims
 from flowless.runtime.state.pages import PAGE
 from flowless.runtime.state.table import DAY, key_text
@@ -90,7 +91,7 @@ def dedupe(
             release(claim, message)
         elif halt or (is_last and not _is_sent_on(message)) or not _may_come_again(message):
             claim.commit(ttl)
-        elif blobs.fits(result := blobs.write_json(_changes(entry, message)), _LARGEST_RESULT):
+        elif byte_size(result := blobs.write_json(_changes(entry, message))) <= _LARGEST_RESULT:
             claim.commit(ttl, visit=visit, result=result)
         else:
             claim.commit(ttl, heir=visit)

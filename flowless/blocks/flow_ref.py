@@ -13,6 +13,10 @@ def plan(site: Site) -> None:
         site.needs.queues.call_one_way(site, target)
     elif target:
         site.call(target)
+    subscription = next(
+        (queue.subscription for queue in site.needs.queues.consumes if queue.subscription), ""
+    )
+    site.provide(subscription=subscription)
 
 
 @block("flow-ref", plan=plan)
@@ -20,6 +24,7 @@ def flow_ref(
     flow: Annotated[str, Setting(fixed=True)],
     host: Host,
     place: Place,
+    subscription: Annotated[str, Setting(planned=True)],
     one_way: Annotated[bool, Setting(fixed=True)] = False,
 ) -> Step:
     """Run another flow of this service, inside this function.
@@ -33,10 +38,12 @@ def flow_ref(
     """
     if one_way:
         return _one_way(flow, place)
+    # An event's subscribers share its id, and must not pass for one another in a flow that they both call.
+    call = (subscription, place.node, flow) if subscription else (place.node, flow)
 
     def run(message: Message) -> Halt:
         callee = message.copy()
-        callee.path = (*message.path, place.node, flow)
+        callee.path = (*message.path, *call)
         callee.event_id = message.derive_id(callee.path)
         try:
             halt = host.flows[flow].call(callee)

@@ -82,16 +82,17 @@ def paginate(
                 raise FlowError(f"there are more than {max_pages:,} pages, which is maxPages")
             message.take_body(entry)
             message.vars.update(cursor=read_json(item["cursor"]), page=item["pages"] + 1)
-            page = run.sys[PAGE] = {"notes": read_json(item.get("notes", "{}")), "wait": 0}
+            page = run.sys[PAGE] = {"notes": read_json(item.get("notes", "{}"))}
             try:
                 halt = process(message, item["pages"])
             finally:
                 del run.sys[PAGE]
-            if halt == PARKED:
+            # A block in between may have ignored its sub-flow's halt.
+            if "wait" in page:
                 lease.hand_over(page["wait"], page["notes"])
-            elif halt:
-                lease.abandon()
+                return PARKED
             if halt:
+                lease.abandon()
                 return halt
             cursor = next(message)
             message.take_body(entry)
@@ -105,9 +106,12 @@ def paginate(
                 return PARKED
 
     def key_of(message: Message) -> str:
-        if key:
-            return key(message)
-        return "" if is_scheduled else message.run.event_id
+        if not key:
+            return "" if is_scheduled else message.run.event_id
+        # Unrelated messages would be dropped as one another's copies.
+        if (name := key(message)) == "null":
+            raise FlowError("paginate key is null")
+        return name
 
     def run(message: Message) -> Halt:
         note = parking.returned(message)

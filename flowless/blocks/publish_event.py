@@ -50,7 +50,7 @@ def publish_event(subject: TextExpr, host: Host, place: Place, value: Expr | Non
 def _publish(host: Host, place: Place, subject: str, event: Message) -> None:
     topic = lineage.find_target(host, "topics", subject)
     sys = lineage.sys_of(event, place)
-    if (post := lineage.local_post(host)) and not post.sending("topics", subject, event, place):
+    if host.post and not host.post.sending("topics", subject, event, place):
         return
     content = envelope.content_of(event)
     id = lineage.send_id(event, place, subject, content)

@@ -16,10 +16,11 @@ from flowless.plugin import (
     Step,
     block,
 )
+from flowless.runtime.queues.endings import GOES_ON, has_failed_for_good
+from flowless.runtime.queues.limits import REMEMBERED
 from flowless.runtime.state import blobs
-from flowless.runtime.state.endings import has_failed_for_good
 from flowless.runtime.state.grouping import enter_group
-from flowless.runtime.state.parking import BLOBS, REMEMBERED, Parking, plan_blobs, plan_something_follows
+from flowless.runtime.state.parking import BLOBS, Parking, plan_blobs, plan_something_follows
 from flowless.runtime.state.table import digest, table_of
 
 TYPE_CHECKING = False
@@ -170,6 +171,7 @@ def split(
         template = Message(host, None, vars, group, message.correlation_id)
         sys = {**parking.sys_of(message), "data": data}
         parking.send(notes_for(template, elements, 0, sys), message.run.invocation)
+        message.run.sys[GOES_ON] = bool(elements)
         return parking.park(message, build_response)
 
     parking.on("piece", split_piece)

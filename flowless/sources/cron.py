@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-from _blake2 import blake2b
-
 from flowless.plugin import (
     INTERMITTENT,
     Expr,
@@ -15,7 +13,7 @@ from flowless.plugin import (
     source,
 )
 from flowless.runtime.state.claims import Claim
-from flowless.runtime.state.table import DAY
+from flowless.runtime.state.table import DAY, digest
 from flowless.runtime.ticks import CLAIMS, failure_record, read_tick, seconds_within
 
 TYPE_CHECKING = False
@@ -51,7 +49,7 @@ def cron(
     timezone: An IANA name, such as `Europe/Berlin`; the same as `CRON_TZ=<zone>` before the schedule.
         The default is UTC.
     payload: The body. It sees `now`, `env` and `settings`, which holds these settings. If it fails,
-        the tick is logged and skipped.
+        the flow does not run, and the tick is a dead letter.
     correlationID: Given to every message, as it is written.
     """
     written = {
@@ -62,19 +60,23 @@ def cron(
     }
     settings = {key: value for key, value in written.items() if value}
 
-    def message_of(tick: int) -> Message | None:
+    def message_of(tick: int) -> Message:
         message = Message(host, None, None, _event_id(host, tick), correlation_id)
         try:
             message.body = payload(message, settings) if payload else None
         except FlowError as error:
+            error.text = message.redact(error.text)
             host.logger.write("error", "tick skipped", "cron", message, {"error": error.text})
-            return None
+            raise
         return message
 
     def run_tick(tick: int, invocation: Invocation) -> FlowError | None:
-        message = message_of(tick)
+        try:
+            message = message_of(tick)
+        except FlowError as error:
+            return error
         # Lambda retries the tick, and does not say which attempt this is.
-        return invocation.run(message, sys={"attempt": 0}).error if message else None
+        return invocation.run(message, sys={"attempt": 0}).error
 
     def run_once(tick: int, invocation: Invocation) -> FlowError | None:
         fields = {"event_id": _event_id(host, tick)}
@@ -117,10 +119,6 @@ def cron(
     own = import_module("flowless.runtime.queues.own")
     queue = own.own_queue(host)
 
-    def run_queued(delivery: Any) -> Any:
-        message = message_of(delivery.sys["data"]["time"])
-        return message and delivery.run(message)
-
     def enqueue(event: Any, invocation: Invocation) -> None:
         start, is_single = read_tick(event, host.clock.time())
         delays = [0]
@@ -138,10 +136,9 @@ def cron(
             invocation,
         )
 
-    queue.on("tick", run_queued)
+    queue.on("tick", lambda delivery: delivery.run(message_of(delivery.sys["data"]["time"])))
     return enqueue
 
 
 def _event_id(host: Host, tick: int) -> str:
-    identity = (host.service, host.config["stage"], host.config["flow"], tick)
-    return blake2b(ascii(identity).encode(), digest_size=16).hexdigest()
+    return digest(host.service, host.config["stage"], host.config["flow"], tick)

@@ -23,6 +23,7 @@ HTTP = "source: {type: http, settings: {path: /a}}, "
     [
         ([WORKER, sender("""subject: '"wrok"'""")], "", 'nothing consumes "wrok"; did you mean "work"?'),
         ([sender(TO_WORK)], "", "give a flow a queue source, or name its service under queues:"),
+        ([WORKER.replace("work}", """'"work"'}"""), sender(TO_WORK)], "", "take the inner quotes off"),
         ([sender("subject: body.to")], "", "no subject to choose from"),
         ([WORKER, sender("""subject: '" "'""")], "", '"subject" is empty'),
         ([WORKER, sender("subject: '7'")], "", 'nothing consumes "7"'),
@@ -108,3 +109,12 @@ def test_an_account_id_keeps_its_leading_zero(tmp_path):
     queues = "[{subject: work, service: other, account: 012345670123}]"
     write_service(tmp_path, f"service: {{name: demo}}\nflows: [{sender(TO_WORK)}]\nqueues: {queues}\n")
     assert "'012345670123'" in compile_service(tmp_path).functions["sender"].source
+
+
+@pytest.mark.parametrize(
+    ("chain", "is_warned"), [("{type: log}", True), ("{type: log}, {type: fail}", False)]
+)
+def test_an_error_chain_that_only_logs_is_warned_of(tmp_path, chain, is_warned):
+    worker = WORKER.replace("process:", f"error: [{chain}], process:")
+    notices = compile_service(write_service(tmp_path, f"flows: [{worker}]")).notices
+    assert any("only logs" in notice.message for notice in notices) == is_warned

@@ -61,10 +61,18 @@ def test_a_tick_runs_although_the_table_is_out_of_reach(tmp_path):
     assert len(world.runs) == 1 and world.logged("tick not recorded")
 
 
-def test_a_failing_payload_skips_the_tick(tmp_path):
-    world = StateWorld(tmp_path, cron("schedule: '@daily', payload: settings.nothing"))
-    fire(world)
+def test_a_tick_whose_payload_fails_is_kept(tmp_path):
+    world, sent = StateWorld(tmp_path, cron("schedule: '@daily', payload: settings.nothing")), []
+    world.host(world.function("f")).local = False
+    with intercepting(lambda call, proceed: sent.append(call.params) if call.service == "sqs" else proceed()):
+        fire(world)
     assert world.runs == [] and "nothing" in world.logged("tick skipped")[0]["error"]
+    assert ["failed-ticks" in letter["QueueUrl"] for letter in sent] == [True]
+
+    world.redeploy(cron("schedule: '15 * * * * *', payload: settings.nothing"))
+    fire(world)
+    world.settle()
+    assert ["nothing" in letter.error for letter in world.dead_letters()] == [True]
 
 
 def test_lambda_is_asked_to_retry_only_what_may_pass(tmp_path):

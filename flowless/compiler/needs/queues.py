@@ -29,6 +29,7 @@ DEFAULT_TIMEOUT = 30
 _LONGEST_TIMEOUT = 1795
 _SPARE_RECEIVES = 50
 """SQS also counts the receives that were not attempts: throttles, hand-backs and waits for a claim."""
+_MOST_RECEIVES = 1000
 _BATCH_WITHOUT_WINDOW = 10
 _LONG_WAIT_RECEIVES = 30
 """A message is hidden for under 12 hours at a time, and for 13 days in all."""
@@ -50,7 +51,6 @@ class Queue:
     inbox: bool = True
     timeout: float | None = None
     """For one run. None leaves it to the function's limit."""
-    spare_receives: int = _SPARE_RECEIVES
     batch: int = 0
     """If one run takes many messages, the most."""
     window: int = 0
@@ -105,8 +105,11 @@ class Queue:
     @property
     def receive_limit(self) -> int:
         """After this many, SQS itself moves a message to the dead-letter queue."""
-        deferrals = self.function.needs.queues.deferrals
-        return min(self.entry.max_receives + self.spare_receives + deferrals, 1000)
+        limit = self.entry.max_receives + _SPARE_RECEIVES + self.function.needs.queues.deferrals
+        if self.holds:
+            # What SQS moves holds nothing, so it should do so only just before it would delete it.
+            limit = max(limit, (limits.RETENTION - limits.DAY) // visibility_of([self]))
+        return min(limit, _MOST_RECEIVES)
 
     @property
     def batch_size(self) -> int:
@@ -137,6 +140,9 @@ class QueueNeeds:
         if not subject:
             site.problem('"subject" is empty', "subject")
             return
+        if site.flow.error and all(block.type == "log" for block in site.flow.error.blocks):
+            text = "the error chain only logs, so a failed message is deleted, with no retry or dead letter"
+            site.problems.add(site.flow.error.blocks[-1].at, f'{text}; end it with "fail"', "warning")
         queue = Queue(kind, subject, function, at, subscription, listeners, listeners == 1, inbox, timeout)
         self.consumes.append(queue)
         if timeout:
@@ -156,7 +162,8 @@ class QueueNeeds:
                 Slip(site, [Stop(queue.subject, "subject"), Stop(subject.strip(), "forwardsTo")])
             )
         if settings.on_dead_letter == "hold":
-            queue.holds = True
+            # Only the inbox counts crashes, and a dead letter that SQS makes of one would hold nothing.
+            queue.holds = queue.inbox = True
             site.needs.modules.add("flowless.runtime.queues.holds")
             site.needs.state.use_table(limits.HOLDS, "GetItem", "PutItem")
             if not queue.fifo:

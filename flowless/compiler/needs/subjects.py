@@ -168,6 +168,8 @@ def _nobody_listens(send: Send, targets: dict[str, dict[str, Target]]) -> str:
     text = f'nothing consumes "{send.subject}"'
     if send.subject in targets[other]:
         return f"{text} with {source} source; {block} would reach it"
+    if f'"{send.subject}"' in targets[send.kind]:
+        return f"{text}; a source's subject is plain text, not CEL, so take the inner quotes off it there"
     elsewhere = ", or name its service under queues:" if send.kind == "subject" else ""
     return text + (
         did_you_mean(send.subject, targets[send.kind]) or f"; give a flow {source} source{elsewhere}"

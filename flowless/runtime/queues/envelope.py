@@ -11,7 +11,8 @@ The attribute `flowless` marks an envelope, so a plain JSON message can never be
     hops    how often the chain of messages has passed through each flow
     reply   {"key", "until"}: the object that a caller waits for, and for how long
     slip    {"to", "group"}: the subjects still to visit, the return address last, and their FIFO group
-    kind    in a flow's own queue, the handler that the message is for; `data` is that handler's
+    kind    in a flow's own queue, the handler that the message is for; `data` is that handler's, and has
+            the `eventID` of the parked message where the note has an id of its own
 """
 
 from __future__ import annotations
@@ -98,6 +99,11 @@ def is_whole(found: Json) -> bool:
             content = rest.get("message")
             return "payload" in rest or (type(content) is dict and content.keys() >= {"body", "raw", "vars"})
     return False
+
+
+def event_id_of(id: str, sys: Json) -> str:
+    """What users know an envelope's message by."""
+    return str(sys.get("data", {}).get("eventID", id))
 
 
 def stored(member: str, content: str) -> str:

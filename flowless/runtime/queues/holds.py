@@ -1,6 +1,7 @@
 """`onDeadLetter: hold`: a group's later messages follow a dead letter, and return only in their order.
 
-    hold#<queue, group>   line      `next` is the number for the next to join, `head` that of the first
+    hold#<queue, group>   line      `next` is the number for the next to join, `head` that of the first,
+                                    and `left` SQS's id of the message that last moved the head
                           id#<id>   a message's `number`, and its `order` among the dead letters
 
 SQS hands out one message of a group at a time, so these items have one writer.
@@ -9,7 +10,7 @@ SQS hands out one message of a group at a time, so these items have one writer.
 from __future__ import annotations
 
 from flowless.runtime.errors import INTERMITTENT, FlowError
-from flowless.runtime.queues.limits import HOLDS, OVERTAKE, RETENTION
+from flowless.runtime.queues.limits import HOLDS, OVERTAKE, REMEMBERED
 from flowless.runtime.state.table import key_text, table_of
 
 TYPE_CHECKING = False
@@ -30,6 +31,9 @@ class Hold:
         partition = HOLDS + key_text(delivery.queue["name"], self._group)
         self._line_key, self._own_key = (partition, "line"), (partition, f"id#{delivery.id}")
         self._line = self._table.get(self._line_key) or {"head": 0, "next": 0, "order": 0}
+        if self._line.pop("left", None) == delivery.record["messageId"]:
+            # It was not acknowledged after it had left, so it is the first again.
+            self._line["head"] -= 1
         self._is_held = self._line["head"] < self._line["next"]
         own = self._table.get(self._own_key) if self._is_held else None
         # A place before the head is left over from an earlier hold.
@@ -52,16 +56,15 @@ class Hold:
         """For a message that is about to be a dead letter. Gives its order."""
         now, line = self._host.clock.time(), self._line
         own = self._own or {"number": line["next"], "order": max(now, line["order"] + _TICK)}
-        self._table.put(self._own_key, {**own, "expires": int(now + 2 * RETENTION)})
-        if own["number"] >= line["next"]:
-            self._write_line(next=own["number"] + 1, order=own["order"])
+        self._table.put(self._own_key, {**own, "expires": int(now + REMEMBERED)})
+        self._write_line(next=max(own["number"] + 1, line["next"]), order=max(own["order"], line["order"]))
         return float(own["order"])
 
     def leave(self) -> None:
         """For a message that has been dealt with."""
         if self._own:
-            self._write_line(head=self._own["number"] + 1)
+            self._write_line(head=self._own["number"] + 1, left=self._delivery.record["messageId"])
 
-    def _write_line(self, **changes: float) -> None:
+    def _write_line(self, **changes: float | str) -> None:
         self._line = {**self._line, **changes}
         self._table.put(self._line_key, self._line)

@@ -3,6 +3,8 @@
 DAY = 86_400
 RETENTION = 14 * DAY
 """The longest that SQS keeps a message. Queues, dead letters and the inbox all use it."""
+REMEMBERED = 2 * RETENTION + DAY
+"""How long finished state is kept: a copy of a message can be in its queue, and then a dead letter."""
 PAYLOAD_DAYS = 30
 """Longer than a message's time in its queue and then as a dead letter."""
 REPLY_DAYS = 15

@@ -8,27 +8,11 @@ from flowless.runtime.queues.limits import MAX_PASSES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Protocol
+    from typing import Any
 
     from flowless.runtime.definitions import Place
     from flowless.runtime.host import Host
     from flowless.runtime.message import Message
-
-    class LocalPost(Protocol):
-        """What a local host's `post` does in place of the rest of the world."""
-
-        def sending(self, kind: str, subject: str, message: Message, place: Place) -> bool:
-            """Note a send, and say whether to make it."""
-
-        def skipping(self, message: Message, seconds: float) -> bool:
-            """Skip a wait that would be deferred, had the run come from its source. Says whether it did."""
-
-        def waiting(self, message: Message, seconds: float) -> None:
-            """Let consumers run, or else let this much time pass."""
-
-
-def local_post(host: Host) -> LocalPost | None:
-    return getattr(host, "post", None)
 
 
 def send_id(message: Message, place: Place, subject: str, content: str) -> str:

@@ -1,4 +1,4 @@
-"""Oversized messages and replies, in the consumer's bucket."""
+"""A service's bucket, which holds replies and all that is too large for a message or a table item."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
     from flowless.runtime.host import Host
 
+_FORMAT: dict[str, Any] = {"ContentType": "application/json", "Metadata": {"v": "1"}}
+
 
 class Bucket:
     """Its methods raise AwsError."""
@@ -19,33 +21,34 @@ class Bucket:
         self._client = client
         self._name = name.format(account=owner, region=region)
         self._owner = owner
-        # A stranger can claim any bucket name that is free.
-        self._where = {"Bucket": self._name, "ExpectedBucketOwner": owner}
 
     def put(self, key: str, text: str) -> None:
+        self._call("put_object", Key=key, Body=text.encode(), **_FORMAT)
+
+    def get(self, key: str) -> str:
+        body = self._call("get_object", Key=key)["Body"]
         try:
-            self._client.put_object(
-                **self._where, Key=key, Body=text.encode(), ContentType="application/json"
-            )
+            return str(body.read(), "utf-8")
         except Exception as error:
             raise flow_error(error) from error
 
-    def get(self, key: str) -> str:
-        try:
-            return str(self._client.get_object(**self._where, Key=key)["Body"].read(), "utf-8")
-        except Exception as error:
-            raise flow_error(error) from error
+    def delete(self, key: str) -> None:
+        self._call("delete_object", Key=key)
+
+    def first_keys(self, prefix: str) -> list[str]:
+        """Up to a thousand."""
+        return [entry["Key"] for entry in self._call("list_objects_v2", Prefix=prefix).get("Contents", ())]
 
     def renew(self, key: str) -> None:
         """Start the object's time to expiry anew."""
+        source = {"CopySource": {"Bucket": self._name, "Key": key}, "ExpectedSourceBucketOwner": self._owner}
+        self._call("copy_object", Key=key, MetadataDirective="REPLACE", **source, **_FORMAT)
+
+    def _call(self, operation: str, **params: Any) -> Any:
         try:
-            self._client.copy_object(
-                **self._where,
-                Key=key,
-                CopySource={"Bucket": self._name, "Key": key},
-                ExpectedSourceBucketOwner=self._owner,
-                MetadataDirective="REPLACE",
-                ContentType="application/json",
+            # A stranger can claim any bucket name that is free.
+            return getattr(self._client, operation)(
+                Bucket=self._name, ExpectedBucketOwner=self._owner, **params
             )
         except Exception as error:
             raise flow_error(error) from error

@@ -78,28 +78,32 @@ def read_dead_letter(subject: str, flow: str, message: Json) -> DeadLetter:
     letter.order = letter.time = int(system["SentTimestamp"]) / 1000
     # When SQS itself moves a message, it keeps its id.
     letter.event_id = attributes.get(envelope.PLAIN_ID, {}).get("StringValue") or envelope.digest(letter.id)
-    with suppress(ValueError, LookupError, TypeError, FlowError):
-        if envelope.MARK in attributes:
-            found = envelope.unpack(message["Body"])
-            letter.event_id, letter.correlation_id = found["id"], found["correlationID"]
-            letter.payload = found.get("payload")
-            content = found.get("message", {"body": None, "vars": {}})
-            letter.body, letter.vars = content["body"], content["vars"]
-        else:
-            letter.body = from_json(message["Body"])
     with suppress(ValueError, LookupError, TypeError):
         failure = from_json(attributes[FAILURE]["StringValue"])
         letter.event_id = failure["id"]
         for name in ("flow", "block", "error", "kind", "status", "attempts", "time", "group"):
             setattr(letter, name, failure[name])
         letter.order = failure.get("order", letter.time)
+    with suppress(ValueError, LookupError, TypeError, AttributeError, FlowError):
+        if envelope.MARK in attributes:
+            found = envelope.unpack(message["Body"])
+            letter.event_id = envelope.event_id_of(found["id"], found["sys"])
+            letter.correlation_id, letter.payload = found["correlationID"], found.get("payload")
+            content = found.get("message", {"body": None, "vars": {}})
+            letter.body, letter.vars = content["body"], content["vars"]
+        else:
+            letter.body = from_json(message["Body"])
     return letter
 
 
 def resend(
     sqs: Any, letter: DeadLetter, queue_url: str, bucket: Bucket | None, overtake: bool = False
 ) -> None:
-    """Put the message back in its queue, with its id and with all its attempts ahead of it."""
+    sqs.send_message(QueueUrl=queue_url, **resent(letter, queue_url.endswith(".fifo"), bucket, overtake))
+
+
+def resent(letter: DeadLetter, is_fifo: bool, bucket: Bucket | None, overtake: bool = False) -> Json:
+    """The parameters that put the message back in its queue, with its id and all its attempts ahead of it."""
     if letter.payload and bucket:
         bucket.renew(letter.payload)
     body = letter.message["Body"]
@@ -113,8 +117,8 @@ def resend(
         attributes = named
     if overtake and letter.group:
         attributes[OVERTAKE] = envelope.text_attribute("1")
-    params: Json = {"QueueUrl": queue_url, "MessageBody": body, "MessageAttributes": attributes}
-    if queue_url.endswith(".fifo"):
+    params: Json = {"MessageBody": body, "MessageAttributes": attributes}
+    if is_fifo:
         # SQS would silently discard the first deduplication id for five minutes.
         params.update(MessageGroupId=letter.group, MessageDeduplicationId=uuid.uuid4().hex)
-    sqs.send_message(**params)
+    return params

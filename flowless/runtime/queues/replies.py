@@ -1,6 +1,7 @@
 """A request's reply: one object, under the sender's prefix in the consumer's bucket.
 
-It is `{"v": 1, "message": …}`, or `{"v": 1, "error": {"message", "kind", "status", "onlyFor"}}`.
+It is `{"v": 1, "message": …}`, or `{"v": 1, "error": {"message", "kind", "status", "onlyFor"}}`,
+with the time at which it `expires`.
 Its key comes from the request's id, so callers never meet each other's replies, and a repeated request finds
 the first answer.
 """
@@ -9,7 +10,7 @@ from __future__ import annotations
 
 from flowless.runtime.errors import INTERMITTENT, Cancelled, FlowError
 from flowless.runtime.queues import envelope
-from flowless.runtime.queues.lineage import local_post
+from flowless.runtime.queues.limits import RETENTION
 from flowless.runtime.queues.objects import bucket_of
 from flowless.runtime.values import to_json
 
@@ -29,20 +30,26 @@ _NOT_YET = ("NoSuchKey", "AccessDenied")
 
 
 def answer(host: Host, sys: Json, message: Message) -> None:
-    bucket_of(host).put(sys["reply"]["key"], envelope.stored("message", envelope.content_of(message)))
+    _store(host, sys, "message", envelope.content_of(message))
 
 
 def refuse(host: Host, sys: Json, error: FlowError, *, settled: bool) -> None:
     """A request that is not `settled` runs again if repeated, so its error is for this one wait alone."""
     caller = None if settled else sys["reply"]["until"]
     form = {"message": error.text, "kind": error.kind, "status": error.status, "onlyFor": caller}
-    bucket_of(host).put(sys["reply"]["key"], envelope.stored("error", to_json(form)))
+    _store(host, sys, "error", to_json(form))
+
+
+def _store(host: Host, sys: Json, member: str, content: str) -> None:
+    # The object outlasts the inbox's memory of its request, after which the same id is a new request.
+    expires = int(host.clock.time() + RETENTION)
+    bucket_of(host).put(sys["reply"]["key"], envelope.stored(member, f'{content},"expires":{expires}'))
 
 
 def wait_for(message: Message, target: Json, address: Json | None, seconds: float) -> None:
     """Put the reply into the message, or raise its error. Without an address, none can come."""
     host = message.host
-    clock, post = host.clock, local_post(host)
+    clock, post = host.clock, host.post
     while address and (left := address["until"] - clock.time()) > 0:
         if message.lane.cancelled:
             raise Cancelled("cancelled")
@@ -55,6 +62,8 @@ def wait_for(message: Message, target: Json, address: Json | None, seconds: floa
         else:
             clock.sleep(pause)
         reply = _look(bucket, address["key"])
+        if "expires" in reply and reply["expires"] < address["until"] - seconds:
+            continue
         if "message" in reply:
             envelope.fill(message, reply["message"])
             return

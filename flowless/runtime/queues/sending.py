@@ -58,7 +58,7 @@ def send(
         if "plain" in target or "service" in target:
             raise FlowError("a caller waits for this routing slip, so it cannot leave the service")
         sys["reply"] = reply
-    if (post := lineage.local_post(host)) and not post.sending(kind, subject, message, place):
+    if host.post and not host.post.sending(kind, subject, message, place):
         return None
 
     content = _plain_text(message) if "plain" in target else envelope.content_of(message)

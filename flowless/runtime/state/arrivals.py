@@ -7,6 +7,7 @@ from os import urandom
 from flowless.runtime.definitions import Settings
 from flowless.runtime.errors import FlowError
 from flowless.runtime.state import blobs
+from flowless.runtime.state.gaps import GAP
 from flowless.runtime.state.grouping import place_in_group
 from flowless.runtime.state.groups import ADDED, OVERTAKEN, REPEATED
 from flowless.runtime.state.table import Conflict
@@ -49,6 +50,7 @@ class Arrival:
         self._groups = groups
         self._invocation = message.run.invocation
         self._id = message.derive_id(*groups.scope)
+        self._is_gap = GAP in message.run.sys
         self._key = _key_of(message, rules)
         self._size = size = _size_of(message, rules)
         if not (size or rules.timeout or rules.is_complete or rules.window):
@@ -144,22 +146,31 @@ class Arrival:
         group = {"key": self._key, "count": count, "size": size, "ageMs": age, "acc": None}
         if rules.fold:
             before = blobs.unstow(message.host, head["acc"]) if "acc" in head else None
-            group["acc"] = rules.fold(message, {**group, "acc": before})
+            group["acc"] = before if self._is_gap else rules.fold(message, {**group, "acc": before})
         reason = None
         if count >= self._limit(head):
             reason = "size"
-        elif rules.is_complete and rules.is_complete(message, group):
+        elif rules.is_complete and not self._is_gap and rules.is_complete(message, group):
             reason = "expression"
         restarts = rules.timeout and (count == 1 or rules.is_timed_from_last)
         deadline = now + rules.timeout if restarts else self._window_closes
-        return {"size": size, "reason": reason, "deadline": deadline, "acc": group["acc"]}
+        changes = {"size": size, "reason": reason, "deadline": deadline, "acc": group["acc"]}
+        if self._gives_variables(head):
+            changes["bare"] = self._is_gap
+        return changes
+
+    def _gives_variables(self, head: Item) -> bool:
+        """The first gap's do only until an element arrives, which has those that the later blocks expect."""
+        return not head["count"] or (head.get("bare", False) and not self._is_gap)
 
     def _part(self, head: Item) -> Item:
         groups = self._groups
         part: Item = {"index": self._index} if self._span else {"id": self._id, "rank": self._index}
-        if not self._rules.fold:
+        if self._is_gap:
+            part["gap"] = True
+        elif not self._rules.fold:
             part["body"] = groups.stow(head, self._message.body)
-        if not head["count"]:
+        if self._gives_variables(head):
             first = groups.parking.freeze(self._message, with_body=False)
             first["vars"].update(window_vars(*self._bounds) if self._bounds else {}, aggregateKey=self._key)
             part["message"] = groups.stow(head, first)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from flowless.runtime.aws.errors import AwsError
 from flowless.runtime.errors import FlowError
+from flowless.runtime.queues.envelope import byte_size
+from flowless.runtime.queues.objects import bucket_of
 from flowless.runtime.values import from_json, to_json
 
 TYPE_CHECKING = False
@@ -30,49 +33,28 @@ def write_json(value: Any) -> str:
         raise FlowError(f"cannot store the value: {error}") from None
 
 
-def fits(text: str, size: int) -> bool:
-    return len(text) <= size and (text.isascii() or len(text.encode()) <= size)
-
-
-def put_blob(host: Host, name: str, text: str) -> None:
-    _call(
-        host, "put_object", Key=name, Body=text.encode(), ContentType="application/json", Metadata={"v": "1"}
-    )
-
-
-def get_blob(host: Host, name: str) -> str | None:
+def read_blob(host: Host, name: str) -> Any:
     try:
-        text: str = _call(host, "get_object", Key=name)["Body"].read().decode()
-    except host.aws.client("s3").exceptions.NoSuchKey:
-        return None
-    return text
-
-
-def delete_blob(host: Host, name: str) -> None:
-    _call(host, "delete_object", Key=name)
-
-
-def list_blobs(host: Host, prefix: str) -> list[str]:
-    pages = host.aws.client("s3").get_paginator("list_objects_v2").paginate(Prefix=prefix, **_bucket(host))
-    return [entry["Key"] for page in pages for entry in page.get("Contents", ())]
+        return read_json(bucket_of(host).get(name))
+    except AwsError as error:
+        if error.aws_code == "NoSuchKey":
+            raise MissingBlob(f"the stored value {name} is no longer in the service's bucket") from None
+        raise
 
 
 def stow(host: Host, value: Any, name: str) -> str:
     """The value as text for an item: its JSON, or else a stand-in for the object with that name."""
     text = write_json(value)
-    return text if fits(text, _STOWED_INLINE) else stow_in_bucket(host, text, name)
+    return text if byte_size(text) <= _STOWED_INLINE else stow_in_bucket(host, text, name)
 
 
 def stow_in_bucket(host: Host, text: str, name: str) -> str:
-    put_blob(host, name, text)
+    bucket_of(host).put(name, text)
     return _IN_BUCKET + name
 
 
 def unstow(host: Host, stowed: str) -> Any:
-    text = get_blob(host, stowed[1:]) if is_in_bucket(stowed) else stowed
-    if text is None:
-        raise MissingBlob(f"the stored value {stowed[1:]} is no longer in the service's bucket")
-    return read_json(text)
+    return read_blob(host, stowed[1:]) if is_in_bucket(stowed) else read_json(stowed)
 
 
 def is_in_bucket(stowed: str) -> bool:
@@ -81,19 +63,8 @@ def is_in_bucket(stowed: str) -> bool:
 
 def discard(host: Host, stowed: str) -> None:
     if is_in_bucket(stowed):
-        delete_blob(host, stowed[1:])
+        bucket_of(host).delete(stowed[1:])
 
 
 class MissingBlob(FlowError):
     """An item names an object that is gone."""
-
-
-def _call(host: Host, operation: str, **params: Any) -> Any:
-    return getattr(host.aws.client("s3"), operation)(**_bucket(host), **params)
-
-
-def _bucket(host: Host) -> dict[str, str]:
-    aws = host.aws
-    name = host.config["bucket"].format(account=aws.account, region=aws.region)
-    # A stranger can claim any free bucket name.
-    return {"Bucket": name, "ExpectedBucketOwner": aws.account}

@@ -5,6 +5,8 @@ A correlation key has a partition, and each group that the key has had is a gene
     head#<generation>          count, size, deadline, acc; `reason` once closed, `collected` once sent on
     part#<generation>#<order>  a message's body; the group's first has the rest of its message too
 
+A part with `gap` stands for an element that ended on its way. A head is `bare` while it has no others.
+
 A part, its group's count and the decision to close are one transaction. The note that must follow
 it, a timer or the order to collect, is `pending` in the head until it is sent, and whoever sees that
 sends it. Nothing expires before it has been collected.
@@ -14,9 +16,10 @@ from __future__ import annotations
 
 from os import urandom
 
+from flowless.runtime.queues.limits import REMEMBERED
+from flowless.runtime.queues.objects import bucket_of
 from flowless.runtime.state import blobs
 from flowless.runtime.state.grouping import leave_group
-from flowless.runtime.state.parking import REMEMBERED
 from flowless.runtime.state.table import MAX_BATCH, Conflict, digest, key_of, key_text, table_of
 
 TYPE_CHECKING = False
@@ -36,6 +39,7 @@ _BLOBS = "groups/"
 _IS_NEW = "attribute_not_exists(#pk)"
 _TIMER, _COLLECT = "timer", "collect"
 _SPARE_SECONDS = 3
+_REMOVED_AT_ONCE = 2000
 
 
 def plan_groups(site: Site) -> None:
@@ -184,37 +188,38 @@ class Groups:
         head = table.get(tuple(delivery.sys["data"]["head"]))
         if head is None:
             return
-        parts = table.query(head["pk"], _parts_of(head))
-        if "collected" not in head:
+        is_sent = "collected" in head
+        parts = table.query(head["pk"], _parts_of(head), _REMOVED_AT_ONCE if is_sent else 0)
+        if not is_sent:
             self._send_on(head, parts, delivery.invocation)
             change = "SET #collected = :yes, #expires = :expires REMOVE #pending"
             table.update(key_of(head), change, yes=True, expires=self._expiry())
-        for _ in self._remove(head, parts):
-            if delivery.invocation.time_left() < _SPARE_SECONDS:
-                self.parking.remind(_COLLECT, digest(delivery.id), delivery.sys["data"], delivery.invocation)
-                return
-
-    def _remove(self, head: Item, parts: list[Item]) -> Iterator[None]:
-        """Yields after each call, since a large group can take longer than one invocation."""
-        host = self._host
         stowed = (item.get(name, "") for item in (head, *parts) for name in ("acc", "body", "message"))
-        if any(map(blobs.is_in_bucket, stowed)):
-            # The list also has what was uploaded just before a crash, and is in no item.
-            for name in blobs.list_blobs(host, _blobs_of(head)):
-                blobs.delete_blob(host, name)
+        calls = self._remove(head, parts, has_blobs=is_sent or any(map(blobs.is_in_bucket, stowed)))
+        is_cut_short = any(delivery.invocation.time_left() < _SPARE_SECONDS for _ in calls)
+        if is_cut_short or (is_sent and len(parts) == _REMOVED_AT_ONCE):
+            self.parking.remind(_COLLECT, digest(delivery.id), delivery.sys["data"], delivery.invocation)
+
+    def _remove(self, head: Item, parts: list[Item], has_blobs: bool) -> Iterator[None]:
+        """Yields after each call, since a large group can take longer than one invocation."""
+        # The list also has what was uploaded just before a crash, and is in no item.
+        while has_blobs and (names := bucket_of(self._host).first_keys(_blobs_of(head))):
+            for name in names:
+                bucket_of(self._host).delete(name)
                 yield
         for start in range(0, len(parts), MAX_BATCH):
-            table_of(host).delete_batch(parts[start : start + MAX_BATCH])
+            table_of(self._host).delete_batch(parts[start : start + MAX_BATCH])
             yield
 
     def _send_on(self, head: Item, parts: list[Item], invocation: Invocation) -> None:
         host, parking = self._host, self.parking
-        first = blobs.unstow(host, next(part["message"] for part in parts if "message" in part))
+        arrived = [part for part in parts if "gap" not in part]
+        first = blobs.unstow(host, next(part["message"] for part in arrived or parts if "message" in part))
         message = parking.thaw(first)
         if "acc" in head:
             message.body = blobs.unstow(host, head["acc"])
         elif "span" in head:
-            bodies = {part["index"]: blobs.unstow(host, part["body"]) for part in parts}
+            bodies = {part["index"]: blobs.unstow(host, part["body"]) for part in arrived}
             message.body = [bodies.get(index) for index in range(head["span"])]
         else:
             ranked = sorted(parts, key=lambda part: part.get("rank", 0))
@@ -223,7 +228,7 @@ class Groups:
             leave_group(message.vars)
         else:
             message.vars.pop("groupIndex", None)
-        message.vars.update(aggregateReason=head["reason"], aggregateCount=head["count"])
+        message.vars.update(aggregateReason=head["reason"], aggregateCount=len(arrived))
         parking.send([parking.go_on(head["id"], message, first["sys"])], invocation)
 
     def _entry(self, head: Item) -> Key:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from flowless.runtime.message import Message
 
 PAGE = "page"
-"""In `run.sys` while a page runs: `{"notes": …, "wait": …}`."""
+"""In `run.sys` while a page runs: its `notes`, and `wait` once a block has asked for one."""
 
 
 def page_notes(message: Message) -> dict[str, Any] | None:
@@ -24,5 +24,5 @@ def page_notes(message: Message) -> dict[str, Any] | None:
 def wait_for_page(message: Message, seconds: float) -> Halt:
     """Return this from a step. The run is parked, and the page starts again from its first block."""
     page = message.run.sys[PAGE]
-    page["wait"] = max(seconds, page["wait"])
+    page["wait"] = max(seconds, page.get("wait", 0))
     return PARKED

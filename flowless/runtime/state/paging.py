@@ -6,8 +6,11 @@ from os import urandom
 
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.message import Message
+from flowless.runtime.queues.endings import GOES_ON
+from flowless.runtime.queues.envelope import byte_size
+from flowless.runtime.queues.limits import REMEMBERED
 from flowless.runtime.state import blobs, cursors
-from flowless.runtime.state.parking import BLOBS, REMEMBERED
+from flowless.runtime.state.parking import BLOBS
 from flowless.runtime.state.table import digest, table_of
 
 TYPE_CHECKING = False
@@ -48,6 +51,7 @@ class Lease:
         is_same_run = came_by in (item.get("via"), item.get("run"))
         is_handed_over = via is not None and item.get("owner") == via
         if via and not (is_same_run or is_handed_over):
+            message.run.sys[GOES_ON] = "cursor" in item
             return "its run has moved on, or was reset"
         if "finished" in item and is_same_run:
             return None
@@ -55,6 +59,7 @@ class Lease:
             if is_same_run:
                 # If the owner has crashed, this is the retry that would have carried on.
                 self._send_note(item["owner"], item["wake"])
+                message.run.sys[GOES_ON] = True
             return "a run with this key is under way"
         # The run is interrupted at its deadline, so a lease that outlasts it was left by a crash.
         until = message.run.deadline + 1
@@ -143,7 +148,7 @@ class Lease:
 
     def _send_note(self, owner: str, due: float) -> None:
         parking, message = self._parking, self._message
-        data = {"key": self._name, "via": owner}
+        data = {"key": self._name, "via": owner, "eventID": self.item["run"]}
         blank = Message(self._host, correlation_id=message.correlation_id)
         note = parking.come_back(digest(owner), blank, parking.sys_of(message), data, due)
         parking.send([note], message.run.invocation)
@@ -171,7 +176,7 @@ class Lease:
 
 def _cursor_text(cursor: Any) -> str:
     text = blobs.write_json(cursor)
-    if not blobs.fits(text, _LONGEST_CURSOR):
+    if byte_size(text) > _LONGEST_CURSOR:
         raise FlowError(f"a cursor may have {_LONGEST_CURSOR:,} bytes, and this one has more")
     return text
 

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from flowless.runtime.engine import PARKED
 from flowless.runtime.message import Message
+from flowless.runtime.queues.limits import DAY
 from flowless.runtime.queues.lineage import parent_of
 from flowless.runtime.queues.own import MAX_DELAY, Note, own_queue
-from flowless.runtime.state.table import DAY, digest
+from flowless.runtime.state.table import digest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
     Json: TypeAlias = dict[str, Any]
 
 LONGEST_WAIT = 14 * DAY
-REMEMBERED = 29 * DAY
-"""How long finished state is kept: a copy of a message can spend 14 days queued and 14 as a dead letter."""
 CARRIED = ("hops", "awaited", "slip")
 """The keys of `run.sys` that the resumed run keeps."""
 BLOBS = "parked/"

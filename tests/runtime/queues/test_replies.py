@@ -90,6 +90,16 @@ def test_a_late_reply_reaches_no_other_request(make):
     assert sorted(world.inputs_of("worker")) == [1, 2]
 
 
+def test_an_id_that_the_inbox_has_forgotten_does_not_get_its_old_reply(make):
+    world = make(SERVICE.replace("DISPATCH", "deduplicationId: '1'"), frozen=True)
+    assert world.run("caller", 1).message.body == {"echo": 1}
+    world.clock.advance(14.5 * 86400)
+    world.pump.replace([])
+    assert world.run("caller", 2).error.status == 504
+    world.pump.replace(world.services)
+    assert world.run("caller", 2).message.body == {"echo": 2}
+
+
 def test_the_default_wait_shrinks_to_the_time_left(make):
     world = make(ASK, frozen=True)
     world.deliver = False

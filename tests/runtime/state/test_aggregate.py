@@ -302,3 +302,61 @@ def test_the_parts_of_a_group_are_removed_over_as_many_invocations_as_that_takes
         "BatchWriteItem",
     ] * 2
     assert not [item for item in world.items("group#") if item["sk"]["S"].startswith("part#")]
+
+
+ENDINGS = {
+    "dropped": "{type: filter, condition: body != 0}",
+    "stopped": "{type: validate, rules: [{expr: body != 0}], onReject: [{type: set-payload, value: '-1'}]}",
+    "recovered": "{type: set-payload, value: 'body == 0 ? body.x : body'}",
+}
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_without_a_timeout_an_element_that_ends_on_its_way_is_a_gap(world_of, ending):
+    before = f"- {{type: split}}\n- {ENDINGS[ending]}\n- {{type: set-variable, settings: {{name: n, value: body}}}}\n"
+    say = "- {type: log, name: out, message: '[body, vars.aggregateCount, vars.?n.orValue(null)]'}"
+    world = world_of(aggregating("", before, say) + "\n    error: [{type: set-payload, value: '-1'}]")
+    for body in ([0, 1, 0, 2], [3, 0], [0]):
+        world.start("f", body)
+        world.settle()
+    assert world.said("out") == [[[None, 1, None, 2], 2, 1], [[3, None], 1, 3], [[None], 0, None]]
+    check_events(world.events())
+
+
+def test_a_gap_is_left_out_of_a_fold(world_of):
+    fold = "strategy: expression, expression: '(group.acc == null ? 1 : group.acc) * body'"
+    world = world_of(
+        aggregating(f"correlation: vars.groupId, {fold}", f"- {{type: split}}\n- {ENDINGS['dropped']}\n")
+    )
+    world.start("f", [0, 2, 0, 3])
+    world.settle()
+    assert world.said("out") == [["size", 6]]
+
+
+def test_a_gap_is_left_in_the_split_that_the_element_was_in_when_it_ended(world_of):
+    world = world_of(
+        one_flow(f"""
+- {{type: split, name: a}}
+- {{type: filter, condition: body != null}}
+- {{type: split, name: b}}
+- {ENDINGS["dropped"]}
+- {{type: aggregate, name: c}}
+- {{type: filter, condition: "body != [9]"}}
+- {{type: aggregate, name: d}}
+{SAY}""")
+    )
+    world.start("f", [[1, 0], None, [], [9], [2]])
+    world.settle()
+    assert world.said("out") == [["size", [[1, None], None, None, None, [2]]]]
+
+
+def test_a_dead_letter_is_no_gap_and_its_redrive_completes_the_group(world_of):
+    text = aggregating("", f"- {{type: split}}\n- {ENDINGS['recovered']}\n")
+    world = world_of(text)
+    world.start("f", [0, 1])
+    world.settle()
+    assert world.said("out") == []
+    world.redeploy(text.replace("body.x", "7"))
+    world.redrive()
+    world.settle()
+    assert world.said("out") == [["size", [7, 1]]]

@@ -74,9 +74,9 @@ def test_a_timeout_fails_the_waiter_and_a_redrive_judges_it_again(world_of):
     world.settle()
     assert world.said("failed") == ['block "barrier": barrier timed out after 1200s, waiting for "pay"']
     assert 1200 <= world.clock.time() - began < 1203
-    assert [letter.body for letter in world.dead_letters()] == [{"order": 7}]
+    assert [(letter.event_id, letter.body) for letter in world.dead_letters()] == [("e1", {"order": 7})]
     world.start("pay", {"id": 7})
-    world.redrive()
+    world.redrive(["e1"])
     world.settle()
     assert world.said("out") == SHIPPED
     check_events(world.events())
@@ -159,3 +159,17 @@ def test_a_retry_that_gives_up_is_a_final_failure(world_of):
     world.put("pay", {"id": 7, "down": True})
     world.settle(horizon=60)
     assert world.said("failed") == ['block "barrier": barrier: flow "pay" failed']
+
+
+def test_a_copy_that_a_paged_run_drops_does_not_end_that_run(world_of):
+    pages = "[{type: paginate, reserve: 1h, next: 'vars.page < 2 ? 1 : null', process: [{type: log, name: out, message: vars.page}]}]}"
+    world = world_of(SERVICE.replace("""[{type: filter, condition: body != "skip"}]}""", pages))
+    assert [world.start("pack", event_id="e", correlation_id="c1").outcome for _ in range(2)] == [
+        "parked",
+        "drop",
+    ]
+    assert world.items("barrier#") == []
+    world.start("pay", {"id": 7})
+    ship(world)
+    world.settle()
+    assert world.said("out") == [1, 2, *SHIPPED]

@@ -27,11 +27,11 @@ def results(world):
 
 
 class SplitAndAggregate:
-    text = service("{type: split}, {type: aggregate}")
-    inputs = (("f", ["a", "b"]),)
+    text = service("{type: split}, {type: filter, condition: body != 0}, {type: aggregate}")
+    inputs = (("f", [0, "b"]),)
 
     def check(world):
-        assert results(world) == [["a", "b"]]
+        assert results(world) == [[None, "b"]]
         assert not [item for item in world.items("group#") if item["sk"]["S"].startswith(("part#", "open#"))]
 
 

@@ -181,7 +181,8 @@ def test_an_operator_can_reset_a_cursor_even_of_a_parked_run(world_of):
     assert (world.said("page"), len(world.said("done"))) == (FIVE[:1] + FIVE, 1)
 
 
-def test_a_block_inside_can_park_the_run_for_a_long_wait(world_of):
+@pytest.mark.parametrize("passes_halt_on", [True, False])
+def test_a_block_inside_can_park_the_run_for_a_long_wait(world_of, passes_halt_on):
     world = world_of(SERVICE)
     tries = []
 
@@ -190,7 +191,8 @@ def test_a_block_inside_can_park_the_run_for_a_long_wait(world_of):
         tries.append((message.vars["page"], notes.get("attempt", 1), world.clock.time()))
         if message.vars["page"] == 2 and notes.get("attempt", 1) < 3:
             notes["attempt"] = notes.get("attempt", 1) + 1
-            return wait_for_page(message, 1800)
+            halt = wait_for_page(message, 1800)
+            return halt if passes_halt_on else None
 
     before_fetching(world, ask_to_wait)
     tick(world)
@@ -205,7 +207,7 @@ def test_a_block_inside_can_park_the_run_for_a_long_wait(world_of):
         (5, 1),
     ]
     assert 1800 <= tries[2][2] - tries[1][2] < 1803
-    assert world.said("page") == FIVE
+    assert world.said("page") == (FIVE if passes_halt_on else [FIVE[0], *[FIVE[1]] * 2, *FIVE[1:]])
     check_events(world.events())
 
 
@@ -239,3 +241,16 @@ def test_a_large_message_is_kept_over_invocations(world_of):
     world.settle()
     ((body, vars, _),) = world.said("done")
     assert (len(body["text"]), len(vars["more"])) == (500_000, 500_000)
+
+
+def test_a_null_key_is_refused(world_of):
+    world = world_of(SERVICE.replace('start: "10"', 'start: "10", key: body.tenant'))
+    assert "paginate key is null" in world.start("sync", {"pages": 1, "tenant": None}).error.text
+
+
+def test_the_dead_letter_of_a_later_invocation_has_the_id_of_the_run(world_of):
+    world = world_of(SERVICE.replace('start: "10"', 'start: "10", reserve: 1h'))
+    before_fetching(world, failing_at(2, ValueError()))
+    world.start("sync", {"pages": 5}, event_id="first")
+    world.settle()
+    assert [letter.event_id for letter in world.dead_letters()] == ["first"]

@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 
+from flowless.runtime.state.store import MISSING, OBJECTS, Store
 from tests.support.aws_calls import intercepting, recording, refused
 from tests.support.process_events import check_events
 from tests.support.queue_world import Crash
@@ -157,6 +158,19 @@ def test_racing_writers_leave_one_whole_value_and_readers_see_whole_ones(world_o
     last = call(world, "get").body
     assert last in values
     assert len(world.objects()) == (last != "small")
+
+
+@pytest.mark.parametrize(("seed", "size"), [(0, 1), (1, 1), (2, 200_000)])
+def test_racing_updates_all_count(world_of, seed, size):
+    world = world_of(STORE)
+    store = Store(world.host(world.function("put")), OBJECTS)
+
+    def add(letter):
+        store.update("k", lambda old: [10.0, letter * size] if old is MISSING else [*old, letter * size])
+
+    interleave(seed, *[partial(add, letter) for letter in "abcd"])
+    assert sorted(text[0] for text in store.read("k")[1:]) == list("abcd")
+    assert len(world.objects()) == (size > 1)
 
 
 def test_state_from_a_newer_release_is_not_misread(world_of):
