@@ -132,6 +132,9 @@ class Definition:
 
 
 def _define(kind: str, type: str, plan: Planner | None, skippable: bool) -> Callable[[Factory], Factory]:
+    if not isinstance(type, str):
+        raise TypeError(f'a {kind} needs its type, as in @{kind}("my-type")')
+
     def mark(factory: Factory) -> Factory:
         factory.__flowless__ = Definition(kind, type, factory, plan, skippable)  # type: ignore[attr-defined]
         return factory

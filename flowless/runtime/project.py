@@ -51,13 +51,8 @@ class Project:
 
     def place_of(self, error: BaseException) -> str:
         """`file:line` of the last of the project's lines that the error passed through, if any."""
-        place, entry = "", error.__traceback__
-        while entry:
-            names = entry.tb_frame.f_globals
-            if names.get("__builtins__") is self.builtins and "__file__" in names:
-                place = f"{os.path.relpath(names['__file__'], self.folder)}:{entry.tb_lineno}"
-            entry = entry.tb_next
-        return place
+        found = last_project_line(error)
+        return f"{os.path.relpath(found[0], self.folder)}:{found[1]}" if found else ""
 
     def _import(
         self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
@@ -67,6 +62,17 @@ class Project:
             return __import__(name, globals, locals, fromlist, level)
         module = __import__(f"{self.package}.{name}", globals, locals, fromlist)
         return module if fromlist else sys.modules[f"{self.package}.{top}"]
+
+
+def last_project_line(error: BaseException) -> tuple[str, int] | None:
+    """The last file and line of any project's code that the error passed through."""
+    found, entry = None, error.__traceback__
+    while entry:
+        names = entry.tb_frame.f_globals
+        if str(names.get("__name__")).partition(".")[0] in _FINDER.projects and "__file__" in names:
+            found = names["__file__"], entry.tb_lineno
+        entry = entry.tb_next
+    return found
 
 
 def _print_to_stderr(*values: object, **options: Any) -> None:
