@@ -103,7 +103,8 @@ def is_whole(found: Json) -> bool:
 
 def event_id_of(id: str, sys: Json) -> str:
     """What users know an envelope's message by."""
-    return str(sys.get("data", {}).get("eventID", id))
+    data = sys.get("data")
+    return str(data.get("eventID", id)) if isinstance(data, dict) else id
 
 
 def stored(member: str, content: str) -> str:
