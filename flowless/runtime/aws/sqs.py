@@ -20,14 +20,6 @@ def send_message(aws: Aws, params: Json, region: str | None = None, *, deadline:
     return endpoint.call("SendMessage", params, deadline)
 
 
-def send_message_batch(
-    aws: Aws, params: Json, region: str | None = None, *, deadline: float | None = None
-) -> Json:
-    """boto3's `send_message_batch`, likewise. The result always lists `Successful` and `Failed`."""
-    endpoint: Endpoint = aws.shared(_endpoint, aws.region_for(region))
-    return endpoint.call("SendMessageBatch", params, deadline)
-
-
 def _endpoint(aws: Aws, region: str) -> Endpoint:
     from flowless.runtime.aws.crt_signer import sign
     from flowless.runtime.aws.endpoint import Endpoint
@@ -58,11 +50,8 @@ def _decode(operation: str, response: HTTPResponse, body: bytes) -> Json:
         raise _refusal(operation, response, body)
     result = json.loads(body)
     # A 200 from something that is not SQS must not pass for a message that was sent.
-    if isinstance(result, dict):
-        if result.get("MessageId"):
-            return result
-        if result.get("Successful") or result.get("Failed"):
-            return {"Successful": [], "Failed": [], **result}
+    if isinstance(result, dict) and result.get("MessageId"):
+        return result
     raise ValueError("the response names no message")
 
 

@@ -8,15 +8,18 @@ from __future__ import annotations
 from importlib import import_module
 from os import urandom
 
-from flowless.runtime.engine import DEFERRED
+from flowless.runtime.engine import DEFERRED, STOP
 from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
+from flowless.runtime.queues.envelope import event_id_of
 from flowless.runtime.queues.inbox import Claim, InboxClaim
+from flowless.runtime.queues.limits import LONGEST_WAIT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import TypeAlias
 
+    from flowless.runtime.message import Message
     from flowless.runtime.queues.delivery import Delivery
     from flowless.runtime.queues.holds import Hold
     from flowless.runtime.run import Run
@@ -118,21 +121,35 @@ class Attempt:
             return deferral.seconds_left
         if error is None:
             _reply(delivery, run, None)
+            if run and run.outcome == STOP and "reply" not in delivery.sys:
+                _log_rejection(run.message)
         elif self._hurried and run and run.outcome == "timeout":
             self._release(counted=False)
             return 0
         elif error.kind == LOGICAL and _caller_waits(delivery):
             _reply(delivery, run, error)
-        elif error.is_final or claim.attempt >= delivery.queue["maxReceives"]:
+        elif (wait := self._next_wait(error)) is None:
             self._dead_letter(error, error.attempts or claim.attempt)
             return None
         else:
             self._release(counted=True)
-            return max(backoff(claim.attempt), error.retry_after or 0)
+            return wait
         if self._hold:
             self._hold.leave()
         _record(delivery, claim.complete)
         return None
+
+    def _next_wait(self, error: FlowError) -> float | None:
+        """The seconds until another attempt, if there is to be one."""
+        delivery, attempt = self.delivery, self._claim.attempt
+        if error.is_final or attempt >= delivery.queue["maxReceives"]:
+            return None
+        wait = max(backoff(attempt), error.retry_after or 0)
+        return (
+            wait
+            if delivery.lasts_until(delivery.invocation.host.clock.time() + min(wait, LONGEST_WAIT))
+            else None
+        )
 
     def _release(self, *, counted: bool) -> None:
         deferral = self.delivery.deferral
@@ -178,6 +195,14 @@ def _reply(delivery: Delivery, run: Run | None, error: FlowError | None, settled
         replies.answer(host, delivery.sys, run.message)
 
 
+def _log_rejection(message: Message) -> None:
+    """No caller is there to be told."""
+    if reasons := message.vars.get("validationErrors"):
+        message.host.logger.write(
+            "warn", "the message was rejected", message=message, fields={"reasons": reasons}
+        )
+
+
 def _record(delivery: Delivery, write: Callable[[], None]) -> None:
     """For writes whose failure must not change what happens to the message. A claim runs out by itself."""
     try:
@@ -188,7 +213,7 @@ def _record(delivery: Delivery, write: Callable[[], None]) -> None:
 
 def report(delivery: Delivery, text: str, error: Exception) -> None:
     fields = {
-        "event_id": delivery.id,
+        "event_id": event_id_of(delivery.id, delivery.sys),
         "error": str(error) if isinstance(error, FlowError) else repr(error),
         "queue": delivery.queue["name"],
         "function_request_id": delivery.invocation.request_id,

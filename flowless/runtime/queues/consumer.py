@@ -6,7 +6,7 @@ import math
 
 from flowless.runtime.queues.attempts import attempt, report
 from flowless.runtime.queues.delivery import Delivery, receives_of
-from flowless.runtime.queues.limits import RESERVE
+from flowless.runtime.queues.limits import LONGEST_WAIT, RESERVE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,9 +16,6 @@ if TYPE_CHECKING:
     from flowless.runtime.run import Invocation
 
     Json = dict[str, Any]
-
-_LONGEST_WAIT = 41_000
-"""SQS hides a message for 12 hours from its receipt, which can be half an hour ago."""
 
 
 def queue_of(event: Any) -> str:
@@ -58,7 +55,7 @@ def set_wait(delivery: Delivery, seconds: float) -> None:
         aws.client("sqs").change_message_visibility(
             QueueUrl=aws.queue_url(name, account),
             ReceiptHandle=delivery.record["receiptHandle"],
-            VisibilityTimeout=math.ceil(min(seconds, _LONGEST_WAIT)),
+            VisibilityTimeout=math.ceil(min(seconds, LONGEST_WAIT)),
         )
     except Exception as error:
         report(delivery, "the time of the next attempt could not be set", error)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.message import Message
 from flowless.runtime.queues import envelope
-from flowless.runtime.queues.limits import RESERVE
+from flowless.runtime.queues.limits import DAY, RESERVE, RETENTION
 from flowless.runtime.values import from_json
 
 TYPE_CHECKING = False
@@ -33,8 +33,8 @@ class Delivery:
         self._envelope: Json | None = None
         self._fault: FlowError | None = None
         attributes = record.get("messageAttributes") or {}
-        resent = attributes.get(envelope.PLAIN_ID, {}).get("stringValue")
-        self.id: str = resent[:128] if resent else envelope.digest(record["messageId"])
+        given = attributes.get(envelope.PLAIN_ID, {}).get("stringValue") or ""
+        self.id: str = given if 0 < len(given) <= 128 else envelope.digest(given or record["messageId"])
         """The same for each copy of the message. It is the run's event id."""
         if envelope.MARK in attributes and "plain" not in queue:
             self._open(record["body"])
@@ -63,6 +63,10 @@ class Delivery:
             message, start = self.deferral.resume(sys) or (message, start)
         message = message or self.message()
         return self.invocation.run(message, self.time_to_run(timeout), sys.get("parent"), start, sys)
+
+    def lasts_until(self, moment: float) -> bool:
+        """SQS deletes a message that is older than RETENTION, hidden or not."""
+        return moment <= int(self.record["attributes"]["SentTimestamp"]) / 1000 + RETENTION - DAY
 
     def time_to_run(self, timeout: float | None = None) -> float:
         left = self.invocation.time_left()

@@ -5,6 +5,8 @@ RETENTION = 14 * DAY
 """The longest that SQS keeps a message. Queues, dead letters and the inbox all use it."""
 REMEMBERED = 2 * RETENTION + DAY
 """How long finished state is kept: a copy of a message can be in its queue, and then a dead letter."""
+LONGEST_WAIT = 41_000
+"""SQS hides a message for 12 hours from its receipt, which can be half an hour ago."""
 PAYLOAD_DAYS = 30
 """Longer than a message's time in its queue and then as a dead letter."""
 REPLY_DAYS = 15

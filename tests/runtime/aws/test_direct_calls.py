@@ -31,8 +31,6 @@ MESSAGE = {"QueueUrl": QUEUE, "MessageBody": "hello"}
 EVENTS = {"TopicArn": TOPIC, "PublishBatchRequestEntries": [{"Id": "0", "Message": "hello"}]}
 
 SENT = 200, {}, json.dumps({"MessageId": "m1", "MD5OfMessageBody": "0f", "SequenceNumber": "7"})
-FAILED = {"Id": "b", "SenderFault": False, "Code": "InternalError", "Message": "é < again"}
-SENT_BATCH = 200, {}, json.dumps({"Successful": [{"Id": "a", "MessageId": "m1"}], "Failed": [FAILED]})
 PUBLISHED_ONE = (
     200,
     {},
@@ -128,7 +126,6 @@ def test_requests_and_results_are_botocores(served, seed):
     one = {"QueueUrl": QUEUE, "DelaySeconds": seed, **random_message(rng, "MessageBody")}
     for service, method, params, answer in [
         ("sqs", "send_message", one, SENT),
-        ("sqs", "send_message_batch", {"QueueUrl": QUEUE, "Entries": entries("MessageBody")}, SENT_BATCH),
         ("sns", "publish", {"TopicArn": TOPIC, **random_message(rng, "Message")}, PUBLISHED_ONE),
         ("sns", "publish_batch", {**EVENTS, "PublishBatchRequestEntries": entries("Message")}, PUBLISHED),
     ]:

@@ -1,5 +1,6 @@
 """What happens to a message between its delivery and its end."""
 
+import json
 from itertools import pairwise
 
 import pytest
@@ -98,6 +99,29 @@ def test_retry_after_is_a_floor(make):
     world.settle()
     first, second = world.times_of("worker")
     assert 3600 <= second - first < 3620
+
+
+def test_a_message_is_dead_lettered_before_sqs_would_delete_it(make):
+    world = make(service(queue="maxReceives: 50"))
+    world.run("sender", {"fail": "passing", "after": 11 * 3600})
+    world.settle()
+    first, *_, last = world.times_of("worker")
+    assert 12 * 86_400 < last - first <= 13 * 86_400
+    assert [letter.kind for letter in world.dead_letters()] == ["intermittent"]
+
+
+def test_long_ids_that_start_alike_are_different_messages(make):
+    world = make(service())
+    for end in "abb":
+        assert world.handle("worker", sqs_record("{}", attributes={"flowless.id": "x" * 128 + end})) == []
+    assert len(world.runs) == 2
+
+
+def test_a_rejection_that_no_caller_hears_is_logged(make):
+    world = make(service() + "          - {type: validate, rules: [{expr: has(body.n), message: no n}]}\n")
+    assert world.handle("worker", sqs_record('{"n": 1}'), sqs_record("{}")) == []
+    [line] = map(json.loads, world.lines)
+    assert (line["level"], line["reasons"], line["event_id"]) == ("WARNING", ["no n"], world.runs[1].event_id)
 
 
 def test_an_error_chain_acknowledges_unless_it_ends_in_fail(make):
