@@ -10,6 +10,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from flowless import __version__
 
@@ -33,6 +34,13 @@ COMMANDS = {
     "cursor": "show or reset where a paginate block stands",
     "dlq": "list and redrive dead letters",
 }
+_KNOWN_ELSEWHERE = {"run": "dev", "serve": "dev", "local": "dev", "lint": "validate", "package": "build"}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """The usage of a command is long enough to hide the mistake."""
+        self.exit(2, f"{self.prog}: error: {message}\nFor its usage, run: {self.prog} --help\n")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -44,7 +52,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    parser = argparse.ArgumentParser(
+    # pydantic would otherwise read the entry points of every installed package.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    parser = _Parser(
         prog="flowless", description="Run YAML flows on this machine, and deploy them to AWS Lambda."
     )
     parser.add_argument("--version", action="version", version=f"flowless {__version__}")
@@ -58,7 +68,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments and arguments[0].isalpha() and arguments[0] not in COMMANDS:
         from flowless.language.problems import unknown
 
+        if meant := _KNOWN_ELSEWHERE.get(arguments[0]):
+            parser.error(f'unknown command "{arguments[0]}"; did you mean "{meant}"?')
         parser.error(unknown("command", arguments[0], COMMANDS))
+    if not arguments:
+        parser.exit(2, parser.format_help())
     return _run(parser.parse_args(arguments))
 
 

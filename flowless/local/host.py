@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import uuid
 from collections.abc import Mapping
 from functools import lru_cache
+from os import urandom
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -26,11 +26,15 @@ def _module(source: str) -> ModuleType:
     return module
 
 
+def _request_id() -> str:
+    return urandom(16).hex()
+
+
 class LocalContext:
     """The parts of Lambda's context object that the engine reads."""
 
     def __init__(self, host: Host, seconds: float) -> None:
-        self.aws_request_id = str(uuid.uuid4())
+        self.aws_request_id = _request_id()
         self._clock = host.clock
         self._deadline = host.clock.time() + seconds
 
@@ -68,8 +72,14 @@ class LocalHost(Host):
         self.world.watchdog.disarm()
         self.world.overhead.runs.discard(run)
 
+    def confine_clients(self, package: str) -> None:
+        """The boto3 clients that this package's code makes are to call the stand-in."""
+        from flowless.local.own_clients import confine
+
+        confine(package, self.world)
+
     def invocation(self, seconds: float) -> Invocation:
-        return Invocation(self, str(uuid.uuid4()), self.clock.time() + seconds)
+        return Invocation(self, _request_id(), self.clock.time() + seconds)
 
     def call(self, event: Any) -> Any:
         """Call the handler as Lambda would, with the function's time limit."""

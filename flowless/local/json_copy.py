@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 from flowless.language.problems import UserError
 from flowless.runtime.cel.results import json_number
@@ -12,6 +13,8 @@ from flowless.runtime.values import MAX_JSON_DEPTH, from_json, to_json
 
 MAX_OUTPUT_DEPTH = 450
 """A flow may wrap the deepest input that it accepts."""
+
+Copy = TypeVar("Copy")
 
 _CONTAINERS = frozenset({dict, list})
 _PLAIN = frozenset({str, int, bool, type(None)})
@@ -43,6 +46,21 @@ def with_sorted_data(part: Any) -> Any:
 
 def own_copy(value: dict[str, Any]) -> dict[str, Any]:
     """A flow's data, which needs no checks, sharing nothing with the flow that could be changed."""
+    return _without_collecting(_unshared, value)
+
+
+def _without_collecting(copy: Callable[..., Copy], *args: Any) -> Copy:
+    """A copy makes no garbage, and looking for some would take nearly half of a large one's time."""
+    if not gc.isenabled():
+        return copy(*args)
+    gc.disable()
+    try:
+        return copy(*args)
+    finally:
+        gc.enable()
+
+
+def _unshared(value: dict[str, Any]) -> dict[str, Any]:
     top = value.copy()
     unshared: list[Any] = [top]
     while unshared:
@@ -57,7 +75,7 @@ def own_copy(value: dict[str, Any]) -> dict[str, Any]:
 def json_copy(value: Any, name: str) -> Any:
     """The value as a flow would read it from JSON. Raises ValueError, which names the place."""
     try:
-        return _copy(value, MAX_JSON_DEPTH)
+        return _without_collecting(_copy, value, MAX_JSON_DEPTH)
     except _NotJson as error:
         problem = str(error) or f"holds itself, or is nested deeper than the limit of {MAX_JSON_DEPTH}"
         raise ValueError(f"{name}{error.path[:200]} {problem}") from None

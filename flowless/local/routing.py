@@ -17,6 +17,11 @@ def queues_in(services: Sequence[Service]) -> Iterator[Queue]:
             yield from function.needs.queues.consumes
 
 
+def subscriptions_of(function: Function) -> list[Queue]:
+    """The queues of its `queue` or `events` source."""
+    return [queue for queue in function.needs.queues.consumes if queue.kind in ("subject", "subscription")]
+
+
 def local_config(function: Function, services: Sequence[Service]) -> dict[str, Any]:
     targets = function.config.get("subjects", {})
     local = {subject: _local_target(function, subject, targets[subject], services) for subject in targets}

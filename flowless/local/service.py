@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import threading
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from flowless.compiler.compile import compile_service
 from flowless.compiler.plugins import place_of
 from flowless.compiler.service import Function, Service
-from flowless.language.problems import LoadError, Problem, UserError, unknown
+from flowless.language.problems import LoadError, Problem, UserError, did_you_mean, unknown
 from flowless.local.host import LocalHost
 from flowless.local.json_copy import json_copy, own_copy
 from flowless.local.world import World
@@ -36,6 +37,14 @@ def function_named(flow: str, service: Service) -> Function:
     if flow not in service.functions:
         raise UserError(unknown("flow", flow, service.functions))
     return service.functions[flow]
+
+
+def undeclared_env(names: Iterable[str], services: Sequence[Service]) -> Iterator[tuple[str, str]]:
+    """Each name that no service declares, with its warning."""
+    declared = [name for service in services for name in service.files.env.variables]
+    for name in names:
+        if name not in declared:
+            yield name, f'env "{name}" is not declared, so it has no effect{did_you_mean(name, declared)}'
 
 
 class Result:
@@ -160,6 +169,8 @@ class LocalService:
             self._calling.journey = None
             for each in journey:
                 self._journeys.pop(each.pid, None)
+                if each.outcome:
+                    each.untie()
         return Result(run, journey[1:])
 
     def _started(self, function: Function) -> LocalHost:
@@ -218,4 +229,6 @@ def load(
         from flowless.local.debug.probes import Probes
 
         probes = Probes(services, mocks_from(json_copy(mocks, "mocks")))
-    return LocalService(services[0], services[1:], probes)
+    service = LocalService(services[0], services[1:], probes)
+    service.world.sent = deque(maxlen=0)
+    return service

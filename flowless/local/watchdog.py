@@ -8,13 +8,14 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from traceback import walk_stack
 
 from flowless.runtime.errors import Timeout
 
 _TICK = 0.05
 _AGAIN = 2
 """Seconds to the next ring. Python discards an exception that lands in a finalizer."""
+_STARTING = vars(threading)["_limbo"] if sys.version_info < (3, 12) else ()
+"""In Python 3.11 a new thread has its starter's id at first. It would die in its place, and hang it."""
 
 
 class _Alarm:
@@ -85,11 +86,18 @@ class ThreadWatchdog:
                     self._watching = False
                     return
                 for thread, alarm in self._alarms.items():
-                    if self._is_due(alarm) and not _is_starting_a_thread(thread):
-                        ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                            ctypes.c_ulong(thread), ctypes.py_object(Timeout)
-                        )
+                    if self._is_due(alarm) and _interrupt(thread):
                         alarm.due = time.monotonic() + _AGAIN
+
+
+def _interrupt(thread: int) -> bool:
+    target, timeout = ctypes.c_ulong(thread), ctypes.py_object(Timeout)
+    raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
+    # No call stands between the test and the ring, so no other thread can run between them.
+    if _STARTING:
+        return False
+    raise_in(target, timeout)
+    return True
 
 
 class _Shield:
@@ -102,9 +110,3 @@ class _Shield:
 
     def __exit__(self, *_: object) -> None:
         self._cover(-1)
-
-
-def _is_starting_a_thread(thread: int) -> bool:
-    """In Python 3.11 a new thread has its starter's id at first. It would die in its place, and hang it."""
-    top = sys._current_frames().get(thread)
-    return bool(top) and any(frame.f_code is threading.Thread.start.__code__ for frame, _ in walk_stack(top))

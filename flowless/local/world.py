@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from flowless.runtime.queues.redrive import DeadLetter
 
 _WATCHDOG = ThreadWatchdog()
-_MAX_SENT = 1000
 _POLL, _TIDY_EVERY = 0.1, 10
 
 
@@ -50,7 +49,8 @@ class World:
         self.make_host: Callable[[Function], LocalHost] = lambda function: LocalHost(function, self)
         self.deliver = True
         """If False, dispatches and events go no further than `sent`, and awaitReply times out at once."""
-        self.sent: deque[Sent] = deque(maxlen=_MAX_SENT)
+        self.sent: deque[Sent] = deque()
+        """All that flows have sent. A world that lives long replaces this with one that keeps nothing."""
         self.post = Post(self)
         self.stirred = threading.Event()
         """Set when a queue may have something new to deliver."""

@@ -82,6 +82,7 @@ def test_a_result_too_deep_to_print_is_an_error(tmp_path, flags):
     [
         (["validate", "x" * 300], 1, "no such file or folder"),
         (["test", "x" * 300], 2, "no such file or folder"),
+        (["run"], 2, 'did you mean "dev"?'),
         (["valdate"], 2, 'unknown command "valdate"; did you mean "validate"?'),
         (["eval", "--expr", "body", "--data", '"\udcff"'], 2, "bytes that are not UTF-8"),
         (["invoke", "--flow", "f", "--env", "NOPE=1"], 0, 'env "NOPE" is not declared, so it has no effect'),

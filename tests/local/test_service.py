@@ -1,4 +1,5 @@
 import enum
+import gc
 import sys
 from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
@@ -87,6 +88,20 @@ def test_state_lasts_as_long_as_the_service(shop, folder):
     assert [shop.invoke("count").body for _ in range(2)] == [1, 2]
     with flowless.load(folder) as other:
         assert other.invoke("count").body == 1
+
+
+def test_a_runs_data_is_freed_with_its_result(shop):
+    body = {"n": 1, "text": "x" * 5000}
+    shop.invoke("send", body)
+    held = sys.getrefcount(body["text"])
+    gc.disable()
+    try:
+        for _ in range(5):
+            shop.invoke("send", body)
+        still_held = sys.getrefcount(body["text"])
+    finally:
+        gc.enable()
+    assert still_held == held
 
 
 def test_events_can_be_read_in_any_order(shop):

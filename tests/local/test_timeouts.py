@@ -80,6 +80,7 @@ def test_a_timeout_at_any_moment_ends_that_run_and_no_other(tmp_path, monkeypatc
                 outcomes.add(app.invoke(flow, 1, timeout=choose.uniform(1e-5, longest)).outcome)
         finally:
             sys.setswitchinterval(interval)
+        assert time.monotonic() < until + 30
         time.sleep(0.35)
         assert outcomes - {"ok"} == {"timeout"}
         assert app.invoke(flow, 1).outcome == "ok"

@@ -58,7 +58,7 @@ def test_sends_that_are_not_delivered_are_noted_without_moto():
     script = """
 import sys, flowless
 orders = flowless.load("samples/orders")
-orders.world.deliver = False
+orders.world.deliver, orders.world.sent = False, []
 orders.invoke("orders-api", {"amount": 5})
 orders.world.depths(), orders.world.dead_letters()
 print([sent.subject for sent in orders.world.sent], {"moto", "botocore"} & set(sys.modules))

@@ -2,6 +2,8 @@ from __future__ import annotations
 
 import argparse
 import json
+import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -57,6 +59,7 @@ def run(args: argparse.Namespace) -> int:
 def _test(args: argparse.Namespace) -> Results:
     from flowless.local.testing import reports
     from flowless.local.testing.plan import Options, make_plan
+    from flowless.local.testing.printed import capturing
     from flowless.local.testing.runner import run_plan
 
     chosen = Options(
@@ -70,11 +73,12 @@ def _test(args: argparse.Namespace) -> Results:
         fail_fast=args.fail_fast,
         coverage=args.coverage,
     )
-    plan = make_plan(chosen)
-    for notice in plan.notices:
-        say(str(notice))
-    show = say if args.json else print
-    results = run_plan(plan, chosen, reports.CaseLines(show, args.verbose))
+    show = say if args.json else partial(print, file=sys.stdout)
+    with capturing():
+        plan = make_plan(chosen)
+        for notice in plan.notices:
+            say(str(notice))
+        results = run_plan(plan, chosen, reports.CaseLines(show, args.verbose))
     for coverage in results.coverage:
         show("\n".join(reports.coverage_lines(coverage)))
     show(reports.totals_text(results))

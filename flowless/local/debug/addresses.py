@@ -34,16 +34,21 @@ def _resolve(text: str, services: Sequence[Service]) -> Address:
     chain = flow.process
     if rest.startswith("["):
         chain, rest = _take_branch(rest, [flow.process, flow.error], f'flow "{name}"')
-    keys: list[BlockKey] = []
     while True:
         if not rest.startswith(".") or rest == ".":
             choices = ", ".join(dict.fromkeys(map(_label, chain.blocks))) or "none"
             raise UserError(f'expected "." and a block; the choices are {choices}')
         block, rest = _take_block(rest[1:], chain)
-        keys.append((owners[name].name, name, block.id))
         if not rest:
-            return Address(text, keys[-1], tuple(keys[:-1]))
+            own, *around = ((owners[name].name, name, each.id) for each in _outwards(block))
+            return Address(text, own, tuple(around))
         chain, rest = _take_branch(rest, block.chains, f'block "{_label(block)}"')
+
+
+def _outwards(block: Block | None) -> Iterator[Block]:
+    while block:
+        yield block
+        block = block.parent.owner if block.parent else None
 
 
 def _take(text: str, what: str, names: Iterable[str]) -> tuple[str, str]:
@@ -61,16 +66,17 @@ def _label(block: Block) -> str:
 
 
 def _take_block(text: str, chain: SubFlow) -> tuple[Block, str]:
-    labels = (label for block in chain.blocks for label in (block.name, block.type, block.ref))
-    step, rest = _take(text, "block", labels)
+    labels = [label for block in chain.blocks for label in (block.name, block.type, block.ref)]
+    step, rest = _take(text, "block", [*labels, *(block.name for block in chain.walk())])
     found = (
         [block for block in chain.blocks if block.name == step]
         or [block for block in chain.blocks if _label(block) == step]
         or [block for block in chain.blocks if step in (block.type, block.ref)]
+        or [block for block in chain.walk() if block.name == step]
     )
     if len(found) > 1:
         choices = ", ".join(f"{_label(block)} (line {block.at.line})" for block in found)
-        raise UserError(f'"{step}" is ambiguous: it matches {choices}; address one by a name of its own')
+        raise UserError(f'"{step}" is ambiguous: it matches {choices}; give one a name of its own')
     return found[0], rest
 
 

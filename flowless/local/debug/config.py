@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +32,27 @@ class DebugConfig:
     spies: list[str] = field(default_factory=list)
     mocks: dict[str, Mock] = field(default_factory=dict)
 
+    def with_input(self, body: Any, vars: dict[str, Any] | None, content_type: str | None) -> DebugConfig:
+        """Without `vars`, its own stay."""
+        if content_type:
+            body = "" if body is None else to_text(body)
+        return replace(self, input=Input(body, self.input.vars if vars is None else vars, content_type))
 
-def read_debug_config(path: Path) -> DebugConfig:
-    """Raises LoadError."""
+
+def read_debug_config(
+    path: Path | None, break_at: str | None, spies: list[str] | None, mocks: Mapping[str, Any] | None
+) -> DebugConfig:
+    """Each argument that is not None replaces its section of the file. Raises UserError."""
+    config = _read_file(path) if path else DebugConfig()
+    return DebugConfig(
+        config.input,
+        config.break_at if break_at is None else break_at,
+        config.spies if spies is None else spies,
+        config.mocks if mocks is None else mocks_from(mocks),
+    )
+
+
+def _read_file(path: Path) -> DebugConfig:
     problems = Problems()
     document = read_yaml(path, problems)
     config = DebugConfig()

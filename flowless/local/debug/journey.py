@@ -6,6 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from flowless.language.problems import counted
+from flowless.local.endings import ending_of
+from flowless.local.routing import queues_in
 from flowless.local.service import Result, outcome_of
 from flowless.local.world import World
 
@@ -20,14 +23,17 @@ def journey_lines(result: Result, world: World, letters: Sequence[DeadLetter]) -
     """Nothing for a flow that sent nothing."""
     for later in result.runs[:_MOST_RUNS]:
         yield _run_line(later)
-    rest = Counter((later.flow, later.status) for later in result.runs[_MOST_RUNS:])
+    rest = Counter(
+        (later.flow, ending_of(later.run).partition(" from")[0]) for later in result.runs[_MOST_RUNS:]
+    )
     yield from (f"and {count:,} more to {flow}: {status}" for (flow, status), count in rest.items())
-    consumed = {
-        queue.subject
-        for service in world.services
-        for function in service.functions.values()
-        for queue in function.needs.queues.consumes
-    }
+    for letter in letters[:_MOST_RUNS]:
+        tries = f" after {counted(letter.attempts, 'attempt')}" if letter.attempts else ""
+        yield f"dead letter in {letter.subject}{tries}: {letter.error}"
+    if len(letters) > _MOST_RUNS:
+        yield f"and {counted(len(letters) - _MOST_RUNS, 'more dead letter')}"
+    # Last, since it may be the cause of all the rest.
+    consumed = {queue.subject for queue in queues_in(world.services)}
     unheard = (sent for sent in world.sent if sent.block != "flow-ref")
     held = Counter(
         (sent.flow, sent.subject) for sent in unheard if not world.deliver or sent.subject not in consumed
@@ -35,11 +41,6 @@ def journey_lines(result: Result, world: World, letters: Sequence[DeadLetter]) -
     why = "its consumer is not running here (see --with)" if world.deliver else "not delivered"
     for (flow, subject), count in held.items():
         yield f"{flow} -> {subject}: {count:,} sent, {why}"
-    for letter in letters[:_MOST_RUNS]:
-        tries = f" after {letter.attempts} attempt{'s' * (letter.attempts != 1)}" if letter.attempts else ""
-        yield f"dead letter in {letter.subject}{tries}: {letter.error}"
-    if len(letters) > _MOST_RUNS:
-        yield f"and {len(letters) - _MOST_RUNS:,} more dead letters"
 
 
 def journey_json(result: Result, letters: Sequence[DeadLetter]) -> dict[str, Any]:
@@ -63,6 +64,5 @@ def _run_line(later: Result) -> str:
     ]
     path = f"{later.flow}, resumed" if sender == later.flow and run.start else " -> ".join(way)
     attempt = f" on attempt {number}" if (number := run.sys.get("attempt", 1)) > 1 else ""
-    ended = later.outcome if later.outcome in ("parked", "deferred") else later.status
     cause = f": {later.error}" if later.error else ""
-    return f"{path}: {ended}{attempt}{cause}"
+    return f"{path}: {ending_of(run)}{attempt}{cause}"

@@ -58,7 +58,8 @@ class _Answer:
             raise FlowError(entry.error, kind=kind, status=entry.status, retry_after=entry.retry_after)
         if entry.drop:
             return DROP
-        message.set_body(self.body)
+        if entry.body is not None:
+            message.set_body(self.body)
         message.vars.update(self.vars)
         return None
 
@@ -127,9 +128,14 @@ def _read_answers(node: Node, problems: Problems) -> list[_Answer]:
 
 
 def _answer(entry: _OutcomeEntry, problems: Problems) -> _Answer:
-    if (entry.body is not None) + (entry.error is not None) + entry.drop != 1:
-        problems.add(entry.at(), 'a mock answers with exactly one of "body", "error" and "drop: true"')
-    for key, partner in {"vars": "body", "kind": "error", "status": "error", "retryAfter": "error"}.items():
-        if entry.node.get(key) and not entry.node.get(partner):
-            problems.add(entry.node.keys[key], f'"{key}" goes with "{partner}"')
+    if (entry.body is not None) + (entry.error is not None) + entry.drop > 1:
+        problems.add(entry.at(), 'a mock answers with at most one of "body", "error" and "drop: true"')
+    for key in ("body", "error"):
+        if key in entry.node.keys and not entry.node.get(key):
+            problems.add(entry.node.keys[key], f'"{key}" cannot be null; leave it out to pass the message on')
+    if entry.vars and (entry.error is not None or entry.drop):
+        problems.add(entry.node.keys["vars"], '"vars" does not go with "error" or "drop"')
+    for key in ("kind", "status", "retryAfter"):
+        if entry.node.get(key) and entry.error is None:
+            problems.add(entry.node.keys[key], f'"{key}" goes with "error"')
     return _Answer(entry, data_of(entry.body), vars_of(entry.vars, problems))

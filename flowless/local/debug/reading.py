@@ -12,6 +12,7 @@ from flowless.language.entries import Entry, Raw, Text, read_entry
 from flowless.language.nodes import Node
 from flowless.language.problems import Position, Problems
 from flowless.local.evaluate import message_function
+from flowless.runtime import direct
 from flowless.runtime.cel.results import json_value
 from flowless.runtime.message import Message
 
@@ -67,6 +68,9 @@ class Input:
     body: Any = None
     vars: dict[str, Any] = field(default_factory=dict)
     content_type: str | None = None
+
+    def request(self, timeout: float | None = None) -> dict[str, Any]:
+        return direct.request(self.body, self.vars, self.content_type, timeout)
 
 
 def read_input(node: Node | None, problems: Problems) -> Input:

@@ -47,7 +47,9 @@ class App:
         took = (time.perf_counter() - started) * 1000
         await _send(response, send)
         # Without the query, which may hold a token.
-        console.say(f"{method} {target.partition('?')[0]} {response.status} {took:.1f} ms")
+        line = f"{method} {target.partition('?')[0]} {response.status} {took:.1f} ms"
+        cause = response.status >= 400 and response.header("x-error-cause")
+        console.say(f"{line}: {cause}" if cause else line)
 
 
 async def _read_body(receive: Receive) -> bytes | None:

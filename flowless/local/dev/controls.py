@@ -13,6 +13,7 @@ from flowless.local import queue_admin
 from flowless.local.dev.drivers.cron import fire
 from flowless.local.dev.host import latest_runs
 from flowless.local.dev.workspace import Workspace
+from flowless.local.service import function_named
 from flowless.runtime import direct
 from flowless.runtime.queues.redrive import DeadLetter
 from flowless.runtime.values import from_json, to_json
@@ -94,10 +95,7 @@ class Controls:
         return services[name]
 
     def _function(self, fields: Fields) -> Function:
-        functions = self._service(fields).functions
-        if (name := fields.get("flow", "")) not in functions:
-            raise UserError(unknown("flow", name, functions))
-        return functions[name]
+        return function_named(fields.get("flow", ""), self._service(fields))
 
 
 def _latest_run() -> dict[str, Any]:

@@ -9,7 +9,8 @@ from typing import Any
 from flowless.compiler.diagram.service_map import flow_id
 from flowless.compiler.service import Function
 from flowless.local.dev import console
-from flowless.local.dev.journal import Journal, errors_in
+from flowless.local.dev.journal import Journal
+from flowless.local.endings import ending_of, errors_in
 from flowless.local.host import LocalHost
 from flowless.local.world import World
 from flowless.runtime.run import Run
@@ -44,8 +45,8 @@ class DevHost(LocalHost):
             self._journal.count_failure(self._id)
         # A request has a line of its own.
         if not self.function.needs.synchronous:
-            ending = run.status if run.outcome in ("ok", "error", "drop") else run.outcome
-            console.say(f"{self.function.name} {ending} {(time.time() - run.started) * 1000:.1f} ms")
+            took = (time.time() - run.started) * 1000
+            console.say(f"{self.function.name} {ending_of(run)} ({took:.1f} ms)")
 
 
 def _drop_data(run: Run) -> None:
@@ -61,6 +62,6 @@ def _drop_data(run: Run) -> None:
     run.message.set_body(None)
     run.message.vars = {}
     run.sys = {}
-    # Without these cycles, a run is freed as soon as the journal lets go of it.
+    # The trace and its lane hold each other too.
     run.message.lane.jot = None
-    del run.message.run
+    run.untie()

@@ -14,8 +14,8 @@ from typing import Any, cast
 
 from flowless.compiler.diagram.service_map import flow_id
 from flowless.compiler.service import Function
+from flowless.local.endings import errors_in
 from flowless.local.host import LocalHost
-from flowless.runtime.errors import FlowError
 from flowless.runtime.events.writer import EventWriter
 from flowless.runtime.run import Run
 
@@ -138,8 +138,3 @@ class Journal:
                 del self._records[pid]
             else:
                 events += len(record.events)
-
-
-def errors_in(run: Run) -> list[FlowError]:
-    """The failures of blocks that no event has reported yet, handled ones too."""
-    return [jot[-1] for jot in run.trace.copy() if isinstance(jot[-1], FlowError)]

@@ -55,14 +55,14 @@ def serve(
         # uvicorn raises the signal again once it has stopped, for the handler that it found.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+        console.say_lines("\n".join(_contents(workspace.services)))
+        url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
+        announce(url, url + PREFIX)
         workspace.start()
         # What has been imported stays, and the collector need not look at it during requests.
         gc.freeze()
         # The command line's own thresholds suit a short life, and would let garbage pile up here.
         gc.set_threshold(2000, 10, 10)
-        console.say_lines("\n".join(_contents(workspace.services)))
-        url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
-        announce(url, url + PREFIX)
         server.run([listener])
 
 
@@ -88,4 +88,6 @@ def _contents(services: Sequence[Service]) -> Iterator[str]:
                 start = source_label(function)
             else:
                 start = f"{source_label(function)} (not watched here; run it from the inspector)"
+            if needs.routes.endpoint and function.aws.authorizer:
+                start += " (open here: its authorizer verifies nothing on this machine)"
             yield f"  {name:{width}}  {start}"

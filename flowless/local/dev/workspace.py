@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -41,6 +42,7 @@ class Workspace:
         services = self._compile()
         self.world = world = World(services, time)
         world.event_level = "full"
+        world.sent = deque(maxlen=0)
         world.write_log = console.write if raw_logs else console.say_log
         world.make_host = lambda function: DevHost(function, world, self.journal)
         self._drivers = Drivers(world)

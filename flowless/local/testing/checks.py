@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from flowless.language.nodes import Node
-from flowless.language.problems import Position, did_you_mean
+from flowless.language.problems import Position, counted, did_you_mean
 from flowless.local.debug.reading import data_of
 from flowless.local.evaluate import lone_message
 from flowless.local.testing.differences import brief, difference, same
@@ -152,10 +152,6 @@ class SeriesCheck:
             yield Failure(self.at, summary, listing(series))
         for number, (check, seen) in enumerate(zip(self.records, series, strict=False), 1):
             yield from (failure.about(f"{self.noun} {number}") for failure in check.failures(seen, clock))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def listing(series: Sequence[Seen], most: int = 5) -> str:

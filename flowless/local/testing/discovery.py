@@ -23,7 +23,11 @@ def find_suites(paths: Sequence[Path], config: Path | None) -> dict[Path, list[P
         if not os.path.exists(path):
             raise UserError(f"{path}: no such file or folder")
         if path.is_dir():
-            suites = {file: [path] for file in sorted(path.iterdir()) if _is_suite(file) and file.is_file()}
+            suites = {
+                file: [_service_at(path)]
+                for file in sorted(filter(_is_suite, path.iterdir()))
+                if file.is_file()
+            }
             if not suites:
                 raise UserError(f"{path}: no *_test.yaml files here{_hint(path)}")
         elif path.stem.endswith("_test"):
@@ -43,7 +47,13 @@ def _existing(path: Path) -> list[Path]:
 def _configs(flow_file: Path) -> list[Path]:
     """The file may be a whole service, or one part of its folder's."""
     own = [file for file in _existing(flow_file) if not _is_suite(file)][:1]
-    return own if own and len(flow_files(flow_file.parent)) == 1 else [flow_file.parent, *own]
+    return own if own and len(flow_files(flow_file.parent)) == 1 else [_service_at(flow_file.parent), *own]
+
+
+def _service_at(folder: Path) -> Path:
+    """Suites may have a folder of their own, inside the service's."""
+    above = Path(os.path.normpath(folder / os.pardir))
+    return above if not flow_files(folder) and flow_files(above) else folder
 
 
 def _hint(folder: Path) -> str:

@@ -21,6 +21,8 @@ from flowless.language.problems import (
 )
 from flowless.local.debug.addresses import Address, resolve
 from flowless.local.debug.probes import check_reachable
+from flowless.local.routing import subscriptions_of
+from flowless.local.service import undeclared_env
 from flowless.local.testing.discovery import find_suites
 from flowless.local.testing.reader import read_suite
 from flowless.local.testing.suite import Case, Queued, Step, Suite, Tick
@@ -104,16 +106,11 @@ class _Compiler:
                 self._notices.extend(service.notices)
                 planned.services.append(service)
         if not problems.count:
-            self._warn_of_undeclared_env(planned)
+            for name, text in undeclared_env(case.env, planned.services):
+                self._notices.add(suite.env_names[name], text, "warning")
             _check(planned, problems)
         planned.mistakes = problems.all
         return planned
-
-    def _warn_of_undeclared_env(self, planned: PlannedCase) -> None:
-        declared = [name for service in planned.services for name in service.files.env.variables]
-        for name in planned.case.env.keys() - declared:
-            text = f'env "{name}" is not declared by the service, so it has no effect'
-            self._notices.add(planned.suite.env_names[name], text + did_you_mean(name, declared), "warning")
 
     def _compile(self, path: Path, env: Mapping[str, str]) -> Service | LoadError:
         if self._key(path, env) not in self._compiled:
@@ -149,7 +146,7 @@ def _check(planned: PlannedCase, problems: Problems) -> None:
                 continue
             elif functions[name].flow.source is None:
                 problems.add(check.at, f'flow "{name}" runs as part of its caller\'s run; spy on its blocks')
-            elif not case.deliver and _is_subscribed(functions[name]):
+            elif not case.deliver and subscriptions_of(functions[name]):
                 problems.add(check.at, f'nothing reaches flow "{name}" without `deliver: true`')
         for name, check in (tallies.dispatched or {}).items():
             if name not in (subjects := _subjects(services)):
@@ -177,12 +174,8 @@ def _check_addresses(planned: PlannedCase, problems: Problems) -> None:
             problems.add(at, str(error))
 
 
-def _is_subscribed(function: Function) -> bool:
-    return any(queue.kind in ("subject", "subscription") for queue in function.needs.queues.consumes)
-
-
 def _check_source(step: Step, function: Function, problems: Problems) -> None:
-    if isinstance(step.action, Queued) and not _is_subscribed(function):
+    if isinstance(step.action, Queued) and not subscriptions_of(function):
         problems.add(
             step.at, f'"message" needs a queue or events source, and flow "{function.name}" has none'
         )
@@ -192,9 +185,8 @@ def _check_source(step: Step, function: Function, problems: Problems) -> None:
 
 def _subjects(services: Sequence[Service]) -> set[str]:
     subjects = {subject for service in services for subject in service.files.queues}
-    for needs in (function.needs.queues for service in services for function in service.functions.values()):
-        subjects.update(
-            queue.subject for queue in needs.consumes if queue.kind in ("subject", "subscription")
-        )
-        subjects.update(send.subject for send in needs.sends if send.subject and send.kind != "call")
+    for function in (function for service in services for function in service.functions.values()):
+        subjects.update(queue.subject for queue in subscriptions_of(function))
+        sends = function.needs.queues.sends
+        subjects.update(send.subject for send in sends if send.subject and send.kind != "call")
     return subjects

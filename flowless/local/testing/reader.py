@@ -11,9 +11,10 @@ from flowless.language.problems import LoadError, Position, Problems, unknown
 from flowless.language.yaml_reader import read_yaml
 from flowless.local.debug.mocks import read_mocks
 from flowless.local.debug.reading import Input, data_of, members, read_input
+from flowless.local.service import DEFAULT_TIMEOUT
 from flowless.local.testing.entries import CaseEntry, RequestEntry, StepEntry, SuiteEntry
 from flowless.local.testing.expectations import read_expectation, read_tallies
-from flowless.local.testing.suite import DEFAULT_TIMEOUT, Case, Queued, Request, Step, Suite, Tallies, Tick
+from flowless.local.testing.suite import Case, Queued, Request, Step, Suite, Tallies, Tick
 from flowless.runtime.values import to_json
 
 _ACTIONS = ("input", "request", "message", "tick")

@@ -8,8 +8,9 @@ from textwrap import indent
 from typing import Any
 from xml.etree import ElementTree
 
+from flowless.language.problems import counted
 from flowless.local.log_lines import log_text, printable
-from flowless.local.testing.checks import Failure, counted
+from flowless.local.testing.checks import Failure
 from flowless.local.testing.coverage import Coverage
 from flowless.local.testing.results import CaseResult, Results
 

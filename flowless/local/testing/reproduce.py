@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from flowless.local.debug.reading import Input, data_of
+from flowless.local.service import DEFAULT_TIMEOUT
 from flowless.local.testing.plan import Options, PlannedCase
-from flowless.local.testing.suite import DEFAULT_TIMEOUT
 
 _LONGEST_COMMAND = 2000
 

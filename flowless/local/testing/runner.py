@@ -13,6 +13,7 @@ from flowless.language.problems import UserError
 from flowless.local.testing.checks import Failure
 from flowless.local.testing.coverage import Coverage
 from flowless.local.testing.plan import Options, Plan, PlannedCase
+from flowless.local.testing.printed import printing_to
 from flowless.local.testing.reproduce import case_command, reproducing_command
 from flowless.local.testing.results import CaseResult, Results
 from flowless.local.testing.trial import Trial
@@ -64,7 +65,7 @@ def _run_case(planned: PlannedCase, options: Options, coverage: Coverage | None)
         failures = [Failure(mistake.at, mistake.message) for mistake in planned.mistakes]
         return replace(result, status="errored", failures=failures, reproduce=case_command(planned, options))
     try:
-        with Trial(planned, result.logs, coverage) as trial:
+        with printing_to(result.logs), Trial(planned, result.logs, coverage) as trial:
             result.failures = trial.play()
             result.outcome = trial.envelope
             held_messages = trial.held_messages

@@ -11,8 +11,6 @@ from flowless.local.debug.mocks import Mock
 from flowless.local.debug.reading import Input
 from flowless.local.testing.checks import OutcomeCheck, SeriesCheck
 
-DEFAULT_TIMEOUT = 30.0
-
 
 @dataclass(frozen=True)
 class Request:

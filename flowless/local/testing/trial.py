@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,14 +9,14 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
 
 from flowless.compiler.service import Function
-from flowless.language.problems import Position, UserError
+from flowless.language.problems import Position, UserError, counted
 from flowless.local.clock import SkippingClock
 from flowless.local.debug.probes import Probes
 from flowless.local.debug.reading import Input
 from flowless.local.host import LocalHost
 from flowless.local.json_copy import with_sorted_data
 from flowless.local.service import outcome_of
-from flowless.local.testing.checks import Failure, Seen, SeriesCheck, counted, listing
+from flowless.local.testing.checks import Failure, Seen, SeriesCheck, listing
 from flowless.local.testing.coverage import Coverage
 from flowless.local.testing.plan import PlannedCase
 from flowless.local.testing.responses import response_failures
@@ -70,7 +69,6 @@ class Trial:
         self._scratch = TemporaryDirectory(prefix="flowless-case-")
         self._world = world = World(planned.services, self._clock)
         world.deliver = case.deliver
-        world.sent = deque()
         world.event_level = "off"
         world.write_log = logs.append
         world.make_host = self._make_host
@@ -148,9 +146,9 @@ class Trial:
     def _enter(self, action: Input | Request | Queued | Tick, function: Function) -> Response | None:
         world = self._world
         match action:
-            case Input(body, vars, content_type):
+            case Input():
                 invocation = world.host(function).invocation(self._case.timeout)
-                direct.run_request(direct.request(body, vars, content_type), invocation)
+                direct.run_request(action.request(), invocation)
             case Queued(input):
                 world.send(function, input.body, input.vars)
             case Tick():

@@ -70,6 +70,7 @@ def test_a_data_file_may_be_saved_as_windows_saves_it(invoke, shop, encoding):
     ("flags", "said"),
     [
         (["--data", "{a: 1}"], "--data: not valid JSON"),
+        (["--data", "a,b"], "for other text, give its --content-type"),
         (["--data", "@missing.json"], "cannot read missing.json"),
         (["--data", f"@{os.devnull}"], "the file is empty"),
         (["--vars", "[1]"], "must be a JSON object"),
@@ -82,7 +83,13 @@ def test_a_data_file_may_be_saved_as_windows_saves_it(invoke, shop, encoding):
 def test_wrong_usage_exits_with_2(invoke, flags, said):
     done = invoke("echo", None, *flags)
     assert done.returncode == 2
-    assert said in done.stderr
+    assert said in done.stderr and done.stderr.count("\n") == 2
+
+
+def test_without_a_flow_the_choices_are_listed(shop):
+    done = command("invoke", shop)
+    assert done.returncode == 2
+    assert "--flow is required; the choices are quote, echo," in done.stderr
 
 
 def test_the_body_may_be_piped_in(shop):
@@ -157,6 +164,15 @@ def test_the_first_mock_case_that_holds_answers(invoke):
     assert 'block "half": no mock case matched' in invoke("each", [3, 4], "--mocks", mock).stderr
 
 
+@pytest.mark.parametrize("answer", [{}, {"vars": {"sub": "ada"}}])
+def test_a_mock_without_a_body_passes_the_message_on(invoke, answer):
+    message = invoke("quote", {"qty": 0}, "--mocks", {"quote.validate": {"default": answer}}).ok().json()
+    assert (message["body"], message["variables"]) == (
+        {"total": 0},
+        {"stamped": True, **answer.get("vars", {})},
+    )
+
+
 def test_a_mocked_error_reaches_the_error_chain_and_the_spy(invoke):
     mock = {"quote.price": {"default": {"error": "down", "status": 503}}}
     found = invoke("quote", {"qty": 1}, "--mocks", mock, "--spies", "quote.price").ok().json()
@@ -176,6 +192,7 @@ def test_a_mocked_error_reaches_the_error_chain_and_the_spy(invoke):
         "quote.set-variable",
         "quote.if[then].set-variable",
         "both.fork[1].slow",
+        "quote.discount",
         "both.fork[0].set-payload",
     ],
 )
@@ -208,9 +225,9 @@ def test_a_wrong_address_lists_the_choices(invoke, address, said):
     ("mock", "said"),
     [
         ({}, 'needs "cases" or "default"'),
-        ({"default": {"body": None}}, "exactly one of"),
-        ({"default": {"body": 1, "drop": True}}, "exactly one of"),
-        ({"default": {"error": "x", "vars": {"a": 1}}}, '"vars" goes with "body"'),
+        ({"default": {"body": None}}, '"body" cannot be null'),
+        ({"default": {"body": 1, "drop": True}}, "at most one of"),
+        ({"default": {"error": "x", "vars": {"a": 1}}}, '"vars" does not go with "error"'),
         ({"cases": [{"body": 1}]}, 'needs "when"'),
         ({"cases": [{"when": "bdy", "body": 1}]}, 'did you mean "body"'),
         ({"defaults": {"body": 1}}, 'did you mean "default"'),
@@ -224,8 +241,8 @@ def test_a_malformed_mock_is_refused(invoke, mock, said):
 
 def test_the_inside_of_a_mocked_block_has_no_addresses(invoke):
     mock = {"quote.gate": {"default": {"drop": True}}}
-    done = invoke("quote", {"qty": 1}, "--mocks", mock, "--break-at", "quote.if[then].discount")
-    assert 'is inside "quote.gate"' in done.stderr
+    for address in ("quote.if[then].discount", "quote.discount"):
+        assert 'is inside "quote.gate"' in invoke("quote", 1, "--mocks", mock, "--break-at", address).stderr
 
 
 def test_a_flag_replaces_its_section_of_the_debug_config(invoke, shop):
@@ -270,6 +287,36 @@ def test_spies_and_breakpoints_reach_the_flows_behind_queues(invoke):
     held = invoke("send", {"n": 4}, "--spies", "worker.double", "--no-deliver")
     assert held.json()["spies"][0]["records"] == []
     assert "send -> work: 1 sent, not delivered" in held.stderr
+
+
+CONSUMERS = """
+    flows:
+      - name: send
+        process:
+          - type: foreach
+            items: body
+            body: [{type: set-payload, value: vars.item}, {type: queue-dispatch, subject: '"work"'}]
+      - name: work
+        source: {type: queue, settings: {subject: work}}
+        process:
+          - {type: if, condition: "true", then: [{type: validate, name: check, rules: [{expr: body != 0}]}]}
+          - {type: if, condition: body == 1, then: [{type: fail, name: refuse, message: '"no"'}]}
+        error: [{type: set-payload, value: "1"}]
+"""
+
+
+def test_a_consumer_that_rejects_or_recovers_is_not_shown_as_a_plain_success(tmp_path):
+    done = command("invoke", write_service(tmp_path, CONSUMERS), "--flow", "send", "--data", "[0, 1, 2]").ok()
+    assert [line.partition("work: ")[2] for line in done.stderr.splitlines() if line.startswith("send")] == [
+        'stopped by block "check"',
+        'recovered from: block "if": block "refuse": no',
+        "completed",
+    ]
+
+
+def test_every_message_that_was_held_back_is_counted(tmp_path):
+    flags = ["--flow", "send", "--no-deliver", "--data", list(range(1500))]
+    assert "send -> work: 1,500 sent" in command("invoke", write_service(tmp_path, CONSUMERS), *flags).stderr
 
 
 def test_a_storage_folder_keeps_objects_between_runs(invoke):

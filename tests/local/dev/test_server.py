@@ -138,6 +138,8 @@ def test_the_terminal_shows_requests_and_logs_as_plain_lines(dev):
     eventually(lambda: "GET /echo/%1B%5B2J%0Aforged 200" in dev.log)
     assert "INFO echo: \\x1b[2J\\nforged" in dev.log
     assert "hunter2" not in dev.log
+    dev.http("POST", "/echo/a", "{")
+    eventually(lambda: " ms: the body is not JSON" in dev.log)
 
 
 def test_only_the_latest_runs_of_each_flow_are_kept_and_all_are_counted(dev):

@@ -47,3 +47,31 @@ def test_a_case_sees_the_projects_files_and_its_own_writes_alone(tmp_path, paral
     report = command("test", "--json", "--parallel", parallel, cwd=tmp_path).json()
     assert [case["status"] for case in report["suites"][0]["cases"]] == ["passed"] * 3, report
     assert contents() == before
+
+
+def printing_service(folder):
+    files = {
+        "noisy.py": "import sys\ndef run(body):\n    print('seen', body, file=sys.stdout)\n    return body\n",
+        "tests/flows_test.yaml": "flow: f\ncases: [{name: wrong, input: {data: 1}, expect: {body: 2}}]",
+    }
+    return write_service(
+        folder, "flows: [{name: f, process: [{type: python, function: noisy.run}]}]", **files
+    )
+
+
+def test_what_the_projects_code_prints_is_a_log(tmp_path):
+    folder = printing_service(tmp_path)
+    invoked = command("invoke", "--flow", "f", "--data", "1", cwd=folder).ok()
+    assert (invoked.json()["body"], "seen 1\n" in invoked.stderr) == (1, True)
+    for parallel in (1, 2):
+        assert "log: seen 1\n" in command("test", "tests", "--parallel", parallel, cwd=folder).stdout
+        assert (
+            command("test", "tests", "--json", "--parallel", parallel, cwd=folder).json()["totals"]["failed"]
+            == 1
+        )
+
+
+def test_suites_in_a_folder_of_their_own_test_the_service_around_it(tmp_path):
+    folder = printing_service(tmp_path)
+    for path, cwd in (("tests/flows_test.yaml", folder), (".", folder / "tests")):
+        assert "body differs" in command("test", path, cwd=cwd).stdout

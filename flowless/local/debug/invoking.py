@@ -1,0 +1,74 @@
+"""One `flowless invoke` on this machine, from the flow files to what the command reports."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from flowless.compiler.compile import compile_service
+from flowless.compiler.service import Service
+from flowless.language.env import read_env_file
+from flowless.local.debug.config import DebugConfig
+from flowless.local.debug.journey import journey_json, journey_lines
+from flowless.local.debug.probes import Probes
+from flowless.local.log_lines import log_text, printable
+from flowless.local.service import DEFAULT_TIMEOUT, LocalService, Result, outcome_of, undeclared_env
+
+
+@dataclass
+class Options:
+    paths: Sequence[Path | str]
+    """The service, then those alongside."""
+    stage: str
+    flow: str
+    env: Mapping[str, str]
+    env_file: Path | None
+    storage_dir: Path | None
+    deliver: bool
+    timeout: float | None
+    plain_logs: bool
+
+
+@dataclass
+class Report:
+    result: Result
+    envelope: dict[str, Any]
+    journey: dict[str, Any]
+    """The later `runs` and the `deadLetters`, where there are any."""
+
+
+def invoke_here(options: Options, config: DebugConfig, say: Callable[[str], object]) -> Report:
+    """`say` gets the warnings, and a line for each run behind a queue. Raises UserError."""
+    with ExitStack() as stack:
+        # What the project's code prints is a log, and must not mix with the result.
+        stack.enter_context(redirect_stdout(sys.stderr))
+        services = _compile(options, say)
+        probes = Probes(services, config.mocks, config.spies, config.break_at)
+        service = stack.enter_context(LocalService(services[0], services[1:], probes))
+        function, world = service.function(options.flow), service.world
+        world.deliver = options.deliver
+        if options.plain_logs:
+            world.write_log = lambda line: say(printable(log_text(line)))
+        if options.storage_dir:
+            from flowless.local.debug.storage import stored_in
+
+            stack.enter_context(stored_in(options.storage_dir, world))
+        result = service.run(function, config.input.request(), options.timeout or DEFAULT_TIMEOUT)
+        letters = world.dead_letters()
+        for line in journey_lines(result, world, letters):
+            say(printable(line))
+    return Report(result, probes.envelope(outcome_of(result.run)), journey_json(result, letters))
+
+
+def _compile(options: Options, say: Callable[[str], object]) -> list[Service]:
+    env = {**(read_env_file(options.env_file) if options.env_file else {}), **options.env}
+    services = [compile_service(path, options.stage, "run", env) for path in options.paths]
+    for notice in (notice for service in services for notice in service.notices):
+        say(str(notice))
+    for _, text in undeclared_env(options.env, services):
+        say(f"warning: {text}")
+    return services
