@@ -24,6 +24,7 @@ def python(
     as_: str = "",
     include: Annotated[list[str] | None, Setting(fixed=True)] = None,
     top_names: Annotated[Any, Setting(planned=True)] = (),
+    may_call_aws: Annotated[bool, Setting(planned=True)] = False,
 ) -> Step:
     """Call a function of the project. What it returns must be JSON, and replaces the body.
 
@@ -38,6 +39,8 @@ def python(
     """
     project = project_of(host)
     project.top_names.update(top_names)
+    if host.local and may_call_aws:
+        host.confine_clients(project.package)  # type: ignore[attr-defined]
     module, _, name = function.rpartition(".")
 
     def load() -> Callable[..., Any]:

@@ -1,9 +1,11 @@
 import os
 
+import boto3
 import pytest
 
 import flowless
 from flowless.compiler.compile import compile_service
+from tests.support.aws_stub import Stub
 from tests.support.cli import cli
 from tests.support.flows import one_flow, problems_of, write_service
 
@@ -176,3 +178,25 @@ def test_only_what_the_function_reaches_is_bundled(tmp_path):
     )
     (notice,) = service.notices
     assert 'light.py:3:28: warning: "data/rates.csv" is not bundled' in str(notice)
+
+
+def test_its_own_aws_clients_call_the_stand_in(tmp_path, monkeypatch):
+    code = """
+    from concurrent.futures import ThreadPoolExecutor
+    import boto3
+    s3 = boto3.resource("s3")
+    def run(body):
+        s3.create_bucket(Bucket="own").put_object(Key="k", Body=b"here")
+        with ThreadPoolExecutor() as pool:
+            found = pool.submit(lambda: boto3.Session().client("s3", "eu-west-1").list_buckets()).result()
+        boto3.client("s3", "us-east-1", endpoint_url=body).delete_bucket(Bucket="named")
+        return "own" in [bucket["Name"] for bucket in found["Buckets"]]
+    """
+    with Stub(lambda request: (204, {}, "")) as account:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", account.url)
+        service = flowless.load(project(tmp_path, "function: work.run", **{"work.py": code}))
+        result = service.invoke("f", account.url)
+        boto3.Session().client("s3", "us-east-1").delete_bucket(Bucket="outside")
+    assert (result.error, result.body) == (None, True)
+    assert [request.path for request in account.requests] == ["/named", "/outside"]
+    assert service.world.aws.client("s3").get_object(Bucket="own", Key="k")["Body"].read() == b"here"
