@@ -1,14 +1,38 @@
 from __future__ import annotations
 
-from flowless.plugin import Duration, Expr, FlowError, Host, Message, Setting, Step, block
+from flowless.plugin import (
+    INTERMITTENT,
+    LOGICAL,
+    Duration,
+    Expr,
+    FlowError,
+    Host,
+    Message,
+    Setting,
+    Step,
+    block,
+)
 from flowless.runtime.data.aws_values import from_sdk, to_sdk
 from flowless.runtime.data.results import deliver
+from flowless.runtime.values import to_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Annotated, Any
 
 _A_MINUTE = Duration(60)
+_UNDONE = {
+    "dynamodb": ("UnprocessedItems", "UnprocessedKeys"),
+    "events": ("FailedEntryCount",),
+    "firehose": ("FailedPutCount",),
+    "kinesis": ("Failed", "FailedRecordCount"),
+    "lambda": ("FunctionError",),
+    "logs": ("rejectedLogEventsInfo",),
+    "s3": ("Errors",),
+    "sns": ("Failed",),
+    "sqs": ("Failed",),
+}
+"""The members in which a response with the status 200 says that some of the work failed."""
 
 
 @block("aws-call", plan="flowless.compiler.plans.aws_call:plan")
@@ -22,6 +46,7 @@ def aws_call(
     actions: Annotated[list[str] | None, Setting(fixed=True, least=1)] = None,
     region: Annotated[str, Setting(fixed=True)] = "",
     paginate: Annotated[bool | None, Setting(fixed=True)] = None,
+    fail_on_error: bool = True,
     max_pages: Annotated[int, Setting(least=1)] = 100,
     max_response_bytes: Annotated[int, Setting(least=1)] = 10_485_760,
     timeout: Annotated[Duration, Setting(least=1)] = _A_MINUTE,
@@ -42,6 +67,7 @@ def aws_call(
     region: The default is the function's own.
     paginate: Whether to fetch every page and join them. The default is to, unless `params` sets a page's
         size or start.
+    failOnError: Fail if the response says that entries of a batch failed, or that a Lambda function did.
     maxPages: More pages than this fail the block.
     maxResponseBytes: A larger stream fails the block.
     timeout: How long to wait for an answer before trying again.
@@ -73,6 +99,23 @@ def aws_call(
             client.create_bucket(Bucket=request["Bucket"])
         response = pages(client, request) if paginate else getattr(client, operation)(**request)
         response.pop("ResponseMetadata", None)
-        deliver(message, as_, from_sdk(response, max_response_bytes))
+        result = from_sdk(response, max_response_bytes)
+        for member in _UNDONE.get(service, ()) if fail_on_error else ():
+            if result.get(member):
+                raise _undone(model.name, member, result)
+        deliver(message, as_, result)
 
     return run
+
+
+def _undone(operation: str, member: str, result: dict[str, Any]) -> FlowError:
+    entries = [entry for value in result.values() if type(value) is list for entry in value]
+    refused = [entry for entry in entries if "Code" in entry or "ErrorCode" in entry]
+    is_final = member in ("FunctionError", "rejectedLogEventsInfo") or (
+        refused and all(entry.get("SenderFault") for entry in refused)
+    )
+    example = to_json(refused[0] if refused else result.get("Payload") or result[member])[:200]
+    return FlowError(
+        f"{operation} answered with {member}: {example}; to go on, set failOnError: false",
+        kind=LOGICAL if is_final else INTERMITTENT,
+    )
