@@ -160,6 +160,17 @@ def test_a_flow_may_not_write_where_it_watches(tmp_path, pattern, path, refused)
         assert flowless.load(tmp_path).flows == ["f"]
 
 
+@pytest.mark.parametrize(
+    ("path", "reason"),
+    [("in", "it is a folder"), ("in/a/b", "needs a folder"), ("in/a/b/c", "needs a folder")],
+)
+def test_a_write_that_a_folder_cannot_take_says_why(tmp_path, path, reason):
+    folder = write(tmp_path, "{type: file-write, connector: files, path: body}", **{"files/in/a": ""})
+    error = flowless.load(folder).invoke("f", path).error
+    assert f'"{path}" cannot be written: ' in error and reason in error and str(tmp_path) not in error
+    assert sorted(each.name for each in (tmp_path / "files").rglob("*")) == ["a", "in"]
+
+
 def test_one_file_at_a_time_is_refused_and_not_ignored(tmp_path):
     (problem,) = problems_of(write(tmp_path, "{type: log}", "", "\n  workers: 1,"))
     assert problem.startswith("3:12: a file source cannot take one file at a time")
@@ -223,7 +234,22 @@ def test_a_bad_record_is_dead_lettered_alone(tmp_path):
     assert (failed.body, failed.vars["fileLine"], failed.block, failed.attempts) == (0, 4, "set-payload", 1)
     watch.world.redrive()
     watch.world.settle()
-    assert (watch.runs[3:], len(watch.world.dead_letters())) == ([watch.runs[1]], 2)
+    assert watch.runs[3:] == [watch.runs[1]]
+    places = [letter.error.partition(": ")[0] for letter in (failed, *watch.world.dead_letters())]
+    assert sorted(places) == ["a.jsonl:2", "a.jsonl:4", "a.jsonl:4"]
+
+
+def test_a_file_whose_first_runs_all_fail_waits_for_a_redrive(tmp_path):
+    watch = Watch(tmp_path, "format: csv", "{type: set-payload, value: body.sku}")
+    watch.put("a.csv", "SKU\n" + "".join(f"{n}\n" for n in range(130)))
+    *records, rest = watch.world.dead_letters()
+    assert len(records) == 100 and "the rest is not read: a.csv:101: " in rest.error
+    write(tmp_path, "{type: set-payload, value: body.SKU}", "format: csv")
+    watch.world.replace([compile_service(tmp_path)])
+    watch.runs.clear()
+    watch.world.redrive()
+    watch.world.settle()
+    assert sorted(int(body["SKU"]) for body in watch.bodies) == list(range(130))
 
 
 def test_a_record_that_may_pass_is_retried_behind_the_others(tmp_path):

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from flowless.runtime.data.records import Layout
     from flowless.runtime.data.stores import Version
     from flowless.runtime.host import Host
+    from flowless.runtime.run import Run
 
 TABLE_PREFIX = "file#"
 SAVE_EVERY = 1.0
@@ -41,8 +42,8 @@ SAVE_EVERY = 1.0
 TURN_RUNS, TURN_BYTES = 2000, 8 << 20
 """A function holds each run until its events are out, which may not be before the invocation ends."""
 _BATCH_BYTES = 4 << 20
-_UNREADABLE_IN_A_ROW = 100
-"""So many show that the file is not what the source expects. It is dead-lettered, and not each of them."""
+_BAD_IN_A_ROW = 100
+"""So many show that the file is not what the flow expects, so it is dead-lettered, not each record."""
 
 
 class Intake:
@@ -67,7 +68,7 @@ class Intake:
         # EventBridge's messages are not notes, so they have no kind.
         self._queue.on("", self._notice)
         self._queue.on("file", self._read)
-        self._queue.on("record", lambda delivery: delivery.run(timeout=timeout))
+        self._queue.on("record", self._run_again)
         self._queue.on("unreadable", _refuse)
 
     def _notice(self, delivery: Delivery) -> None:
@@ -137,10 +138,14 @@ class Intake:
 
         needed = min(self._timeout + RESERVE, invocation.time_left() / 2)
         saved_at, last_offset = clock.time(), records.offset + TURN_BYTES
+        all_fail = turn == 0
         try:
             for runs, (line, body) in enumerate(self._bodies(delivery, version, records), 1):
-                self._run(delivery, version, line, body)
+                failure = self._run(delivery, version, line, body)
                 done["offset"], done["line"] = records.offset, records.line
+                all_fail = all_fail and failure is not None
+                if all_fail and runs == _BAD_IN_A_ROW and records.offset < version["size"]:
+                    raise FlowError(f"the first {runs} runs all failed, so the rest is not read: {failure}")
                 now = clock.time()
                 is_over = (
                     invocation.deadline - now < needed or runs >= TURN_RUNS or records.offset > last_offset
@@ -168,7 +173,7 @@ class Intake:
         for line, record in records:
             if type(record) is Unreadable:
                 unreadable.append((line, record))
-                if len(unreadable) == _UNREADABLE_IN_A_ROW:
+                if len(unreadable) == _BAD_IN_A_ROW:
                     raise _error(version, *unreadable[0]).within(
                         f"{len(unreadable)} records in a row make no sense"
                     )
@@ -190,7 +195,10 @@ class Intake:
         message.raw = is_raw
         return message
 
-    def _run(self, delivery: Delivery, version: Version, line: int, body: Any, is_raw: bool = False) -> None:
+    def _run(
+        self, delivery: Delivery, version: Version, line: int, body: Any, is_raw: bool = False
+    ) -> FlowError | None:
+        """Gives the failure, if it has made the record a dead letter."""
         invocation = delivery.invocation
         left = invocation.time_left()
         seconds = min(self._timeout, left - min(RESERVE, left / 4))
@@ -200,13 +208,22 @@ class Intake:
         # It and its run hold each other, and large bodies would pile up until the collector came by.
         message.run = None  # type: ignore[assignment]
         if error is None:
-            return
+            return None
         message = self._message(version, line, body, is_raw)
         if error.is_final:
-            self._bury(delivery, Note("record", message.event_id, message), error)
-        else:
-            delay = min(max(backoff(1), error.retry_after or 0), MAX_DELAY)
-            self._queue.send([Note("record", message.event_id, message, delay)], invocation)
+            self._bury(delivery, Note("record", message.event_id, message), error.within(_place(message)))
+            return error
+        delay = min(max(backoff(1), error.retry_after or 0), MAX_DELAY)
+        self._queue.send([Note("record", message.event_id, message, delay)], invocation)
+        return None
+
+    def _run_again(self, delivery: Delivery) -> Run:
+        message = delivery.message()
+        place = _place(message)
+        run = delivery.run(message, timeout=self._timeout)
+        if run.error:
+            run.error.within(place)
+        return run
 
     def _bury_unreadable(
         self, delivery: Delivery, version: Version, found: list[tuple[int, Unreadable]]
@@ -224,6 +241,10 @@ class Intake:
         as_received = Delivery({**delivery.record, "body": body}, delivery.queue, delivery.invocation)
         send_dead_letter(as_received, error, error.attempts or 1)
         report(as_received, "the message was dead-lettered", error)
+
+
+def _place(message: Message) -> str:
+    return ":".join(str(message.vars[name]) for name in ("filePath", "fileLine") if name in message.vars)
 
 
 def _error(version: Version, line: int, record: Unreadable) -> FlowError:

@@ -43,6 +43,14 @@ def _changed(path: str) -> FlowError:
     return FlowError(f'"{path}" was replaced or deleted before it had been read')
 
 
+def _refused(verb: str, path: str, error: OSError) -> FlowError:
+    reasons = {
+        IsADirectoryError: "it is a folder",
+        **dict.fromkeys((FileExistsError, NotADirectoryError), "a file stands where it needs a folder"),
+    }
+    return FlowError(f'"{path}" cannot be {verb}: {reasons.get(type(error), error.strerror)}')
+
+
 class Bucket:
     def __init__(self, host: Host, name: str, prefix: str, owner: str) -> None:
         self._host = host
@@ -106,6 +114,8 @@ class Folder:
                 return (file.read() if size <= length else b""), size
         except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
             raise _gone(path) from None
+        except OSError as error:
+            raise _refused("read", path, error) from None
 
     def read(self, version: Version, start: int, length: int) -> bytes:
         try:
@@ -114,19 +124,24 @@ class Folder:
                 data = file.read(length)
                 if etag_of(os.fstat(file.fileno())) == version["etag"]:
                     return data
-        except FileNotFoundError:
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
             pass
+        except OSError as error:
+            raise _refused("read", version["path"], error) from None
         raise _changed(version["path"])
 
     def write(self, path: str, data: bytes, content_type: str) -> None:
         target = self._file(path, to_write=True)
-        os.makedirs(folder := os.path.dirname(target), exist_ok=True)
+        folder = os.path.dirname(target)
         # As in S3, nobody sees half a file.
         draft = os.path.join(folder, f".{os.urandom(8).hex()}")
         try:
+            os.makedirs(folder, exist_ok=True)
             with open(draft, "wb") as file:
                 file.write(data)
             os.replace(draft, target)
+        except OSError as error:
+            raise _refused("written", path, error) from None
         finally:
             if os.path.exists(draft):
                 os.remove(draft)
