@@ -2,11 +2,13 @@
 
 import json
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from pydantic import TypeAdapter
 
 import flowless
+from tests.support.aws_calls import intercepting
 from tests.support.aws_stub import STALL, Stub
 from tests.support.cli import cli
 from tests.support.environment import free_port
@@ -255,6 +257,24 @@ def test_an_agent_remembers_until_it_is_cleared(run, after, turns):
     blocks = f"{{type: ai-agent, connector: llm, prompt: Go, answer: text, memoryThreadId: '1'}}, {{type: {after}}}"
     result, requests = run(blocks, "hello", "again", bodies=[1, 2])
     assert (result.body, len(requests[1]["messages"])) == ("again", turns)
+
+
+def test_two_runs_on_one_thread_are_both_remembered(tmp_path):
+    agent = "{type: ai-agent, connector: llm, prompt: Go, answer: text, memoryThreadId: '1'}"
+    rivals = ["b"]
+
+    def another_run_writes_first(call, proceed):
+        if call.operation == "UpdateItem" and rivals:
+            with ThreadPoolExecutor() as pool:
+                pool.submit(loaded.invoke, "f", rivals.pop()).result()
+        return proceed()
+
+    with playing(*[on_the_wire("openai", "ok")] * 3) as stub, intercepting(another_run_writes_first):
+        loaded = flowless.load(service(tmp_path, agent, CONNECTORS["openai"].replace("SERVER", stub.url)))
+        for body in "ac":
+            loaded.invoke("f", body)
+    turns = json.loads(stub.requests[-1].body)["messages"]
+    assert [turn["content"] for turn in turns[1::2]] == ['"b"', '"a"', '"c"']
 
 
 def test_one_long_input_does_not_erase_a_conversation(run):

@@ -8,6 +8,8 @@ from flowless.runtime.state.store import MISSING, Store
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from flowless.runtime.host import Host
     from flowless.runtime.message import Message
     from flowless.runtime.models.interface import Turn
@@ -25,9 +27,10 @@ class Memory:
 
     def recall(self, thread: str, message: Message) -> list[Turn]:
         turns: list[Turn] = []
-        for id, question, answer in self._read(thread):
+        own = _exchange_id(message)
+        for id, question, answer in _exchanges(self._store.read(thread)):
             # A retried run must not see its own earlier attempt.
-            if id != _exchange_id(message):
+            if id != own:
                 turns += [question, Reply(answer)]
         return turns
 
@@ -36,18 +39,22 @@ class Memory:
         # It would push the whole conversation out, and then itself.
         if len(id) + len(question) + len(answer) > _MOST_CHARACTERS:
             return
-        kept = [*(each for each in self._read(thread) if each[0] != id), [id, question, answer]]
-        kept = kept[-_MOST_EXCHANGES:]
-        while sum(len(text) for each in kept for text in each) > _MOST_CHARACTERS:
-            del kept[0]
-        self._store.write(thread, {"v": 1, "exchanges": kept}, _LIFETIME)
+
+        def with_exchange(stored: Any) -> Any:
+            kept = [*(each for each in _exchanges(stored) if each[0] != id), [id, question, answer]]
+            kept = kept[-_MOST_EXCHANGES:]
+            while sum(len(text) for each in kept for text in each) > _MOST_CHARACTERS:
+                del kept[0]
+            return {"v": 1, "exchanges": kept}
+
+        self._store.update(thread, with_exchange, _LIFETIME)
 
     def clear(self, thread: str) -> None:
         self._store.delete(thread)
 
-    def _read(self, thread: str) -> list[list[str]]:
-        stored = self._store.read(thread)
-        return [] if stored is MISSING else list(stored["exchanges"])
+
+def _exchanges(stored: Any) -> list[list[str]]:
+    return [] if stored is MISSING else list(stored["exchanges"])
 
 
 def _exchange_id(message: Message) -> str:
