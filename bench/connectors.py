@@ -7,6 +7,7 @@ import argparse
 import json
 import sqlite3
 import tempfile
+from base64 import b64encode
 from pathlib import Path
 from statistics import median
 
@@ -36,6 +37,11 @@ def upload(flow, function):
     return sqs_event({**record, "eventSourceARN": f"{arn}:{queue}"})
 
 
+def record(flow, function):
+    value = b64encode(b'{"price": 12.5, "count": 9}').decode()
+    return {"records": {"quotes-0": [{"topic": "quotes", "partition": 0, "offset": 0, "value": value}]}}
+
+
 # By flow in flows/connectors.yaml: its row, and its event.
 CASES = {
     "none": ("no connector", request),
@@ -49,10 +55,12 @@ CASES = {
     "file-source": ("`file` source, taking S3's event", upload),
     "bedrock": ("`ai-mapping`, Bedrock", request),
     "anthropic": ("`ai-mapping`, Anthropic", request),
+    "schema": ("`ai-mapping`, Anthropic, with `outputSchema`", request),
     "openai": ("`ai-mapping`, OpenAI", request),
     "kafka-publish": ("`kafka-publish`", request),
+    "kafka-source": ("`kafka` source, one record", record),
 }
-# Each provider's library finds its own members here.
+# Each provider's connector finds its own members here.
 ANSWER = {
     "choices": [{"message": {"role": "assistant", "content": "1"}, "finish_reason": "stop"}],
     "content": [{"type": "text", "text": "1"}],
@@ -85,7 +93,11 @@ def main():
     args = parser.parse_args()
     make_environment_safe()
     samples = {flow: measure.Samples() for flow in args.flows or CASES}
-    with tempfile.TemporaryDirectory() as folder, Services(folder) as services, Stub(model) as models:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Services(folder) as services,
+        Stub(model, Path(folder, "loopback.pem")) as models,
+    ):
         cluster = Cluster()
         addresses = {"MODEL_URL": models.url, "BROKER": cluster.address}
         functions = build(Path(folder, "service"), {"DSN": Database().dsn(), **addresses})
@@ -98,16 +110,13 @@ def main():
             for flow, found in samples.items():
                 events = [CASES[flow][1](flow, functions[flow])] * (1 + WARM_UP + args.calls)
                 response = measure.run(functions[flow], events, found, env, cpu=args.cpu, warm_up=WARM_UP)
-                assert response.get("statusCode") == 200 or response == {"batchItemFailures": []}, (
-                    flow,
-                    response,
-                )
+                is_done = response in (None, {"batchItemFailures": []}) or response["statusCode"] == 200
+                assert is_done, (flow, response)
     heading(
         "Connectors",
         f"Medians of {args.rounds} starts under awslambdaric, in {'CPU' if args.cpu else 'wall'} time, with "
-        "process events off. Cold is the import and the first call. AWS is a loopback stub over TLS, and "
-        "PostgreSQL is a real server on loopback. Models are a plain HTTP stub, and Kafka is librdkafka's "
-        "mock cluster.",
+        "process events off. Cold is the import and the first call. AWS and the models are loopback stubs "
+        "over TLS, PostgreSQL is a real server on loopback, and Kafka is librdkafka's mock cluster.",
     )
     table(
         ["flow", "zip, KB", "cold, ms", "warm, ms", "peak, MB"],

@@ -8,6 +8,11 @@ connectors:
   - {name: anthropic, type: llm-anthropic, settings: {model: m, baseURL: "${MODEL_URL}"}}
   - {name: openai, type: llm-openai, settings: {model: m, baseURL: "${MODEL_URL}"}}
   - {name: cluster, type: kafka, settings: {brokers: ["${BROKER}"], tls: false}}
+  - name: signed
+    type: kafka
+    settings:
+      brokers: ["${BROKER}"]
+      auth: {type: plain, secretArn: "arn:aws:secretsmanager:us-east-1:111111111111:secret:kafka-Ab12Cd"}
   - {name: db, type: database, settings: {driver: postgres, dsn: "${DSN}"}}
   - {name: rates, type: database, settings: {driver: sqlite, dsn: rates.db}}
   - {name: files, type: file, settings: {root: "s3://bench-files/data"}}
@@ -56,6 +61,10 @@ flows:
     source: {type: http, settings: {path: /anthropic}}
     process:
       - {type: ai-mapping, connector: anthropic, prompt: Give the total.}
+  - name: schema
+    source: {type: http, settings: {path: /schema}}
+    process:
+      - {type: ai-mapping, connector: anthropic, prompt: Give the total., outputSchema: {type: number}}
   - name: openai
     source: {type: http, settings: {path: /openai}}
     process:
@@ -64,3 +73,7 @@ flows:
     source: {type: http, settings: {path: /kafka-publish}}
     process:
       - {type: kafka-publish, connector: cluster, topic: '"quotes"'}
+  - name: kafka-source
+    source: {connector: signed, settings: {topic: quotes}}
+    process:
+      - {type: set-payload, value: '{"total": body.price * body.count}'}

@@ -9,6 +9,7 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 import flowless
+from flowless.compiler.compile import compile_service
 from flowless.runtime.errors import FlowError
 from tests.support.aws_calls import intercepting, refused
 from tests.support.cfn import cfn_lint
@@ -134,30 +135,16 @@ def test_each_delivery_gets_further_however_long_the_done_records_take(tmp_path)
     assert [run.message.body for run in runs] == [1, 2, 3, 4, 5]
 
 
-def test_deployed_dead_letters_are_listed_and_redriven_once_the_format_is_right(tmp_path, ministack):
-    flows = """
-service: {name: streams}
-aws: {events: {level: "off"}, vpc: {subnets: [subnet-0123abcd], securityGroups: [sg-0123abcd]}}
-connectors: [{name: own, type: kafka, settings: {brokers: ["127.0.0.1:9092"]}}]
-flows:
-  - name: read
-    source: {connector: own, settings: {topic: in, format: FORMAT}}
-    process: [{type: log, message: '"got " + string(body) + " at " + string(vars.kafkaOffset)'}]
-"""
-
-    def run(*args):
-        return cli(*args, "--json", cwd=tmp_path, env=ministack.env()).ok().json()
-
-    write_service(tmp_path, flows.replace("FORMAT", "json"))
-    name = run("deploy", "--yes")["functions"]["read"]
-    ministack.client("lambda").invoke(FunctionName=name, Payload=json.dumps(event_of(b"1", b"plain")))
-    (letter,) = run("dlq", "list")["deadLetters"]
-    assert (letter["flow"], letter["vars"]["kafkaOffset"]) == ("read", 1) and "not JSON" in letter["error"]
-
-    write_service(tmp_path, flows.replace("FORMAT", "text"))
-    run("deploy", "--yes")
-    run("dlq", "redrive", "--id", letter["id"])
-    eventually(lambda: "got plain at 1" in str(ministack.logs(f"/aws/lambda/{name}")), 60)
+@pytest.mark.parametrize(("flow", "body"), [("read", "plain"), ("batches", ["plain"])])
+def test_a_record_is_redriven_once_the_format_is_right(tmp_path, flow, body):
+    service, runs = load(tmp_path)
+    deliver(service, flow, b"plain")
+    file = tmp_path / "flows.yaml"
+    file.write_text(file.read_text().replace("topic: in,", "topic: in, format: text,"))
+    service.world.replace([compile_service(tmp_path)])
+    service.world.redrive()
+    service.world.settle()
+    assert [run.message.body for run in runs] == [body]
 
 
 def test_binary_content_is_published_as_its_bytes(tmp_path, cluster):
