@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -22,8 +21,7 @@ _ALWAYS_FITTING_DEPTH = 16
 _FAILURE = "ops.failure"
 
 
-@dataclass(frozen=True)
-class Function:
+class Function(NamedTuple):
     """An expression as a Python function, with what it reads."""
 
     translation: Translation

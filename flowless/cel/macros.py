@@ -15,6 +15,9 @@ from flowless.cel.types import BOOL, INT, STRING, Type
 if TYPE_CHECKING:
     from flowless.cel.translator import Translator
 
+MAX_LOOPS = 20
+"""Comprehensions inside each other, generators aside. Python 3.13.0 crashes as it compiles 22."""
+
 
 def _variable(node: Node, macro: str) -> str:
     if not isinstance(node, Name) or node.name.startswith("."):
@@ -57,8 +60,15 @@ class _Loop:
         }
 
     def value(self, node: Node, output: bool = False) -> Value:
-        with self._translator.binding(self.variables):
-            return self._translator.value(node, output)
+        translator = self._translator
+        outer = translator.loops
+        translator.loops += self._macro not in ("all", "exists")
+        if translator.loops > MAX_LOOPS:
+            raise ExpressionError(f"macros are nested deeper than the limit of {MAX_LOOPS}", node.offset)
+        with translator.binding(self.variables):
+            value = translator.value(node, output)
+        translator.loops = outer
+        return value
 
     def condition(self, node: Node) -> Code:
         return self._translator.require(

@@ -47,6 +47,8 @@ class Translator(Emitter):
         self.scope = scope
         self.bound: Mapping[str, Value] = {}
         """The variables of the enclosing macros."""
+        self.loops = 0
+        """How many of those macros become comprehensions."""
 
     @contextmanager
     def binding(self, variables: Mapping[str, Value]) -> Iterator[None]:

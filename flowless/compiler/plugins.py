@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import sys
-import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
@@ -16,7 +15,7 @@ from flowless.cel.code import is_name
 from flowless.compiler.shapes import parameters_of
 from flowless.language.problems import Position, Problems
 from flowless.runtime.definitions import Definition
-from flowless.runtime.project import Project
+from flowless.runtime.project import Project, last_project_line
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -130,12 +129,8 @@ def place_of(error: Exception, otherwise: Position) -> Position:
     """The last line of a project's plugin that the error passed through."""
     if isinstance(error, SyntaxError) and error.filename:
         return Position(error.filename, error.lineno or 1, error.offset or 1)
-    places = [
-        Position(frame.f_code.co_filename, line)
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get("__name__", "").startswith(_PROJECT_PACKAGE)
-    ]
-    return places[-1] if places else otherwise
+    found = last_project_line(error)
+    return Position(*found) if found else otherwise
 
 
 def _files_under(folder: Path) -> dict[str, Path]:

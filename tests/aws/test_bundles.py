@@ -111,6 +111,14 @@ def test_a_cache_that_is_warm_damaged_or_unwritable_gives_the_same_bytes(project
     assert build() == cold
 
 
+def test_layers_give_the_zip_that_one_writing_would():
+    files = {"a.py": b"x = 1\n" * 999, "b/é.txt": b"", "c.so": bytes(range(256))}
+    layered = Archive()
+    for name, content in files.items():
+        layered = layered.extended({name: content})
+    assert b"".join(layered.chunks) == b"".join(Archive().extended(files).chunks)
+
+
 def test_a_zip_does_not_depend_on_the_other_flows(project):
     alone = built(project.write(http_flow())).filename
     before = open(alone, "rb").read()  # noqa: SIM115

@@ -234,8 +234,13 @@ def test_long_runs_of_one_operator_are_not_nesting():
 
 @pytest.mark.parametrize(
     ("source", "limit"),
-    [("[" * 66 + "]" * 66, "limit of 64"), ("!" * 5000 + "true", "limit of 64"), ("1" * 100_001, "100,000")],
-    ids=["lists", "operators", "length"],
+    [
+        ("[1].map(x, " * 21 + "x" + ")" * 21, "limit of 20"),
+        ("[" * 66 + "]" * 66, "limit of 64"),
+        ("!" * 5000 + "true", "limit of 64"),
+        ("1" * 100_001, "100,000"),
+    ],
+    ids=["macros", "lists", "operators", "length"],
 )
 def test_an_expression_past_a_limit_is_refused(source, limit):
     with pytest.raises(ExpressionError, match=limit):

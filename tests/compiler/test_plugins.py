@@ -57,6 +57,7 @@ def test_a_project_plugin_is_checked_like_a_built_in_and_an_edit_is_seen(tmp_pat
             "3:1: ModuleNotFoundError: No module named 'absent_library'; install it",
         ),
         (SHOUT.replace("times: int", "times: set"), "1:1: TypeError"),
+        (SHOUT.replace('("shout")', ""), '4:1: TypeError: a block needs its type, as in @block("my-type")'),
         (SHOUT.replace('"shout"', '"log"'), '1:1: block type "log" is already defined'),
     ],
 )

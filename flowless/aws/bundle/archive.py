@@ -6,6 +6,7 @@ import io
 import zipfile
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from tempfile import TemporaryFile
 
 _UNIX = 3
 
@@ -23,20 +24,24 @@ class Archive:
         """A copy with these files too. They replace any with the same names."""
         if not files:
             return self
-        buffer = io.BytesIO(b"".join(self.chunks))
         if not self.sizes.keys().isdisjoint(files):
-            with zipfile.ZipFile(buffer) as old:
+            with zipfile.ZipFile(io.BytesIO(b"".join(self.chunks))) as old:
                 kept = {name: old.read(name) for name in self.sizes}
                 executables = {*executables, *(n for n in kept if old.getinfo(n).external_attr >> 16 & 0o100)}
             return Archive().extended({**kept, **files}, executables)
-        with zipfile.ZipFile(buffer, "a") as archive:
-            start = buffer.tell()
-            for name in sorted(files):
-                entry = zipfile.ZipInfo(name)
-                entry.create_system = _UNIX
-                entry.external_attr = (0o100755 if name in executables else 0o100644) << 16
-                archive.writestr(entry, files[name], zipfile.ZIP_DEFLATED)
-            end = buffer.tell()
-        data = buffer.getvalue()
+        *layers, directory = self.chunks or [b""]
+        with TemporaryFile() as file:
+            # Appending reads only the directory, so a hole stands in for megabytes of libraries.
+            start = file.seek(sum(map(len, layers)))
+            file.write(directory)
+            with zipfile.ZipFile(file, "a") as archive:
+                for name in sorted(files):
+                    entry = zipfile.ZipInfo(name)
+                    entry.create_system = _UNIX
+                    entry.external_attr = (0o100755 if name in executables else 0o100644) << 16
+                    archive.writestr(entry, files[name], zipfile.ZIP_DEFLATED)
+                end = file.tell()
+            file.seek(start)
+            chunks = (*layers, file.read(end - start), file.read())
         sizes = self.sizes | {name: len(content) for name, content in files.items()}
-        return Archive((*self.chunks[:-1], data[start:end], data[end:]), sizes)
+        return Archive(chunks, sizes)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from flowless.aws.bundle.archive import Archive
 from flowless.aws.bundle.bytecode import Compiler, Failure, Source, find_compiler
 from flowless.aws.bundle.imports import imports_in
-from flowless.aws.bundle.own_modules import reach, shipped
+from flowless.aws.bundle.own_modules import reach, with_modules
 from flowless.compiler.service import MODULE_NAME, Function, Service
 from flowless.language.problems import LoadError, Position, Problem, UserError
 from flowless.package_data import data_path
@@ -38,7 +38,7 @@ class _Contents(NamedTuple):
     generated: Source
     files: tuple[Source, ...]
     """Of the project, and of plugins."""
-    modules: set[str]
+    modules: frozenset[str]
     requirements: frozenset[str]
 
 
@@ -59,7 +59,7 @@ def bundle_service(service: Service, say: Callable[[str], None]) -> dict[str, Bu
 
 
 class _Packer:
-    """Stacks a zip's layers, first those that most functions have in common."""
+    """Stacks each zip's layers: libraries, flowless's modules, the project's files, and the flow."""
 
     def __init__(self, version: str, compiler: Compiler | None) -> None:
         self._version = version
@@ -70,39 +70,35 @@ class _Packer:
     def bundles(self, functions: list[Function]) -> dict[str, Bundle]:
         handler = ("handler.py", data_path("templates/handler.py").read_bytes().replace(b"\r\n", b"\n"))
         always = imports_in(handler[1], handler[0]) - {MODULE_NAME}
-        core, _ = reach(always)
         contents = [_contents(function, always) for function in functions]
-        own = shipped({path for content in contents for path in content.modules}, self._compiler)
         if self._compiler:
-            sources = [handler, *(s for content in contents for s in (*content.files, content.generated))]
+            sources = [s for content in contents for s in (*content.files, handler, content.generated)]
             self._compiling = self._compiler.compile([s for s in dict.fromkeys(sources) if _is_python(s)])
 
-        libraries, extended = cache(self._libraries), cache(lambda below, files: below.extended(dict(files)))
+        # Functions that need the same layers share them.
+        libraries, add_modules, add_files = cache(self._libraries), cache(with_modules), cache(self._add)
         bundles = {}
         for function, generated, files, modules, requirements in contents:
-            archive = libraries(requirements, function.aws.architecture)
-            for layer in (
-                [file for path in core for file in own[path].items()],
-                self._with_bytecode(function, handler, *files),
-                [file for path in modules - core for file in own[path].items()],
-                self._with_bytecode(function, generated),
-            ):
-                archive = extended(archive, frozenset(layer))
+            archive = add_modules(libraries(requirements, function.aws.architecture), modules, self._compiler)
+            try:
+                archive = self._add(add_files(archive, files), (handler, generated))
+            except SyntaxError as error:
+                raise _broken(function, str(error.filename), error) from None
             _check_size(function, archive)
             bundles[function.name] = Bundle(archive.chunks)
         return bundles
 
-    def _with_bytecode(self, function: Function, *sources: Source) -> list[Source]:
-        files = list(sources)
+    def _add(self, below: Archive, sources: tuple[Source, ...]) -> Archive:
+        files = dict(sources)
         for source in sources:
             if self._compiler and _is_python(source):
                 while source not in self._bytecode:
                     self._bytecode.update([next(self._compiling)])
                 if not isinstance(pyc := self._bytecode[source], bytes):
                     reason = f"Python {self._version} cannot compile this: {pyc[1]}"
-                    raise _broken(function, source[0], pyc[0], reason)
-                files.append((self._compiler.cache_path(source[0]), pyc))
-        return files
+                    raise SyntaxError(reason, (source[0], pyc[0], None, None))
+                files[self._compiler.cache_path(source[0])] = pyc
+        return below.extended(files)
 
     def _libraries(self, wanted: frozenset[str], architecture: str) -> Archive:
         if not wanted:
@@ -130,8 +126,7 @@ def _contents(function: Function, always: set[str]) -> _Contents:
         except OSError as error:
             raise UserError(f"cannot read {file}: {error.strerror}") from None
         except (SyntaxError, ValueError) as error:
-            reason = getattr(error, "msg", str(error))
-            raise _broken(function, path, getattr(error, "lineno", None) or 1, reason) from None
+            raise _broken(function, path, error) from None
 
     paths, packages = reach(names)
     packages -= {path.split("/")[0].removesuffix(".py") for path in files}
@@ -146,11 +141,12 @@ def _contents(function: Function, always: set[str]) -> _Contents:
                 f'flow "{function.name}" needs the package "{package}"; install it beside flowless'
             )
     generated = (f"{MODULE_NAME}.py", function.source.encode())
-    return _Contents(function, generated, tuple(files.items()), paths, frozenset(requirements))
+    return _Contents(function, generated, tuple(files.items()), frozenset(paths), frozenset(requirements))
 
 
-def _broken(function: Function, path: str, line: int, reason: str) -> LoadError:
-    return LoadError([Problem(Position(str(function.needs.files.get(path, path)), line), reason)])
+def _broken(function: Function, path: str, error: Exception) -> LoadError:
+    at = Position(str(function.needs.files.get(path, path)), getattr(error, "lineno", None) or 1)
+    return LoadError([Problem(at, getattr(error, "msg", str(error)))])
 
 
 def _check_size(function: Function, archive: Archive) -> None:

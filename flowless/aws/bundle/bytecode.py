@@ -8,9 +8,11 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
+
+from flowless.language.problems import UserError
 
 # Pre-releases have magic numbers of their own, so Lambda would ignore their bytecode.
 _DESCRIBE = """
@@ -54,8 +56,7 @@ Failure = tuple[int, str]
 """A line, and what is wrong there."""
 
 
-@dataclass(frozen=True)
-class Compiler:
+class Compiler(NamedTuple):
     executable: str
     tag: str
     micro: str
@@ -77,6 +78,8 @@ class Compiler:
                     process.stdin.write(marshal.dumps(sources, 2))
                 for source in sources:
                     yield source, marshal.load(process.stdout)
+            except EOFError:
+                raise UserError(f"{self.executable} crashed as it compiled {source[0]}") from None
             finally:
                 process.kill()
 

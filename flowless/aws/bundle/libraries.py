@@ -111,7 +111,7 @@ def _pack(target: Path, compiler: Compiler | None) -> Archive:
 def _is_shipped(name: str) -> bool:
     top, _, rest = name.partition("/")
     is_record = top.endswith(".dist-info") and rest in _INSTALL_RECORDS
-    return not (top in ("bin", "Scripts", ".lock") or is_record or "__pycache__/" in name)
+    return not (top in ("bin", "Scripts", ".lock", "flowless") or is_record or "__pycache__/" in name)
 
 
 def _name(requirement: Requirement) -> str:

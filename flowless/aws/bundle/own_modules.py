@@ -12,6 +12,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
+from flowless.aws.bundle.archive import Archive
 from flowless.aws.bundle.bytecode import Compiler
 from flowless.aws.bundle.cache import Kept
 from flowless.aws.bundle.imports import imports_in, is_for_types
@@ -41,20 +42,29 @@ def reach(names: Iterable[str]) -> tuple[set[str], set[str]]:
     return paths, packages - sys.stdlib_module_names - IN_LAMBDA
 
 
-def shipped(paths: Iterable[str], compiler: Compiler | None) -> dict[str, dict[str, bytes]]:
-    """For each module, its source and its bytecode, by their paths in a zip."""
-    files = {path: {path: _module(path).source} for path in paths}
+def with_modules(libraries: Archive, paths: frozenset[str], compiler: Compiler | None) -> Archive:
+    """The archive with a layer of these modules, as sources and as bytecode."""
+    layers, directory = libraries.chunks[:-1], b"".join(libraries.chunks[-1:])
+    digests = [(path, _module(path).digest) for path in sorted(paths)]
+    kept = Kept("layers", hashlib.sha256(directory).digest(), digests, compiler and compiler.recipe)
+    if fields := kept.read():
+        return Archive((*layers, *fields[0]), fields[1])
+    files = {path: _module(path).source for path in sorted(paths)}
     if compiler:
-        kept = {path: Kept("bytecode", path, _module(path).digest, compiler.recipe) for path in files}
-        bytecode = {path: entry.read() for path, entry in kept.items()}
-        missing = [(path, _module(path).source) for path in files if not bytecode[path]]
-        for (path, _), pyc in compiler.compile(missing):
+        known = _bytecode(compiler)
+        for (path, _), pyc in compiler.compile([file for file in files.items() if file[0] not in known]):
             assert isinstance(pyc, bytes), (path, pyc)
-            bytecode[path] = pyc
-            kept[path].write(pyc)
-        for path, pyc in bytecode.items():
-            files[path][compiler.cache_path(path)] = pyc
-    return files
+            known[path] = pyc
+        files |= {compiler.cache_path(path): known[path] for path in paths}
+    archive = libraries.extended(files)
+    kept.write((archive.chunks[len(layers) :], archive.sizes))
+    return archive
+
+
+@cache
+def _bytecode(compiler: Compiler) -> dict[str, bytes]:
+    """What it has compiled so far, by path."""
+    return {}
 
 
 def slim(source: str) -> str:
