@@ -92,7 +92,7 @@ def main():
             f"Medians of {ROUNDS} runs, after one that fills the caches. "
             f"{run_sam('--version').stdout.strip()}. "
             "flowless also compiles bytecode and writes zips, which `sam build` does not. "
-            "Its cache holds its own runtime's bytecode, and nothing of these flows.",
+            "Its cache holds its own runtime, compiled and zipped, and nothing of these flows.",
         )
         flows, out = service(folder, FLOWS), folder / "out"
         builds = [(lambda: cli("build", flows, "--out", out).ok(), out, "*.zip")]
