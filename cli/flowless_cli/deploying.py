@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import sys
 from typing import TYPE_CHECKING
 
-from flowless.language.problems import UserError
 from flowless_cli import operating
 from flowless_cli.output import print_json, say
 
@@ -21,7 +19,7 @@ def add_target(parser: argparse.ArgumentParser) -> None:
 
 
 def add_consent(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--yes", "-y", action="store_true", help="do not ask for confirmation")
+    operating.add_yes(parser)
     parser.add_argument(
         "--delete-data",
         action="store_true",
@@ -42,7 +40,7 @@ def add_unset(parser: argparse.ArgumentParser) -> None:
 def request(args: argparse.Namespace) -> Request:
     from flowless.aws.deploy.operations import Request
 
-    confirm = (lambda question: None) if args.yes else _ask
+    confirm = (lambda question: None) if args.yes else operating.ask
     return Request(args.profile, args.region, say, confirm, args.delete_data, args.unset)
 
 
@@ -55,11 +53,3 @@ def print_stack(stack: DeployedStack, as_json: bool) -> None:
         print(f"  {url}  {flow}")
     if target := stack.outputs.get("DomainTarget"):
         print(f"  the domain's DNS record must point to {target}")
-
-
-def _ask(question: str) -> None:
-    if not (sys.stdin and sys.stdin.isatty()):
-        raise UserError("there is no terminal to confirm on, so nothing was changed; add --yes to go ahead")
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise UserError("not confirmed, so nothing was changed")

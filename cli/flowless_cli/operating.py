@@ -5,11 +5,13 @@ from __future__ import annotations
 import argparse
 import json
 import re
+import sys
 import time
 from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from flowless.language.problems import UserError
 from flowless.local.log_lines import printable
 from flowless.runtime.scalars import parse_duration
 from flowless_cli import options
@@ -23,6 +25,18 @@ def add_stack(parser: argparse.ArgumentParser) -> None:
     options.add_service(parser)
     options.add_aws(parser)
     options.add_json(parser)
+
+
+def add_yes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--yes", "-y", action="store_true", help="do not ask for confirmation")
+
+
+def ask(question: str) -> None:
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise UserError("there is no terminal to confirm on, so nothing was changed; add --yes to go ahead")
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise UserError("not confirmed, so nothing was changed")
 
 
 def service_files(args: argparse.Namespace) -> ServiceFiles:

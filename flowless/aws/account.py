@@ -27,8 +27,7 @@ _MOST_AT_ONCE = 64
 _RETRIES = {
     # It comes first, and should fail fast when AWS is away.
     "sts": {"mode": "standard", "total_max_attempts": 2},
-    # An account gets only a few calls a second of these, which deploys and searches share.
-    "cloudformation": {"mode": "standard", "total_max_attempts": 10},
+    # A search reads every flow's group, and an account gets a few such calls a second.
     "logs": {"mode": "adaptive", "total_max_attempts": 10},
 }
 _USUAL_RETRIES = {"mode": "standard", "total_max_attempts": 6}
@@ -165,8 +164,7 @@ class Account:
         if code in _DENIED:
             return (
                 f"access denied to {error.operation_name}: {text.rstrip('.') or code}. Use a --profile that "
-                'may do this, or grant it: see "What a deployer may do" in docs/deploying.md, '
-                'or "What an operator may do" in docs/operating.md'
+                "may do this, or grant it: see docs/permissions.md"
             )
         return f"AWS refused {error.operation_name}: {text} ({code})"
 

@@ -60,7 +60,7 @@ class DeployedStack:
             return stack
         raise UserError(
             f"{service} has no stage {stage} in account {account.id}, {account.region}; "
-            f"run `flowless deploy --stage {stage}`, or check --profile and --region"
+            f"check --stage, --profile and --region, or run `flowless deploy --stage {stage}`"
         )
 
     @classmethod

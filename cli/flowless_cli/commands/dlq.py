@@ -2,17 +2,27 @@ from __future__ import annotations
 
 import argparse
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
 from flowless.language.problems import counted
 from flowless.local.log_lines import printable
 from flowless_cli import operating
 from flowless_cli.output import print_json, say
 
+if TYPE_CHECKING:
+    from flowless.runtime.queues.redrive import DeadLetter
+
 _ACTIONS = {
     "list": "show dead letters, oldest first, and leave them where they are",
     "redrive": "send dead letters back to their queues",
+    "discard": "delete dead letters for good",
 }
+_RESULTS = {
+    "list": ("deadLetters", "found"),
+    "redrive": ("redriven", "sent again"),
+    "discard": ("discarded", "deleted"),
+}
+"""The key in JSON, and the words in text."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +39,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
             action.add_argument(
                 "--overtake", action="store_true", help="in a held group, skip earlier letters"
             )
-            action.add_argument("--dry-run", action="store_true", help="show what would be sent")
+        if name == "discard":
+            operating.add_yes(action)
+        if name != "list":
+            action.add_argument("--dry-run", action="store_true", help="only show which are meant")
 
 
 def _rate(text: str) -> float:
@@ -50,29 +63,36 @@ def run(args: argparse.Namespace) -> int:
     from flowless.aws.operate.dlq_choice import Choice
 
     choice = Choice(args.subject, args.id, args.filter, args.limit)
-    sends = args.action == "redrive" and not args.dry_run
+    action = "list" if getattr(args, "dry_run", False) else args.action
     stack = operating.deployed(args)
     with stack.account.explained():
-        report = (
-            dlq.redrive(stack, choice, args.rate, args.overtake)
-            if sends
-            else dlq.list_dead_letters(stack, choice)
-        )
-    letters = [letter.to_dict() for letter in report.letters]
+        if action == "redrive":
+            report = dlq.redrive(stack, choice, args.rate, args.overtake)
+        elif action == "discard":
+            report = dlq.discard(stack, choice, (lambda letters: None) if args.yes else _confirm)
+        else:
+            report = dlq.list_dead_letters(stack, choice)
     if args.json:
-        key = "redriven" if sends else "deadLetters"
-        print_json({"ok": not report.failures, key: letters, "failures": report.failures})
+        letters = [letter.to_dict() for letter in report.letters]
+        print_json({"ok": not report.failures, _RESULTS[action][0]: letters, "failures": report.failures})
     else:
-        for letter in letters:
+        for letter in report.letters:
             print(_describe(letter))
-        verb = "sent again" if sends else "would be sent again" if args.action == "redrive" else "found"
-        say(f"{counted(len(letters), 'dead letter')} {verb}")
+        verb = f"{'' if action == args.action else 'would be '}{_RESULTS[args.action][1]}"
+        hint = "; --json shows the bodies" if report.letters and action == "list" else ""
+        say(f"{counted(len(report.letters), 'dead letter')} {verb}{hint}")
     for line in report.notices + [f"error: {failure}" for failure in report.failures]:
         say(printable(line))
     return 1 if report.failures else 0
 
 
-def _describe(letter: dict[str, Any]) -> str:
+def _confirm(letters: list[DeadLetter]) -> None:
+    say("\n".join(map(_describe, letters)))
+    operating.ask(f"Delete {counted(len(letters), 'dead letter')} for good?")
+
+
+def _describe(dead_letter: DeadLetter) -> str:
+    letter = dead_letter.to_dict()
     facts = [f"{name} {letter[name]}" for name in ("block", "status", "attempts") if letter[name]]
     lines = [
         "  ".join([letter["time"], letter["subject"], letter["eventID"], *facts]),

@@ -109,7 +109,7 @@ def _print_tree(request: list[TracedRun]) -> None:
             run.duration_ms is not None and operating.milliseconds(run.duration_ms),
             run.started > first.started
             and f"at +{operating.milliseconds((run.started - first.started) * 1000)}",
-            run.parent_node and f"from {run.parent_node}",
+            run.parent_node and f"sent by {run.parent_node}",
             (run.attempt or 1) > 1 and f"attempt {run.attempt}",
         ]
         lines.append("  ".join(fact for fact in facts if fact))

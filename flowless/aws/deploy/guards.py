@@ -135,7 +135,7 @@ def refuse(found: list[Loss], what: str) -> None:
         listing = "".join(f"\n  {loss}" for loss in found)
         raise UserError(
             f"this {what} would delete data, so nothing was changed:{listing}\n"
-            f"Let the queues drain and move what you need, or add {FLAG} to lose it."
+            f"Drain the queues and dead letters and move what you need, or add {FLAG} to lose it."
         )
 
 
@@ -158,21 +158,25 @@ def _messages(account: Account, url: str, _: str) -> str:
 def _items(account: Account, table: str, logical_id: str) -> str:
     """A scan, since DynamoDB's own count is up to six hours old."""
     dynamodb, count = account.client("dynamodb"), 0
-    only_lasting = _lasting_items() if logical_id == TABLE_ID else {}
+    asked = _lasting_items() if logical_id == TABLE_ID else {"Select": "COUNT"}
+    kinds: set[str] = set()
+    describe = _amount
     with suppress(dynamodb.exceptions.ResourceNotFoundException):
-        scan = dynamodb.get_paginator("scan")
-        pages = scan.paginate(TableName=table, Select="COUNT", ConsistentRead=True, **only_lasting)
+        pages = dynamodb.get_paginator("scan").paginate(TableName=table, ConsistentRead=True, **asked)
         for number, page in enumerate(pages, 1):
             count += page["Count"]
+            kinds.update(item["pk"]["S"].partition("#")[0] for item in page.get("Items", ()))
             if "LastEvaluatedKey" in page and (count or number == _MOST_PAGES):
-                return _part(count, "item")
-    return _amount(count, "item")
+                describe = _part
+                break
+    return describe(count, "item") + (f" ({', '.join(sorted(kinds))})" if kinds else "")
 
 
 def _lasting_items() -> dict[str, Any]:
     prefixes = {f":p{index}": {"S": prefix} for index, prefix in enumerate(_PASSING_ITEMS)}
     tests = [f"NOT begins_with(pk, {name})" for name in prefixes]
     return {
+        "ProjectionExpression": "pk",
         "FilterExpression": " AND ".join([*tests, "(attribute_not_exists(#expires) OR #expires > :now)"]),
         "ExpressionAttributeNames": {"#expires": "expires"},
         "ExpressionAttributeValues": {**prefixes, ":now": {"N": str(int(time.time()))}},

@@ -53,7 +53,10 @@ def rollback(files: ServiceFiles, request: Request) -> DeployedStack:
         artifacts = _artifacts(account, files)
         earlier = artifacts and artifacts.predecessor(stack.template)
         if not earlier:
-            raise UserError(f"{stack.name} has no earlier deploy to return to")
+            raise UserError(
+                f"{stack.name} has no earlier deploy of other code or resources to return to. "
+                "To undo a change of an env value, deploy with the old one"
+            )
         template = earlier["template"]
         values = choose_values(template, files, stack, request.unset, earlier["givenEnv"])
         with Release(account, stack, template, values, request.say) as release:

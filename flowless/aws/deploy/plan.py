@@ -115,6 +115,24 @@ def stranded_messages(old: Template, new: Template) -> list[str]:
     ]
 
 
+def renamed_subscribers(old: Template, new: Template) -> list[str]:
+    """The remedy for each subscription that gives way to a new one on its subject."""
+    before, after = (
+        {
+            key: it["subject"]
+            for key, it in description_of(each)["queues"].items()
+            if it["kind"] == "subscription"
+        }
+        for each in (old, new)
+    )
+    newly_read = {subject for key, subject in after.items() if key not in before}
+    return [
+        f"a renamed flow keeps its queue if its source says `subscription: {key.removeprefix(f'{subject}/')}`"
+        for key, subject in before.items()
+        if key not in after and subject in newly_read
+    ]
+
+
 def _details(template: Template) -> dict[str, str]:
     description = description_of(template)
     details = {

@@ -16,7 +16,7 @@ from flowless.aws.deploy.buckets import delete_bucket, empty_bucket
 from flowless.aws.deploy.change_set import ChangeSet
 from flowless.aws.deploy.env_values import EnvValues, current_values, given_in
 from flowless.aws.deploy.labels import labels_of
-from flowless.aws.deploy.plan import Plan, every_resource, explain, stranded_messages
+from flowless.aws.deploy.plan import Plan, every_resource, explain, renamed_subscribers, stranded_messages
 from flowless.aws.deploy.progress import Progress, Say
 from flowless.aws.deployed import DeployedStack
 from flowless.aws.stack.functions import BUCKET_PARAMETER
@@ -230,6 +230,7 @@ class Release:
             self._doomed = guards.doomed_by_update(self._stack, self._template, changes)
             plan.losses = self.losses()
             plan.notes += stranded_messages(self._old, self._template)
+            plan.notes += renamed_subscribers(self._old, self._template)
             if interim.without_outdated_mappings(self._old, self._template):
                 plan.notes.append("first, the changed Kafka sources stop; their groups keep their offsets")
             if self._tags() != self._stack.tags:

@@ -1,13 +1,13 @@
-"""Lists and redrives a deployed service's dead letters."""
+"""Lists, redrives and discards a deployed service's dead letters."""
 
 from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from threading import Event
 from typing import TYPE_CHECKING
@@ -35,7 +35,7 @@ _CALLS_AT_ONCE = 16
 @dataclass
 class Report:
     letters: list[DeadLetter] = field(default_factory=list)
-    """Listed or redriven, oldest first."""
+    """Listed, redriven or discarded, oldest first."""
     failures: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
 
@@ -89,6 +89,29 @@ def redrive(
             send_all, dict.fromkeys(reading for reading, _ in chosen), 1 if rate else _CALLS_AT_ONCE, stop
         )
     report.letters = [letter for _, letter in chosen if letter.id in sent]
+    return report
+
+
+def discard(stack: DeployedStack, choice: Choice, confirm: Callable[[list[DeadLetter]], None]) -> Report:
+    """`confirm` is shown them, and raises to refuse. Any that arrive meanwhile are left."""
+    listed = list_dead_letters(stack, choice)
+    if listed.failures or not listed.letters:
+        return replace(listed, letters=[])
+    confirm(listed.letters)
+    # They are read again, since a receipt may not outlast the question.
+    report = Report(notices=listed.notices)
+    shown = Choice(choice.subjects, [letter.id for letter in listed.letters])
+    with _chosen(stack, shown, _SLOWEST_PACE, report) as chosen:
+        ids = {letter.id for _, letter in chosen}.intersection(shown.ids)
+        readings = dict.fromkeys(reading for reading, _ in chosen)
+        batches = [(reading, batch) for reading in readings for batch in reading.held(ids)]
+        for failures in at_once(lambda batch: batch[0].delete(batch[1]), batches, _CALLS_AT_ONCE):
+            report.failures += [f"{id} could not be deleted: {reason}" for id, reason in failures.items()]
+            ids -= failures.keys()
+    report.letters = [letter for letter in listed.letters if letter.id in ids]
+    if any(letter.group for letter in report.letters):
+        report.notices.append("a held group stays held until a later letter is redriven with --overtake")
+    report.notices = list(dict.fromkeys(report.notices))
     return report
 
 

@@ -5,7 +5,7 @@ SQS can only show a message by hiding it from others, so all that were read must
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from threading import Event, Lock
 from typing import TYPE_CHECKING, Any
 
@@ -70,9 +70,9 @@ class Reading:
                 del self._receipts[id]
         return failures
 
-    def held(self) -> list[list[str]]:
+    def held(self, among: Container[str] | None = None) -> list[list[str]]:
         """The ids of those that are hidden, in batches."""
-        ids = list(self._receipts)
+        ids = [id for id in self._receipts if among is None or id in among]
         return [ids[start : start + BATCH] for start in range(0, len(ids), BATCH)]
 
     def release(self, ids: list[str]) -> dict[str, str]:

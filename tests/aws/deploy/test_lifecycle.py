@@ -202,7 +202,7 @@ def test_stored_objects_stop_a_destroy(ministack, project):
     stack = project.write(flow).deploy().ok().json()
     assert said(ministack, stack) == "hi"
 
-    assert "table state holds 1 item" in project.run("destroy", "--yes").stderr
+    assert "table state holds 1 item (object)" in project.run("destroy", "--yes").stderr
 
     project.run("destroy", "--yes", "--delete-data").ok()
 
@@ -268,6 +268,18 @@ def test_a_plan_speaks_of_routes_access_schedules_and_grants_and_changes_nothing
     ):
         assert f"  {line}\n" in plan
     assert project.run("plan").ok().stdout == plan
+
+
+def test_a_plan_says_how_a_renamed_subscriber_keeps_its_queue(project):
+    def write(name, **more):
+        source = {"type": "events", "settings": {"subject": "placed", **more}}
+        return project.write({**worker_flow(name), "source": source})
+
+    write("notify").deploy().ok()
+    assert "if its source says `subscription: notify`" in write("announce").run("plan").ok().stdout
+    assert "queue" not in [
+        kind for action, kind, *_ in write("announce", subscription="notify").changes() if action == "remove"
+    ]
 
 
 def test_without_consent_nothing_is_created(ministack, project):

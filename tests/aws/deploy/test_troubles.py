@@ -8,6 +8,7 @@ import pytest
 from botocore.stub import ANY, Stubber
 
 from flowless.aws.account import Account
+from flowless.aws.deploy import guards
 from flowless.aws.deployed import DeployedStack
 from flowless.aws.remote import invoke_remote
 from flowless.aws.stack.template import render
@@ -15,7 +16,7 @@ from flowless.compiler.compile import compile_service
 from flowless.language.problems import UserError
 from tests.support.aws_stub import Stub
 from tests.support.environment import ACCOUNT
-from tests.support.services import Project, http_flow
+from tests.support.services import Project, http_flow, worker_flow
 
 STACK_ID = f"arn:aws:cloudformation:us-east-1:{ACCOUNT}:stack/shop-dev/1"
 WHEN = datetime.datetime(2027, 1, 2)
@@ -329,6 +330,21 @@ def test_a_replaced_bucket_keeps_what_arrives_during_the_update(shop, aws):
     aws.stack("UPDATE_COMPLETE")
 
     assert "could not be removed:\n  resource Photos" in shop.deploy().ok().stderr
+
+
+def test_a_table_with_too_much_bookkeeping_to_look_through_is_taken_to_hold_data(shop, monkeypatch):
+    record = {"StackName": "shop-dev", "StackId": STACK_ID, "StackStatus": "CREATE_COMPLETE"}
+    template = render(compile_service(shop.write(worker_flow()).folder, "dev", "build"))
+
+    def empty_page(_):
+        return 200, {}, json.dumps({"Count": 0, "LastEvaluatedKey": {"pk": {"S": str(len(server.requests))}}})
+
+    with Stub(empty_page) as server:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+        stack = DeployedStack(Account(), record, template)
+        stack.physical_ids = {"StateTable": "state"}
+        [loss] = guards.losses(stack, ["StateTable"])
+    assert str(loss) == "table state holds more items than can be looked through"
 
 
 def test_a_plan_of_a_new_stack_waits_until_its_empty_stack_is_gone(shop, aws):

@@ -11,8 +11,10 @@ from flowless.aws.account import Account
 from flowless.aws.deployed import DeployedStack
 from flowless.aws.operate import dlq
 from flowless.aws.operate.dlq_choice import Choice
+from flowless.aws.sqs import depths
 from flowless.language.problems import UserError
 from tests.support.cli import cli
+from tests.support.commands import command
 from tests.support.flows import write_service
 from tests.support.waiting import eventually
 
@@ -168,6 +170,19 @@ def test_a_failed_tick_is_run_again(deployed, stack):
     [letter] = dlq.redrive(stack, Choice(["nightly"])).letters
     assert (letter.error, letter.attempts, letter.body) == ("no report", 3, TICK)
     eventually(lambda: deployed.logged("nightly"), 60)
+
+
+def test_a_letter_is_discarded_only_with_consent(deployed, stack):
+    url = stack.queue_url(stack.description["schedules"]["nightly"]["deadLetterLogicalId"])
+    stack.account.client("sqs").send_message(QueueUrl=url, MessageBody="junk")
+
+    def discard(*args):
+        return command("dlq", "discard", deployed.folder, "--subject", "nightly", *args)
+
+    assert "add --yes" in discard().stderr
+    assert "1 dead letter would be deleted" in discard("--dry-run", "--yes").ok().stderr
+    assert [letter["body"] for letter in discard("--yes", "--json").ok().json()["discarded"]] == ["junk"]
+    assert not any(depths(stack.account, url).values())
 
 
 @pytest.mark.parametrize(

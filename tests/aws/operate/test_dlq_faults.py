@@ -137,6 +137,21 @@ def test_a_listing_outlasts_empty_answers_and_says_what_stays_hidden(stack_on):
     ]
 
 
+def test_a_discard_deletes_only_those_that_were_shown(stack_on):
+    sqs = Sqs(numbered(25))
+    sqs.faults = {("DeleteMessageBatch", "5"): ["sender"]}
+
+    def another_arrives(letters):
+        assert len(letters) == 23
+        sqs.bodies["99"] = "99"
+        sqs.visible.append("99")
+
+    report = dlq.discard(stack_on(sqs), Choice(filter="body > 1"), another_arrives)
+
+    assert sorted(sqs.visible) == sorted(sqs.bodies) == ["0", "1", "5", "99"]
+    assert (len(report.letters), report.failures) == (22, ["5 could not be deleted: Injected"])
+
+
 def test_a_tick_that_scheduler_gave_up_on_keeps_its_time(stack_on):
     sqs = Sqs([json.dumps({"FunctionName": "arn", "InvocationType": "Event", "Payload": "{}"})])
     sqs.told = {"ERROR_MESSAGE": "denied", "SCHEDULED_TIME": "2027-01-01T06:00:00Z"}
