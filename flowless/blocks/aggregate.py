@@ -21,7 +21,7 @@ from flowless.plugin import (
 from flowless.runtime.state.arrivals import LATE, OVERFLOW, Arrival, Rules
 from flowless.runtime.state.gaps import GAP, plan_gaps
 from flowless.runtime.state.groups import REPEATED, Groups, plan_groups
-from flowless.runtime.state.parking import LONGEST_WAIT, Parking, plan_something_follows
+from flowless.runtime.state.parking import LONGEST_TIMEOUT, Parking, plan_something_follows
 from flowless.runtime.state.windows import Window
 
 TYPE_CHECKING = False
@@ -52,7 +52,7 @@ def aggregate(
     identity: Annotated[str, Setting(planned=True)],
     correlation: Expr | None = None,
     completion_size: Expr | None = None,
-    completion_timeout: Annotated[Duration, Setting(most=LONGEST_WAIT)] = _NEVER,
+    completion_timeout: Annotated[Duration, Setting(most=LONGEST_TIMEOUT)] = _NEVER,
     timeout_from: Literal["first", "last"] = "first",
     completion_expression: Annotated[Condition | None, Setting(extra=("group",))] = None,
     window: Window | None = None,

@@ -19,7 +19,7 @@ from flowless.plugin import (
 from flowless.runtime.queues.limits import REMEMBERED
 from flowless.runtime.state import blobs
 from flowless.runtime.state.awaited import partition_of, watch
-from flowless.runtime.state.parking import BLOBS, LONGEST_WAIT, Parking, kind_of, plan_blobs
+from flowless.runtime.state.parking import BLOBS, LONGEST_TIMEOUT, Parking, kind_of, plan_blobs
 from flowless.runtime.state.table import digest, table_of
 
 TYPE_CHECKING = False
@@ -75,7 +75,7 @@ def barrier(
     place: Place,
     identity: Annotated[str, Setting(planned=True)],
     await_: Annotated[list[Awaited], Setting(least=1, most=20)],
-    timeout: Annotated[Duration, Setting(fixed=True, least=0.001, most=LONGEST_WAIT)],
+    timeout: Annotated[Duration, Setting(fixed=True, least=0.001, most=LONGEST_TIMEOUT)],
     build_response: Chain = NOTHING,
 ) -> Step:
     """Hold the message until other flows have finished for its key, then go on with it unchanged.

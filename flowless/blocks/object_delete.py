@@ -17,7 +17,7 @@ def object_delete(host: Host, key: TextExpr, volatile: Annotated[bool, Setting(f
     """Remove a value from the object store, if it is there.
 
     key: Any text.
-    volatile: Remove it from the second, separate space of keys.
+    volatile: As for `object-write`.
     """
     store = Store(host, space_of(volatile))
 

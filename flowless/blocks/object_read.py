@@ -27,7 +27,7 @@ def object_read(
     as: The variable that gets the value. Without one, the value replaces the body.
     default: Stands in for a missing value. Without it the body becomes null, or the variable is not set.
     existsVar: A variable that gets whether there was a value.
-    volatile: Read from the second, separate space of keys.
+    volatile: As for `object-write`.
     """
     store = Store(host, space_of(volatile))
 

@@ -23,7 +23,7 @@ def object_write(
 
     key: Any text.
     value: By default, the body.
-    volatile: Write to the second, separate space of keys. It is as durable as the first.
+    volatile: Use a second, separate space of keys. It is as durable as the first.
     """
     store = Store(host, space_of(volatile))
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from flowless.compiler import names
+from flowless.compiler.needs.queues import DEFAULT_LISTENERS
 from flowless.language.problems import Position, Problems
 
 if TYPE_CHECKING:
@@ -19,9 +20,6 @@ TABLE_SCHEMA: dict[str, Any] = {
     "KeySchema": [{"AttributeName": "pk", "KeyType": "HASH"}, {"AttributeName": "sk", "KeyType": "RANGE"}],
 }
 """In the words of both CloudFormation and CreateTable. An item's `expires` is its time to live."""
-
-_WORKERS = 8
-"""How many invocations resume a flow's messages at once, unless it has `workers`. Lambda's least is 2."""
 
 
 @dataclass
@@ -72,7 +70,7 @@ class StateNeeds:
             site.problem(f"{what} parks the message, so it must stand directly in the flow's process list")
         if any(queue.fifo for queue in site.needs.queues.consumes):
             site.warn(f"{what} parks messages, so what follows it does not keep the queue's order")
-        site.needs.queues.own_queue(site).listeners = max(function.flow.entry.workers or _WORKERS, 2)
+        site.needs.queues.own_queue(site).listeners = function.flow.entry.workers or DEFAULT_LISTENERS
         identity = identity or self.identify(site)
         if identity in self.parking:
             site.problem(f"another {what} in this flow keeps its state under the same key")

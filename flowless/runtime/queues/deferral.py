@@ -17,7 +17,7 @@ from flowless.runtime.engine import DEFERRED
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.message import Message
 from flowless.runtime.queues import envelope
-from flowless.runtime.queues.limits import DAY, DEFERRED_MESSAGES, RETENTION
+from flowless.runtime.queues.limits import DEFERRED_MESSAGES
 from flowless.runtime.state import blobs
 from flowless.runtime.waiting import DEFERRAL, SHORT
 
@@ -31,8 +31,6 @@ if TYPE_CHECKING:
 
     Json = dict[str, Any]
 
-_LONGEST_STAY = RETENTION - DAY
-"""SQS deletes a message that is older than RETENTION, hidden or not."""
 _CARRIED = ("awaited",)
 
 
@@ -64,8 +62,7 @@ class Deferral:
         return self.seconds_left >= SHORT
 
     def ask(self, until: float) -> Halt:
-        sent = int(self._delivery.record["attributes"]["SentTimestamp"]) / 1000
-        if until > sent + _LONGEST_STAY:
+        if not self._delivery.lasts_until(until):
             seconds = until - self._host.clock.time()
             error = FlowError(f"a wait of {seconds:,.0f}s would outlast the message", kind=INTERMITTENT)
             error.attempts = self._delivery.sys["attempt"]

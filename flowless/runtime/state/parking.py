@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
     Json: TypeAlias = dict[str, Any]
 
-LONGEST_WAIT = 14 * DAY
+LONGEST_TIMEOUT = 14 * DAY
 CARRIED = ("hops", "awaited", "slip")
 """The keys of `run.sys` that the resumed run keeps."""
 BLOBS = "parked/"

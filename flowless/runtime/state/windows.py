@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from flowless.plugin import Duration, Expr, FlowError, Message, Setting, Settings
 from flowless.runtime.cel.times import SECOND, Timestamp
-from flowless.runtime.state.parking import LONGEST_WAIT
+from flowless.runtime.state.parking import LONGEST_TIMEOUT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,9 +18,9 @@ class Window(Settings):
     timestamp: The message's own time: a timestamp, RFC 3339 text or Unix seconds. By default, its arrival.
     """
 
-    size: Annotated[Duration, Setting(least=1, most=LONGEST_WAIT)]
+    size: Annotated[Duration, Setting(least=1, most=LONGEST_TIMEOUT)]
     offset: Duration = Duration(0)
-    allowed_lateness: Annotated[Duration, Setting(most=LONGEST_WAIT)] = Duration(0)
+    allowed_lateness: Annotated[Duration, Setting(most=LONGEST_TIMEOUT)] = Duration(0)
     timestamp: Expr | None = None
 
 
@@ -28,7 +28,7 @@ def window_of(window: Window, message: Message) -> tuple[int, int]:
     """The start and the end, in Unix nanoseconds."""
     now = message.now()
     moment = _nanoseconds(window.timestamp(message)) if window.timestamp else now
-    if moment > now + LONGEST_WAIT * SECOND:
+    if moment > now + LONGEST_TIMEOUT * SECOND:
         raise FlowError("aggregate window timestamp: it is more than 14 days ahead; a number counts seconds")
     size, offset = round(window.size * SECOND), round(window.offset * SECOND)
     start = moment - (moment - offset) % size

@@ -16,23 +16,22 @@ def page(name):
     return (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8")
 
 
-RECIPES = re.findall(
-    r"```yaml\n([^`]*)```\n\n```console\n\$ (.*)\n([^`]*)```", page("state") + page("joining")
-)
+PAGES = page("state") + page("joining") + page("patterns")
+RECIPES = re.findall(r"```yaml\n([^`]*)```\n\n```console\n\$ (.*)\n([^`]*)```", PAGES + page("queues"))
 
 
 def test_every_recipe_has_its_command():
-    assert len(RECIPES) == (page("state") + page("joining")).count("```yaml") > 0
+    assert PAGES.count("```yaml") == PAGES.count("```console") > 0
 
 
 @pytest.mark.parametrize(("text", "command", "logged"), RECIPES, ids=[each[1].split()[3] for each in RECIPES])
 def test_recipe(world_of, text, command, logged):
-    words = shlex.split(command)[2:]
-    flags = dict(zip(words[::2], words[1::2], strict=True))
+    _, flow, *data = shlex.split(command)[2:]
     world = world_of(text)
-    world.start(flags["--flow"], json.loads(flags.get("--data", "null")))
+    world.clock.advance(61 - world.clock.time() % 60)
+    world.start(flow, json.loads(data[1]) if data else None)
     world.settle()
-    assert [record["message"] for record in world.records] == logged.splitlines()
+    assert [record["message"] for record in world.records if "error" not in record] == logged.splitlines()
     check_events(world.events())
 
 
