@@ -33,9 +33,6 @@ class Project:
         self.top_names: set[str] = set()
         """What the project's code means by a plain `import name`."""
         self.builtins = {**vars(builtins), "__import__": self._import}
-        if local:
-            # On a laptop, stdout is for results.
-            self.builtins["print"] = _print_to_stderr
         sys.modules[package] = module_from_spec(ModuleSpec(package, None, is_package=True))
         _FINDER.projects[package] = self
         if _FINDER not in sys.meta_path:
@@ -73,10 +70,6 @@ def last_project_line(error: BaseException) -> tuple[str, int] | None:
             found = names["__file__"], entry.tb_lineno
         entry = entry.tb_next
     return found
-
-
-def _print_to_stderr(*values: object, **options: Any) -> None:
-    print(*values, **{"file": sys.stderr, **options})
 
 
 class _Loader(SourceFileLoader):
