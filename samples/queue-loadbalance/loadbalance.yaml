@@ -26,8 +26,12 @@ flows:
         settings:
           name: httpStatus
           value: 'vars.error.kind == "logical" ? 422 : vars.error.?status.orValue(503)'
+      # The caller hears a refusal's reason. Other errors can name accounts and queues, so they stay in the log.
       - type: set-payload
-        settings: {value: '{"error": vars.error.message}'}
+        settings:
+          value: >-
+            {"error": vars.error.kind == "logical" ? vars.error.message
+              : vars.httpStatus == 504 ? "no reply in time, so the outcome is unknown" : "try again later"}
 
   # Up to 20 invocations take requests from the one queue. Each request goes to one of them.
   - name: pricing
