@@ -3,6 +3,7 @@ import io
 import json
 import random
 import tracemalloc
+from statistics import quantiles
 
 import pytest
 
@@ -342,20 +343,29 @@ def test_no_record_is_lost_whatever_fails(tmp_path, seed):
 
 
 def test_memory_is_flat_from_10_to_100_megabytes(tmp_path):
-    watch, peaks, counted = Watch(tmp_path, "format: jsonl, batchSize: 20"), [], []
-    watch.world.on_run = lambda run: counted.append(len(run.message.body))
+    watch, counted, held, usual = Watch(tmp_path, "format: jsonl, batchSize: 20"), [], [], []
+
+    def on_run(run):
+        counted.append(len(run.message.body))
+        held.append(tracemalloc.get_traced_memory()[0])
+
+    watch.world.on_run = on_run
     watch.put("warm.jsonl", "1")
     line = json.dumps({"text": "x" * 9987}).encode() + b"\n"
     for megabytes in (10, 100):
         with open(tmp_path / "files/a.jsonl", "wb") as file:
             file.writelines(line for _ in range(megabytes * 100))
+        held.clear()
         tracemalloc.start()
         watch.put("a.jsonl")
-        peaks.append(tracemalloc.get_traced_memory()[1])
+        peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
+        assert peak < 20_000_000
+        # The peaks cannot be compared: the stand-in's server takes 10 MB for a moment after a request.
+        usual.append(quantiles(held, n=10)[-1])
     (tmp_path / "files/a.jsonl").unlink()
     assert sum(counted) == 11_001
-    assert peaks[1] < peaks[0] + 2_000_000 < 20_000_000
+    assert usual[1] < usual[0] + 2_000_000 < 6_000_000
 
 
 def test_on_s3_a_file_is_read_in_ranges_and_never_mixed_with_its_successor(tmp_path, monkeypatch):
