@@ -19,6 +19,7 @@ from flowless.plugin import (
     TextExpr,
     block,
 )
+from flowless.runtime.queues.endings import wrap_flow
 from flowless.runtime.queues.envelope import byte_size
 from flowless.runtime.state import blobs, claims
 from flowless.runtime.state.pages import PAGE
@@ -26,16 +27,40 @@ from flowless.runtime.state.table import DAY, key_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Annotated, Any
+
+    from flowless.runtime.engine import Flow
 
 _ONE_DAY = Duration(DAY)
 _LARGEST_RESULT = 350_000
+_ANYONE = "anyone"
+"""The heir of a key whose run failed after the block, and will not be known again when it is repeated."""
+_BEQUESTS = "bequests"
 
 
 def plan(site: Site) -> None:
     site.needs.state.use_table("dedupe#", *claims.ACTIONS)
     is_last = site.flow is site.function.flow and site.flow.process.blocks[-1] is site.use
     site.provide(identity=site.needs.state.identify(site), is_last=is_last)
+    if not is_last and (bequeath_keys, {}) not in site.function.additions:
+        site.function.additions.append((bequeath_keys, {}))
+    site.provide(is_batched=any(queue.batch for queue in site.needs.queues.consumes))
+
+
+def bequeath_keys(host: Host) -> None:
+    def around(flow: Flow, message: Message, start: int) -> str:
+        bequests = message.run.sys[_BEQUESTS] = []
+        outcome = "error"
+        try:
+            return (outcome := flow.run(message, start))
+        finally:
+            for made, bequeath in bequests if outcome in ("error", "recovered") else ():
+                # A key that the error chain used is no part of what failed.
+                if outcome == "error" or made.vars.get("error", ()) is not message.vars.get("error"):
+                    bequeath()
+
+    wrap_flow(host, around)
 
 
 @block("dedupe", plan=plan)
@@ -44,6 +69,7 @@ def dedupe(
     place: Place,
     identity: Annotated[str, Setting(planned=True)],
     is_last: Annotated[bool, Setting(planned=True)],
+    is_batched: Annotated[bool, Setting(planned=True)],
     key: TextExpr,
     process: Chain,
     ttl: Annotated[Duration, Setting(least=0.001)] = _ONE_DAY,
@@ -53,8 +79,8 @@ def dedupe(
 
     The key is used up only when the sub-flow has completed or dropped the message. After a failure,
     a stop or a crash, the next copy runs. A copy that arrives while the first is still running fails
-    as `intermittent`, so that it is tried again. A message that is retried because a later block failed
-    is no duplicate of itself: it goes on with what the sub-flow made. Each block has keys of its own.
+    as `intermittent`, so that it is tried again. If a later block fails, the message's retry is no
+    duplicate: it goes on with what the sub-flow made. Each block has keys of its own.
 
     key: What makes two messages the same. Empty text and null are errors.
     process: The sub-flow.
@@ -62,39 +88,60 @@ def dedupe(
     onDuplicate: Runs for a duplicate, which then goes on through the flow.
     """
 
-    def release(claim: claims.Claim, message: Message) -> None:
+    def try_to(write: Callable[[], None], otherwise: str, message: Message) -> None:
         try:
-            claim.release()
+            write()
         except Exception as error:
-            text = "dedupe key not released; it is free when this run's time is up"
-            host.logger.write("warn", text, f"{place.flow}:{place.node}", message, {"error": str(error)})
+            host.logger.write("warn", otherwise, f"{place.flow}:{place.node}", message, {"error": str(error)})
+
+    def release(claim: claims.Claim, message: Message) -> None:
+        try_to(claim.release, "dedupe key not released; it is free when this run's time is up", message)
+
+    def commit(claim: claims.Claim, visit: str, entry: Message, message: Message) -> None:
+        sys = message.run.sys
+        if _BEQUESTS in sys and (is_batched or "attempt" not in sys):
+            made = message.copy()
+
+            def bequeath() -> None:
+                claim.commit(ttl, heir=_ANYONE, **_result(entry, made))
+
+            text = "dedupe key not handed on; a repeat of this failed run will count as a duplicate"
+            sys[_BEQUESTS].append((made, lambda: try_to(bequeath, text, made)))
+        if (is_last and not _is_sent_on(message)) or not _may_come_again(message):
+            claim.commit(ttl)
+        elif result := _result(entry, message):
+            claim.commit(ttl, visit=visit, **result)
+        else:
+            claim.commit(ttl, heir=visit)
 
     def run(message: Message) -> Halt:
         name = key(message)
         if name.strip() in ("", "null"):
             raise FlowError(f"dedupe key is {'null' if name.strip() else 'empty'}")
         claim = claims.Claim(host, f"dedupe#{key_text(place.flow, identity, name)}", urandom(16).hex())
-        visit, entry = message.derive_id(message.path), message.copy()
+        visit, entry, inherited = message.derive_id(message.path), message.copy(), None
         try:
             rival = claim.take(message.run.deadline, heir=visit)
-            halt = None if rival else process(message)
+            if rival and rival.get("heir") == _ANYONE:
+                inherited, rival = rival.get("result"), claim.take(message.run.deadline, heir=_ANYONE)
+            halt = None if rival or inherited else process(message)
         except Exception:
             release(claim, message)
             raise
         if rival and "owner" in rival:
             raise FlowError("dedupe: another message with this key is still running", kind=INTERMITTENT)
         if rival and rival.get("visit") == visit:
-            _apply(blobs.read_json(rival["result"]), message)
+            _apply(rival["result"], message)
         elif rival:
             return on_duplicate(message) if on_duplicate else DROP
-        elif halt and halt != DROP:
-            release(claim, message)
-        elif halt or (is_last and not _is_sent_on(message)) or not _may_come_again(message):
+        elif halt == DROP:
             claim.commit(ttl)
-        elif byte_size(result := blobs.write_json(_changes(entry, message))) <= _LARGEST_RESULT:
-            claim.commit(ttl, visit=visit, result=result)
+        elif halt:
+            release(claim, message)
         else:
-            claim.commit(ttl, heir=visit)
+            if inherited:
+                _apply(inherited, message)
+            commit(claim, visit, entry, message)
         return halt
 
     return run
@@ -109,7 +156,8 @@ def _may_come_again(message: Message) -> bool:
     return "attempt" in message.run.sys or PAGE in message.run.sys or "attempt" in message.path
 
 
-def _changes(before: Message, after: Message) -> dict[str, Any]:
+def _result(before: Message, after: Message) -> dict[str, str]:
+    """What the sub-flow changed, as the attribute `result`, unless that is too large for an item."""
     old = before.vars
     changes: dict[str, Any] = {
         "set": {
@@ -121,10 +169,12 @@ def _changes(before: Message, after: Message) -> dict[str, Any]:
     }
     if after.body is not before.body or after.raw != before.raw:
         changes.update(body=after.body, raw=after.raw)
-    return changes
+    text = blobs.write_json(changes)
+    return {"result": text} if byte_size(text) <= _LARGEST_RESULT else {}
 
 
-def _apply(changes: dict[str, Any], message: Message) -> None:
+def _apply(result: str, message: Message) -> None:
+    changes = blobs.read_json(result)
     message.vars.update(changes["set"])
     for name in changes["deleted"]:
         message.vars.pop(name, None)

@@ -195,9 +195,10 @@ def test_a_consumer_that_dies_before_replying_answers_from_its_stored_result(bot
 def test_a_missing_grant_names_the_entry_to_add(make, tmp_path, change):
     file = shutil.copytree(SAMPLE / "fulfilment", tmp_path / "fulfilment") / "fulfilment.yaml"
     file.write_text(file.read_text().replace(*change))
-    status, body = order(make(SAMPLE / "shop", file.parent))
+    world = make(SAMPLE / "shop", file.parent)
+    status, _ = order(world)
     entry = '{subject: reserve, fifo: true, allow: [{account: "ACCOUNT", service: shop, stage: dev}]}'
-    assert status == 503 and entry in body["error"]
+    assert status == 503 and any(entry in json.loads(line).get("error", "") for line in world.lines)
 
 
 def test_the_runs_of_both_services_report_valid_events():

@@ -323,6 +323,13 @@ def test_without_a_timeout_an_element_that_ends_on_its_way_is_a_gap(world_of, en
     check_events(world.events())
 
 
+def test_with_a_timeout_a_dropped_element_is_waited_for(world_of):
+    world = world_of(aggregating("completionTimeout: 1m", f"- {{type: split}}\n- {ENDINGS['dropped']}\n"))
+    world.start("f", [0, 1])
+    world.settle()
+    assert world.said("out") == [["timeout", [None, 1]]]
+
+
 def test_a_gap_is_left_out_of_a_fold(world_of):
     fold = "strategy: expression, expression: '(group.acc == null ? 1 : group.acc) * body'"
     world = world_of(

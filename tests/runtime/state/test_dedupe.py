@@ -2,6 +2,9 @@ from functools import partial
 
 import pytest
 
+from flowless.runtime.errors import Timeout
+from tests.support.aws_calls import intercepting
+from tests.support.lambda_events import http_event
 from tests.support.process_events import check_events
 from tests.support.state_world import interleave
 
@@ -120,3 +123,61 @@ def test_an_attempt_of_a_retry_is_no_duplicate_of_the_one_before(world_of):
     assert [world.start("f", 1).outcome for _ in range(2)] == ["ok", "drop"]
     assert world.said("work") == [1]
     check_events(world.events())
+
+
+@pytest.mark.parametrize("error_chain", ["", "        error: [{type: set-payload, value: '0'}]\n"])
+@pytest.mark.parametrize(("size", "runs"), [(5, 1), (400_000, 2)])
+def test_the_repeat_of_a_request_that_failed_after_the_block_goes_on(world_of, error_chain, size, runs):
+    text = FOLLOWED.replace("queue, settings: {subject: f}", "http, settings: {path: /f}")
+    world = world_of(text.replace("      - name: mend", f"{error_chain}      - name: mend"))
+
+    def post():
+        request = http_event("POST", "/f", {"id": 1, "text": "x" * size})
+        return world.host(world.function("f")).call(request)["statusCode"]
+
+    assert post() == (200 if error_chain else 500)
+    world.start("mend")
+    statuses = interleave(1, post, post, post)
+    assert (200 in statuses, post()) == (True, 204)
+    assert (world.said("out"), world.said("work")) == ([[size + 1, 2, False]], [1] * runs)
+    check_events(world.events())
+
+
+def test_a_message_that_comes_back_in_another_batch_is_no_duplicate(world_of):
+    world = world_of("""
+        flows:
+          - name: f
+            source: {type: queue, settings: {subject: f, batch: {size: 2, period: 0s}}}
+            process:
+              - type: foreach
+                items: body
+                mode: map
+                body: [{type: dedupe, key: vars.item, process: [{type: set-payload, value: vars.item * 10}]}]
+              - {type: if, condition: size(body) == 1, then: [{type: fail, kind: intermittent}]}
+              - {type: log, name: out, message: body}
+    """)
+    world.put("f", 1)
+    world.settle(horizon=0)
+    world.clock.advance(60)
+    world.put("f", 2)
+    world.settle()
+    assert world.said("out") == [[10, 20]]
+
+
+def test_the_repeat_of_a_run_that_timed_out_after_the_block_goes_on(world_of):
+    def time_out(call, proceed):
+        if call.operation == "GetItem":
+            raise Timeout
+        return proceed()
+
+    world, body = world_of(FOLLOWED), {"id": 1, "text": "x"}
+    world.start("mend")
+    with intercepting(time_out):
+        assert world.start("f", body).outcome == "timeout"
+    assert [world.start("f", body).outcome for _ in range(2)] == ["ok", "drop"]
+
+
+def test_a_key_that_the_error_chain_used_stays_used(world_of):
+    chain = "[{type: dedupe, key: body, process: [{type: log}]}, {type: log, name: out, message: body}]"
+    world = world_of(f"flows: [{{name: f, process: [{{type: fail}}], error: {chain}}}]")
+    assert [world.start("f", 1).outcome for _ in range(2)] == ["recovered", "drop"]
