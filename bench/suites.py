@@ -1,4 +1,4 @@
-"""How long `flowless test` and the Python API take."""
+"""How long `flowless test`, the Python API and local queues take."""
 
 import json
 import resource
@@ -10,9 +10,12 @@ from statistics import median
 import flowless
 from bench.harness.report import heading, table, verdict
 from tests.support.cli import cli
+from tests.support.dev_server import DevServer
 from tests.support.environment import make_environment_safe
+from tests.support.waiting import eventually
 
 ROUNDS = 3
+PER_REQUEST = 1000
 SERVICE = """
 service: {name: bench}
 env: [{name: RATE, default: "2"}]
@@ -28,6 +31,12 @@ flows:
   - name: audit
     source: {type: queue, settings: {subject: audit}}
     process: [{type: set-variable, settings: {name: seen, value: "true"}}]
+  - name: fan-out
+    source: {type: http, settings: {path: /fan-out, methods: [POST]}}
+    process:
+      - type: foreach
+        items: lists.range(int(body))
+        body: [{type: queue-dispatch, settings: {subject: '"audit"'}}]
   - name: pass-on
     process: [{type: set-variable, settings: {name: rows, value: size(body)}}]
 """
@@ -80,6 +89,20 @@ def time_api(service, rows, calls):
     return [f"{len(json.dumps(body)):,} bytes", median(times)]
 
 
+def time_queue(folder, count):
+    """From the first send until the last message is consumed."""
+    started = time.perf_counter()
+    done = cli("invoke", folder, "--flow", "fan-out", "--data", count, "--json").ok()
+    invoked = time.perf_counter() - started
+    assert [run["status"] for run in done.json()["runs"]] == ["completed"] * count
+    with DevServer(folder) as dev:
+        started = time.perf_counter()
+        for _ in range(0, count, PER_REQUEST):
+            assert dev.http("POST", "/fan-out", min(count, PER_REQUEST)).status == 200
+        eventually(lambda: dev.log.count("audit completed") == count, 120)
+        return [f"{count:,}", invoked, time.perf_counter() - started]
+
+
 def main():
     make_environment_safe()
     heading("Suites", f"The whole `flowless test` command, start-up included; medians of {ROUNDS} runs.")
@@ -107,6 +130,8 @@ def main():
         with flowless.load(folder) as service:
             sizes = [time_api(service, 1, 2000), time_api(service, 5_500, 9), time_api(service, 55_000, 3)]
         table(["Body through `invoke(...).body`, checked and copied both ways", "CPU ms"], sizes)
+        rows = [time_queue(folder, count) for count in (1, 1000, 10_000)]
+        table(["Messages through a queue, once, moto's start included", "`invoke`, s", "`dev`, s"], rows)
 
 
 if __name__ == "__main__":

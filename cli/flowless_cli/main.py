@@ -32,7 +32,7 @@ COMMANDS = {
     "logs": "read or follow the deployed functions' logs",
     "trace": "show one request's runs, across queues",
     "cursor": "show or reset where a paginate block stands",
-    "dlq": "list and redrive dead letters",
+    "dlq": "list, redrive and discard dead letters",
 }
 _KNOWN_ELSEWHERE = {"run": "dev", "serve": "dev", "local": "dev", "lint": "validate", "package": "build"}
 

@@ -87,6 +87,8 @@ class QueueStore:
                     found.append(message)
             for message in found:
                 messages.remove(message)
+            # moto would keep them, bodies and all, for a dashboard.
+            vars(Message)["instances_tracked"].clear()
 
     def due_in(self, queue: Queue) -> float | None:
         """The seconds until a message can be taken, or None if the queue is empty."""

@@ -28,6 +28,7 @@ _METHODS = {
     ("sns", "Publish"): "publish",
     ("sqs", "ChangeMessageVisibility"): "change_message_visibility",
     ("sqs", "SendMessage"): "send_message",
+    ("sqs", "SendMessageBatch"): "send_message_batch",
 }
 _UNMET = "ConditionalCheckFailedException"
 

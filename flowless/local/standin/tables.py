@@ -1,4 +1,4 @@
-"""Keeps the time of moto's transactions and queries from growing with the table.
+"""Keeps moto's DynamoDB quick, with the same results.
 
 moto copies the whole table for each write of a transaction, and sorts it for each query, so joining n
 messages would take n² time. Here its own code runs on a table of just the items that the call can touch.
@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import copy
 from collections import defaultdict
-from functools import cache
+from functools import cache, lru_cache
 from operator import attrgetter
 from typing import Any
 
 from moto.dynamodb.models import DynamoDBBackend
 from moto.dynamodb.models.table import Table
+from moto.dynamodb.parsing.expressions import UpdateExpressionParser  # type: ignore[attr-defined]
+from moto.dynamodb.parsing.validators import ActionCountValidator
 
 _transact, _query = DynamoDBBackend.transact_write_items, Table.query
 
@@ -23,6 +25,10 @@ def install() -> None:
     for owner, name, method in (
         (DynamoDBBackend, "transact_write_items", _transact_on_its_items),
         (Table, "query", _query_its_partition),
+        # Each update is parsed twice, and copied before it is changed.
+        (UpdateExpressionParser, "make", staticmethod(lru_cache(256)(UpdateExpressionParser.make))),
+        # The check of the whole tree would be repeated at each of its nodes.
+        (ActionCountValidator, "traverse", ActionCountValidator.verify_action_counts),
     ):
         setattr(owner, name, method)
 
