@@ -5,6 +5,8 @@ import re
 
 import pytest
 from botocore.exceptions import ClientError
+from moto import mock_aws
+from moto.sqs.models import sqs_backends
 
 import flowless
 from flowless.local.standin import shortcut
@@ -102,6 +104,17 @@ def test_a_moto_account_in_the_shell_changes_nothing(tmp_path, monkeypatch):
     with flowless.load(write_service(tmp_path, SHOP)) as shop:
         (run,) = shop.invoke("send", {"n": 2, "large": "x" * 2_000_000}).runs
     assert run.body == 4
+
+
+def test_a_users_own_moto_mocks_are_reset_and_a_loaded_service_is_not(tmp_path):
+    with flowless.load(write_service(tmp_path, SHOP)) as shop:
+        for count in (1, 2):
+            with mock_aws():
+                assert shop.invoke("count").body == count
+                assert [run.body for run in shop.invoke("send", {"n": 2}).runs] == [4]
+                theirs = sqs_backends["123456789012"]["us-east-1"]
+                assert not theirs.queues
+                theirs.create_queue("theirs", None)
 
 
 def test_only_the_stand_in_imports_moto():

@@ -1,11 +1,12 @@
 from __future__ import annotations
 
 import argparse
+import json
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from flowless_cli import options
-from flowless_cli.output import print_json
 
 DEFAULT_PORT = 8080
 
@@ -22,15 +23,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from flowless.local.dev.server import serve
 
+    stdout = sys.stdout
+
     def announce(url: str, inspector: str) -> None:
-        if args.json:
-            print_json({"url": url, "inspector": inspector})
-        else:
-            print(f"Serving on {url}\nInspector: {inspector}")
-        sys.stdout.flush()
+        as_json = json.dumps({"url": url, "inspector": inspector}, separators=(",", ":"))
+        print(as_json if args.json else f"Serving on {url}\nInspector: {inspector}", file=stdout, flush=True)
 
     paths = [options.service_path(args), *map(Path, args.alongside)]
-    serve(paths, args.stage, args.port, announce, raw_logs=args.json)
+    # What the project's code prints is a log.
+    with redirect_stdout(sys.stderr):
+        serve(paths, args.stage, args.port, announce, raw_logs=args.json)
     return 0
 
 

@@ -15,7 +15,7 @@ from flowless.local.routing import outside_targets, queues_in
 from flowless.local.standin import housekeeping, shortcut
 from flowless.local.standin.queues import QueueStore
 from flowless.local.standin.server import SERVER
-from flowless.local.standin.turns import REGION, turn_of
+from flowless.local.standin.turns import REGION, accounts, turn_of
 from flowless.runtime.aws.clients import Aws, Call
 
 if TYPE_CHECKING:
@@ -54,7 +54,8 @@ class Account:
         self._loaded: set[str] = set()
         self._created: set[str] = set()
         self._key = secrets.token_hex(10).upper()
-        SERVER.accounts[self._key] = self
+        with turn_of(self):
+            accounts[self._key] = self
         self.aws = _LocalAws(self, self._key)
         self.replace(world.services)
 
@@ -101,7 +102,7 @@ class Account:
 
     def close(self) -> None:
         with turn_of(self):
-            SERVER.accounts.pop(self._key, None)
+            accounts.pop(self._key, None)
             housekeeping.erase(self)
 
     def _is_new(self, name: str) -> bool:

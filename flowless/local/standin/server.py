@@ -1,4 +1,4 @@
-"""moto's own web application on 127.0.0.1, for every call that has no shortcut."""
+"""moto's own web application on 127.0.0.1, for every call that has no shortcut. It serves no stranger."""
 
 from __future__ import annotations
 
@@ -8,24 +8,19 @@ import socket
 import threading
 from collections.abc import Iterable
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from werkzeug.exceptions import ClientDisconnected
 from werkzeug.serving import make_server
 from werkzeug.wsgi import get_input_stream
 
-from flowless.local.standin.turns import turn_of
-
-if TYPE_CHECKING:
-    from flowless.local.standin.account import Account
+from flowless.local.standin.turns import accounts, turn_of
 
 _CREDENTIAL = re.compile(r"Credential=(\w+)/[^/]*/[^/]*/([^/]+)/")
 
 
 class Server:
     def __init__(self) -> None:
-        self.accounts: dict[str, Account] = {}
-        """By access key. Nobody else is served."""
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         self._starting = threading.Lock()
@@ -54,7 +49,7 @@ class Server:
 
     def _serve(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         signed = _CREDENTIAL.search(environ.get("HTTP_AUTHORIZATION", ""))
-        account = self.accounts.get(signed[1]) if signed else None
+        account = accounts.get(signed[1]) if signed else None
         if not signed or account is None:
             start_response("403 Forbidden", [("Content-Length", "0")])
             return []

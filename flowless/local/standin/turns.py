@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
+from moto.core.base_backend import BackendDict
 from moto.core.responses import BaseResponse
 from moto.sqs import models as sqs_models
 
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from flowless.local.standin.account import Account
 
 REGION = "us-east-1"
+
+accounts: dict[str, Account] = {}
+"""Those that are open, by access key."""
 
 
 class _Turn(threading.local):
@@ -55,6 +59,19 @@ def _account_id(handler: BaseResponse) -> str:
     return _turn.account.id if _turn.account else _motos_account_id(handler)
 
 
+def _reset_the_others() -> None:
+    """The `mock_aws` of a user's own tests would empty every account as it starts and ends."""
+    with _lock:
+        in_use, ids = BackendDict._instances, [account.id for account in accounts.values()]  # type: ignore[misc]
+        kept = [(each, {id: each.pop(id) for id in ids if id in each}) for each in in_use]
+        _motos_reset()
+        for backends, own in kept:
+            backends.update(own)
+            in_use.append(backends)
+
+
+_motos_reset = BackendDict.reset
+BackendDict.reset = staticmethod(_reset_the_others)  # type: ignore[method-assign]
 # moto has no setting for its clock, and lets a MOTO_ACCOUNT_ID in the user's shell outrank a request's.
 _motos_account_id = BaseResponse.get_current_account
 BaseResponse.get_current_account = _account_id  # type: ignore[assignment,method-assign]
