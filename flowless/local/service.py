@@ -26,13 +26,6 @@ if TYPE_CHECKING:
 DEFAULT_TIMEOUT = 30.0
 
 
-def outcome_of(run: Run) -> dict[str, Any]:
-    """`{"result": message}`, `{"dropped": true}` or `{"error": text}`. It shares the flow's data."""
-    if run.error:
-        return {"error": run.error.text}
-    return {"dropped": True} if run.status == "dropped" else {"result": run.message.to_dict()}
-
-
 def function_named(flow: str, service: Service) -> Function:
     if flow not in service.functions:
         raise UserError(unknown("flow", flow, service.functions))

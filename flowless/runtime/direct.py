@@ -34,13 +34,17 @@ def run_request(event: dict[str, Any], invocation: Invocation) -> Run:
     return invocation.run(message, event["timeout"])
 
 
+def outcome_of(run: Run) -> dict[str, Any]:
+    """`{"result": message}`, `{"dropped": true}` or `{"error": text}`. It shares the flow's data."""
+    if run.error:
+        return {"error": run.error.text}
+    return {"dropped": True} if run.status == "dropped" else {"result": run.message.to_dict()}
+
+
 def invoke_directly(event: Any, invocation: Invocation) -> Any:
     """Answer a request with its outcome. Any other event is the body, and the answer is the flow's."""
     if type(event) is dict and DIRECT in event:
-        run = run_request(event, invocation)
-        if run.error:
-            return {"error": run.error.text}
-        return {"dropped": True} if run.status == "dropped" else {"result": run.message.to_dict()}
+        return outcome_of(run_request(event, invocation))
     run = invocation.run(Message(invocation.host, event))
     if run.error:
         raise run.error from None

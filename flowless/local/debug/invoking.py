@@ -16,7 +16,8 @@ from flowless.local.debug.config import DebugConfig
 from flowless.local.debug.journey import journey_json, journey_lines
 from flowless.local.debug.probes import Probes
 from flowless.local.log_lines import log_text, printable
-from flowless.local.service import DEFAULT_TIMEOUT, LocalService, Result, outcome_of, undeclared_env
+from flowless.local.service import DEFAULT_TIMEOUT, LocalService, Result, undeclared_env
+from flowless.runtime.direct import outcome_of
 
 
 @dataclass

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from flowless.language.problems import counted
 from flowless.local.endings import ending_of
 from flowless.local.routing import queues_in
-from flowless.local.service import Result, outcome_of
+from flowless.local.service import Result
 from flowless.local.world import World
+from flowless.runtime.direct import outcome_of
 
 if TYPE_CHECKING:
     from flowless.runtime.queues.redrive import DeadLetter

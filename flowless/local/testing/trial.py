@@ -15,7 +15,6 @@ from flowless.local.debug.probes import Probes
 from flowless.local.debug.reading import Input
 from flowless.local.host import LocalHost
 from flowless.local.json_copy import with_sorted_data
-from flowless.local.service import outcome_of
 from flowless.local.testing.checks import Failure, Seen, SeriesCheck, listing
 from flowless.local.testing.coverage import Coverage
 from flowless.local.testing.plan import PlannedCase
@@ -23,6 +22,7 @@ from flowless.local.testing.responses import response_failures
 from flowless.local.testing.suite import Queued, Request, Step, Tallies, Tick
 from flowless.local.world import World
 from flowless.runtime import direct
+from flowless.runtime.direct import outcome_of
 from flowless.runtime.errors import FlowError
 from flowless.runtime.run import Run
 
