@@ -1,7 +1,7 @@
 flow: sync
 env: {CLIENT_SECRET: unused, DATABASE_URL: unused}
 mocks:
-  sync.pages[process].retry[process].fetch:
+  sync.fetch:
     cases:
       - when: vars.cursor == null
         body:
@@ -12,7 +12,7 @@ mocks:
       - {when: vars.cursor == "second", body: {next: third, items: []}}
     default: {body: {items: [{id: 3, name: Edsger, balance: "12345678901234567.89"}]}}
   # A mock replaces the body, and paginate reads the next cursor from it.
-  sync.pages[process].warehouse:
+  sync.warehouse:
     cases:
       - {when: body.next == "second", body: {next: second}}
       - {when: body.next == "third", body: {next: third}}
@@ -21,7 +21,7 @@ cases:
   - name: loads every page, an empty one too, and then moves the watermark
     expect: {vars: {since: "1970-01-01T00:00:00Z"}}
     spies:
-      sync.pages[process].warehouse:
+      sync.warehouse:
         count: 3
         records:
           - input: {body: {next: second, rows: [{id: 9007199254740993, name: Ada, balance: 12.5}]}}
@@ -31,19 +31,19 @@ cases:
 
   - name: a malformed row is rejected with its page and reason
     spies:
-      sync.pages[process].reject[body].foreach[body].send:
+      sync.send:
         count: 1
         records:
           - input: {body: {page: 1, reason: no decimal balance, row: {id: 2, name: Grace, balance: lots}}}
 
   - name: the watermark stays when a write fails
     mocks:
-      sync.pages[process].warehouse: {default: {error: connection refused}}
+      sync.warehouse: {default: {error: connection refused}}
     expect: {error: connection refused}
     spies:
       sync.watermark: {count: 0}
 
   - name: a repeated cursor fails the run
     mocks:
-      sync.pages[process].retry[process].fetch: {default: {body: {next: second, items: []}}}
+      sync.fetch: {default: {body: {next: second, items: []}}}
     expect: {error: has been used before}

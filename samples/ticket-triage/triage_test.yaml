@@ -9,7 +9,7 @@ cases:
     mocks:
       triage.summarize: {default: {body: {summary: Sign-in is down., urgent: true}}}
     spies:
-      triage.if[then].alert: {count: 1}
+      triage.alert: {count: 1}
       triage.keep: {count: 1}
 
   - name: keeps nothing when the model fails

@@ -6,7 +6,7 @@ inputs:
   event: {data: {id: evt_1}}
 
 mocks:
-  deliver.persist[process].crm: {default: {body: {stored: true}}}
+  deliver.crm: {default: {body: {stored: true}}}
 
 cases:
   - name: accepts a signed event once, however often it comes
@@ -22,7 +22,7 @@ cases:
     dispatched:
       events: {count: 1}
     spies:
-      deliver.persist[process].crm: {count: 1}
+      deliver.crm: {count: 1}
 
   - name: verifies the bytes as they came
     request:
@@ -51,19 +51,19 @@ cases:
 
   - name: takes the resend of an event that it could not queue
     mocks:
-      intake.once[process].enqueue:
+      intake.enqueue:
         cases: [{times: 1, error: the queue is down, status: 500}]
         default: {body: {id: evt_1}}
     steps:
       - {request: *signed, expect: {status: 503}}
       - {request: *signed, expect: {status: 202}}
     spies:
-      intake.once[process].enqueue: {count: 2}
+      intake.enqueue: {count: 2}
 
   - name: leaves the CRM alone for as long as it asks
     flow: deliver
     mocks:
-      deliver.persist[process].crm:
+      deliver.crm:
         cases: [{times: 1, error: slow down, status: 429, retryAfter: 120}]
         default: {body: {stored: true}}
     message: event
@@ -74,21 +74,21 @@ cases:
   - name: gives up after eight calls
     flow: deliver
     mocks:
-      deliver.persist[process].crm: {default: {error: unavailable, status: 503}}
+      deliver.crm: {default: {error: unavailable, status: 503}}
     message: event
     expect: {error: gave up after 8 attempts}
     spies:
-      deliver.persist[process].crm: {count: 8}
+      deliver.crm: {count: 8}
     deadLetters:
       events: {count: 1, records: [{body: {id: evt_1}, attempts: 8}]}
 
   - name: does not repeat a call that the CRM refused
     flow: deliver
     mocks:
-      deliver.persist[process].crm: {default: {error: no such account, status: 400}}
+      deliver.crm: {default: {error: no such account, status: 400}}
     message: event
     expect: {error: no such account}
     spies:
-      deliver.persist[process].crm: {count: 1}
+      deliver.crm: {count: 1}
     deadLetters:
       events: {count: 1, records: [{attempts: 1}]}

@@ -16,7 +16,7 @@ cases:
       - message: *order
         expect: {body: {sku: A7, reserved: 2, left: 8}}
     spies:
-      reserve.once[process].hold: {count: 1}
+      reserve.hold: {count: 1}
 
   - name: two customers may use one request id
     steps:

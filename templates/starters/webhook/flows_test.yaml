@@ -28,13 +28,13 @@ cases:
 
   - name: takes the resend of an event that it could not queue
     mocks:
-      intake.dedupe[process].enqueue:
+      intake.enqueue:
         cases: [{times: 1, error: the queue is down}]
-        default: {body: {id: evt_1}}
+        default: {}
     steps:
       - request: *signed
         expect: {status: 503}
       - request: *signed
         expect: {status: 202}
     spies:
-      intake.dedupe[process].enqueue: {count: 2}
+      intake.enqueue: {count: 2}
