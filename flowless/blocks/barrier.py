@@ -81,8 +81,8 @@ def barrier(
     """Hold the message until other flows have finished for its key, then go on with it unchanged.
 
     A flow that completed or dropped its message has finished; one that will retry has not. If one
-    fails for good, or the time runs out, this block fails. It must stand directly in the flow's
-    `process` list.
+    fails for good or its message is dead-lettered as rejected, or the time runs out, this block fails.
+    It must stand directly in the flow's `process` list.
 
     await: The flows to wait for.
     timeout: How long to wait, and how long a flow that finished earlier still counts.

@@ -19,7 +19,7 @@ from flowless.plugin import (
     TextExpr,
     block,
 )
-from flowless.runtime.queues.endings import wrap_flow
+from flowless.runtime.queues.endings import unheard_rejection, wrap_flow
 from flowless.runtime.queues.envelope import byte_size
 from flowless.runtime.state import blobs, claims
 from flowless.runtime.state.pages import PAGE
@@ -55,9 +55,10 @@ def bequeath_keys(host: Host) -> None:
         try:
             return (outcome := flow.run(message, start))
         finally:
-            for made, bequeath in bequests if outcome in ("error", "recovered") else ():
+            failed = outcome == "error" or unheard_rejection(outcome, message.run)
+            for made, bequeath in bequests if failed or outcome == "recovered" else ():
                 # A key that the error chain used is no part of what failed.
-                if outcome == "error" or made.vars.get("error", ()) is not message.vars.get("error"):
+                if failed or made.vars.get("error", ()) is not message.vars.get("error"):
                     bequeath()
 
     wrap_flow(host, around)

@@ -19,6 +19,7 @@ from flowless.plugin import (
     block,
 )
 from flowless.runtime.engine import PARKED
+from flowless.runtime.queues.endings import unheard_rejection
 from flowless.runtime.state.blobs import read_json
 from flowless.runtime.state.pages import PAGE
 from flowless.runtime.state.paging import Lease, LeaseLost
@@ -61,7 +62,7 @@ def paginate(
     `process` list.
 
     process: Handles one page. After a crash it can run again for the same page. A drop or a stop ends
-        the run and forgets its cursor.
+        the run and forgets its cursor, unless it is a rejection that makes a dead letter.
     next: The next page's cursor, read from the result of `process`. Null ends the run, and the flow goes
         on with the incoming body. A cursor that comes round again is an error.
     key: Tells runs apart. By default a cron flow has one at a time, and otherwise each message has its own.
@@ -91,6 +92,9 @@ def paginate(
             if "wait" in page:
                 lease.hand_over(page["wait"], page["notes"])
                 return PARKED
+            if halt and unheard_rejection(halt, run):
+                lease.release()
+                return halt
             if halt:
                 lease.abandon()
                 return halt

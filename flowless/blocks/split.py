@@ -16,7 +16,7 @@ from flowless.plugin import (
     Step,
     block,
 )
-from flowless.runtime.queues.endings import GOES_ON, has_failed_for_good
+from flowless.runtime.queues.endings import GOES_ON, has_failed_for_good, unheard_rejection
 from flowless.runtime.queues.limits import REMEMBERED
 from flowless.runtime.state import blobs
 from flowless.runtime.state.grouping import enter_group
@@ -136,7 +136,7 @@ def split(
     def run_unless_aborted(delivery: Delivery) -> Run | None:
         table, data = table_of(host), delivery.sys["data"]
         key = (f"split#{data['group']}", "failed")
-        # An element that failed runs again when it is redriven.
+        # An element that is a dead letter runs again when it is redriven.
         if (
             (failed := table.get(key))
             and data["index"] != failed["index"]
@@ -151,10 +151,12 @@ def split(
             )
             return None
         run = run_element(delivery)
-        if run.error and has_failed_for_good(run.error, run):
-            mark = {"index": data["index"], "expires": int(host.clock.time() + REMEMBERED)}
-            if not table.put(key, mark, "attribute_not_exists(#pk)"):
-                table.put((key[0], delivery.id), mark)
+        mark = {"index": data["index"], "expires": int(host.clock.time() + REMEMBERED)}
+        aborts = run.error is not None and has_failed_for_good(run.error, run)
+        if aborts:
+            table.put(key, mark, "attribute_not_exists(#pk)")
+        if aborts or unheard_rejection(run.outcome, run):
+            table.put((key[0], delivery.id), mark)
         return run
 
     def run(message: Message) -> Halt:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, TypeAlias
 
+    from flowless.runtime.definitions import Place
     from flowless.runtime.engine import Jot, Loop
     from flowless.runtime.host import Host
     from flowless.runtime.message import Message
@@ -103,6 +104,7 @@ class Run:
         "outcome",
         "parent",
         "passes",
+        "rejection",
         "start",
         "started",
         "sys",
@@ -134,6 +136,7 @@ class Run:
         self.outcome = ""
         """ok, recovered, drop, stop, error, timeout, cancel, parked or deferred; empty while running."""
         self.error: FlowError | None = None
+        self.rejection: FlowError | None = None
         self._random = next(_PIDS)
 
     @property
@@ -160,6 +163,13 @@ class Run:
             if now >= self.deadline:
                 raise Timeout
             clock.sleep(min(until - now, self.deadline - now, _CANCEL_CHECK))
+
+    def reject(self, place: Place, reason: str, status: int) -> None:
+        """Say why a block stops the run, for the dead letter that is made if no caller waits."""
+        origin = f"{place.flow}:{place.node}"
+        text = f'rejected by block "{place.label}" at {origin}: {reason}'
+        self.rejection = error = FlowError(self.invocation.host.redact(text), status=status)
+        error.block, error.origin = place.label, origin
 
     def finish(self, outcome: str, error: FlowError | None) -> None:
         host = self.invocation.host

@@ -12,6 +12,7 @@ from flowless.plugin import (
     Trigger,
     source,
 )
+from flowless.runtime.queues.endings import unheard_rejection
 from flowless.runtime.state.claims import Claim
 from flowless.runtime.state.table import DAY, digest
 from flowless.runtime.ticks import CLAIMS, failure_record, read_tick, seconds_within
@@ -42,7 +43,7 @@ def cron(
     """Run the flow on a schedule.
 
     A tick's event id comes from its scheduled time, and a tick that is delivered twice runs once. A run
-    that fails for good is kept in the flow's dead-letter queue.
+    that fails for good, or that `validate` rejects, is kept in the flow's dead-letter queue.
 
     schedule: Six fields, `second minute hour day-of-month month day-of-week`; or `@every 5m`,
         `@hourly`, `@daily`, `@weekly`, `@monthly` or `@yearly`.
@@ -76,7 +77,8 @@ def cron(
         except FlowError as error:
             return error
         # Lambda retries the tick, and does not say which attempt this is.
-        return invocation.run(message, sys={"attempt": 0}).error
+        run = invocation.run(message, sys={"attempt": 0})
+        return run.error or unheard_rejection(run.outcome, run)
 
     def run_once(tick: int, invocation: Invocation) -> FlowError | None:
         fields = {"event_id": _event_id(host, tick)}
@@ -109,6 +111,8 @@ def cron(
             aws = host.aws
             url, record = aws.queue_url(host.config["failedTicks"]), failure_record(tick, host, error)
             aws.client("sqs").send_message(QueueUrl=url, MessageBody=record)
+            fields = {"event_id": _event_id(host, tick), "error": error.text}
+            host.logger.write("error", "the message was dead-lettered", fields=fields)
 
     if "ownQueue" not in host.config:
         return run_now

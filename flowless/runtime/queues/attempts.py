@@ -8,8 +8,9 @@ from __future__ import annotations
 from importlib import import_module
 from os import urandom
 
-from flowless.runtime.engine import DEFERRED, STOP
+from flowless.runtime.engine import DEFERRED
 from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
+from flowless.runtime.queues.endings import caller_waits, unheard_rejection
 from flowless.runtime.queues.envelope import event_id_of
 from flowless.runtime.queues.inbox import Claim, InboxClaim
 from flowless.runtime.queues.limits import LONGEST_WAIT
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import TypeAlias
 
-    from flowless.runtime.message import Message
     from flowless.runtime.queues.delivery import Delivery
     from flowless.runtime.queues.holds import Hold
     from flowless.runtime.run import Run
@@ -28,8 +28,6 @@ if TYPE_CHECKING:
     """Gives the run that it made, if any. It may also fail, with FlowError."""
 
 _FIRST_DELAY, _GROWTH, _LONGEST_DELAY = 2, 4, 900
-_REPLY_TIME = 1
-"""Seconds in which a reply is sure to be written and seen."""
 
 
 def backoff(attempt: int) -> float:
@@ -119,14 +117,14 @@ class Attempt:
         if deferral and run and run.outcome == DEFERRED:
             claim.release(counted=False, keep=deferral.checkpoint())
             return deferral.seconds_left
+        if run and not error:
+            error = unheard_rejection(run.outcome, run)
         if error is None:
             _reply(delivery, run, None)
-            if run and run.outcome == STOP and "reply" not in delivery.sys:
-                _log_rejection(run.message)
         elif self._hurried and run and run.outcome == "timeout":
             self._release(counted=False)
             return 0
-        elif error.kind == LOGICAL and _caller_waits(delivery):
+        elif error.kind == LOGICAL and caller_waits(delivery.invocation.host, delivery.sys):
             _reply(delivery, run, error)
         elif (wait := self._next_wait(error)) is None:
             self._dead_letter(error, error.attempts or claim.attempt)
@@ -145,11 +143,8 @@ class Attempt:
         if error.is_final or attempt >= delivery.queue["maxReceives"]:
             return None
         wait = max(backoff(attempt), error.retry_after or 0)
-        return (
-            wait
-            if delivery.lasts_until(delivery.invocation.host.clock.time() + min(wait, LONGEST_WAIT))
-            else None
-        )
+        due = delivery.invocation.host.clock.time() + min(wait, LONGEST_WAIT)
+        return wait if delivery.lasts_until(due) else None
 
     def _release(self, *, counted: bool) -> None:
         deferral = self.delivery.deferral
@@ -175,12 +170,6 @@ class Attempt:
         _record(delivery, lambda: _reply(delivery, None, error, settled=False))
 
 
-def _caller_waits(delivery: Delivery) -> bool:
-    """A failure that its caller might not hear of is kept as a dead letter."""
-    reply = delivery.sys.get("reply")
-    return reply is not None and delivery.invocation.host.clock.time() + _REPLY_TIME < reply["until"]
-
-
 def _reply(delivery: Delivery, run: Run | None, error: FlowError | None, settled: bool = True) -> None:
     # On a routing slip, the flow that it ends in replies.
     if "reply" not in delivery.sys or (run and "forwarded" in run.sys):
@@ -193,14 +182,6 @@ def _reply(delivery: Delivery, run: Run | None, error: FlowError | None, settled
         replies.refuse(host, delivery.sys, error, settled=settled)
     elif run:
         replies.answer(host, delivery.sys, run.message)
-
-
-def _log_rejection(message: Message) -> None:
-    """No caller is there to be told."""
-    if reasons := message.vars.get("validationErrors"):
-        message.host.logger.write(
-            "warn", "the message was rejected", message=message, fields={"reasons": reasons}
-        )
 
 
 def _record(delivery: Delivery, write: Callable[[], None]) -> None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from flowless.runtime.engine import DEFERRED, PARKED, Flow
+from flowless.runtime.engine import DEFERRED, PARKED, STOP, Flow
 from flowless.runtime.errors import INTERMITTENT, FlowError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import Any
 
     from flowless.runtime.host import Host
     from flowless.runtime.message import Message
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 GOES_ON = "goesOn"
 """In `run.sys`, where the outcome would mislead: whether a later run takes the message up."""
+_REPLY_TIME = 1
+"""Seconds in which a reply is sure to be written and seen."""
 
 
 def wrap_flow(host: Host, around: Around) -> None:
@@ -43,8 +46,22 @@ def untold(whom: str, flow: Flow, cause: Exception) -> FlowError:
     return error
 
 
+def caller_waits(host: Host, sys: dict[str, Any]) -> bool:
+    """Whether a queued request's sender is sure to hear how it ended."""
+    return "reply" in sys and host.clock.time() + _REPLY_TIME < sys["reply"]["until"]
+
+
+def unheard_rejection(outcome: str, run: Run) -> FlowError | None:
+    """A rejection that no caller hears of makes the message a dead letter, with this error."""
+    # Runs whose caller is on the line, as over HTTP, have no attempts.
+    is_unheard = outcome == STOP and "attempt" in run.sys and not caller_waits(run.invocation.host, run.sys)
+    return run.rejection if is_unheard else None
+
+
 def has_ended(outcome: str, run: Run) -> bool:
-    return not run.sys.get(GOES_ON, outcome in (PARKED, DEFERRED))
+    """A message that was rejected has not: it may be redriven, or its caller may try again."""
+    is_rejected = outcome == STOP and run.rejection is not None
+    return not is_rejected and not run.sys.get(GOES_ON, outcome in (PARKED, DEFERRED))
 
 
 def has_failed_for_good(error: FlowError, run: Run) -> bool:

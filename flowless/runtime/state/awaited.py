@@ -10,7 +10,13 @@ from __future__ import annotations
 
 from flowless.runtime.errors import FlowError
 from flowless.runtime.message import Message
-from flowless.runtime.queues.endings import has_ended, has_failed_for_good, untold, wrap_flow
+from flowless.runtime.queues.endings import (
+    has_ended,
+    has_failed_for_good,
+    unheard_rejection,
+    untold,
+    wrap_flow,
+)
 from flowless.runtime.queues.limits import REMEMBERED
 from flowless.runtime.queues.own import Note, own_queue
 from flowless.runtime.state.table import digest, key_text, table_of
@@ -66,8 +72,9 @@ def watch(host: Host, entry: str, by: TextExpr | None, timeout: float, waiting: 
             if keys.get(entry) and has_failed_for_good(error, message.run):
                 record(flow, message, keys[entry], failed=True)
             raise
-        if keys.get(entry) and has_ended(outcome, message.run):
-            record(flow, message, keys[entry], failed=False)
+        failed = unheard_rejection(outcome, message.run) is not None
+        if keys.get(entry) and (failed or has_ended(outcome, message.run)):
+            record(flow, message, keys[entry], failed)
         return outcome
 
     wrap_flow(host, around)

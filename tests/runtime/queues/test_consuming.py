@@ -1,6 +1,5 @@
 """What happens to a message between its delivery and its end."""
 
-import json
 from itertools import pairwise
 
 import pytest
@@ -115,13 +114,6 @@ def test_long_ids_that_start_alike_are_different_messages(make):
     for end in "abb":
         assert world.handle("worker", sqs_record("{}", attributes={"flowless.id": "x" * 128 + end})) == []
     assert len(world.runs) == 2
-
-
-def test_a_rejection_that_no_caller_hears_is_logged(make):
-    world = make(service() + "          - {type: validate, rules: [{expr: has(body.n), message: no n}]}\n")
-    assert world.handle("worker", sqs_record('{"n": 1}'), sqs_record("{}")) == []
-    [line] = map(json.loads, world.lines)
-    assert (line["level"], line["reasons"], line["event_id"]) == ("WARNING", ["no n"], world.runs[1].event_id)
 
 
 def test_an_error_chain_acknowledges_unless_it_ends_in_fail(make):
