@@ -23,7 +23,7 @@ STARTERS = {
 }
 SCHEMA_FILE = "flowless.schema.json"
 
-_SECRETS = {"webhook": ["WEBHOOK_SECRET"]}
+_SECRET = {"webhook": "WEBHOOK_SECRET"}
 # Not a file among the starters, where git and build tools would obey it instead of shipping it.
 _IGNORED = [".env", ".env.*", ".flowless/", "build/"]
 _MOST_NAME_LENGTH = 40
@@ -55,8 +55,8 @@ def start_service(folder: Path, starter: str = "api") -> Started:
         _check_room(folder, list(files))
         folder.mkdir(parents=True, exist_ok=True)
         _add_lines(started, ".gitignore", _IGNORED)
-        values = [f"{variable}={secrets.token_hex(24)}" for variable in _SECRETS.get(starter, [])]
-        _add_lines(started, ".env", values, mode=0o600)
+        if variable := _SECRET.get(starter):
+            _add_lines(started, ".env", [f"{variable}={secrets.token_hex(24)}"], mode=0o600)
         for file, text in files.items():
             with (folder / file).open("x", encoding="utf-8") as out:
                 out.write(text)
@@ -92,7 +92,11 @@ def _add_lines(started: Started, file: str, lines: list[str], mode: int = 0o666)
     """Adds those that the file lacks. A `NAME=value` line is known by its name."""
     path = started.folder / file
     existed = path.exists()
-    text = read_text(path) if existed else ""
+    try:
+        text = path.read_text(encoding="utf-8-sig") if existed else ""
+    except UnicodeDecodeError:
+        # Added lines would garble a UTF-16 file, and git reads none of one.
+        raise UserError(f"{path} is not UTF-8, so init cannot add to it; save it as UTF-8") from None
     present = {line.removeprefix("export ").partition("=")[0].strip() for line in text.splitlines()}
     if missing := [line for line in lines if line.partition("=")[0] not in present]:
         path.touch(mode)

@@ -41,6 +41,15 @@ def test_a_folder_in_use_keeps_what_it_has(tmp_path):
     assert (tmp_path / ".env").read_text() == "export WEBHOOK_SECRET=mine\n"
 
 
+@pytest.mark.parametrize("file", [".gitignore", ".env"])
+def test_a_utf_16_file_is_left_as_it_is(tmp_path, file):
+    saved = "# from PowerShell\r\n".encode("utf-16")
+    (tmp_path / file).write_bytes(saved)
+    done = command("init", ".", "--template", "webhook", cwd=tmp_path)
+    assert done.returncode == 1 and f"{file} is not UTF-8" in done.stderr
+    assert (tmp_path / file).read_bytes() == saved and not (tmp_path / "flows.yaml").exists()
+
+
 @pytest.mark.parametrize(("file", "text"), [("flows_test.yaml", "mine"), ("other.yml", "flows: []")])
 def test_nothing_is_written_where_there_is_a_service(tmp_path, file, text):
     (tmp_path / file).write_text(text)
