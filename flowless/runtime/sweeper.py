@@ -20,11 +20,14 @@ class Sweeper:
     def __init__(self) -> None:
         self._last: Run | None = None
         self._busy = 0.0
+        self._ended = 0.0
 
     def take(self, run: Run, ended: float) -> None:
         """The run has its outcome, which its source has yet to read."""
         self._last = run
-        self._busy += ended - run.invocation.started
+        # An invocation can have thousands of runs, and its time counts once.
+        self._busy += ended - max(run.invocation.started, self._ended)
+        self._ended = ended
 
     def sweep(self) -> None:
         if self._last:

@@ -3,9 +3,11 @@
 import json
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from flowless.runtime.sweeper import Sweeper
 from tests.support.cli import cli
 from tests.support.flows import write_service
 from tests.support.lambda_events import http_event
@@ -50,3 +52,13 @@ def test_bodies_do_not_pile_up(build, end, status):
 
         warm = peak_mb_after(3)
         assert peak_mb_after(50) < warm + 15
+
+
+def test_the_short_runs_of_a_long_invocation_do_not_each_pay_for_a_collection(monkeypatch):
+    collections, sweeper = [], Sweeper()
+    monkeypatch.setattr("gc.collect", collections.append)
+    run = SimpleNamespace(invocation=SimpleNamespace(started=1.0), untie=lambda: None)
+    for count in range(1, 2001):
+        sweeper.take(run, 1 + count / 20_000)
+        sweeper.sweep()
+    assert 15 <= len(collections) <= 20
