@@ -16,6 +16,7 @@ from flowless.aws.deploy.labels import labels_of
 from flowless.aws.deploy.plan import Plan, every_resource, explain
 from flowless.aws.deploy.progress import Progress, Say
 from flowless.aws.deploy.release import Release, interruptible
+from flowless.aws.deploy.secrets import missing_secrets
 from flowless.aws.deploy.watched_buckets import check_watched_buckets
 from flowless.aws.deployed import DeployedStack
 from flowless.aws.stack.naming import artifact_prefix, stack_name
@@ -92,6 +93,7 @@ def _release(service: Service, request: Request, repair: bool) -> Iterator[Relea
         values.origins = {**_stack_origins(service), **values.origins}
         bundles = {built.keys[flow]: bundle for flow, bundle in built.bundles.items()}
         with Release(account, stack, built.template, values, request.say, bundles) as release:
+            release.plan.notes += missing_secrets(service, account)
             yield release
 
 

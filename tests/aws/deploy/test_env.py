@@ -44,6 +44,24 @@ def test_values_arrive_whole_stay_until_unset_and_survive_a_rollback(ministack, 
     assert 'did you mean "KEY"' in project.deploy("--unset", "KEYS").stderr
 
 
+def test_the_plan_warns_of_a_secret_that_is_not_there(ministack, project):
+    env = [
+        {"name": "KEY", "from": f"ssm:/{project.name}/key"},
+        {"name": "MODE", "from": f"secretsmanager:{project.name}#mode"},
+    ]
+    project.write(http_flow(value=READ), env=env)
+
+    def warned():
+        notes = project.run("plan", "--json").ok().json()["notes"]
+        return [note.split()[2] for note in notes if "does not exist" in note]
+
+    assert warned() == ["KEY:", "MODE:"]
+    ministack.client("ssm").put_parameter(Name=f"/{project.name}/key", Value="k", Type="SecureString")
+    assert warned() == ["MODE:"]
+    ministack.client("secretsmanager").create_secret(Name=project.name, SecretString='{"mode": "m"}')
+    assert warned() == []
+
+
 def test_a_rollback_does_not_quietly_lose_a_value_that_the_stack_dropped(ministack, project, monkeypatch):
     monkeypatch.setenv("MODE", "fancy")
     stack = project.write(http_flow(value=READ), env=ENV).deploy().ok().json()
