@@ -12,7 +12,7 @@ from flowless.plugin import (
     Trigger,
     source,
 )
-from flowless.runtime.queues.endings import unheard_rejection
+from flowless.runtime.queues.endings import DEAD_LETTERED, unheard_rejection
 from flowless.runtime.state.claims import Claim
 from flowless.runtime.state.table import DAY, digest
 from flowless.runtime.ticks import CLAIMS, failure_record, read_tick, seconds_within
@@ -111,8 +111,8 @@ def cron(
             aws = host.aws
             url, record = aws.queue_url(host.config["failedTicks"]), failure_record(tick, host, error)
             aws.client("sqs").send_message(QueueUrl=url, MessageBody=record)
-            fields = {"event_id": _event_id(host, tick), "error": error.text}
-            host.logger.write("error", "the message was dead-lettered", fields=fields)
+            ids = {"event_id": _event_id(host, tick), "function_request_id": invocation.request_id}
+            host.logger.write("error", DEAD_LETTERED, fields={**ids, "error": error.text})
 
     if "ownQueue" not in host.config:
         return run_now

@@ -240,6 +240,17 @@ def test_a_bad_record_is_dead_lettered_alone(tmp_path):
     assert sorted(places) == ["a.jsonl:2", "a.jsonl:4", "a.jsonl:4"]
 
 
+def test_a_rejected_record_is_dead_lettered_alone(tmp_path):
+    watch = Watch(tmp_path, "format: jsonl", "{type: validate, rules: [{expr: body != 0, message: zero}]}")
+    watch.put("a.jsonl", "1\n0\n5\n")
+    for bodies in ([1, 0, 5], [1, 0, 5, 0]):
+        [letter] = watch.world.dead_letters()
+        assert letter.error == 'a.jsonl:2: rejected by block "validate" at f:process.0: zero'
+        assert watch.bodies == bodies
+        watch.world.redrive()
+        watch.world.settle()
+
+
 def test_a_file_whose_first_runs_all_fail_waits_for_a_redrive(tmp_path):
     watch = Watch(tmp_path, "format: csv", "{type: set-payload, value: body.sku}")
     watch.put("a.csv", "SKU\n" + "".join(f"{n}\n" for n in range(130)))

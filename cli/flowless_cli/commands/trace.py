@@ -111,6 +111,7 @@ def _print_tree(request: list[TracedRun]) -> None:
             and f"at +{operating.milliseconds((run.started - first.started) * 1000)}",
             run.parent_node and f"sent by {run.parent_node}",
             (run.attempt or 1) > 1 and f"attempt {run.attempt}",
+            run.is_dead_lettered and "dead-lettered",
         ]
         lines.append("  ".join(fact for fact in facts if fact))
         if run.error:

@@ -25,6 +25,7 @@ class TracedRun:
     parent_node: str = ""
     attempt: int | None = None
     error: str = ""
+    is_dead_lettered: bool = False
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -90,5 +91,6 @@ def as_json(depth: int, run: TracedRun) -> dict[str, Any]:
         "parentNode": run.parent_node,
         "attempt": run.attempt,
         "error": run.error,
+        "deadLettered": run.is_dead_lettered or None,
     }
     return {key: value for key, value in members.items() if value not in ("", None)}

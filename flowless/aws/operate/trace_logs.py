@@ -12,10 +12,14 @@ from flowless.aws.operate.run_trees import TracedRun, requests_in
 from flowless.aws.stack.references import names_in
 from flowless.aws.stack.topics import topic_id
 from flowless.language.problems import UserError
+from flowless.runtime.engine import STOP
 from flowless.runtime.metrics import RUN_MARK, VERSION
+from flowless.runtime.queues.endings import DEAD_LETTERED
 
 _ALL_RUNS = f'"{RUN_MARK}"'
 _LONGEST_PATTERN = 1024
+_SETTLING = 300
+"""Seconds after its run within which a dead letter is written."""
 _MOST_SEARCHES = 12
 """Past this, as in a wide fan-out or a long chain, reading every run's line once is quicker."""
 
@@ -59,7 +63,28 @@ class LogTracer:
             flows = self._flows_near(list(found.values()))
             for pattern in patterns:
                 found |= {run.pid: run for run in self._runs(pattern, flows) if run.ties & ties}
-        return [each for each in requests_in(found.values()) if any(run.pid in wanted for run in each)]
+        requests = [each for each in requests_in(found.values()) if any(run.pid in wanted for run in each)]
+        self._mark_dead_letters([run for request in requests for run in request])
+        return requests
+
+    def _mark_dead_letters(self, runs: list[TracedRun]) -> None:
+        """A run's own line is written before its message's fate is settled."""
+        unhappy = [run for run in runs if run.error or run.outcome == STOP]
+        by_pid = {run.pid: run for run in unhappy}
+        by_ids = {(run.event_id, run.request_id): run for run in unhappy}
+        for stack in self._stacks:
+            own = [run for run in unhappy if run.service == stack.description["service"]]
+            if not (flows := {run.flow for run in own} & stack.log_groups.keys()):
+                continue
+            since = min(run.started for run in own)
+            until = max(run.started + (run.duration_ms or 0) / 1000 for run in own) + _SETTLING
+            for line in search(stack, flows, term_for(DEAD_LETTERED), since - 1, until):
+                record = line.record
+                ids = record.get("event_id", ""), record.get("function_request_id", "")
+                # The line of a tick, or of a file's record, has no pid.
+                run = by_pid.get(record["pid"]) if "pid" in record else by_ids.get(ids)
+                if run and record.get("message") == DEAD_LETTERED:
+                    run.is_dead_lettered, run.error = True, run.error or record.get("error", "")
 
     def _flows_near(self, runs: list[TracedRun]) -> set[str] | None:
         """Those that can have these runs' parents, siblings and children. None if any flow can."""

@@ -21,6 +21,7 @@ from flowless.runtime.queues import envelope
 from flowless.runtime.queues.attempts import backoff, report
 from flowless.runtime.queues.dead_letters import send_dead_letter
 from flowless.runtime.queues.delivery import Delivery
+from flowless.runtime.queues.endings import DEAD_LETTERED, unheard_rejection
 from flowless.runtime.queues.limits import RESERVE, RETENTION, SQS_BYTES
 from flowless.runtime.queues.own import MAX_DELAY, Note, own_queue
 from flowless.runtime.state.table import digest, table_of
@@ -204,7 +205,8 @@ class Intake:
         seconds = min(self._timeout, left - min(RESERVE, left / 4))
         sys = {"kind": "record", "attempt": 1, "last": False}
         message = self._message(version, line, body, is_raw)
-        error = invocation.run(message, seconds, sys=sys).error
+        run = invocation.run(message, seconds, sys=sys)
+        error = run.error or unheard_rejection(run.outcome, run)
         # It and its run hold each other, and large bodies would pile up until the collector came by.
         message.run = None  # type: ignore[assignment]
         if error is None:
@@ -221,8 +223,8 @@ class Intake:
         message = delivery.message()
         place = _place(message)
         run = delivery.run(message, timeout=self._timeout)
-        if run.error:
-            run.error.within(place)
+        if error := run.error or run.rejection:
+            error.within(place)
         return run
 
     def _bury_unreadable(
@@ -240,7 +242,7 @@ class Intake:
         body = envelope.pack(self._host, {}, note.id, correlation_id, note.sys, content, SQS_BYTES)
         as_received = Delivery({**delivery.record, "body": body}, delivery.queue, delivery.invocation)
         send_dead_letter(as_received, error, error.attempts or 1)
-        report(as_received, "the message was dead-lettered", error)
+        report(as_received, DEAD_LETTERED, error)
 
 
 def _place(message: Message) -> str:

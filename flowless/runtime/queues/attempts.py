@@ -10,7 +10,7 @@ from os import urandom
 
 from flowless.runtime.engine import DEFERRED
 from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
-from flowless.runtime.queues.endings import caller_waits, unheard_rejection
+from flowless.runtime.queues.endings import DEAD_LETTERED, caller_waits, unheard_rejection
 from flowless.runtime.queues.envelope import event_id_of
 from flowless.runtime.queues.inbox import Claim, InboxClaim
 from flowless.runtime.queues.limits import LONGEST_WAIT
@@ -127,7 +127,7 @@ class Attempt:
         elif error.kind == LOGICAL and caller_waits(delivery.invocation.host, delivery.sys):
             _reply(delivery, run, error)
         elif (wait := self._next_wait(error)) is None:
-            self._dead_letter(error, error.attempts or claim.attempt)
+            self._dead_letter(error, error.attempts or claim.attempt, run)
             return None
         else:
             self._release(counted=True)
@@ -160,12 +160,12 @@ class Attempt:
             backoff(delivery.receives), delivery.deferral.seconds_left if delivery.deferral else 0
         )
 
-    def _dead_letter(self, error: FlowError, attempts: int) -> None:
+    def _dead_letter(self, error: FlowError, attempts: int, run: Run | None = None) -> None:
         from flowless.runtime.queues.dead_letters import send_dead_letter
 
         delivery = self.delivery
         send_dead_letter(delivery, error, attempts, self._hold.join() if self._hold else None)
-        report(delivery, "the message was dead-lettered", error)
+        report(delivery, DEAD_LETTERED, error, run)
         _record(delivery, self._claim.bury)
         _record(delivery, lambda: _reply(delivery, None, error, settled=False))
 
@@ -192,13 +192,15 @@ def _record(delivery: Delivery, write: Callable[[], None]) -> None:
         report(delivery, "the message's outcome could not be recorded", error)
 
 
-def report(delivery: Delivery, text: str, error: Exception) -> None:
+def report(delivery: Delivery, text: str, error: Exception, run: Run | None = None) -> None:
     fields = {
         "event_id": event_id_of(delivery.id, delivery.sys),
         "error": str(error) if isinstance(error, FlowError) else repr(error),
         "queue": delivery.queue["name"],
         "function_request_id": delivery.invocation.request_id,
     }
+    if run:
+        fields["pid"] = run.pid
     if delivery.correlation_id:
         fields["correlation_id"] = delivery.correlation_id
     delivery.invocation.host.logger.write("error", text, fields=fields)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 GOES_ON = "goesOn"
 """In `run.sys`, where the outcome would mislead: whether a later run takes the message up."""
+DEAD_LETTERED = "the message was dead-lettered"
+"""The log line by which `trace` knows."""
 _REPLY_TIME = 1
 """Seconds in which a reply is sure to be written and seen."""
 

@@ -175,6 +175,7 @@ def test_trace_finds_a_whole_request_from_a_dead_letters_id(shop, orders):
     [request] = shop.run("trace", "--id", letter["eventID"], "--json").ok().json()["requests"]
     assert shape(request) == [(0, "api", "ok"), (1, "billing", "error")]
     assert "no such key: amount" in request["runs"][1]["error"]
+    assert [run.get("deadLettered") for run in request["runs"]] == [None, True]
 
 
 def leftovers(shop, ministack):

@@ -160,6 +160,17 @@ def test_a_trace_follows_the_queues_unless_the_stack_has_changed_since(
     assert (list(map(flow_of, logged.requests)).count("apart") == 1) == is_since_deploy
 
 
+@pytest.mark.parametrize("told_by", ["pid", "event_id"])
+def test_a_stop_that_made_a_dead_letter_is_marked_and_gets_its_reason(logged, told_by):
+    parent = str(uuid.uuid4())
+    stop = {"outcome": "stop", "service": "s"}
+    runs = [json.loads(run_line(str(uuid.uuid4()), parent)) | stop for _ in range(2)]
+    letter = {"message": "the message was dead-lettered", "error": "rejected", "function_request_id": "r"}
+    lines = map(json.dumps, [*runs, {**letter, told_by: runs[1][told_by]}])
+    [request] = LogTracer([logged(a=list(enumerate(lines)))], 0, pytest.fail).requests(runs[0]["pid"])
+    assert [(run.is_dead_lettered, run.error) for run in request] == [(False, ""), (True, "rejected")]
+
+
 def test_the_children_of_a_run_that_crashed_keep_their_place(logged):
     lost, child = str(uuid.uuid4()), str(uuid.uuid4())
     [request] = LogTracer([logged(a=[(0, run_line(child, lost))])], 0, pytest.fail).requests(child)
