@@ -24,7 +24,6 @@ def python(
     as_: str = "",
     include: Annotated[list[str] | None, Setting(fixed=True)] = None,
     top_names: Annotated[Any, Setting(planned=True)] = (),
-    may_call_aws: Annotated[bool, Setting(planned=True)] = False,
 ) -> Step:
     """Call a function of the project. What it returns must be JSON, and replaces the body.
 
@@ -39,8 +38,6 @@ def python(
     """
     project = project_of(host)
     project.top_names.update(top_names)
-    if host.local and may_call_aws:
-        host.confine_clients(project.package)  # type: ignore[attr-defined]
     module, _, name = function.rpartition(".")
 
     def load() -> Callable[..., Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from flowless.cel.code import is_name
+from flowless.compiler.own_clients import confine
 from flowless.compiler.shapes import parameters_of
 from flowless.language.problems import Position, Problems
 from flowless.runtime.definitions import Definition
@@ -34,6 +36,10 @@ class Plugin:
     definitions: list[Definition]
     files: dict[str, Path]
     requirements: list[str]
+
+
+def is_native(path: str) -> bool:
+    return bool(re.search(r"\.(so(\.[0-9]+)*|pyd|dylib)$", path))
 
 
 def definitions_in(module: ModuleType) -> Iterator[Definition]:
@@ -69,6 +75,7 @@ def project_plugin(files: ServiceFiles, problems: Problems) -> Plugin | None:
     digest = hashlib.sha256(repr([(name, path.read_bytes()) for name, path in contents.items()]).encode())
     package = _PROJECT_PACKAGE + digest.hexdigest()[:10]
     Project(package, str(folder), local=True)
+    confine(package)
     definitions: list[Definition] = []
     for name in modules:
         at = Position(str(folder / f"{name}.py"))
@@ -86,18 +93,24 @@ def project_plugin(files: ServiceFiles, problems: Problems) -> Plugin | None:
 def _installed(entry: EntryPoint, at: Position, problems: Problems) -> Plugin | None:
     from packaging.requirements import Requirement
 
+    package = entry.module.partition(".")[0]
+    confine(package)
     definitions = _definitions(lambda: import_module(entry.module), at, problems, f'plugin "{entry.name}": ')
     if not definitions:
         return None
-    top = sys.modules[entry.module.partition(".")[0]]
+    top = sys.modules[package]
     files = {
-        f"{top.__name__}/{name}": path
+        f"{package}/{name}": path
         for folder in getattr(top, "__path__", ())
         for name, path in _files_under(Path(folder)).items()
-    }
+    } or {Path(str(top.__file__)).name: Path(str(top.__file__))}
+    # Compiled modules, and the libraries that they link to, often lie beside the package.
+    for file in (entry.dist and entry.dist.files) or ():
+        if is_native(file.name) and ".." not in file.parts:
+            files[file.as_posix()] = Path(file.locate())
     wanted = map(Requirement, (entry.dist and entry.dist.requires) or ())
     requirements = [str(r) for r in wanted if r.name.lower() != "flowless" and "extra" not in str(r.marker)]
-    return Plugin(definitions, files or {f"{top.__name__}.py": Path(str(top.__file__))}, requirements)
+    return Plugin(definitions, files, requirements)
 
 
 def _definitions(

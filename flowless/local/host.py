@@ -8,9 +8,11 @@ from os import urandom
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from flowless.compiler.own_clients import confine
 from flowless.compiler.service import MODULE_NAME, Function
 from flowless.local.routing import local_config
 from flowless.runtime.host import Host
+from flowless.runtime.project import BUNDLE_FOLDER, project_of
 from flowless.runtime.queues.consumer import queue_of
 from flowless.runtime.run import Invocation, Run
 
@@ -50,10 +52,14 @@ class LocalHost(Host):
         self.function = function
         self.world = world
         self.post = world.post
+        self.shield = world.watchdog.shield
         self.folder = str(function.service.files.root.resolve())
         self.event_level = world.event_level or function.config["events"]
         values = {**function.service.files.env.values, **(env or {})}
         own = {name: values[name] for name in function.config["env"] if name in values}
+        tops = {path.partition("/")[0].partition(".")[0] for path in function.needs.files}
+        self._own_packages = [project_of(self).package if top == BUNDLE_FOLDER else top for top in tops]
+        self._confine_clients()
         super().__init__(_module(function.source), own, world.watchdog, world.write_log, world.clock)
 
     def wire(self, env: dict[str, str]) -> None:
@@ -65,6 +71,7 @@ class LocalHost(Host):
         return self.world.aws
 
     def begin(self, run: Run) -> None:
+        self._confine_clients()
         self.world.overhead.runs.add(run)
         self.world.on_run(run)
 
@@ -72,11 +79,12 @@ class LocalHost(Host):
         self.world.watchdog.disarm()
         self.world.overhead.runs.discard(run)
 
-    def confine_clients(self, package: str) -> None:
-        """The boto3 clients that this package's code makes are to call the stand-in."""
-        from flowless.local.own_clients import confine
+    def admit(self, service: str) -> tuple[str, str]:
+        return self.world.account.admit(service)
 
-        confine(package, self.world)
+    def _confine_clients(self) -> None:
+        for package in self._own_packages:
+            confine(package, self)
 
     def invocation(self, seconds: float) -> Invocation:
         return Invocation(self, _request_id(), self.clock.time() + seconds)

@@ -4,6 +4,7 @@ import zipfile
 import pytest
 
 import flowless
+from tests.support.aws_stub import Stub
 from tests.support.cli import cli
 from tests.support.environment import ROOT
 from tests.support.flows import one_flow, problems_of, write_service
@@ -113,23 +114,119 @@ def test_a_composite_that_does_as_it_likes_still_gives_valid_events(tmp_path):
     check_events(passed.events + crashed.events)
 
 
-def test_an_installed_plugin_is_found_by_its_entry_point_and_bundled(tmp_path):
-    installed = {
+def install(folder, code=SHOUT, **more):
+    """Gives the environment in which it is installed."""
+    info = "loud-1.0.dist-info"
+    files = {
         "loud/__init__.py": "",
-        "loud/blocks.py": SHOUT,
-        "loud-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: loud\nVersion: 1.0\nRequires-Dist: flowless\n",
-        "loud-1.0.dist-info/entry_points.txt": "[flowless.plugins]\nloud = loud.blocks\n",
+        "loud/blocks.py": code,
+        f"{info}/METADATA": "Metadata-Version: 2.1\nName: loud\nVersion: 1.0\nRequires-Dist: flowless\n",
+        f"{info}/entry_points.txt": "[flowless.plugins]\nloud = loud.blocks\n",
+        **more,
     }
-    site = write_service(tmp_path / "site", "", **installed)
+    site = write_service(folder / "site", "", **files, **{f"{info}/RECORD": ",,\n".join([*files, ""])})
+    return {"PYTHONPATH": os.pathsep.join([str(site), os.environ.get("PYTHONPATH", "")])}
+
+
+def test_an_installed_plugin_is_found_by_its_entry_point_and_bundled(tmp_path):
     service = write_service(
         tmp_path / "service", one_flow("- {type: shout, text: body}") + "\n  - {name: g, process: []}"
     )
-    env = {"PYTHONPATH": os.pathsep.join([str(site), os.environ.get("PYTHONPATH", "")])}
+    env = install(tmp_path)
     assert cli("invoke", service, "--flow", "f", "--data", '"hi"', env=env).ok().json()["body"] == "HI!"
     cli("build", service, "--out", tmp_path / "out", env=env).ok()
     assert [
         "loud/blocks.py" in zipfile.ZipFile(tmp_path / f"out/{name}.zip").namelist() for name in "fg"
     ] == [True, False]
+
+
+def elf(machine):
+    return "\x7fELF" + "\0" * 14 + machine
+
+
+def test_a_compiled_plugin_ships_as_its_wheel_for_the_functions_platform(tmp_path):
+    env = install(tmp_path, **{"_fast.cpython-311-darwin.so": "mac"})
+    (tmp_path / "wheels").mkdir()
+    env |= {"UV_OFFLINE": "1", "UV_FIND_LINKS": str(tmp_path / "wheels")}
+    env |= {"FLOWLESS_CACHE_DIR": str(tmp_path / "cache")}
+    service = write_service(tmp_path / "service", one_flow("- {type: shout, text: body}"))
+    assert "cannot get wheels of loud==1.0" in cli("build", service, "--out", tmp_path, env=env).stderr
+
+    native, tag = "_fast.cpython-313-x86_64-linux-gnu.so", "cp313-cp313-manylinux_2_17_x86_64"
+    with zipfile.ZipFile(tmp_path / f"wheels/loud-1.0-{tag}.whl", "w") as wheel:
+        for name in ("loud/__init__.py", "loud/blocks.py", "loud-1.0.dist-info/METADATA"):
+            wheel.write(tmp_path / "site" / name, name)
+        wheel.writestr(native, elf(">\0"))
+        wheel.writestr(
+            "loud-1.0.dist-info/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n"
+        )
+        wheel.writestr("loud-1.0.dist-info/RECORD", "")
+    cli("build", service, "--out", tmp_path, env=env).ok()
+    names = zipfile.ZipFile(tmp_path / "f.zip").namelist()
+    assert [name for name in names if name.endswith(".so")] == [native] and "loud/blocks.py" in names
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "fits"),
+    [
+        ("fast.cpython-313-x86_64-linux-gnu.so", elf(">\0"), True),
+        ("fast.cpython-311-x86_64-linux-gnu.so", elf(">\0"), False),
+        ("libfast.so.1", elf("(\0"), False),
+        ("fast.abi3.so", "for macOS", False),
+    ],
+    ids=["right", "python", "processor", "system"],
+)
+def test_a_compiled_file_that_no_index_has_must_fit_the_function(tmp_path, name, content, fits):
+    env = install(tmp_path, **{f"loud/{name}": content, "loud-1.0.dist-info/direct_url.json": "{}"})
+    service = write_service(tmp_path / "service", one_flow("- {type: shout, text: body}"))
+    built = cli("build", service, "--out", tmp_path, env=env)
+    if fits:
+        assert f"loud/{name}" in zipfile.ZipFile(tmp_path / "f.zip").namelist()
+    else:
+        assert f"loud/{name}, which was not built for python3.13 on Linux x86_64" in built.stderr
+
+
+OWN_CLIENTS = """
+    import io
+    import boto3
+    from flowless.plugin import block
+
+    at_import = boto3.client("s3")
+
+    @block("keep")
+    def keep():
+        boto3.client("s3").create_bucket(Bucket="own")
+        def run(message):
+            at_import.upload_fileobj(io.BytesIO(), "own", message.body)
+            found = at_import.list_objects_v2(Bucket="own")["Contents"]
+            message.set_body([each["Key"] for each in found])
+        return run
+"""
+
+
+def test_a_plugins_own_clients_call_the_stand_in_of_each_run(tmp_path, monkeypatch):
+    write_service(tmp_path, one_flow("- type: keep"), **{"plugins/keep.py": OWN_CLIENTS})
+    with Stub(lambda request: (200, {}, "")) as account:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", account.url)
+        with flowless.load(tmp_path) as one, flowless.load(tmp_path) as two:
+            results = [one.invoke("f", "a"), two.invoke("f", "b"), one.invoke("f", "c")]
+    assert ([result.body for result in results], account.requests) == ([["a"], ["b"], ["a", "c"]], [])
+
+
+def test_an_installed_plugins_own_clients_call_the_stand_in(tmp_path):
+    service = write_service(tmp_path / "service", one_flow("- type: keep"))
+    with Stub(lambda request: (200, {}, "")) as account:
+        env = install(tmp_path, OWN_CLIENTS) | {"AWS_ENDPOINT_URL": account.url}
+        result = cli("invoke", service, "--flow", "f", "--data", '"a"', env=env)
+    assert (result.ok().json()["body"], account.requests) == (["a"], [])
+
+
+def test_a_plugin_cannot_call_aws_as_it_is_imported(tmp_path, monkeypatch):
+    code = "import boto3\nboto3.client('s3').delete_bucket(Bucket='own')"
+    with Stub(lambda request: (204, {}, "")) as account:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", account.url)
+        [problem] = problems_of(write_service(tmp_path, one_flow("- type: log"), **{"plugins/p.py": code}))
+    assert problem.startswith("2:1: FlowError: this calls AWS outside a flow") and not account.requests
 
 
 def test_the_sample_is_bundled_with_its_dependency(tmp_path):

@@ -13,6 +13,7 @@ from flowless.aws.bundle.archive import Archive
 from flowless.aws.bundle.bytecode import Compiler, Failure, Source, find_compiler
 from flowless.aws.bundle.imports import imports_in
 from flowless.aws.bundle.own_modules import reach, with_modules
+from flowless.compiler.plugins import is_native
 from flowless.compiler.service import MODULE_NAME, Function, Service
 from flowless.language.problems import LoadError, Position, Problem, UserError
 from flowless.package_data import data_path
@@ -115,7 +116,7 @@ def _is_python(source: Source) -> bool:
 
 def _contents(function: Function, always: set[str]) -> _Contents:
     needs = function.needs
-    files = {}
+    files: dict[str, bytes] = {}
     names = always | needs.modules | function.module.imports
     for path, file in sorted(needs.files.items()):
         try:
@@ -131,6 +132,11 @@ def _contents(function: Function, always: set[str]) -> _Contents:
     paths, packages = reach(names)
     packages -= {path.split("/")[0].removesuffix(".py") for path in files}
     requirements = set(needs.requirements)
+    if any(map(is_native, files)):
+        from flowless.aws.bundle.native import fit_to_platform
+
+        files, wheels = fit_to_platform(function, files)
+        requirements |= wheels
     for package in sorted(packages):
         from flowless.aws.bundle.libraries import distribution_of
 

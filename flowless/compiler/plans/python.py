@@ -38,7 +38,7 @@ def plan(site: Site) -> None:
     code.require_libraries()
     site.service.files.files += code.files
     site.needs.files.update({f"{BUNDLE_FOLDER}/{code.name_of(path)}": path for path in code.files})
-    site.provide(top_names=tuple(sorted(code.top_names)), include=None, may_call_aws=code.may_call_aws)
+    site.provide(top_names=tuple(sorted(code.top_names)), include=None)
 
 
 class _Code:
@@ -50,8 +50,6 @@ class _Code:
         self.files: set[Path] = set()
         self.trees: dict[Path, ast.Module] = {}
         self.top_names: set[str] = set()
-        self.may_call_aws = False
-        """Whether it imports boto3, or any other library."""
         self._libraries: dict[str, Position] = {}
         self._private = {path.resolve() for path in site.service.files.env_files}
 
@@ -166,11 +164,9 @@ class _Code:
     def _follow(self, modules: list[str], absolute_at: Position | None) -> None:
         top = modules[0].partition(".")[0]
         if absolute_at and top in _IN_EVERY_FUNCTION:
-            self.may_call_aws |= top.startswith("boto")
             return
         if not [module for module in modules if self.add_module(module)] and absolute_at:
             self._libraries.setdefault(top, absolute_at)
-            self.may_call_aws = True
 
 
 def _at(file: Path, node: ast.AST) -> Position:

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 from flowless.compiler import names
 from flowless.compiler.needs.state import TABLE_SCHEMA
+from flowless.compiler.own_clients import REGION
 from flowless.compiler.service import Service
 from flowless.local.routing import outside_targets, queues_in
 from flowless.local.standin import housekeeping, shortcut
 from flowless.local.standin.queues import QueueStore
 from flowless.local.standin.server import SERVER
-from flowless.local.standin.turns import REGION, accounts, turn_of
+from flowless.local.standin.turns import accounts, turn_of
 from flowless.runtime.aws.clients import Aws, Call
 
 if TYPE_CHECKING:
@@ -81,6 +82,12 @@ class Account:
             if call.service in ("sqs", "sns"):
                 self._world.stirred.set()
             return result
+
+    def admit(self, service: str) -> tuple[str, str]:
+        """The URL and the access key for a client that users' own code made."""
+        self.prepare(service)
+        self.load("the server", SERVER.start)
+        return SERVER.url, self._key
 
     def prepare(self, service: str) -> None:
         """Each of moto's services takes a while to load, so its resources wait for their first use."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from moto.core.model_instances import reset_model_data
 
-from flowless.local.standin.turns import REGION
+from flowless.compiler.own_clients import REGION
 from flowless.runtime.queues.limits import INBOX, PAYLOADS, REPLIES
 
 if TYPE_CHECKING:

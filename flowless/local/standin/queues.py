@@ -13,7 +13,8 @@ from weakref import WeakValueDictionary
 
 from moto.sqs.models import Message, sqs_backends
 
-from flowless.local.standin.turns import REGION, turn_of
+from flowless.compiler.own_clients import REGION
+from flowless.local.standin.turns import turn_of
 from flowless.runtime.queues.limits import RETENTION, SQS_BYTES
 
 if TYPE_CHECKING:

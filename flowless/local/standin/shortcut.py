@@ -6,8 +6,9 @@ import json
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from flowless.compiler.own_clients import REGION
 from flowless.local.json_copy import own_copy
-from flowless.local.standin.turns import REGION, turn_of
+from flowless.local.standin.turns import turn_of
 
 if TYPE_CHECKING:
     from flowless.local.standin.account import Account

@@ -15,8 +15,6 @@ from moto.sqs import models as sqs_models
 if TYPE_CHECKING:
     from flowless.local.standin.account import Account
 
-REGION = "us-east-1"
-
 accounts: dict[str, Account] = {}
 """Those that are open, by access key."""
 
