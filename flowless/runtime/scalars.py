@@ -14,8 +14,11 @@ _NUMBER = (
     r"(?P<int>[-+]?(?:0|[1-9][0-9]{0,1000})|0x[0-9a-fA-F]{1,100}|0o[0-7]{1,100})"
     r"|[-+]?(?:(?:\.[0-9]+|[0-9]+\.[0-9]*)(?:[eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)"
 )
-_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
-_DURATION_PART = r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h)"
+SECOND = 10**9
+_UNITS = {"h": 3600 * SECOND, "m": 60 * SECOND, "s": SECOND, "ms": 10**6, "ns": 1} | dict.fromkeys(
+    ("us", "µs", "μs"), 1000
+)
+_DURATION_PART = r"(?=\.?[0-9])([0-9]{0,30})(?:\.([0-9]{0,30}))?(h|ms|m|s|[uµμ]s|ns)"
 
 
 def typed_scalar(text: str) -> str | int | float | bool | None:
@@ -29,10 +32,19 @@ def typed_scalar(text: str) -> str | int | float | bool | None:
     return text if abs(value := float(text)) == float("inf") else value
 
 
+def duration_nanos(text: str) -> int | None:
+    """None unless it is a duration. It may have a sign."""
+    if not re.fullmatch(f"[-+]?(?:0|(?:{_DURATION_PART})+)", text):
+        return None
+    nanos = sum(
+        int(whole + fraction) * _UNITS[unit] // 10 ** len(fraction)
+        for whole, fraction, unit in re.findall(_DURATION_PART, text)
+    )
+    return -nanos if text[0] == "-" else nanos
+
+
 def parse_duration(text: str) -> float:
-    """Seconds. Raises ValueError."""
-    if text == "0":
-        return 0.0
-    if not re.fullmatch(f"(?:{_DURATION_PART})+", text):
+    """The seconds of a setting, which has no sign. Raises ValueError."""
+    if (nanos := duration_nanos(text)) is None or text[0] in "+-":
         raise ValueError("must be a duration with a unit, such as 250ms, 30s or 1h30m")
-    return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_DURATION_PART, text))
+    return nanos / SECOND

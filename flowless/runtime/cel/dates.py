@@ -6,7 +6,8 @@ import re
 from datetime import UTC, datetime, timedelta, tzinfo
 
 from flowless.runtime.cel.convert import cannot_convert
-from flowless.runtime.cel.times import SECOND, Duration, Timestamp
+from flowless.runtime.cel.times import Duration, Timestamp
+from flowless.runtime.scalars import SECOND
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,30 +2,18 @@
 
 from __future__ import annotations
 
-import re
 import time
 
 from flowless.runtime.cel.kinds import MAX_INT, MIN_INT, Boxed
 from flowless.runtime.errors import EvaluationError
+from flowless.runtime.scalars import SECOND, duration_nanos
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-SECOND = 10**9
 _YEAR_1 = -62135596800 * SECOND
 _YEAR_10000 = 253402300800 * SECOND
-_UNITS = {
-    "h": 3600 * SECOND,
-    "m": 60 * SECOND,
-    "s": SECOND,
-    "ms": 10**6,
-    "us": 1000,
-    "µs": 1000,
-    "μs": 1000,
-    "ns": 1,
-}
-_DURATION_PART = r"(?=\.?[0-9])([0-9]{0,30})(?:\.([0-9]{0,30}))?(h|ms|m|s|[uµμ]s|ns)"
 
 
 def _fraction(nanos: int) -> str:
@@ -69,12 +57,8 @@ class Timestamp(Boxed):
 def to_duration(value: Any) -> Duration:
     if type(value) is Duration:
         return value
-    if not re.fullmatch(f"[-+]?(?:0|(?:{_DURATION_PART})+)", value):
+    if (nanos := duration_nanos(value)) is None:
         from flowless.runtime.cel.convert import cannot_convert
 
         raise cannot_convert(value, "duration", 'write numbers with h, m, s, ms, us or ns, as in "1h30m"')
-    nanos = sum(
-        int(whole + fraction) * _UNITS[unit] // 10 ** len(fraction)
-        for whole, fraction, unit in re.findall(_DURATION_PART, value)
-    )
-    return Duration(-nanos if value[0] == "-" else nanos)
+    return Duration(nanos)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from flowless.plugin import Duration, Expr, FlowError, Message, Setting, Settings
-from flowless.runtime.cel.times import SECOND, Timestamp
+from flowless.runtime.cel.times import Timestamp
+from flowless.runtime.scalars import SECOND
 from flowless.runtime.state.parking import LONGEST_TIMEOUT
 
 TYPE_CHECKING = False
