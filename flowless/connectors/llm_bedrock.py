@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import time
+from contextlib import nullcontext
 from contextvars import ContextVar
 from functools import cached_property
 
@@ -58,6 +59,8 @@ class Bedrock(Model):
         self._max_tokens = max_tokens
         self._timeout = timeout
         self._local_endpoint = local_endpoint
+        # The SDK can hang after a timeout in its midst, and here each call ends in time by itself.
+        self._shield = getattr(host.watchdog, "shield", nullcontext())
 
     @cached_property
     def _aws(self) -> Aws:
@@ -71,11 +74,13 @@ class Bedrock(Model):
         return Aws("us-east-1", "0" * 12, endpoint_url=self._local_endpoint, credentials=("local", "local"))
 
     def _call(self, operation: str, model: str, until: float, **request: Any) -> Any:
+        aws = self._aws
         region = model.split(":")[3] if model.startswith("arn:") else self._region
-        client = self._aws.shared(_client, region, self._timeout)
         before = _until.set(min(until, time.monotonic() + self._timeout))
         try:
-            return getattr(client, operation)(modelId=model, **request)
+            with self._shield:
+                client = aws.shared(_client, region, self._timeout)
+                return getattr(client, operation)(modelId=model, **request)
         except Exception as cause:
             raise flow_error(cause) from cause
         finally:

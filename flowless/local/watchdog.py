@@ -14,8 +14,10 @@ from flowless.runtime.errors import Timeout
 _TICK = 0.05
 _AGAIN = 2
 """Seconds to the next ring. Python discards an exception that lands in a finalizer."""
-_STARTING = vars(threading)["_limbo"] if sys.version_info < (3, 12) else ()
+_STARTING = (vars(threading)["_limbo"] if sys.version_info < (3, 12) else {}).keys()
 """In Python 3.11 a new thread has its starter's id at first. It would die in its place, and hang it."""
+_LONGEST_START = 1
+"""Seconds. A ring in the midst of `Thread.start` leaves a thread that is starting for ever."""
 
 
 class _Alarm:
@@ -36,6 +38,7 @@ class ThreadWatchdog:
         self._watching = False
         self._pauses = 0
         self._paused_at = 0.0
+        self._starting_since: dict[object, float] = {}
 
     def arm(self, seconds: float) -> None:
         if seconds <= 0:
@@ -86,15 +89,20 @@ class ThreadWatchdog:
                     self._watching = False
                     return
                 for thread, alarm in self._alarms.items():
-                    if self._is_due(alarm) and _interrupt(thread):
+                    if self._is_due(alarm) and _interrupt(thread, self._never_started()):
                         alarm.due = time.monotonic() + _AGAIN
 
+    def _never_started(self) -> set[object]:
+        now = time.monotonic()
+        self._starting_since = {thread: self._starting_since.get(thread, now) for thread in list(_STARTING)}
+        return {thread for thread, since in self._starting_since.items() if now > since + _LONGEST_START}
 
-def _interrupt(thread: int) -> bool:
+
+def _interrupt(thread: int, never_started: set[object]) -> bool:
     target, timeout = ctypes.c_ulong(thread), ctypes.py_object(Timeout)
     raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
     # No call stands between the test and the ring, so no other thread can run between them.
-    if _STARTING:
+    if not never_started >= _STARTING:
         return False
     raise_in(target, timeout)
     return True

@@ -1,6 +1,8 @@
 import random
 import sys
+import threading
 import time
+from concurrent.futures import Future
 
 import pytest
 
@@ -8,6 +10,8 @@ import flowless
 from flowless.local.standin.account import Account
 from flowless.local.watchdog import ThreadWatchdog
 from flowless.runtime.errors import Timeout
+from tests.support.aws_stub import Stub
+from tests.support.flows import write_service
 
 FLOWS = """
 service: {name: shop}
@@ -84,3 +88,36 @@ def test_a_timeout_at_any_moment_ends_that_run_and_no_other(tmp_path, monkeypatc
         time.sleep(0.35)
         assert outcomes - {"ok"} == {"timeout"}
         assert app.invoke(flow, 1).outcome == "ok"
+
+
+def test_a_thread_whose_start_was_cut_short_does_not_end_all_timeouts(monkeypatch):
+    monkeypatch.setitem(threading._limbo, never := threading.Thread(), never)
+    watchdog, give_up = ThreadWatchdog(), time.monotonic() + 10
+    with pytest.raises(Timeout):
+        watchdog.arm(0.01)
+        while time.monotonic() < give_up:
+            time.sleep(0.01)
+    watchdog.disarm()
+
+
+@pytest.mark.timeout(30)
+@pytest.mark.parametrize(
+    "block",
+    [
+        "{type: ai-embed, connector: llm, text: body, model: cohere.embed-v4}",
+        "{type: python, function: own.run}",
+    ],
+)
+def test_a_timeout_waits_for_a_signature_since_awscrt_would_discard_it(tmp_path, monkeypatch, block):
+    flows = """
+    connectors: [{name: llm, type: llm-bedrock, settings: {localEndpoint: 'URL'}}]
+    flows: [{name: f, process: [BLOCK]}]
+    """
+    code = "import boto3\nsts = boto3.client('sts')\ndef run(body): sts.get_caller_identity()"
+    set_result = Future.set_result
+    with Stub(lambda request: (200, {}, '{"embeddings": {"float": [[1]]}}')) as bedrock:
+        flows = flows.replace("URL", bedrock.url).replace("BLOCK", block)
+        with flowless.load(write_service(tmp_path, flows, **{"own.py": code})) as app:
+            assert app.invoke("f", "text").outcome == "ok"
+            monkeypatch.setattr(Future, "set_result", lambda *given: (time.sleep(0.3), set_result(*given)))
+            assert app.invoke("f", "text", timeout=0.1).outcome == "timeout"
