@@ -26,7 +26,7 @@ from flowless.language.models import (
 from flowless.language.nodes import Node
 from flowless.language.problems import LoadError, Position, Problems, UserError, unknown
 from flowless.language.queue_settings import QueueEntry
-from flowless.language.stages import read_aws, stage_env
+from flowless.language.stages import read_aws, stage_env, stages_in
 from flowless.language.text_files import read_text
 from flowless.language.yaml_reader import parse_yaml
 
@@ -42,6 +42,8 @@ class ServiceFiles:
     name: str
     at: Position
     stage: str
+    stages: list[str]
+    """Those that the service's `aws.stages` names."""
     root: Path
     files: list[Path]
     """Every file that was read or looked for."""
@@ -138,6 +140,7 @@ def load_service(
         name=service.name if service else "unnamed",
         at=service.at("name") if service else Position(str(path)),
         stage=stage,
+        stages=list(stages_in(aws_node, Problems())),
         root=root,
         files=[*files, *dotenvs],
         env_files=[*dotenvs, *filter(None, listed)],

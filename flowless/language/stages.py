@@ -13,7 +13,7 @@ from flowless.language.problems import Problems
 
 def stage_env(aws: Node | None, stage: str, problems: Problems) -> dict[str, Node]:
     """The values under `aws.stages.<stage>.env`."""
-    overrides = _stages(aws, problems).get(stage)
+    overrides = stages_in(aws, problems).get(stage)
     values = _mapping(overrides and overrides.get("env"), problems)
     for node in values.values():
         if not node.is_scalar:
@@ -44,7 +44,7 @@ def read_aws(levels: Sequence[Node | None], stage: str, problems: Problems, reso
 def _staged(level: Node, stage: str, of_flow: bool, problems: Problems) -> Node:
     """One level with the stage's overrides. A misspelt key is reported in the other stages too."""
     result = base = level.without("stages")
-    for name, overrides in _stages(level, problems).items():
+    for name, overrides in stages_in(level, problems).items():
         if not _mapping(overrides, problems):
             continue
         merged = _merge(base, overrides if of_flow else overrides.without("env"))
@@ -72,7 +72,7 @@ def nodes_in(node: Node | None) -> Iterator[Node]:
             yield from nodes_in(child)
 
 
-def _stages(aws: Node | None, problems: Problems) -> dict[str, Node]:
+def stages_in(aws: Node | None, problems: Problems) -> dict[str, Node]:
     return _mapping(aws and aws.get("stages"), problems)
 
 

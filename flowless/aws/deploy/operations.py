@@ -22,7 +22,7 @@ from flowless.aws.deployed import DeployedStack
 from flowless.aws.stack.naming import artifact_prefix, stack_name
 from flowless.compiler.service import Service
 from flowless.language.loader import ServiceFiles
-from flowless.language.problems import UserError
+from flowless.language.problems import UserError, did_you_mean
 
 
 @dataclass
@@ -94,6 +94,9 @@ def _release(service: Service, request: Request, repair: bool) -> Iterator[Relea
         bundles = {built.keys[flow]: bundle for flow, bundle in built.bundles.items()}
         with Release(account, stack, built.template, values, request.say, bundles) as release:
             release.plan.notes += missing_secrets(service, account)
+            if not live and files.stages and files.stage not in (*files.stages, "dev"):
+                text = f'stage "{files.stage}" is new, and has none of the settings under aws.stages'
+                release.plan.notes.append(f"warning: {text}{did_you_mean(files.stage, files.stages)}")
             yield release
 
 

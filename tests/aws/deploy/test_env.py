@@ -62,6 +62,13 @@ def test_the_plan_warns_of_a_secret_that_is_not_there(ministack, project):
     assert warned() == []
 
 
+def test_the_plan_points_out_a_new_stage_that_the_files_do_not_name(project):
+    project.write(http_flow(), aws={"stages": {"prod": {"memory": 2048}}})
+    plans = {stage: project.run("plan", "--stage", stage).ok().stdout for stage in ("prd", "prod", "dev")}
+    assert [stage for stage, plan in plans.items() if "aws.stages" in plan] == ["prd"]
+    assert 'did you mean "prod"?' in plans["prd"]
+
+
 def test_a_rollback_does_not_quietly_lose_a_value_that_the_stack_dropped(ministack, project, monkeypatch):
     monkeypatch.setenv("MODE", "fancy")
     stack = project.write(http_flow(value=READ), env=ENV).deploy().ok().json()
