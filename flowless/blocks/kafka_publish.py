@@ -3,7 +3,7 @@ from __future__ import annotations
 import re
 
 from flowless.connectors.kafka import Kafka
-from flowless.plugin import Duration, Expr, FlowError, Message, Setting, Step, TextExpr, block
+from flowless.plugin import Duration, Expr, FlowError, Message, Place, Setting, Step, TextExpr, block
 from flowless.runtime.call_time import seconds_for
 from flowless.runtime.values import to_json, to_text
 
@@ -19,6 +19,7 @@ _TEN_SECONDS = Duration(10)
 
 @block("kafka-publish", plan="flowless.compiler.plans.kafka:plan_publish")
 def kafka_publish(
+    place: Place,
     connector: Kafka,
     topic: TextExpr,
     key: Expr | None = None,
@@ -38,7 +39,8 @@ def kafka_publish(
     value: By default, the body. Raw content is sent as it is.
     headers: The record's headers.
     format: With `text`, a string is sent without JSON's quotes.
-    tombstones: Send a null value, which deletes its key from a compacted topic. Otherwise it is skipped.
+    tombstones: Send a null value, which deletes its key from a compacted topic. Otherwise it is skipped,
+        with a warning in the log.
     timeout: For the acknowledgement. A record that times out may still have been written.
     """
     from flowless.runtime.kafka.publisher import Publisher
@@ -53,6 +55,10 @@ def kafka_publish(
         if content is not None:
             content = message.raw_bytes() if message.raw and not value else encode(content)
         elif not tombstones:
+            origin = f"{place.flow}:{place.node}"
+            message.host.logger.write(
+                "warn", "a null value was not published", origin, message, {"topic": name}
+            )
             return
         chosen_key = key(message) if key else None
         record = {

@@ -12,6 +12,7 @@ def plan(site: Site) -> None:
         site.problem('"rawBody" needs "contentType"', "rawBody")
     if site.settings.encoding != "text" and not site.settings.raw_body:
         site.problem('"encoding" needs "rawBody"', "encoding")
+    site.expect_markup(site.settings.content_type, value=site.settings.value)
 
 
 @block("set-payload", plan=plan)

@@ -12,8 +12,7 @@ def plan(site: Site) -> None:
     site.use_template(settings.id, "id")
     if settings.raw_body and (settings.target or not settings.content_type):
         site.problem('"rawBody" needs "contentType", and no "target"', "rawBody")
-    if str(site.known(settings.content_type)).partition(";")[0].strip().lower().endswith(("html", "xml")):
-        site.expect_markup(settings.id)
+    site.expect_markup(settings.content_type, template=settings.id)
 
 
 @block("template-resource", plan=plan)

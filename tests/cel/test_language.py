@@ -169,6 +169,7 @@ def test_a_failure_names_its_cause(source, cause):
     ^hello => for text, add quotes
     body.s.^startswith('a') => did you mean "startsWith"?
     math.^flor(1.0) => did you mean "math.floor"?
+    body.l.^sum() => add to it in a foreach
     body.l.^length() => did you mean "size"?
     ^trim(body.s) => write value.trim(
     body.s.^substring() => substring() takes 1 or 2 arguments, not 0
@@ -261,3 +262,8 @@ def test_a_pattern_that_would_backtrack_finishes():
 def test_variables_given_as_one_string_are_not_taken_letter_by_letter():
     with pytest.raises(TypeError, match="a list of names"):
         compile_expression("order", variables="order")
+
+
+def test_a_large_map_is_not_searched_for_a_hint_since_a_loop_may_miss_it_often():
+    with pytest.raises(EvaluationError, match=r"no such key: K1$"):
+        compile_expression("body.K1")({"body": {f"k{n}": n for n in range(1000)}})

@@ -195,3 +195,10 @@ def test_the_stack_is_valid_and_the_zip_publishes_across_freezes(tmp_path, clust
 def test_a_topic_that_lambda_cannot_read_is_refused(tmp_path):
     flows = FLOWS.replace("BROKER", "127.0.0.1:9092").replace("topic: in, groupId", "topic: t, groupId")
     assert "one character" in problems_of(write_service(tmp_path, flows))[0]
+
+
+def test_a_null_value_is_skipped_with_a_warning(tmp_path):
+    (service, _), logs = load(tmp_path), []
+    service.world.write_log = logs.append
+    assert service.invoke("write", None).status == "completed"
+    assert [json.loads(line)["message"] for line in logs] == ["a null value was not published"]

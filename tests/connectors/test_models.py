@@ -222,7 +222,10 @@ def test_a_bad_answer_fails_a_mapping(run, said, error):
 
 
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
-@pytest.mark.parametrize(("status", "kind"), [(401, "logical"), (429, "intermittent"), (529, "intermittent")])
+@pytest.mark.parametrize(
+    ("status", "kind"),
+    [(401, "logical"), (409, "intermittent"), (429, "intermittent"), (529, "intermittent")],
+)
 def test_refusals_are_classified_and_hide_the_key(run, provider, status, kind):
     result, _ = run(MAPPING, (status, {"Retry-After": "7"}, f"bad key {KEY}"), provider=provider)
     error = result.run.error

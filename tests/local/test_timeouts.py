@@ -120,4 +120,7 @@ def test_a_timeout_waits_for_a_signature_since_awscrt_would_discard_it(tmp_path,
         with flowless.load(write_service(tmp_path, flows, **{"own.py": code})) as app:
             assert app.invoke("f", "text").outcome == "ok"
             monkeypatch.setattr(Future, "set_result", lambda *given: (time.sleep(0.3), set_result(*given)))
+            give_up = time.monotonic() + 20
             assert app.invoke("f", "text", timeout=0.1).outcome == "timeout"
+            # pytest's own timeout would wake a run that hangs.
+            assert time.monotonic() < give_up

@@ -14,6 +14,8 @@ _NUMBERS = (int, float, Uint)
 _ORDERED = (*_NUMBERS, str, bytes, bool)
 _ABSENT = object()
 
+_MOST_KEYS_COMPARED = 64
+
 
 def fail(text: str) -> NoReturn:
     raise EvaluationError(text)
@@ -73,7 +75,9 @@ def select(container: Any, key: Any) -> Any:
     if type(container) is list:
         raise EvaluationError(f"index out of range: {key} in a list of {len(container)}")
     folded = str(key).lower()
-    alike = next((other for other in container if type(other) is str and other.lower() == folded), None)
+    # A loop can absorb this error for each of its items, so a large map is not searched.
+    others = container if len(container) <= _MOST_KEYS_COMPARED else ()
+    alike = next((other for other in others if type(other) is str and other.lower() == folded), None)
     raise EvaluationError(
         f"no such key: {brief(key)}" + (f'; did you mean "{brief(alike)}"?' if alike else "")
     )

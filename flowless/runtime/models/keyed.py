@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 _TWO_MINUTES = Duration(120)
 _LARGEST_ANSWER = 64 << 20
+_LOCK_TIMED_OUT = 409
+"""What the status means to the providers, whose own libraries try again."""
 _API = "the model's API"
 
 
@@ -57,7 +59,10 @@ class KeyedModel(Model):
         except TimeoutError:
             raise too_slow() from None
         if reply.status >= 300:
-            raise reply.failure(_API, [self._key], self._clock.time())
+            error = reply.failure(_API, [self._key], self._clock.time())
+            if reply.status == _LOCK_TIMED_OUT:
+                error.kind = INTERMITTENT
+            raise error
         try:
             return read(from_json(reply.body.decode()))
         except (AttributeError, LookupError, TypeError, ValueError):
