@@ -11,13 +11,14 @@ from time import time
 
 from flowless.runtime.env import deployed_env, without_secrets
 from flowless.runtime.errors import Timeout
+from flowless.runtime.fragile import is_fragile
 from flowless.runtime.host import Host
 from flowless.runtime.metrics import Metrics
 from flowless.runtime.sweeper import Sweeper
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import ModuleType
+    from types import FrameType, ModuleType
     from typing import Any
 
     from flowless.runtime.aws.clients import Aws
@@ -44,8 +45,10 @@ class AlarmWatchdog:
         self._armed = False
         signal.setitimer(signal.ITIMER_REAL, 0)
 
-    def _ring(self, *_: object) -> None:
-        if self._armed:
+    def _ring(self, _: int, frame: FrameType | None) -> None:
+        if self._armed and is_fragile(frame):
+            signal.setitimer(signal.ITIMER_REAL, 0.001)
+        elif self._armed:
             raise Timeout
 
 
