@@ -1,6 +1,5 @@
 # Has a model summarize each support ticket from a Kafka topic, and warns of the urgent ones.
 #
-#   pip install ".[models]"
 #   flowless test samples/ticket-triage
 service: {name: ticket-triage}
 

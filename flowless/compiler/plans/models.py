@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from importlib.util import find_spec
 from typing import Any
 
 from flowless.blocks.ai_agent import DECLINE
@@ -100,10 +99,8 @@ def _check_names(site: Site, entries: list[Struct], key: str, reserved: set[str]
 def _schema(site: Site, written: Any, *keys: str | int) -> dict[str, Any] | None:
     if written is None or written == "":
         return None
-    site.require_extra("models", "jsonschema", "jsonschema")
+    site.require("jsonschema")
     site.needs.modules.add("flowless.runtime.models.schemas")
-    if not find_spec("jsonschema"):
-        return None
 
     from flowless.runtime.models.schemas import check_schema
 
