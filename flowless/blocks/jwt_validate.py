@@ -144,6 +144,7 @@ def jwt_validate(
             if challenge and not disable_www_authenticate:
                 parameters = [*challenge, 'error="invalid_token"'] if token else challenge
                 message.vars["WWW-Authenticate"] = f"Bearer {', '.join(parameters)}"
+            message.run.reject(place, reason["reason"], reject_status)
             return STOP
         message.vars[claims_var] = claims
         message.vars["sub"] = claims.get("sub", "")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 _SHOWN_ELSEWHERE = {"level", "location", "message", "timestamp", "service", "flow", "pid"}
-_IDS = {"event_id", "correlation_id", "function_request_id"}
+_IDS = {"event_id", "run_event_id", "correlation_id", "function_request_id"}
 
 
 def printable(text: str) -> str:

@@ -59,6 +59,9 @@ class Logger:
                 record["correlation_id"] = message.correlation_id
             if run := getattr(message, "run", None):
                 record["pid"] = run.pid
+                if run.event_id != message.event_id:
+                    # So that a search for the run's id also finds the lines of the flows that it calls.
+                    record["run_event_id"] = run.event_id
                 record["function_request_id"] = run.invocation.request_id
         if trace := os.environ.get("_X_AMZN_TRACE_ID"):
             record["xray_trace_id"] = trace.partition(";")[0].removeprefix("Root=")

@@ -55,7 +55,7 @@ class Metrics:
         if error := run.error:
             more += f',"location":{quoted(error.origin)},"error":{quoted(error.text[:_LONGEST_ERROR])}'
         if self._successes:
-            more += f',"Successes":{int(run.outcome in self._successes)}'
+            more += f',"Successes":{int(run.outcome in self._successes and not run.rejection)}'
         micros = int((ended - run.started) * 1e6)
         return (
             f'{{"flowless_run":1,"outcome":"{run.outcome}","pid":"{run.pid}","event_id":{quoted(run.event_id)},'

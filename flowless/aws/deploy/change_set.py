@@ -98,8 +98,6 @@ class ChangeSet:
 
     def _validation_errors(self) -> str:
         """Early validation, which finds a name that is taken, gives its details only here."""
-        if not hasattr(self._client, "describe_events"):
-            return ""
         try:
             events = self._account.pages(
                 "cloudformation", "describe_events", "OperationEvents", **self._which

@@ -18,7 +18,7 @@ from flowless.aws.deployed import DeployedStack
 from flowless.runtime.logs import LEVELS
 from flowless.runtime.metrics import RUN_MARK
 
-ID_KEYS = ("correlation_id", "event_id", "pid", "function_request_id")
+ID_KEYS = ("correlation_id", "event_id", "run_event_id", "pid", "function_request_id")
 ID_LENGTH = 128
 """Run lines and events keep this much of a correlation id."""
 

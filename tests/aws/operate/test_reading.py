@@ -22,6 +22,7 @@ from flowless.compiler.compile import compile_service
 from tests.support.aws_stub import Stub
 from tests.support.cli import cli
 from tests.support.flows import write_service
+from tests.support.queue_world import QueueWorld
 
 NOW = int(time.time() * 1000)
 
@@ -83,6 +84,15 @@ def test_every_page_of_every_flow_is_read_in_order_of_time(logged):
     assert [line.text for line in log_search.read(stack, log_search.Choice(), 0)] == list(
         map(str, range(500))
     )
+
+
+def test_a_runs_id_finds_the_lines_of_the_flows_that_it_calls(logged, tmp_path):
+    flows = "flows: [{name: a, process: [{type: flow-ref, flow: b}]}, {name: b, process: [{type: log}]}]"
+    world = QueueWorld(write_service(tmp_path, flows))
+    _, run = world.run("a", "other"), world.run("a", "mine")
+    world.close()
+    lines = log_search.read(logged(a=list(enumerate(world.lines))), log_search.Choice(id=run.event_id), 0)
+    assert [line.record["pid"] for line in lines] == [run.pid]
 
 
 def test_lambdas_own_lines_show_only_when_they_tell_of_trouble(logged):

@@ -1,8 +1,11 @@
 """A message that `validate` rejects is a dead letter, unless its caller hears of it."""
 
+import json
+
 import pytest
 
 from flowless.local.schedules import tick_event
+from flowless.runtime.metrics import Metrics
 from flowless.runtime.ticks import SCHEDULER_INPUT
 from tests.support.aws_calls import intercepting
 from tests.support.lambda_events import http_event
@@ -116,6 +119,23 @@ def test_a_durable_request(world_of):
     assert world.host(world.function("f")).call(http_event("POST", "/f", "0"))["statusCode"] == 202
     world.settle()
     assert [(letter.subject, letter.error) for letter in world.dead_letters()] == [("resume:f", REJECTED)]
+
+
+def test_a_queued_message_without_a_good_token(world_of):
+    check = "{type: jwt-validate, mode: jwks, jwksUrl: 'https://127.0.0.1:9/keys', audience: shop}"
+    world = world_of(service(check))
+    world.put("f", 0)
+    world.settle()
+    [letter] = world.dead_letters()
+    assert letter.status == 401 and letter.error.endswith("there is no token")
+
+
+def test_a_rejected_tick_is_no_success(world_of):
+    world = world_of(service(CHECK))
+    host = world.host(world.function("f"))
+    metrics = Metrics(host, {**host.config, "successes": ["ok", "stop"]})
+    lines = [json.loads(metrics.run_line(world.run("f", body), 0)) for body in (0, 1)]
+    assert [line["Successes"] for line in lines] == [0, 1]
 
 
 def test_a_batch_is_kept_whole_and_its_redrive_is_no_duplicate(world_of):
