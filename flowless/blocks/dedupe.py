@@ -19,7 +19,7 @@ from flowless.plugin import (
     TextExpr,
     block,
 )
-from flowless.runtime.queues.endings import unheard_rejection, wrap_flow
+from flowless.runtime.endings import unheard_rejection, wrap_flow
 from flowless.runtime.queues.envelope import byte_size
 from flowless.runtime.state import blobs, claims
 from flowless.runtime.state.pages import PAGE

@@ -18,8 +18,8 @@ from flowless.plugin import (
     TextExpr,
     block,
 )
+from flowless.runtime.endings import unheard_rejection
 from flowless.runtime.engine import PARKED
-from flowless.runtime.queues.endings import unheard_rejection
 from flowless.runtime.state.blobs import read_json
 from flowless.runtime.state.pages import PAGE
 from flowless.runtime.state.paging import Lease, LeaseLost

@@ -16,7 +16,7 @@ from flowless.plugin import (
     Step,
     block,
 )
-from flowless.runtime.queues.endings import GOES_ON, has_failed_for_good, unheard_rejection
+from flowless.runtime.endings import GOES_ON, has_failed_for_good, unheard_rejection
 from flowless.runtime.queues.limits import REMEMBERED
 from flowless.runtime.state import blobs
 from flowless.runtime.state.grouping import enter_group

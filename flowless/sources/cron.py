@@ -12,7 +12,7 @@ from flowless.plugin import (
     Trigger,
     source,
 )
-from flowless.runtime.queues.endings import DEAD_LETTERED, unheard_rejection
+from flowless.runtime.endings import DEAD_LETTERED, unheard_rejection
 from flowless.runtime.state.claims import Claim
 from flowless.runtime.state.table import DAY, digest
 from flowless.runtime.ticks import CLAIMS, failure_record, read_tick, seconds_within

@@ -12,9 +12,9 @@ from flowless.aws.operate.run_trees import TracedRun, requests_in
 from flowless.aws.stack.references import names_in
 from flowless.aws.stack.topics import topic_id
 from flowless.language.problems import UserError
+from flowless.runtime.endings import DEAD_LETTERED
 from flowless.runtime.engine import STOP
 from flowless.runtime.metrics import RUN_MARK, VERSION
-from flowless.runtime.queues.endings import DEAD_LETTERED
 
 _ALL_RUNS = f'"{RUN_MARK}"'
 _LONGEST_PATTERN = 1024

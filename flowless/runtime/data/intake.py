@@ -15,13 +15,13 @@ from flowless.runtime.aws.errors import flow_error
 from flowless.runtime.data.contents import check_size, whole_body
 from flowless.runtime.data.globs import matches
 from flowless.runtime.data.records import Records, Unreadable
+from flowless.runtime.endings import DEAD_LETTERED, unheard_rejection
 from flowless.runtime.errors import FlowError
 from flowless.runtime.message import Message
 from flowless.runtime.queues import envelope
 from flowless.runtime.queues.attempts import backoff, report
 from flowless.runtime.queues.dead_letters import send_dead_letter
 from flowless.runtime.queues.delivery import Delivery
-from flowless.runtime.queues.endings import DEAD_LETTERED, unheard_rejection
 from flowless.runtime.queues.limits import RESERVE, RETENTION, SQS_BYTES
 from flowless.runtime.queues.own import MAX_DELAY, Note, own_queue
 from flowless.runtime.state.table import digest, table_of

@@ -8,9 +8,9 @@ from __future__ import annotations
 from importlib import import_module
 from os import urandom
 
+from flowless.runtime.endings import DEAD_LETTERED, caller_waits, unheard_rejection
 from flowless.runtime.engine import DEFERRED
 from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
-from flowless.runtime.queues.endings import DEAD_LETTERED, caller_waits, unheard_rejection
 from flowless.runtime.queues.envelope import event_id_of
 from flowless.runtime.queues.inbox import Claim, InboxClaim
 from flowless.runtime.queues.limits import LONGEST_WAIT

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from flowless.runtime.definitions import Place
+from flowless.runtime.endings import wrap_flow
 from flowless.runtime.errors import FlowError
-from flowless.runtime.queues.endings import wrap_flow
 from flowless.runtime.queues.sending import send
 
 TYPE_CHECKING = False

@@ -8,15 +8,15 @@ Each side writes its own item and then reads the other's, so at least one of the
 
 from __future__ import annotations
 
-from flowless.runtime.errors import FlowError
-from flowless.runtime.message import Message
-from flowless.runtime.queues.endings import (
+from flowless.runtime.endings import (
     has_ended,
     has_failed_for_good,
     unheard_rejection,
     untold,
     wrap_flow,
 )
+from flowless.runtime.errors import FlowError
+from flowless.runtime.message import Message
 from flowless.runtime.queues.limits import REMEMBERED
 from flowless.runtime.queues.own import Note, own_queue
 from flowless.runtime.state.table import digest, key_text, table_of

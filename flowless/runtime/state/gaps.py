@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowless.runtime.queues.endings import has_ended, untold, wrap_flow
+from flowless.runtime.endings import has_ended, untold, wrap_flow
 from flowless.runtime.state.grouping import place_in_group
 
 TYPE_CHECKING = False

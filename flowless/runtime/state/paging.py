@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from os import urandom
 
+from flowless.runtime.endings import GOES_ON
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.message import Message
-from flowless.runtime.queues.endings import GOES_ON
 from flowless.runtime.queues.envelope import byte_size
 from flowless.runtime.queues.limits import REMEMBERED
 from flowless.runtime.state import blobs, cursors
