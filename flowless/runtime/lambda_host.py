@@ -103,17 +103,16 @@ class LambdaHost(Host):
         return self._aws
 
     def begin(self, run: Run) -> None:
-        self._sweeper.sweep()
+        if not self._reports_later:
+            self._sweeper.sweep()
         if self._outbox:
             self._outbox.runs.append(run)
 
     def end(self, run: Run) -> None:
-        ended = time()
-        self._sweeper.take(run, ended)
         if self._reports_later:
-            self._unreported.append((run, ended))
-        elif self.metrics:
-            _write_log(self.metrics.run_line(run, ended))
+            self._unreported.append((run, time()))
+        else:
+            self._report_run(run, time())
 
     def handle(self, event: Any, context: Any) -> Any:
         try:
@@ -124,7 +123,8 @@ class LambdaHost(Host):
             # Lambda logs this text, and hands it to the caller or to a dead letter.
             raise without_secrets(error, self.redact) from None
         finally:
-            self._sweeper.sweep()
+            if not self._reports_later:
+                self._sweeper.sweep()
             if self._outbox:
                 self._outbox.invocation_ended(context)
             elif self._blocks:
@@ -132,8 +132,12 @@ class LambdaHost(Host):
 
     def _report(self) -> None:
         while self._unreported:
-            run, ended = self._unreported.pop(0)
-            if self.metrics:
-                _write_log(self.metrics.run_line(run, ended))
+            self._report_run(*self._unreported.pop(0))
+            self._sweeper.sweep()
         if self._blocks:
             self._blocks.flush()
+
+    def _report_run(self, run: Run, ended: float) -> None:
+        self._sweeper.take(run, ended)
+        if self.metrics:
+            _write_log(self.metrics.run_line(run, ended))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import time
+from functools import partial
 from http.client import HTTPException
 from urllib.parse import quote, urlsplit
 
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
     """From an operation and its parameters to headers and a body."""
     Decode = Callable[[str, HTTPResponse, bytes], Json]
     """From an operation and its answer to the result. Raises AwsError, or ValueError if it is garbled."""
+    Work = Callable[[], object] | None
+    """Called each time that a request has been sent, before its answer is read."""
 
 _PATIENCE = CONNECT_TIMEOUT + READ_TIMEOUT
 _LONGEST_ANSWER = 1024 * 1024
@@ -65,33 +68,33 @@ class Endpoint:
         authorities = os.environ.get("AWS_CA_BUNDLE") or os.environ.get("REQUESTS_CA_BUNDLE")
         self._connections = Connections(authorities, CONNECT_TIMEOUT)
 
-    def call(self, operation: str, params: Json, deadline: float | None) -> Json:
-        aws = self._aws
+    def call(self, operation: str, params: Json, deadline: float | None, meanwhile: Work = None) -> Json:
+        aws, proceed = self._aws, partial(self._retrying, operation, params, deadline, meanwhile)
         try:
             if aws.interceptor is None:
-                return self._retrying(operation, params, deadline)
-            call = Call(aws, self.service, operation, self.region, params)
-            return aws.interceptor(call, lambda: self._retrying(operation, params, deadline))
+                return proceed()
+            return aws.interceptor(Call(aws, self.service, operation, self.region, params), proceed)
         except AwsError:
             raise
         except Exception as error:
             raise flow_error(error) from error
 
-    def _retrying(self, operation: str, params: Json, deadline: float | None) -> Json:
+    def _retrying(self, operation: str, params: Json, deadline: float | None, meanwhile: Work) -> Json:
         headers, body = self._encode(operation, params)
-        for attempt in range(ATTEMPTS - 1):
+        attempt = 0
+        while True:
+            seconds = _PATIENCE if deadline is None else min(_PATIENCE, deadline - time.time())
             try:
-                return self._attempt(operation, headers, body, deadline)
+                return self._attempt(operation, headers, body, Patience(seconds, None, meanwhile))
             except AwsError as error:
-                wait = _backoff(error, attempt)
+                wait = _backoff(error, attempt) if attempt + 1 < ATTEMPTS else None
                 if wait is None or (deadline is not None and time.time() + wait >= deadline):
                     raise
             time.sleep(wait)
-        return self._attempt(operation, headers, body, deadline)
+            attempt += 1
 
-    def _attempt(self, operation: str, headers: dict[str, str], body: bytes, deadline: float | None) -> Json:
+    def _attempt(self, operation: str, headers: dict[str, str], body: bytes, patience: Patience) -> Json:
         request = ("POST", self.url.path, body, self._signed(headers, body))
-        patience = Patience(_PATIENCE if deadline is None else min(_PATIENCE, deadline - time.time()))
         try:
             answer = self._connections.exchange(self._origin, request, patience, _LONGEST_ANSWER, True)
             return self._decode(operation, *answer)

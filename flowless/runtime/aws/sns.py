@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
     from flowless.runtime.aws.clients import Aws, Json
-    from flowless.runtime.aws.endpoint import Endpoint, Sign
+    from flowless.runtime.aws.endpoint import Endpoint, Sign, Work
 
 
 def publish(aws: Aws, params: Json, region: str | None = None, *, deadline: float | None = None) -> Json:
@@ -22,11 +22,16 @@ def publish(aws: Aws, params: Json, region: str | None = None, *, deadline: floa
 
 
 def publish_batch(
-    aws: Aws, params: Json, region: str | None = None, *, deadline: float | None = None
+    aws: Aws,
+    params: Json,
+    region: str | None = None,
+    *,
+    deadline: float | None = None,
+    meanwhile: Work = None,
 ) -> Json:
     """boto3's `publish_batch`, likewise. The result always lists `Successful` and `Failed`."""
     endpoint: Endpoint = aws.shared(_endpoint, aws.region_for(region))
-    return endpoint.call("PublishBatch", params, deadline)
+    return endpoint.call("PublishBatch", params, deadline, meanwhile)
 
 
 def _endpoint(aws: Aws, region: str) -> Endpoint:

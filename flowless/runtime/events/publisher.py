@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from time import time
 
 from flowless.runtime.aws.sns import publish, publish_batch
@@ -12,6 +12,7 @@ from flowless.runtime.events.writer import EventWriter
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections import deque
+    from collections.abc import Callable
     from typing import Any
 
     from flowless.runtime.events.writer import Event
@@ -23,7 +24,7 @@ _TRIES = 3
 _SIDE_BY_SIDE = 4
 """Batches under way at once, since the wait for SNS is billed."""
 _PATIENCE = 3.0
-"""Seconds that one batch may take. The function is billed for them, and serves nobody meanwhile."""
+"""Seconds that those may take. The function is billed for them, and serves nobody meanwhile."""
 
 
 class Publisher:
@@ -32,7 +33,7 @@ class Publisher:
         self._topic = topic
         self._region = topic.split(":")[3]
         self._writer = EventWriter(host)
-        self._pool = ThreadPoolExecutor(_SIDE_BY_SIDE)
+        self._fault = ""
 
     def publish(self, runs: deque[Run], deadline: float) -> None:
         """Send what has happened so far in these runs, and in earlier ones that were still going."""
@@ -40,27 +41,39 @@ class Publisher:
             self._writer.follow(runs.popleft())
         events = self._writer.drain()
         batches = [events[first : first + _BATCH] for first in range(0, len(events), _BATCH)]
-        faults: list[str] = []
-
-        def send(batch: list[Event]) -> int:
-            # After one fault the rest are given up, so that an outage is waited out only once.
-            try:
-                return len(batch) if faults else self._send(batch, min(deadline, time() + _PATIENCE))
-            except FlowError as error:
-                faults.append(error.text)
-                return len(batch)
-
-        if lost := sum(self._pool.map(send, batches) if len(batches) > 1 else map(send, batches)):
-            reason = faults[0] if faults else "SNS refused them"
+        self._fault = ""
+        lost = sum(
+            self._send_together(batches[first : first + _SIDE_BY_SIDE], deadline)
+            for first in range(0, len(batches), _SIDE_BY_SIDE)
+        )
+        if lost:
+            reason = self._fault or "SNS refused them"
             self._host.logger.write("warn", f"{lost} process events were lost: {reason}")
 
-    def _send(self, events: list[Event], deadline: float) -> int:
+    def _send_together(self, batches: list[list[Event]], deadline: float) -> int:
+        """Each is sent while the one before awaits its answer, which takes less CPU time than threads do.
+
+        Gives the number of events lost. After a fault no more are tried, so an outage is waited out once.
+        """
+        if self._fault or not batches:
+            return sum(map(len, batches))
+        deadline = min(deadline, time() + _PATIENCE)
+        send_others = cache(lambda: self._send_together(batches[1:], deadline))
+        try:
+            return self._send(batches[0], deadline, send_others) + send_others()
+        except FlowError as error:
+            self._fault = error.text
+            return len(batches[0]) + send_others()
+
+    def _send(self, events: list[Event], deadline: float, meanwhile: Callable[[], object]) -> int:
         """Gives the number of events that SNS would not take."""
         entries = [self._entry(str(index), event) for index, event in enumerate(events)]
         for _ in range(_TRIES):
             request = {"TopicArn": self._topic, "PublishBatchRequestEntries": entries}
             try:
-                reply = publish_batch(self._host.aws, request, self._region, deadline=deadline)
+                reply = publish_batch(
+                    self._host.aws, request, self._region, deadline=deadline, meanwhile=meanwhile
+                )
             except FlowError as error:
                 if error.kind != LOGICAL:
                     raise

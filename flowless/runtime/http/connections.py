@@ -14,7 +14,7 @@ from flowless.runtime.http.tls import proxy_for, tls_context
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping
     from socket import socket
     from typing import Any
 
@@ -35,9 +35,15 @@ class TooLarge(Exception):
 
 
 class Patience:
-    """How long a whole exchange may take, however slowly its bytes come."""
+    """How long a whole exchange may take, however slowly its bytes come.
 
-    def __init__(self, seconds: float, lane: Lane | None = None) -> None:
+    `meanwhile` is other work, for the time between a request and its answer.
+    """
+
+    def __init__(
+        self, seconds: float, lane: Lane | None = None, meanwhile: Callable[[], object] | None = None
+    ) -> None:
+        self.meanwhile = meanwhile
         self._until = time.monotonic() + seconds
         self._lane = lane
 
@@ -146,6 +152,8 @@ def _exchange(
     assert connection.sock is not None
     connection.sock.settimeout(patience.left())
     connection.request(*request)
+    if patience.meanwhile:
+        patience.meanwhile()
     reader: Any = _PatientReader(connection.sock, patience)
     connection.response_class = lambda _, *rest, **named: HTTPResponse(reader, *rest, **named)  # type: ignore[assignment]
     with connection.getresponse() as response:
