@@ -224,7 +224,7 @@ def test_the_zip_answers_under_the_runtime_client_and_publishes_afterwards(proje
 
     assert json.loads(response["body"]) == {"said": True}
     assert answered_first and answered_first[-1]
-    assert b"proc.finish" in sns.requests[-1].body
+    assert any(b"proc.finish" in request.body for request in sns.requests)
 
 
 def test_the_samples_zip_sends_to_its_queues_with_only_what_lambda_has(orders):

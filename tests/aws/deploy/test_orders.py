@@ -66,7 +66,9 @@ def test_an_order_reaches_both_workers_and_the_events_topic(ministack, stack):
 
     def three_runs_ended():
         events.extend(drain(ministack.client("sqs"), listener))
-        return sum(json.loads(event)["kind"] == "proc.finish" for event in events) == 3
+        # Batches go side by side, so a run's last event need not be the last to arrive.
+        lengths = [event["seq"] + 1 for event in map(json.loads, events) if event["kind"] == "proc.finish"]
+        return len(lengths) == 3 and sum(lengths) == len(events)
 
     eventually(three_runs_ended)
     check_events(events, forbid=["MARKER-4242"])

@@ -202,8 +202,9 @@ def test_a_missing_grant_names_the_entry_to_add(make, tmp_path, change):
 
 
 def test_the_runs_of_both_services_report_valid_events():
+    order = json.loads((SAMPLE / "order.json").read_text())
     with flowless.load(SAMPLE / "shop", alongside=[SAMPLE / "fulfilment"]) as shop:
-        events = shop.invoke("orders-api", json.loads((SAMPLE / "order.json").read_text())).events
+        events = shop.invoke("orders-api", {**order, "customerId": "Zebedee"}).events
     caller, consumer = (event for event in events if event["kind"] == "proc.start")
     assert (consumer["detail"]["parentPid"], consumer["detail"]["parentNode"]) == (caller["pid"], "reserve")
-    check_events(events, forbid=["c-1"])
+    check_events(events, forbid=["Zebedee"])
