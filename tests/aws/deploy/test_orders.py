@@ -7,7 +7,7 @@ import pytest
 from tests import real_aws
 from tests.support.cli import cli
 from tests.support.environment import ROOT
-from tests.support.process_events import check_events
+from tests.support.process_events import are_whole, check_events
 from tests.support.waiting import eventually
 
 ORDERS = (ROOT / "samples/orders", "--stage", "whole")
@@ -66,9 +66,7 @@ def test_an_order_reaches_both_workers_and_the_events_topic(ministack, stack):
 
     def three_runs_ended():
         events.extend(drain(ministack.client("sqs"), listener))
-        # Batches go side by side, so a run's last event need not be the last to arrive.
-        lengths = [event["seq"] + 1 for event in map(json.loads, events) if event["kind"] == "proc.finish"]
-        return len(lengths) == 3 and sum(lengths) == len(events)
+        return are_whole([json.loads(event) for event in events], 3)
 
     eventually(three_runs_ended)
     check_events(events, forbid=["MARKER-4242"])

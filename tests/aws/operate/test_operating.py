@@ -19,7 +19,7 @@ from tests.support.cfn import cfn_lint
 from tests.support.cli import FLOWLESS, cli
 from tests.support.environment import ACCOUNT, OTHER_ACCOUNT
 from tests.support.flows import problems_of, write_service
-from tests.support.process_events import check_events
+from tests.support.process_events import are_whole, check_events
 from tests.support.waiting import eventually
 
 # Long enough for an error to cut it, and with characters that JSON and URLs escape.
@@ -237,7 +237,7 @@ def test_a_marker_secret_is_found_nowhere(shop, ministack):
     def all_finished():
         received = sqs.receive_message(QueueUrl=url, MaxNumberOfMessages=10, VisibilityTimeout=600)
         events.extend(json.loads(message["Body"]) for message in received.get("Messages", []))
-        return "Messages" not in received and sum(event["kind"] == "proc.finish" for event in events) == 6
+        return are_whole(events, 6)
 
     eventually(all_finished, 60)
     check_events(events, forbid=TELLTALES)
