@@ -93,11 +93,12 @@ def report(case, found, events):
     figures = {
         "cold": "Import + first response",
         "warm": "Warm handler",
+        "round_trip": "Warm round trip",
         "billed_cold": "Billed CPU, first call",
         "billed_warm": "Billed CPU, warm",
         "peak_mb": "Peak MB",
     }
-    print(f"### {case.title}\n\nTimes in ms. With events on, a call publishes {events}.\n")
+    print(f"### {case.title}\n\nTimes in ms. With events on, a call publishes {events} of them.\n")
     table(
         ["", *figures.values(), "Zip KB", "Outside calls"],
         [

@@ -23,6 +23,8 @@ class Samples:
     cold: list = field(default_factory=list)
     """Import plus the first handler call."""
     warm: list = field(default_factory=list)
+    round_trip: list = field(default_factory=list)
+    """Warm, from handing over the event to having the response, as Lambda sees it."""
     billed_wall: list = field(default_factory=list)
     """Warm, from handing over the event until the function and its extension are idle."""
     billed_cold: list = field(default_factory=list)
@@ -36,11 +38,12 @@ def run(function, events, samples, env=None, *, cpu=False, warm_up=0):
     shutil.copy(Path(__file__).with_name("probe.py"), function.folder / "bench_probe.py")
     env = {**function.env, **(env or {}), "PROBE_HANDLER": function.handler}
     with LambdaFunction(function.folder, "bench_probe.handler", env) as running:
-        durations = []
+        round_trips, durations = [], []
         for event in events:
             invocation = running.invoke(event, timeout=120)
             if invocation.failed:
                 raise RuntimeError(f"{function.folder.name} failed: {invocation.response}\n{running.log}")
+            round_trips.append((invocation.responded_at - invocation.started_at) * 1000)
             ended = max(invocation.responded_at, invocation.extension_next_at or 0)
             durations.append((ended - invocation.started_at) * 1000)
         # The real handler does not run for this event, so its extension is left waiting.
@@ -51,6 +54,7 @@ def run(function, events, samples, env=None, *, cpu=False, warm_up=0):
     samples.cold.append(report["imported"][clock] * 1000 + times[0])
     samples.billed_cold.append(billed[1])
     samples.warm += times[1 + warm_up :]
+    samples.round_trip += round_trips[1 + warm_up :]
     samples.billed_wall += durations[1 + warm_up :]
     samples.billed_warm += [after - before for before, after in pairwise(billed[1 + warm_up :])]
     samples.peak_mb.append(report["peak_kb"] / 1024)
