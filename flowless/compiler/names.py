@@ -10,6 +10,9 @@ import hashlib
 import json
 import re
 
+_QUEUE_LIMIT = 70
+"""SQS allows 80, with `-dlq` and `.fifo`."""
+
 
 def digest(*parts: str, length: int = 8) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:length]
@@ -39,3 +42,20 @@ def table_name(service: str, stage: str) -> str:
 def bucket_name(service: str, stage: str) -> str:
     """Has `{account}` and `{region}` to fill in."""
     return f"{service_id(service, stage)}-{{account}}-{{region}}"
+
+
+def queue_name(service: str, stage: str, *identity: str, fifo: bool) -> str:
+    """A subject's queue has the subject alone as its identity."""
+    return readable_name(service, stage, *identity, limit=_QUEUE_LIMIT) + _suffix(fifo)
+
+
+def dead_letter_name(service: str, stage: str, *identity: str, fifo: bool) -> str:
+    return f"{readable_name(service, stage, *identity, limit=_QUEUE_LIMIT)}-dlq{_suffix(fifo)}"
+
+
+def topic_name(service: str, stage: str, subject: str, *, fifo: bool) -> str:
+    return readable_name(service, stage, subject, "topic", limit=_QUEUE_LIMIT) + _suffix(fifo)
+
+
+def _suffix(fifo: bool) -> str:
+    return ".fifo" if fifo else ""

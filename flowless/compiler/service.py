@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from flowless.compiler import names
 from flowless.compiler.codegen import Module, write_module
 from flowless.compiler.graph import Graph, flow_graph
 from flowless.compiler.needs import Needs
@@ -40,6 +41,10 @@ class Function:
     @property
     def name(self) -> str:
         return self.flow.name
+
+    @property
+    def logical_id(self) -> str:
+        return names.logical_id("Function", self.name)
 
     @property
     def timeout(self) -> int:

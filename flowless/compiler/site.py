@@ -77,12 +77,12 @@ class Site:
     @property
     def function_arn(self) -> dict[str, Any]:
         """CloudFormation for the ARN of the function."""
-        return {"Fn::GetAtt": [names.logical_id("Function", self.function.name), "Arn"]}
+        return {"Fn::GetAtt": [self.function.logical_id, "Arn"]}
 
     @property
     def function_name(self) -> dict[str, Any]:
         """CloudFormation for the name of the function."""
-        return {"Ref": names.logical_id("Function", self.function.name)}
+        return {"Ref": self.function.logical_id}
 
     def resource(self, kind: str, type: str, properties: dict[str, Any]) -> str:
         """Add a CloudFormation resource for this function. Gives its logical id, made from `kind`."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from flowless.compiler import names, queue_names
+from flowless.compiler import names
 from flowless.compiler.needs.queues import Queue
 from flowless.compiler.needs.subjects import Target
 from flowless.compiler.service import Function, Service
@@ -44,7 +44,7 @@ def _local_target(sender: Function, subject: str, target: Target, services: Sequ
     if consumer:
         entry = consumer.files.queues.get(subject)
         allowed = [each.service in (None, sender.service.name) for each in entry.allow] if entry else []
-        name = queue_names.queue_name(consumer.name, consumer.stage, subject, fifo="fifo" in target)
+        name = names.queue_name(consumer.name, consumer.stage, subject, fifo="fifo" in target)
         # Without its grant, a send to another account fails here as it would on AWS.
         local["name"] = name if any(allowed) or "account" not in target else "not-allowed"
         local["bucket"] = names.bucket_name(consumer.name, consumer.stage)

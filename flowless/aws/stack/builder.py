@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from flowless.compiler import names
 from flowless.compiler.service import Function, Service
 
 
@@ -21,10 +20,6 @@ def arn_of(logical_id: str) -> dict[str, Any]:
 def sub(text: str) -> dict[str, Any]:
     """Never pass it a user's text: CloudFormation would expand any `${…}` there."""
     return {"Fn::Sub": text}
-
-
-def function_id(function: Function) -> str:
-    return names.logical_id("Function", function.name)
 
 
 class Stack:

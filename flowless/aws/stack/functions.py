@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from flowless.aws.stack import naming
-from flowless.aws.stack.builder import Stack, arn_of, function_id, ref, sub
+from flowless.aws.stack.builder import Stack, arn_of, ref, sub
 from flowless.aws.stack.policies import policy_document, trust_policy
 from flowless.compiler import names
 from flowless.compiler.service import Function
@@ -72,7 +72,7 @@ def _add_function(stack: Stack, function: Function, code_key: str) -> None:
         properties["VpcConfig"] = {"SubnetIds": aws.vpc.subnets, "SecurityGroupIds": aws.vpc.security_groups}
     order = {"DependsOn": sorted(before)} if (before := stack.depends_on[function.name]) else {}
     stack.description.setdefault("flows", {})[function.name] = {
-        "logicalId": stack.add(function_id(function), "AWS::Lambda::Function", properties, **order),
+        "logicalId": stack.add(function.logical_id, "AWS::Lambda::Function", properties, **order),
         "name": name,
         "roleLogicalId": role,
         "logGroupLogicalId": logs,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from flowless.aws.stack import peers, topics
-from flowless.aws.stack.builder import Stack, arn_of, function_id, ref, sub
+from flowless.aws.stack.builder import Stack, arn_of, ref, sub
 from flowless.compiler import names
 from flowless.compiler.needs.queues import Queue, queues_of, visibility_of
 from flowless.compiler.needs.subjects import Target
@@ -24,7 +24,7 @@ _SEND = ["sqs:SendMessage"]
 def add(stack: Stack) -> None:
     queues = queues_of(stack.service)
     stack.description["queues"] = {key: _add_queue(stack, consumers) for key, consumers in queues.items()}
-    owned = {consumers[0].name: queue_id(consumers[0]) for consumers in queues.values()}
+    owned = {consumers[0].name: consumers[0].logical_id for consumers in queues.values()}
     for consumers in queues.values():
         for queue in consumers:
             _add_consumer(stack, queue)
@@ -32,20 +32,14 @@ def add(stack: Stack) -> None:
         for kind in ("subjects", "calls", "notes"):
             _grant_sends(stack, function, function.config.get(kind, {}), owned)
     firsts = [consumers[0] for consumers in queues.values()]
-    peers.admit_senders(stack, {queue_id(queue): queue for queue in firsts if queue.allow})
-    topics.subscribe(stack, {queue_id(queue): queue for queue in firsts if queue.kind == "subscription"})
-
-
-def queue_id(queue: Queue, role: str = "Queue") -> str:
-    """It follows the subject, so a renamed flow keeps its messages. A change of order makes a new queue."""
-    kind = role if queue.kind == "subject" else queue.kind.capitalize() + role
-    return names.logical_id(f"Fifo{kind}" if queue.fifo else kind, queue.key)
+    peers.admit_senders(stack, {queue.logical_id: queue for queue in firsts if queue.allow})
+    topics.subscribe(stack, {queue.logical_id: queue for queue in firsts if queue.kind == "subscription"})
 
 
 def _add_queue(stack: Stack, consumers: list[Queue]) -> dict[str, Any]:
     queue = consumers[0]
     dead_letters = stack.add(
-        queue_id(queue, "DeadLetters"), "AWS::SQS::Queue", _properties(queue.dead_letter_name, queue.fifo)
+        queue.dead_letter_id, "AWS::SQS::Queue", _properties(queue.dead_letter_name, queue.fifo)
     )
     if not queue.arn:
         limit = max(each.receive_limit for each in consumers)
@@ -54,9 +48,9 @@ def _add_queue(stack: Stack, consumers: list[Queue]) -> dict[str, Any]:
             "VisibilityTimeout": visibility_of(consumers),
             "RedrivePolicy": {"deadLetterTargetArn": arn_of(dead_letters), "maxReceiveCount": limit},
         }
-        stack.add(queue_id(queue), "AWS::SQS::Queue", properties)
+        stack.add(queue.logical_id, "AWS::SQS::Queue", properties)
     return {
-        "logicalId": None if queue.arn else queue_id(queue),
+        "logicalId": None if queue.arn else queue.logical_id,
         "name": queue.name,
         "arn": queue.arn,
         "deadLetterLogicalId": dead_letters,
@@ -89,16 +83,16 @@ def _properties(name: str, fifo: bool) -> dict[str, Any]:
 
 def _add_consumer(stack: Stack, queue: Queue) -> None:
     function = queue.function
-    arn = queue.arn or arn_of(queue_id(queue))
+    arn = queue.arn or arn_of(queue.logical_id)
     stack.grant(function, _CONSUME, [arn])
-    stack.grant(function, _SEND, [arn_of(queue_id(queue, "DeadLetters"))])
+    stack.grant(function, _SEND, [arn_of(queue.dead_letter_id)])
     if queue.kind == "own":
         stack.grant(function, _SEND, [arn])
         # Lambda would otherwise cut off a function that feeds itself, after about 16 turns.
         stack.function_properties[function.name]["RecursiveLoop"] = "Allow"
     mapping = {
         "EventSourceArn": arn,
-        "FunctionName": ref(function_id(function)),
+        "FunctionName": ref(function.logical_id),
         "BatchSize": queue.batch_size,
         "FunctionResponseTypes": ["ReportBatchItemFailures"],
     }
@@ -107,7 +101,7 @@ def _add_consumer(stack: Stack, queue: Queue) -> None:
     if queue.listeners:
         # The least is 2. One at a time comes from a FIFO queue's single group.
         mapping["ScalingConfig"] = {"MaximumConcurrency": max(queue.listeners, 2)}
-    mapping_id = names.logical_id("Mapping", f"{function.name} {queue_id(queue)}")
+    mapping_id = names.logical_id("Mapping", f"{function.name} {queue.logical_id}")
     stack.add(mapping_id, "AWS::Lambda::EventSourceMapping", mapping)
 
 

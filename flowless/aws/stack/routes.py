@@ -1,6 +1,6 @@
 """The service's HTTP API and its routes."""
 
-from flowless.aws.stack.builder import Stack, arn_of, function_id, ref, sub
+from flowless.aws.stack.builder import Stack, arn_of, ref, sub
 from flowless.aws.stack.naming import stack_name
 from flowless.compiler import names
 from flowless.compiler.paths import route_path
@@ -27,7 +27,7 @@ def add(stack: Stack) -> None:
 
 
 def _add_routes(stack: Stack, function: Function) -> None:
-    target = arn_of(function_id(function))
+    target = arn_of(function.logical_id)
     integration = stack.add(
         names.logical_id("Integration", function.name),
         "AWS::ApiGatewayV2::Integration",

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from flowless.aws.stack.builder import Stack, arn_of, function_id, ref
+from flowless.aws.stack.builder import Stack, arn_of, ref
 from flowless.aws.stack.policies import policy_document, trust_policy
 from flowless.compiler import names
 from flowless.compiler.needs.schedules import failed_ticks_name
@@ -35,7 +35,7 @@ def _add_schedule(stack: Stack, function: Function, schedule: Schedule) -> None:
         names.logical_id("TickRetries", function.name),
         "AWS::Lambda::EventInvokeConfig",
         {
-            "FunctionName": ref(function_id(function)),
+            "FunctionName": ref(function.logical_id),
             "Qualifier": "$LATEST",
             "MaximumRetryAttempts": 2,
             "DestinationConfig": {"OnFailure": {"Destination": arn_of(queue)}},
@@ -53,7 +53,7 @@ def _add_schedule(stack: Stack, function: Function, schedule: Schedule) -> None:
             "ScheduleExpressionTimezone": schedule.timezone,
             "FlexibleTimeWindow": {"Mode": "OFF"},
             "Target": {
-                "Arn": arn_of(function_id(function)),
+                "Arn": arn_of(function.logical_id),
                 "RoleArn": arn_of(role),
                 "Input": json.dumps(SCHEDULER_INPUT),
                 "DeadLetterConfig": {"Arn": arn_of(queue)},
@@ -74,7 +74,7 @@ def _add_schedule(stack: Stack, function: Function, schedule: Schedule) -> None:
 def _role(function: Function, queue: str) -> dict[str, Any]:
     own_account = {"StringEquals": {"aws:SourceAccount": ref("AWS::AccountId")}}
     statements = [
-        {"Effect": "Allow", "Action": ["lambda:InvokeFunction"], "Resource": [arn_of(function_id(function))]},
+        {"Effect": "Allow", "Action": ["lambda:InvokeFunction"], "Resource": [arn_of(function.logical_id)]},
         {"Effect": "Allow", "Action": ["sqs:SendMessage"], "Resource": [arn_of(queue)]},
     ]
     return {

@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from flowless.compiler import names, queue_names
+from flowless.compiler import names
 from flowless.compiler.needs import subjects
 from flowless.compiler.needs.slips import Slip, Stop, slip_of
 from flowless.compiler.needs.subjects import Send
@@ -91,12 +91,25 @@ class Queue:
         service = self.function.service
         if self.arn:
             return self.arn.rpartition(":")[2]
-        return queue_names.queue_name(service.name, service.stage, *self.identity, fifo=self.fifo)
+        return names.queue_name(service.name, service.stage, *self.identity, fifo=self.fifo)
 
     @property
     def dead_letter_name(self) -> str:
         service = self.function.service
-        return queue_names.dead_letter_name(service.name, service.stage, *self.identity, fifo=self.fifo)
+        return names.dead_letter_name(service.name, service.stage, *self.identity, fifo=self.fifo)
+
+    @property
+    def logical_id(self) -> str:
+        return self._id_of("Queue")
+
+    @property
+    def dead_letter_id(self) -> str:
+        return self._id_of("DeadLetters")
+
+    def _id_of(self, role: str) -> str:
+        """It follows the subject, so a renamed flow keeps its messages. A change of order is a new queue."""
+        kind = role if self.kind == "subject" else self.kind.capitalize() + role
+        return names.logical_id(f"Fifo{kind}" if self.fifo else kind, self.key)
 
     @property
     def allow(self) -> list[AllowEntry]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from flowless.compiler import names, queue_names
+from flowless.compiler import names
 from flowless.language.problems import Problems, did_you_mean
 from flowless.language.queue_settings import QueueEntry
 from flowless.runtime.queues import limits
@@ -83,7 +83,7 @@ def topics_of(service: Service, queues: list[Queue]) -> dict[str, Target]:
     ordered = {queue.subject for queue in subscribers if queue.fifo}
     return {
         subject: _without_blanks(
-            name=queue_names.topic_name(service.name, service.stage, subject, fifo=subject in ordered),
+            name=names.topic_name(service.name, service.stage, subject, fifo=subject in ordered),
             fifo=subject in ordered,
         )
         for subject in (queue.subject for queue in subscribers)
@@ -115,7 +115,7 @@ def _declared_targets(service: Service) -> dict[str, Target]:
         elif entry.service:
             stage, fifo = entry.stage or service.stage, bool(entry.fifo) or strict
             targets[subject] = _without_blanks(
-                name=queue_names.queue_name(entry.service, stage, subject, fifo=fifo),
+                name=names.queue_name(entry.service, stage, subject, fifo=fifo),
                 fifo=fifo,
                 strict=strict,
                 service=entry.service,

@@ -9,7 +9,6 @@ from typing import Any
 
 from flowless.cel import syntax
 from flowless.cel.parser import parse
-from flowless.compiler import names
 from flowless.compiler.plans.iam import in_stack
 from flowless.compiler.site import Site
 from flowless.compiler.tree import Use
@@ -87,8 +86,7 @@ def plan_source(site: Site) -> None:
     detail: dict[str, Any] = {"bucket": {"name": [in_stack(bucket)]}}
     if prefix + folder:
         detail["object"] = {"key": [{"prefix": prefix + folder}]}
-    queue_id = names.logical_id("OwnQueue", queue.key)
-    queue_arn = {"Fn::GetAtt": [queue_id, "Arn"]}
+    queue_arn = {"Fn::GetAtt": [queue.logical_id, "Arn"]}
     events = {"source": ["aws.s3"], "detail-type": ["Object Created"], "detail": detail}
     rule = site.resource(
         "FileRule",
@@ -104,7 +102,9 @@ def plan_source(site: Site) -> None:
     }
     policy = {"Version": "2012-10-17", "Statement": [statement]}
     site.resource(
-        "FileRulePolicy", "AWS::SQS::QueuePolicy", {"Queues": [{"Ref": queue_id}], "PolicyDocument": policy}
+        "FileRulePolicy",
+        "AWS::SQS::QueuePolicy",
+        {"Queues": [{"Ref": queue.logical_id}], "PolicyDocument": policy},
     )
 
 
