@@ -12,7 +12,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from flowless.aws.account import Account
-from flowless.aws.stack.policies import delivery_policy
+from flowless.compiler.policies import delivery_policy
 
 PREFIX = "flowless-trace-"
 TOPIC_TAG, ALIVE_TAG = "flowless:topic", "flowless:alive"
@@ -40,7 +40,7 @@ class Tap:
             QueueName=self._name,
             Attributes={
                 "MessageRetentionPeriod": str(_RETENTION),
-                "Policy": json.dumps(delivery_policy(self._topic, arn)),
+                "Policy": json.dumps(delivery_policy("sns", self._topic, arn)),
             },
             tags={TOPIC_TAG: self._topic, ALIVE_TAG: str(int(self._beat))},
         )["QueueUrl"]

@@ -7,8 +7,8 @@ from typing import Any
 
 from flowless.aws.stack import naming
 from flowless.aws.stack.builder import Stack, arn_of, ref, sub
-from flowless.aws.stack.policies import policy_document, trust_policy
 from flowless.compiler import names
+from flowless.compiler.policies import policy_document, trust_policy
 from flowless.compiler.service import Function
 
 HANDLER = "handler.handler"

@@ -8,11 +8,11 @@ from __future__ import annotations
 from typing import Any
 
 from flowless.aws.stack.builder import Stack, arn_of, ref, sub
-from flowless.aws.stack.policies import policy_document
 from flowless.aws.stack.state import BUCKET_ID
 from flowless.compiler import names
 from flowless.compiler.needs.queues import Queue
 from flowless.compiler.needs.subjects import Target
+from flowless.compiler.policies import policy_document
 from flowless.compiler.service import Function
 from flowless.language.queue_settings import AllowEntry
 from flowless.runtime.queues.limits import PAYLOADS, REPLIES

@@ -4,9 +4,9 @@ import json
 from typing import Any
 
 from flowless.aws.stack.builder import Stack, arn_of, ref
-from flowless.aws.stack.policies import policy_document, trust_policy
 from flowless.compiler import names
 from flowless.compiler.needs.schedules import failed_ticks_name
+from flowless.compiler.policies import policy_document, trust_policy
 from flowless.compiler.service import Function
 from flowless.language.schedule import Schedule
 from flowless.runtime.queues.limits import RETENTION

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from flowless.aws.stack.builder import Stack, arn_of, ref
-from flowless.aws.stack.policies import delivery_policy
 from flowless.compiler import names
 from flowless.compiler.needs.queues import Queue
 from flowless.compiler.needs.subjects import topics_of
+from flowless.compiler.policies import delivery_policy
 
 
 def subscribe(stack: Stack, queues: dict[str, Queue]) -> None:
@@ -38,7 +38,7 @@ def _add_subscription(stack: Stack, queue_id: str, topic_arn: dict[str, str]) ->
     policy = stack.add(
         f"{queue_id}Policy",
         "AWS::SQS::QueuePolicy",
-        {"Queues": [ref(queue_id)], "PolicyDocument": delivery_policy(topic_arn, arn_of(queue_id))},
+        {"Queues": [ref(queue_id)], "PolicyDocument": delivery_policy("sns", topic_arn, arn_of(queue_id))},
     )
     subscription = {
         "TopicArn": topic_arn,

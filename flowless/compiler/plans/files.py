@@ -10,6 +10,7 @@ from typing import Any
 from flowless.cel import syntax
 from flowless.cel.parser import parse
 from flowless.compiler.plans.iam import in_stack
+from flowless.compiler.policies import delivery_policy
 from flowless.compiler.site import Site
 from flowless.compiler.tree import Use
 from flowless.runtime.data.globs import fixed_folder, matches
@@ -93,14 +94,7 @@ def plan_source(site: Site) -> None:
         "AWS::Events::Rule",
         {"EventPattern": events, "Targets": [{"Id": "flow", "Arn": queue_arn}]},
     )
-    statement = {
-        "Effect": "Allow",
-        "Principal": {"Service": "events.amazonaws.com"},
-        "Action": "sqs:SendMessage",
-        "Resource": queue_arn,
-        "Condition": {"ArnEquals": {"aws:SourceArn": {"Fn::GetAtt": [rule, "Arn"]}}},
-    }
-    policy = {"Version": "2012-10-17", "Statement": [statement]}
+    policy = delivery_policy("events", {"Fn::GetAtt": [rule, "Arn"]}, queue_arn)
     site.resource(
         "FileRulePolicy",
         "AWS::SQS::QueuePolicy",

@@ -14,13 +14,13 @@ def trust_policy(service: str, **more: Any) -> dict[str, Any]:
     return policy_document([{"Effect": "Allow", "Principal": principal, "Action": "sts:AssumeRole", **more}])
 
 
-def delivery_policy(topic_arn: Any, queue_arn: Any) -> dict[str, Any]:
-    """A queue's, so that a topic may deliver to it."""
+def delivery_policy(service: str, source_arn: Any, queue_arn: Any) -> dict[str, Any]:
+    """A queue's, so that a topic or a rule may deliver to it."""
     statement = {
         "Effect": "Allow",
-        "Principal": {"Service": "sns.amazonaws.com"},
+        "Principal": {"Service": f"{service}.amazonaws.com"},
         "Action": "sqs:SendMessage",
         "Resource": queue_arn,
-        "Condition": {"ArnEquals": {"aws:SourceArn": topic_arn}},
+        "Condition": {"ArnEquals": {"aws:SourceArn": source_arn}},
     }
     return policy_document([statement])
