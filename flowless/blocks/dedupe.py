@@ -43,8 +43,8 @@ def plan(site: Site) -> None:
     site.needs.state.use_table("dedupe#", *claims.ACTIONS)
     is_last = site.flow is site.function.flow and site.flow.process.blocks[-1] is site.use
     site.provide(identity=site.needs.state.identify(site), is_last=is_last)
-    if not is_last and (bequeath_keys, {}) not in site.function.additions:
-        site.function.additions.append((bequeath_keys, {}))
+    if not is_last:
+        site.function.add_once(bequeath_keys)
     site.provide(is_batched=any(queue.batch for queue in site.needs.queues.consumes))
 
 

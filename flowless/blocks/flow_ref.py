@@ -13,10 +13,8 @@ def plan(site: Site) -> None:
         site.needs.queues.call_one_way(site, target)
     elif target:
         site.call(target)
-    subscription = next(
-        (queue.subscription for queue in site.needs.queues.consumes if queue.subscription), ""
-    )
-    site.provide(subscription=subscription)
+    queue = site.needs.queues.source
+    site.provide(subscription=queue.subscription if queue else "")
 
 
 @block("flow-ref", plan=plan)

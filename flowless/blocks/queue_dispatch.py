@@ -28,7 +28,7 @@ _TIME_TO_HANDLE = 0.5
 def plan(site: Site) -> None:
     site.needs.queues.dispatch(site)
     wait = site.known(site.settings.timeout)
-    own = next((queue.timeout for queue in site.needs.queues.consumes if queue.kind != "own"), None)
+    own = (queue := site.needs.queues.source) and queue.timeout
     limit = min(own or site.needs.timeout or site.function.timeout, site.function.timeout)
     if site.settings.await_reply and wait and wait > limit:
         site.problem(

@@ -64,6 +64,11 @@ class Function:
     def source(self) -> str:
         return self.module.source
 
+    def add_once(self, addition: Callable[..., Any]) -> None:
+        """One that takes only the host, however many plans ask for it."""
+        if (addition, {}) not in self.additions:
+            self.additions.append((addition, {}))
+
 
 @dataclass(eq=False)
 class Service:

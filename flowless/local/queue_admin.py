@@ -76,7 +76,7 @@ def redrive(services: Sequence[Service], account: Account, ids: Iterable[str] | 
 
 
 def send(world: World, function: Function, body: Any, vars: dict[str, Any], group: str) -> None:
-    queue = next((queue for queue in function.needs.queues.consumes if queue.kind != "own"), None)
+    queue = function.needs.queues.source
     if queue is None:
         raise UserError(f'flow "{function.name}" has no queue or events source')
     host, id = world.host(function), uuid.uuid4().hex

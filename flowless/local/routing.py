@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from flowless.compiler import names
-from flowless.compiler.needs.queues import Queue
+from flowless.compiler.needs.queues import CHANNELS, Queue
 from flowless.compiler.needs.subjects import Target
 from flowless.compiler.service import Function, Service
 
@@ -19,7 +19,7 @@ def queues_in(services: Sequence[Service]) -> Iterator[Queue]:
 
 def subscriptions_of(function: Function) -> list[Queue]:
     """The queues of its `queue` or `events` source."""
-    return [queue for queue in function.needs.queues.consumes if queue.kind in ("subject", "subscription")]
+    return [queue for queue in function.needs.queues.consumes if queue.kind in CHANNELS]
 
 
 def local_config(function: Function, services: Sequence[Service]) -> dict[str, Any]:

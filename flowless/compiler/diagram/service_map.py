@@ -6,12 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from flowless.compiler.diagram.labels import source_label
-from flowless.compiler.needs.queues import Queue
+from flowless.compiler.needs.queues import CHANNELS, Queue
 from flowless.compiler.needs.subjects import Send
 from flowless.compiler.service import Function, Service
 from flowless.compiler.tree import Block
-
-_CHANNELS = {"subject": "queue", "subscription": "topic"}
 
 
 def flow_id(service: str, flow: str) -> str:
@@ -21,7 +19,7 @@ def flow_id(service: str, flow: str) -> str:
 def channel_id(queue: Queue) -> str:
     """The node that stands for the queue. A flow stands for those that only lead to it."""
     service = queue.function.service.name
-    if kind := _CHANNELS.get(queue.kind):
+    if kind := CHANNELS.get(queue.kind):
         return f"{kind}:{service}/{queue.subject}"
     return flow_id(service, queue.function.name)
 
@@ -44,15 +42,14 @@ class _Map:
     def add_flow(self, function: Function) -> None:
         service, source = function.service.name, function.flow.source
         flow = flow_id(service, function.name)
-        queues = [queue for queue in function.needs.queues.consumes if queue.kind != "own"]
-        if source and not queues:
+        queue = function.needs.queues.source
+        if source and not queue:
             id = f"source:{service}/{function.name}"
             self._node(id, service, source_label(function), type=source.type)
             self._edge(id, flow, "starts")
-        for queue in queues:
-            if queue.kind in _CHANNELS:
-                self._node(channel_id(queue), service, queue.subject)
-                self._edge(channel_id(queue), flow, "delivers")
+        if queue and queue.kind in CHANNELS:
+            self._node(channel_id(queue), service, queue.subject)
+            self._edge(channel_id(queue), flow, "delivers")
         self._node(flow, service, function.name)
 
     def add_sends(self, function: Function) -> None:
@@ -72,7 +69,7 @@ class _Map:
             return flow_id(sender, subject)
         target = send.targets[subject]
         service = target.get("service", sender)
-        id = f"{_CHANNELS[send.kind]}:{service}/{subject}"
+        id = f"{CHANNELS[send.kind]}:{service}/{subject}"
         self._node(id, service, subject, external=True, arn=target.get("plain"))
         return id
 

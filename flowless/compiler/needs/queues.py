@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 Kind = Literal["subject", "subscription", "call", "own"]
 """A `queue` source's, an `events` source's, that of one-way calls to a flow, or a flow's internal one."""
 
+CHANNELS = {"subject": "queue", "subscription": "topic"}
+"""The kinds that senders reach by a subject, and what users call each."""
+
 DEFAULT_LISTENERS = 8
 DEFAULT_TIMEOUT = 30
 _LONGEST_TIMEOUT = 1795
@@ -141,6 +144,15 @@ class QueueNeeds:
     deferrals: int = 0
     """How many receives its blocks' waits may take of one message."""
 
+    @property
+    def source(self) -> Queue | None:
+        """The queue behind its `queue` or `events` source, or its one-way calls."""
+        return next((queue for queue in self.consumes if queue.kind != "own"), None)
+
+    @property
+    def own(self) -> Queue | None:
+        return next((queue for queue in self.consumes if queue.kind == "own"), None)
+
     def source_queue(self, site: Site, kind: Kind, subscription: str = "") -> None:
         """For the plan of a source with the settings subject, listeners, timeout and delivery."""
         settings, function = site.settings, site.function
@@ -167,7 +179,7 @@ class QueueNeeds:
         """For the plan of a queue source."""
         settings = site.settings
         self.source_queue(site, "call" if settings.calls else "subject")
-        queue = next((queue for queue in self.consumes if queue.kind != "own"), None)
+        queue = self.source
         if queue is None:
             return
         for subject in settings.forwards_to:
@@ -200,12 +212,12 @@ class QueueNeeds:
         `runtime.queues.own` is its other half.
         """
         owner = site.service.functions[flow] if flow else site.function
-        consumes = owner.needs.queues.consumes
-        if not any(queue.kind == "own" for queue in consumes):
-            consumes.append(Queue("own", owner.name, owner, site.use.at))
+        if (queue := owner.needs.queues.own) is None:
+            queue = Queue("own", owner.name, owner, site.use.at)
+            owner.needs.queues.consumes.append(queue)
         if flow:
             self.sends.append(Send("own", site, flow))
-        return next(queue for queue in consumes if queue.kind == "own")
+        return queue
 
     def defer(self, site: Site, receives: int) -> None:
         """For the plan of a block that calls `runtime.waiting.wait`, with how often it may."""
@@ -307,8 +319,7 @@ def _configure(queue: Queue) -> None:
         config.update(inbox=True, defers=True)
         actions = ("GetObject", "PutObject", "ListBucket")
         state.use_bucket(limits.DEFERRED_MESSAGES, *actions, expiry_days=limits.PAYLOAD_DAYS)
-        if (allow_deferring, {}) not in function.additions:
-            function.additions.append((allow_deferring, {}))
+        function.add_once(allow_deferring)
     if config["inbox"]:
         state.use_table(f"{limits.INBOX}{queue.name}#", "PutItem", "UpdateItem")
     if queue.arn:

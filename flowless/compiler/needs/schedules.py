@@ -50,7 +50,7 @@ def failed_ticks_name(function: Function) -> str:
 def finish(service: Service, problems: Problems) -> None:
     for function in service.functions.values():
         if function.needs.schedules.schedule:
-            if any(queue.kind == "own" for queue in function.needs.queues.consumes):
+            if function.needs.queues.own:
                 function.needs.modules.add("flowless.runtime.queues.own")
             else:
                 function.config["failedTicks"] = failed_ticks_name(function)

@@ -55,8 +55,7 @@ class Slip:
                 targets = {name: target for name, target in known.items() if stop.subject in (None, name)}
                 function = queue.function
                 function.config["forwards"] = sorted({*function.config.get("forwards", ()), *targets})
-                if (follow_slips, {}) not in function.additions:
-                    function.additions.append((follow_slips, {}))
+                function.add_once(follow_slips)
                 yield function, targets
             here = {stop.subject}
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from flowless.cel import syntax
 from flowless.cel.parser import parse
+from flowless.compiler.needs.queues import DEFAULT_LISTENERS
 from flowless.compiler.plans.iam import in_stack
 from flowless.compiler.policies import delivery_policy
 from flowless.compiler.site import Site
@@ -77,7 +78,7 @@ def plan_source(site: Site) -> None:
             "with queue-dispatch to a flow that has it",
         )
     queue = site.needs.queues.own_queue(site)
-    queue.listeners = site.flow.entry.workers or 8
+    queue.listeners = site.flow.entry.workers or DEFAULT_LISTENERS
     site.needs.state.use_table(TABLE_PREFIX, "UpdateItem")
     folder = fixed_folder(settings.pattern)
     _grant(site, ["s3:GetObject", "s3:GetObjectVersion"], f"{folder}*")

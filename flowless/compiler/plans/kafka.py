@@ -8,6 +8,7 @@ from typing import Any
 
 from flowless.blocks.kafka_publish import TOPIC, TOPIC_RULE
 from flowless.compiler import names
+from flowless.compiler.needs.queues import DEFAULT_LISTENERS
 from flowless.compiler.service import Function
 from flowless.compiler.site import Site
 from flowless.compiler.tree import Struct
@@ -149,7 +150,7 @@ def _plan_time(site: Site) -> None:
             site.problem(f'"timeout" can be {timeout:g}s at most, given the function\'s own limit', "timeout")
     site.needs.timeout = timeout + _WAITING_SECONDS
     queue = site.needs.queues.own_queue(site)
-    queue.timeout, queue.listeners = timeout, site.flow.entry.workers or 8
+    queue.timeout, queue.listeners = timeout, site.flow.entry.workers or DEFAULT_LISTENERS
 
 
 def _grant_msk_reading(site: Site, arn: str, kind: str, group: str) -> None:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from flowless.compiler.needs.queues import CHANNELS
 from flowless.language.problems import counted
 from flowless.local.endings import ending_of
 from flowless.local.routing import queues_in
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from flowless.runtime.queues.redrive import DeadLetter
 
 _MOST_RUNS = 40
-_HOW = {"subject": "queue", "subscription": "topic"}
 
 
 def journey_lines(result: Result, world: World, letters: Sequence[DeadLetter]) -> Iterator[str]:
@@ -60,7 +60,7 @@ def _run_line(later: Result) -> str:
     queues = run.invocation.host.function.needs.queues.consumes  # type: ignore[attr-defined]
     way = [
         sender,
-        *(f"{_HOW[queue.kind]} {queue.subject}" for queue in queues if queue.kind in _HOW),
+        *(f"{CHANNELS[queue.kind]} {queue.subject}" for queue in queues if queue.kind in CHANNELS),
         later.flow,
     ]
     path = f"{later.flow}, resumed" if sender == later.flow and run.start else " -> ".join(way)
