@@ -14,9 +14,8 @@ from flowless.language.problems import UserError
 from flowless.local.routing import outside_targets
 from flowless.runtime.message import Message
 from flowless.runtime.queues import envelope
-from flowless.runtime.queues.limits import SQS_BYTES
 from flowless.runtime.queues.objects import Bucket
-from flowless.runtime.queues.redrive import DeadLetter, read_dead_letter, resend
+from flowless.runtime.queues.redrive import DeadLetter, read_dead_letter, resent
 
 if TYPE_CHECKING:
     from flowless.local.standin.account import Account
@@ -70,7 +69,8 @@ def redrive(services: Sequence[Service], account: Account, ids: Iterable[str] | 
     ]
     for queue, letter in sorted(chosen, key=lambda entry: entry[1].order):
         bucket = _bucket(queue, account) if letter.payload else None
-        resend(account.aws.client("sqs"), letter, account.aws.queue_url(queue.name), bucket, overtake)
+        params = resent(letter, queue.fifo, bucket, overtake)
+        account.aws.client("sqs").send_message(QueueUrl=account.aws.queue_url(queue.name), **params)
         account.queues.delete(queue.dead_letter_name, {letter.id})
     return len(chosen)
 
@@ -84,8 +84,7 @@ def send(world: World, function: Function, body: Any, vars: dict[str, Any], grou
     if queue.arn:
         params["MessageBody"] = envelope.queue_json(body)
     else:
-        content = envelope.content_of(Message(host, body, vars))
-        params["MessageBody"] = envelope.pack(host, {}, id, "", {}, content, SQS_BYTES)
+        params["MessageBody"] = envelope.pack_here(id, Message(host, body, vars), {})
         params["MessageAttributes"] = envelope.ATTRIBUTES
     if queue.fifo:
         params.update(MessageGroupId="all" if queue.strict else group, MessageDeduplicationId=id)

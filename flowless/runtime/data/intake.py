@@ -22,7 +22,7 @@ from flowless.runtime.queues import envelope
 from flowless.runtime.queues.attempts import backoff, report
 from flowless.runtime.queues.dead_letters import send_dead_letter
 from flowless.runtime.queues.delivery import Delivery
-from flowless.runtime.queues.limits import RESERVE, RETENTION, SQS_BYTES
+from flowless.runtime.queues.limits import RESERVE, RETENTION
 from flowless.runtime.queues.own import MAX_DELAY, Note, own_queue
 from flowless.runtime.state.table import digest, table_of
 
@@ -201,14 +201,12 @@ class Intake:
     ) -> FlowError | None:
         """Gives the failure, if it has made the record a dead letter."""
         invocation = delivery.invocation
-        left = invocation.time_left()
-        seconds = min(self._timeout, left - min(RESERVE, left / 4))
         sys = {"kind": "record", "attempt": 1, "last": False}
         message = self._message(version, line, body, is_raw)
-        run = invocation.run(message, seconds, sys=sys)
+        run = invocation.run(message, delivery.time_to_run(self._timeout), sys=sys)
         error = run.error or unheard_rejection(run.outcome, run)
-        # It and its run hold each other, and large bodies would pile up until the collector came by.
-        message.run = None  # type: ignore[assignment]
+        # Large bodies would pile up until the collector came by.
+        run.untie()
         if error is None:
             return None
         message = self._message(version, line, body, is_raw)
@@ -238,8 +236,7 @@ class Intake:
 
     def _bury(self, delivery: Delivery, note: Note, error: FlowError) -> None:
         """Make a dead letter of a note that was never sent, so that its run is not repeated first."""
-        content, correlation_id = envelope.content_of(note.message), note.message.correlation_id
-        body = envelope.pack(self._host, {}, note.id, correlation_id, note.sys, content, SQS_BYTES)
+        body = envelope.pack_here(note.id, note.message, note.sys)
         as_received = Delivery({**delivery.record, "body": body}, delivery.queue, delivery.invocation)
         send_dead_letter(as_received, error, error.attempts or 1)
         report(as_received, DEAD_LETTERED, error)

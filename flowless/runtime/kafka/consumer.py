@@ -13,7 +13,7 @@ from flowless.runtime.message import Message
 from flowless.runtime.queues import envelope
 from flowless.runtime.queues.attempts import attempt
 from flowless.runtime.queues.delivery import Delivery
-from flowless.runtime.queues.limits import RESERVE, SQS_BYTES
+from flowless.runtime.queues.limits import RESERVE
 from flowless.runtime.queues.own import own_queue
 from flowless.runtime.values import from_json
 
@@ -47,9 +47,7 @@ class Consumer:
         for records in event["records"].values():
             for id, message, is_encoded in self._messages(records):
                 sys = {"kind": _KIND, "data": {"encoded": is_encoded}}
-                turn.settle(
-                    id, envelope.pack(self._host, {}, id, "", sys, envelope.content_of(message), SQS_BYTES)
-                )
+                turn.settle(id, envelope.pack_here(id, message, sys))
 
     def _messages(self, records: list[Json]) -> Iterator[tuple[str, Message, bool]]:
         """Each with its id, and whether its body is still the record's base64."""

@@ -8,7 +8,6 @@ from flowless.runtime.aws.sqs import send_message
 from flowless.runtime.errors import FlowError
 from flowless.runtime.http.serving import json_response
 from flowless.runtime.queues import envelope
-from flowless.runtime.queues.limits import SQS_BYTES
 from flowless.runtime.queues.own import own_queue
 
 TYPE_CHECKING = False
@@ -31,12 +30,9 @@ def acceptor(host: Host, timeout: float | None) -> Callable[[Message, Invocation
     def accept(message: Message, invocation: Invocation) -> dict[str, Any]:
         id, aws = message.event_id, host.aws
         try:
-            content = envelope.content_of(message)
             params = {
                 "QueueUrl": aws.queue_url(host.config["ownQueue"]["name"]),
-                "MessageBody": envelope.pack(
-                    host, {}, id, message.correlation_id, {"kind": _KIND}, content, SQS_BYTES
-                ),
+                "MessageBody": envelope.pack_here(id, message, {"kind": _KIND}),
                 "MessageAttributes": envelope.ATTRIBUTES,
             }
             send_message(aws, params, deadline=time.time() + min(invocation.time_left(), _PATIENCE))

@@ -20,7 +20,7 @@ from __future__ import annotations
 from _blake2 import blake2b
 
 from flowless.runtime.errors import INTERMITTENT, FlowError
-from flowless.runtime.queues.limits import HEADROOM, MAX_MESSAGE_BYTES, PAYLOADS
+from flowless.runtime.queues.limits import HEADROOM, MAX_MESSAGE_BYTES, PAYLOADS, SQS_BYTES
 from flowless.runtime.values import MAX_JSON_DEPTH, from_json, to_json
 
 TYPE_CHECKING = False
@@ -91,6 +91,11 @@ def pack(host: Host, target: Json, id: str, correlation_id: str, sys: Json, cont
     key = f"{PAYLOADS}{sender_of(host)}/{digest(id, content)}"
     bucket_of(host, target).put(key, stored("message", content))
     return f'{head},"payload":"{key}"}}'
+
+
+def pack_here(id: str, message: Message, sys: Json) -> str:
+    """The envelope for a queue of the message's own service."""
+    return pack(message.host, {}, id, message.correlation_id, sys, content_of(message), SQS_BYTES)
 
 
 def is_whole(found: Json) -> bool:

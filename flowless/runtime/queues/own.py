@@ -66,8 +66,7 @@ class OwnQueue:
         batch: list[Json] = []
         room = SQS_BYTES - HEADROOM
         for note in notes:
-            content, correlation_id = envelope.content_of(note.message), note.message.correlation_id
-            body = envelope.pack(self._host, {}, note.id, correlation_id, note.sys, content, SQS_BYTES)
+            body = envelope.pack_here(note.id, note.message, note.sys)
             size = envelope.byte_size(body)
             if batch and (len(batch) == _BATCH_SIZE or size > room):
                 _send_batch(invocation, url, batch)

@@ -96,12 +96,6 @@ def read_dead_letter(subject: str, flow: str, message: Json) -> DeadLetter:
     return letter
 
 
-def resend(
-    sqs: Any, letter: DeadLetter, queue_url: str, bucket: Bucket | None, overtake: bool = False
-) -> None:
-    sqs.send_message(QueueUrl=queue_url, **resent(letter, queue_url.endswith(".fifo"), bucket, overtake))
-
-
 def resent(letter: DeadLetter, is_fifo: bool, bucket: Bucket | None, overtake: bool = False) -> Json:
     """The parameters that put the message back in its queue, with its id and all its attempts ahead of it."""
     if letter.payload and bucket:
