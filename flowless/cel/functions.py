@@ -21,7 +21,7 @@ _ALWAYS_FITTING_DEPTH = 16
 _FAILURE = "ops.failure"
 
 
-class Function(NamedTuple):
+class ExpressionFunction(NamedTuple):
     """An expression as a Python function, with what it reads."""
 
     translation: Translation
@@ -51,7 +51,7 @@ def compile_function(
     extra: Iterable[str] = (),
     message: bool = True,
     context: str = "",
-) -> Function:
+) -> ExpressionFunction:
     """Compile to `def <name>(m, *extra)`, where `m` is a flow's message. Raises ExpressionError.
 
     `result` is "json", "bool", "text" (a string as it is, else JSON) or "list". Without `message`, only
@@ -61,7 +61,7 @@ def compile_function(
     scope = MessageScope(extra, message=message)
     translation = Translation(source, name, scope, _RESULTS[result], context, check=True)
     value = translation.value
-    return Function(
+    return ExpressionFunction(
         translation=translation,
         env=frozenset({*scope.env_read, *scope.env_tested}),
         env_required={key: offset for key, offset in scope.env_read.items() if key not in scope.env_tested},

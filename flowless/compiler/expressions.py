@@ -6,7 +6,7 @@ import hashlib
 import re
 from functools import lru_cache
 
-from flowless.cel import ExpressionError, Function, compile_function
+from flowless.cel import ExpressionError, ExpressionFunction, compile_function
 from flowless.compiler.tree import Expression
 from flowless.language.loader import ServiceFiles
 from flowless.language.nodes import Node
@@ -20,7 +20,7 @@ _CEL_SOURCE = re.compile(r"""["'\[{(!]|(body|vars|env)\b[.\[]|\w+\(""")
 @lru_cache(maxsize=20_000)
 def _compile(
     source: str, result: str, extra: tuple[str, ...], message: bool, context: str
-) -> tuple[str, Function]:
+) -> tuple[str, ExpressionFunction]:
     # Named by content, so that an edit to one flow leaves every other flow's bundle unchanged.
     name = "e_" + hashlib.sha256(ascii((source, result, extra, message, context)).encode()).hexdigest()[:12]
     return name, compile_function(source, name, result=result, extra=extra, message=message, context=context)
@@ -58,7 +58,7 @@ class Expressions:
             self._problems.add(at, self._files.explain_missing_template(template))
         return Expression(node.text, name, function, node)
 
-    def _warn_of_source_in_env(self, node: Node, function: Function) -> None:
+    def _warn_of_source_in_env(self, node: Node, function: ExpressionFunction) -> None:
         """Octo pastes a value into the source, so a file written for it may keep CEL in a variable."""
         for name, offset in function.bare_placeholders.items():
             variable = self._files.env.variables.get(name)

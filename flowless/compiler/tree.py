@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from flowless.cel import Function
+from flowless.cel import ExpressionFunction
 from flowless.compiler.shapes import Shape, parameters_of
 from flowless.language.models import FlowEntry
 from flowless.language.nodes import Node
@@ -19,7 +19,7 @@ class Expression:
     source: str
     name: str
     """Of its function in the generated module."""
-    function: Function
+    function: ExpressionFunction
     node: Node
 
     @property

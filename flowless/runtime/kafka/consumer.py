@@ -62,7 +62,7 @@ class Consumer:
             else:
                 yield self._id(record), Message(self._host, body, _variables(record)), is_encoded
         if batch:
-            id = envelope.digest(*(self._id(record) for record, _ in batch))
+            id = envelope.id_from(*(self._id(record) for record, _ in batch))
             variables = {"kafkaRecords": [_variables(record) for record, _ in batch]}
             yield id, Message(self._host, [body for _, body in batch], variables), False
 
@@ -89,7 +89,7 @@ class Consumer:
     def _id(self, record: Json) -> str:
         # A topic that is made again repeats its offsets, but not their times.
         place = (str(record.get(key)) for key in ("topic", "partition", "offset", "timestamp"))
-        return envelope.digest(*place, self._group)
+        return envelope.id_from(*place, self._group)
 
 
 class _Turn:

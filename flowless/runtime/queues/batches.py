@@ -9,7 +9,7 @@ from flowless.runtime.message import Message
 from flowless.runtime.queues.attempts import Attempt
 from flowless.runtime.queues.consumer import set_wait
 from flowless.runtime.queues.delivery import Delivery
-from flowless.runtime.queues.envelope import digest
+from flowless.runtime.queues.envelope import id_from
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def _run(parts: dict[Attempt, Message]) -> Run:
     if "parent" in youngest.sys:
         sys["parent"] = youngest.sys["parent"]
     vars = {"batchSize": len(messages), "batchVars": [message.vars for message in messages]}
-    id = digest(*sorted(delivery.id for delivery in deliveries))
+    id = id_from(*sorted(delivery.id for delivery in deliveries))
     shared, *others = {message.correlation_id for message in messages}
     bodies = [message.body for message in messages]
     batch = Message(youngest.invocation.host, bodies, vars, id, "" if others else shared)

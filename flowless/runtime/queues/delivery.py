@@ -34,7 +34,7 @@ class Delivery:
         self._fault: FlowError | None = None
         attributes = record.get("messageAttributes") or {}
         given = attributes.get(envelope.PLAIN_ID, {}).get("stringValue") or ""
-        self.id: str = given if 0 < len(given) <= 128 else envelope.digest(given or record["messageId"])
+        self.id: str = given if 0 < len(given) <= 128 else envelope.id_from(given or record["messageId"])
         """The same for each copy of the message. It is the run's event id."""
         if envelope.MARK in attributes and "plain" not in queue:
             self._open(record["body"])

@@ -45,8 +45,11 @@ def text_attribute(text: str) -> dict[str, str]:
 ATTRIBUTES = {MARK: text_attribute(str(VERSION))}
 
 
-def digest(*parts: str) -> str:
-    """32 hex digits, like an event id. Only the last part may hold any character."""
+def id_from(*parts: str) -> str:
+    """32 hex digits, like an event id. Only the last part may hold any character.
+
+    `table.digest` gives other digits for the same parts, and stored data depends on both.
+    """
     return blake2b("\0".join(parts).encode(), digest_size=16).hexdigest()
 
 
@@ -88,7 +91,7 @@ def pack(host: Host, target: Json, id: str, correlation_id: str, sys: Json, cont
 
     from flowless.runtime.queues.objects import bucket_of
 
-    key = f"{PAYLOADS}{sender_of(host)}/{digest(id, content)}"
+    key = f"{PAYLOADS}{sender_of(host)}/{id_from(id, content)}"
     bucket_of(host, target).put(key, stored("message", content))
     return f'{head},"payload":"{key}"}}'
 

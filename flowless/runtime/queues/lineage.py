@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from flowless.runtime.errors import FlowError
-from flowless.runtime.queues.envelope import content_of, digest
+from flowless.runtime.queues.envelope import content_of, id_from
 from flowless.runtime.queues.limits import MAX_PASSES
 
 TYPE_CHECKING = False
@@ -22,7 +22,7 @@ def send_id(message: Message, place: Place, subject: str, content: str) -> str:
         unnumbered = message.copy()
         unnumbered.vars.pop("attempt", None)
         content = content_of(unnumbered)
-    return digest(
+    return id_from(
         message.derive_id(message.path, message.host.service, place.flow, place.node, subject), content
     )
 

@@ -77,7 +77,7 @@ def read_dead_letter(subject: str, flow: str, message: Json) -> DeadLetter:
     letter = DeadLetter(subject, flow, message, body=message["Body"], group=system.get("MessageGroupId"))
     letter.order = letter.time = int(system["SentTimestamp"]) / 1000
     # When SQS itself moves a message, it keeps its id.
-    letter.event_id = attributes.get(envelope.PLAIN_ID, {}).get("StringValue") or envelope.digest(letter.id)
+    letter.event_id = attributes.get(envelope.PLAIN_ID, {}).get("StringValue") or envelope.id_from(letter.id)
     with suppress(ValueError, LookupError, TypeError):
         failure = from_json(attributes[FAILURE]["StringValue"])
         letter.event_id = failure["id"]

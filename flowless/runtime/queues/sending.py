@@ -65,7 +65,7 @@ def send(
     if deduplication_id is None:
         id = lineage.send_id(message, place, subject, content)
     else:
-        id = envelope.digest(envelope.sender_of(host), ascii((subject, group, deduplication_id)))
+        id = envelope.id_from(envelope.sender_of(host), ascii((subject, group, deduplication_id)))
     if wait is not None:
         sys["reply"] = {"key": f"{REPLIES}{envelope.sender_of(host)}/{id}", "until": host.clock.time() + wait}
     try:
@@ -99,7 +99,7 @@ def _plain_text(message: Message) -> str:
 
 def _group_id(group: str) -> str:
     """SQS takes up to 128 visible ASCII characters."""
-    return group if re.fullmatch(r"[!-~]{1,128}", group) else envelope.digest(group)
+    return group if re.fullmatch(r"[!-~]{1,128}", group) else envelope.id_from(group)
 
 
 def _explain_refusal(error: AwsError, host: Host, subject: str, target: Json) -> None:
