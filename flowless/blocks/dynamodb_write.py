@@ -4,6 +4,7 @@ import re
 from random import random
 
 from flowless.plugin import INTERMITTENT, FlowError, Host, ListExpr, Message, Setting, Step, block
+from flowless.runtime.aws.clients import region_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def dynamodb_write(
     """
     names = {name: name[1:] for name in re.findall(r"#\w+", condition)}
     values = {name: name[1:] for name in re.findall(r":\w+", condition)}
-    region = table.split(":")[3] if table.startswith("arn:") else None
+    region = region_of(table)
     # The stand-in for AWS has one account.
     target = table.rpartition("/")[2] if host.local else table
 

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from functools import cached_property
 
 from flowless.plugin import Duration, FlowError, Host, Setting, connector
-from flowless.runtime.aws.clients import Aws
+from flowless.runtime.aws.clients import Aws, region_of
 from flowless.runtime.aws.errors import flow_error
 from flowless.runtime.models.interface import CUT_OFF, FINISHED, REFUSED, Model, Reply, ToolCall, too_slow
 from flowless.runtime.values import from_json, to_json
@@ -75,7 +75,7 @@ class Bedrock(Model):
 
     def _call(self, operation: str, model: str, until: float, **request: Any) -> Any:
         aws = self._aws
-        region = model.split(":")[3] if model.startswith("arn:") else self._region
+        region = region_of(model) or self._region
         before = _until.set(min(until, time.monotonic() + self._timeout))
         try:
             with self._shield:

@@ -6,6 +6,11 @@ LOGICAL = "logical"
 INTERMITTENT = "intermittent"
 
 
+def is_passing_status(status: int | None) -> bool:
+    """Whether a request that was refused with this HTTP status may succeed later."""
+    return status is not None and (status in (408, 429) or status >= 500)
+
+
 class FlowError(Exception):
     """A block failed. Error chains catch it.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from time import time
 
+from flowless.runtime.aws.clients import region_of
 from flowless.runtime.env import redactor
 
 TYPE_CHECKING = False
@@ -104,8 +105,7 @@ class Secrets:
 
     def _read(self, source: str) -> Any:
         store, _, path = source.partition(":")
-        region = path.split(":")[3] if path.startswith("arn:") else None
-        client = self._host.aws.client(store, region, read_timeout=_READ_TIMEOUT)
+        client = self._host.aws.client(store, region_of(path), read_timeout=_READ_TIMEOUT)
         if store == "ssm":
             return client.get_parameter(Name=path, WithDecryption=True)["Parameter"]["Value"]
         secret = client.get_secret_value(SecretId=path)

@@ -6,6 +6,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from flowless.aws.account import Account, at_once, error_code
 from flowless.compiler.service import Service
+from flowless.runtime.aws.clients import region_of
 
 _MISSING = ("ParameterNotFound", "ParameterVersionNotFound", "ResourceNotFoundException")
 
@@ -29,7 +30,7 @@ def missing_secrets(service: Service, account: Account) -> list[str]:
 def _is_missing(account: Account, source: str) -> bool:
     """False where the deployer may not look. Nothing is decrypted."""
     store, _, path = source.partition(":")
-    client = account.client(store, path.split(":")[3] if path.startswith("arn:") else None)
+    client = account.client(store, region_of(path))
     try:
         if store == "secretsmanager":
             return "DeletedDate" in client.describe_secret(SecretId=path)

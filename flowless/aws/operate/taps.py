@@ -13,6 +13,7 @@ from botocore.exceptions import ClientError
 
 from flowless.aws.account import Account
 from flowless.compiler.policies import delivery_policy
+from flowless.runtime.aws.clients import region_of
 
 PREFIX = "flowless-trace-"
 TOPIC_TAG, ALIVE_TAG = "flowless:topic", "flowless:alive"
@@ -107,7 +108,7 @@ def _queue_arn(account: Account, topic: str, name: str) -> str:
 
 
 def _sns(account: Account, topic: str) -> Any:
-    return account.client("sns", topic.split(":")[3])
+    return account.client("sns", region_of(topic))
 
 
 def _unsubscribe(account: Account, topic: str, subscription: str) -> None:

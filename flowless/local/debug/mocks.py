@@ -14,7 +14,7 @@ from flowless.language.nodes import Node
 from flowless.language.problems import Position, Problems
 from flowless.local.debug.reading import condition_of, data_of, members, vars_of
 from flowless.runtime.engine import DROP, Halt, Step
-from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
+from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError, is_passing_status
 from flowless.runtime.message import Message
 
 
@@ -52,8 +52,7 @@ class _Answer:
         if entry.delay:
             message.run.sleep(entry.delay, message.lane)
         if entry.error is not None:
-            status = entry.status or 0
-            may_pass = status in (408, 429) or status >= 500 or entry.retry_after is not None
+            may_pass = is_passing_status(entry.status) or entry.retry_after is not None
             kind = entry.kind or (INTERMITTENT if may_pass else LOGICAL)
             raise FlowError(entry.error, kind=kind, status=entry.status, retry_after=entry.retry_after)
         if entry.drop:

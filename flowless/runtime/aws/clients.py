@@ -37,6 +37,11 @@ def partition_of(region: str) -> tuple[str, str]:
     return "aws", "amazonaws.com"
 
 
+def region_of(name: str) -> str:
+    """The region of an ARN. Empty for a plain name, which a client then looks for in its home region."""
+    return name.split(":")[3] if name.startswith("arn:") else ""
+
+
 class Call:
     """One AWS call as an interceptor sees it: `sqs`, `SendMessage`, and boto3's keyword arguments."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
+from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError, is_passing_status
 
 THROTTLING_CODES = frozenset(
     {
@@ -57,7 +57,7 @@ class AwsError(FlowError):
 
 def refusal(operation: str, status: int | None, aws_code: str, message: str) -> AwsError:
     """The error for an answer that says no."""
-    passing = aws_code in _PASSING_CODES or (status is not None and (status in (408, 429) or status >= 500))
+    passing = aws_code in _PASSING_CODES or is_passing_status(status)
     text = f"{operation} failed with {aws_code or status}" + (f": {message}" if message else "")
     return AwsError(text, aws_code=aws_code, kind=INTERMITTENT if passing else LOGICAL, status=status)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cache
 from time import time
 
+from flowless.runtime.aws.clients import region_of
 from flowless.runtime.aws.sns import publish, publish_batch
 from flowless.runtime.errors import LOGICAL, FlowError
 from flowless.runtime.events.writer import EventWriter
@@ -31,7 +32,7 @@ class Publisher:
     def __init__(self, host: Host, topic: str) -> None:
         self._host = host
         self._topic = topic
-        self._region = topic.split(":")[3]
+        self._region = region_of(topic)
         self._writer = EventWriter(host)
         self._fault = ""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from binascii import b2a_base64
 
-from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
+from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError, is_passing_status
 from flowless.runtime.http.connections import TooLarge
 from flowless.runtime.values import from_json
 
@@ -61,7 +61,7 @@ class Reply:
             body = body.replace(secret.encode(), b"***")
         return FlowError(
             f"{what} returned {self.status}: {body[:QUOTED_BYTES].decode(errors='ignore')}",
-            kind=INTERMITTENT if self.status in (408, 429) or self.status >= 500 else LOGICAL,
+            kind=INTERMITTENT if is_passing_status(self.status) else LOGICAL,
             status=self.status,
             retry_after=self.retry_after(now),
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from importlib import import_module
 
+from flowless.runtime.aws.clients import region_of
 from flowless.runtime.errors import FlowError
 from flowless.runtime.values import from_json
 
@@ -27,7 +28,7 @@ def client_config(cluster: Kafka) -> dict[str, Any]:
         "security.protocol": "SASL_" * (kind not in ("", "mtls")) + ("SSL" if cluster.tls else "PLAINTEXT"),
     }
     if kind == "iam":
-        region = cluster.cluster_arn.split(":")[3]
+        region = region_of(cluster.cluster_arn)
         config |= {"sasl.mechanism": "OAUTHBEARER", "oauth_cb": partial(_iam_token, region)}
     elif kind == "mtls":
         secret = _secret(cluster, secret_arn, "certificate", "privateKey")
@@ -44,7 +45,7 @@ def client_config(cluster: Kafka) -> dict[str, Any]:
 
 
 def _msk_brokers(cluster: Kafka, kind: str) -> str:
-    msk = cluster.host.aws.client("kafka", cluster.cluster_arn.split(":")[3])
+    msk = cluster.host.aws.client("kafka", region_of(cluster.cluster_arn))
     key = "BootstrapBrokerString" + _MSK_LISTS.get(kind, "Tls" if cluster.tls else "")
     if brokers := msk.get_bootstrap_brokers(ClusterArn=cluster.cluster_arn).get(key):
         return str(brokers)
@@ -52,7 +53,7 @@ def _msk_brokers(cluster: Kafka, kind: str) -> str:
 
 
 def _secret(cluster: Kafka, arn: str, *keys: str) -> dict[str, str]:
-    answer = cluster.host.aws.client("secretsmanager", arn.split(":")[3]).get_secret_value(SecretId=arn)
+    answer = cluster.host.aws.client("secretsmanager", region_of(arn)).get_secret_value(SecretId=arn)
     try:
         secret = from_json(answer.get("SecretString", ""))
     except ValueError:
