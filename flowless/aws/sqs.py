@@ -9,8 +9,6 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from flowless.aws.account import Account
 
-BATCH = 10
-
 _DEPTHS = {
     "waiting": "ApproximateNumberOfMessages",
     "inFlight": "ApproximateNumberOfMessagesNotVisible",

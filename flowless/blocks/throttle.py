@@ -14,7 +14,7 @@ from flowless.plugin import (
     TextExpr,
     block,
 )
-from flowless.runtime.state.slots import Slots
+from flowless.runtime.state.slots import SLOTS, Slots
 from flowless.runtime.waiting import SHORT, note_key, notes_of, wait
 
 TYPE_CHECKING = False
@@ -28,7 +28,7 @@ _MOST_MISSES = 4
 
 
 def plan(site: Site) -> None:
-    site.needs.state.use_table("throttle#", "UpdateItem")
+    site.needs.state.use_table(SLOTS, "UpdateItem")
     site.needs.queues.defer(site, _DEFERRALS)
     site.provide(identity="" if site.settings.key else f"{site.flow.name}/{site.needs.state.identify(site)}")
 

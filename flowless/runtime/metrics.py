@@ -22,7 +22,8 @@ RUN_MARK = "flowless_run"
 VERSION = 1
 
 _LONGEST_ERROR = 1000
-_LONGEST_ID = 128
+ID_LENGTH = 128
+"""Run lines and events keep this much of a correlation id."""
 
 
 def emf_tail(dimensions: dict[str, str], units: dict[str, str]) -> str:
@@ -46,7 +47,7 @@ class Metrics:
     def run_line(self, run: Run, ended: float) -> str:
         more = ""
         if run.correlation_id:
-            more = f',"correlation_id":{quoted(self._host.redact(run.correlation_id)[:_LONGEST_ID])}'
+            more = f',"correlation_id":{quoted(self._host.redact(run.correlation_id)[:ID_LENGTH])}'
         if parent := run.parent:
             for key, name in (("parentPid", "pid"), ("parentFlow", "flow"), ("parentNode", "node")):
                 more += f',"parent_{name}":{quoted(str(parent.get(key, "")))}'

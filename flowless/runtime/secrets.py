@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from flowless.runtime.lambda_host import LambdaHost
 
+MAX_AGE_VARIABLE = "POWERTOOLS_PARAMETERS_MAX_AGE"
 _MAX_AGE = 300
 _RETRY_AFTER = 60
 """Seconds for which the old values serve after a failed refresh, so that an outage slows few requests."""
@@ -38,7 +39,7 @@ class Secrets:
     def start(self, plain: dict[str, str]) -> None:
         """Never raises for a failed fetch: each invocation then tries again, and can answer properly."""
         self._plain = plain
-        if (seconds := plain.get("POWERTOOLS_PARAMETERS_MAX_AGE", "")).isdecimal():
+        if (seconds := plain.get(MAX_AGE_VARIABLE, "")).isdecimal():
             self._max_age = int(seconds)
         self._host.redact = redactor(self._host.config["env"], plain)
         self._refresh()

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from flowless.aws.deploy.labels import Label
+from flowless.aws.stack.events import TOPIC_ID
 from flowless.aws.stack.metadata import Template, description_of
 
 _PSEUDO = {"AWS::Partition": "aws", "AWS::Region": "<region>", "AWS::AccountId": "<this account>"}
@@ -20,7 +21,7 @@ def grants_in(template: Template, labels: Mapping[str, Label]) -> list[tuple[str
     description = description_of(template)
     roles = {about["roleLogicalId"]: flow for flow, about in description["flows"].items()}
     # Every flow may write its own log, and reports to the service's own topic.
-    routine = {about["logGroupLogicalId"] for about in description["flows"].values()} | {"EventsTopic"}
+    routine = {about["logGroupLogicalId"] for about in description["flows"].values()} | {TOPIC_ID}
     words = _Words(labels, routine)
     found = list(_peers(description))
     for logical_id, resource in template["Resources"].items():

@@ -18,6 +18,7 @@ from flowless.aws.stack.state import BUCKET_ID, TABLE_ID
 from flowless.language.problems import UserError, counted
 from flowless.runtime.data.intake import TABLE_PREFIX as FILE_PLACES
 from flowless.runtime.queues import limits
+from flowless.runtime.state.slots import SLOTS
 from flowless.runtime.state.store import CACHE
 from flowless.runtime.ticks import CLAIMS as TICK_CLAIMS
 
@@ -29,7 +30,7 @@ _MOST_OBJECTS, _MOST_PAGES = 200_000, 200
 """Past these, a count of what may all be bookkeeping would take many minutes."""
 _KEPT = ("Retain", "RetainExceptOnCreate")
 # These serve messages, which are counted in their queues, or can be computed again.
-_PASSING_ITEMS = (limits.INBOX, limits.HOLDS, FILE_PLACES, TICK_CLAIMS, "throttle#", f"{CACHE}#")
+_PASSING_ITEMS = (limits.INBOX, limits.HOLDS, FILE_PLACES, TICK_CLAIMS, SLOTS, f"{CACHE}#")
 _PASSING_OBJECTS = (limits.PAYLOADS, limits.REPLIES, f"{CACHE}/")
 _UNCOUNTED = (
     "AWS::AmazonMQ::Broker",

@@ -16,9 +16,9 @@ from flowless.aws.account import at_once
 from flowless.aws.operate.dlq_choice import Choice, matcher
 from flowless.aws.operate.dlq_queues import dead_letter_queues
 from flowless.aws.operate.dlq_reading import Reading
-from flowless.aws.sqs import BATCH
 from flowless.language.problems import counted
 from flowless.runtime.errors import FlowError
+from flowless.runtime.queues.limits import SQS_BATCH
 
 if TYPE_CHECKING:
     from flowless.aws.deployed import DeployedStack
@@ -117,7 +117,7 @@ def discard(stack: DeployedStack, choice: Choice, confirm: Callable[[list[DeadLe
 
 def _batches(letters: list[DeadLetter], rate: float | None) -> Iterator[list[DeadLetter]]:
     """One entry of a batch can fail alone, so no two are of one group, whose order that would break."""
-    most = min(math.ceil(rate / BATCH), BATCH) if rate and math.isfinite(rate) else BATCH
+    most = min(math.ceil(rate / SQS_BATCH), SQS_BATCH) if rate and math.isfinite(rate) else SQS_BATCH
     batch: list[DeadLetter] = []
     for letter in letters:
         if len(batch) == most or (letter.group and any(each.group == letter.group for each in batch)):

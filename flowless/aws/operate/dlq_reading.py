@@ -9,7 +9,8 @@ from collections.abc import Callable, Container, Iterable
 from threading import Event, Lock
 from typing import TYPE_CHECKING, Any
 
-from flowless.aws.sqs import BATCH, call_batch, depths
+from flowless.aws.sqs import call_batch, depths
+from flowless.runtime.queues.limits import SQS_BATCH
 
 if TYPE_CHECKING:
     from flowless.aws.operate.dlq_queues import DeadLetterQueue
@@ -29,7 +30,7 @@ class Reading:
         self.queue = queue
         found = depths(queue.account, queue.url)
         self._waiting, self.total = found.get("waiting", 0), sum(found.values())
-        self.readers = min(self._waiting // (5 * BATCH) + 1, _MOST_READERS)
+        self.readers = min(self._waiting // (5 * SQS_BATCH) + 1, _MOST_READERS)
         self.letters: list[DeadLetter] = []
         """Those that were wanted."""
         self._receipts: dict[str, str] = {}
@@ -44,7 +45,7 @@ class Reading:
         while len(self._receipts) < MAX_READ and not stop.is_set():
             messages = self.queue.sqs.receive_message(
                 QueueUrl=self.queue.url,
-                MaxNumberOfMessages=BATCH,
+                MaxNumberOfMessages=SQS_BATCH,
                 VisibilityTimeout=hidden_for,
                 # Without a wait, SQS asks only some of its servers.
                 WaitTimeSeconds=1,
@@ -73,7 +74,7 @@ class Reading:
     def held(self, among: Container[str] | None = None) -> list[list[str]]:
         """The ids of those that are hidden, in batches."""
         ids = [id for id in self._receipts if among is None or id in among]
-        return [ids[start : start + BATCH] for start in range(0, len(ids), BATCH)]
+        return [ids[start : start + SQS_BATCH] for start in range(0, len(ids), SQS_BATCH)]
 
     def release(self, ids: list[str]) -> dict[str, str]:
         """One batch. Gives the reason for each that stays hidden, by id."""

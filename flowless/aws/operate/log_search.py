@@ -16,12 +16,9 @@ from typing import Any
 from flowless.aws.account import at_once
 from flowless.aws.deployed import DeployedStack
 from flowless.runtime.logs import LEVELS
-from flowless.runtime.metrics import RUN_MARK
+from flowless.runtime.metrics import ID_LENGTH, RUN_MARK
 
 ID_KEYS = ("correlation_id", "event_id", "run_event_id", "pid", "function_request_id")
-ID_LENGTH = 128
-"""Run lines and events keep this much of a correlation id."""
-
 _READERS = 4
 """CloudWatch Logs allows an account only a few searches a second."""
 _POLL = 2.0

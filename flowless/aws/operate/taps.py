@@ -14,6 +14,7 @@ from botocore.exceptions import ClientError
 from flowless.aws.account import Account
 from flowless.compiler.policies import delivery_policy
 from flowless.runtime.aws.clients import region_of
+from flowless.runtime.queues.limits import SQS_BATCH
 
 PREFIX = "flowless-trace-"
 TOPIC_TAG, ALIVE_TAG = "flowless:topic", "flowless:alive"
@@ -62,7 +63,7 @@ class Tap:
             sqs.tag_queue(QueueUrl=self._url, Tags={ALIVE_TAG: str(int(self._beat))})
         messages = sqs.receive_message(
             QueueUrl=self._url,
-            MaxNumberOfMessages=10,
+            MaxNumberOfMessages=SQS_BATCH,
             WaitTimeSeconds=1,
             MessageAttributeNames=["rs"],
             # Each stays hidden until it expires, which spares deleting it.

@@ -10,10 +10,10 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from flowless.aws.account import at_once
 from flowless.aws.deployed import DeployedStack
-from flowless.aws.operate.log_search import ID_LENGTH
 from flowless.aws.operate.run_trees import TracedRun, requests_in
 from flowless.aws.operate.taps import Tap, sweep
 from flowless.language.problems import UserError, counted
+from flowless.runtime.metrics import ID_LENGTH
 
 _QUIET = 2.0
 """Seconds without news after which a request is shown. Later runs show it again, with them."""

@@ -7,14 +7,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from flowless.aws.deployed import DeployedStack
-from flowless.aws.operate.log_search import ID_LENGTH, Line, search, term_for
+from flowless.aws.operate.log_search import Line, search, term_for
 from flowless.aws.operate.run_trees import TracedRun, requests_in
 from flowless.aws.stack.references import names_in
 from flowless.aws.stack.topics import topic_id
 from flowless.language.problems import UserError
 from flowless.runtime.endings import DEAD_LETTERED
 from flowless.runtime.engine import STOP
-from flowless.runtime.metrics import RUN_MARK, VERSION
+from flowless.runtime.metrics import ID_LENGTH, RUN_MARK, VERSION
 
 _ALL_RUNS = f'"{RUN_MARK}"'
 _LONGEST_PATTERN = 1024

@@ -6,23 +6,21 @@ from typing import TYPE_CHECKING
 
 from flowless.compiler.env_config import env_config
 from flowless.runtime.logs import LEVEL_VARIABLE
+from flowless.runtime.secrets import MAX_AGE_VARIABLE
 
 if TYPE_CHECKING:
     from flowless.compiler.service import Function, Service
     from flowless.language.problems import Problems
 
 
-_MAX_AGE_VARIABLE = "POWERTOOLS_PARAMETERS_MAX_AGE"
-
-
 def finish(service: Service, problems: Problems) -> None:
-    max_age = service.files.env.variables.get(_MAX_AGE_VARIABLE)
+    max_age = service.files.env.variables.get(MAX_AGE_VARIABLE)
     if max_age and max_age.value and not max_age.value.isdecimal():
         problems.add(max_age.at, f"the value of env {max_age.name} must be a whole number of seconds")
     for function in service.functions.values():
         if any("from" in entry for entry in function.config["env"].values()):
             function.needs.modules.add("flowless.runtime.secrets")
-            _pass_on(function, _MAX_AGE_VARIABLE)
+            _pass_on(function, MAX_AGE_VARIABLE)
         _pass_on(function, LEVEL_VARIABLE)
         metrics = function.config["metrics"] = function.aws.metrics
         if metrics == "block":

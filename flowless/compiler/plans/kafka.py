@@ -27,7 +27,7 @@ _NETWORK = (
     *("CreateNetworkInterface", "DeleteNetworkInterface", "DescribeNetworkInterfaces"),
     *("DescribeSecurityGroups", "DescribeSubnets", "DescribeVpcs"),
 )
-_RECORDS_AT_ONCE = 10
+RECORDS_AT_ONCE = 10
 _WAITING_SECONDS = 215
 """For the waits between a record's five attempts."""
 _LONGEST_FUNCTION = 840
@@ -100,7 +100,7 @@ def plan_source(site: Site) -> None:
         "FunctionName": site.function_name,
         "Topics": [settings.topic],
         "StartingPosition": "TRIM_HORIZON" if settings.start_at == "earliest" else "LATEST",
-        "BatchSize": batch.size if batch else _RECORDS_AT_ONCE,
+        "BatchSize": batch.size if batch else RECORDS_AT_ONCE,
     }
     if batch and batch.period is not None:
         mapping["MaximumBatchingWindowInSeconds"] = math.ceil(batch.period)

@@ -13,12 +13,12 @@ from typing import Any
 from flowless.compiler.service import Service
 from flowless.language.problems import UserError
 from flowless.local.world import World
+from flowless.runtime.state.table import MAX_BATCH
 
 FILE_NAME = "flowless-state.sqlite"
 VERSION = 1
 
 _WAIT_FOR_OTHER_RUNS = 120
-_BATCH = 25
 _BYTES = "\0bytes"
 
 
@@ -59,7 +59,7 @@ def _located(bucket: str, world: World) -> str:
 def _restore(db: sqlite3.Connection, world: World, tables: set[str], buckets: set[str]) -> None:
     for table in tables:
         rows = db.execute("SELECT item FROM items WHERE store = ?", (table,))
-        while batch := rows.fetchmany(_BATCH):
+        while batch := rows.fetchmany(MAX_BATCH):
             puts = [{"PutRequest": {"Item": json.loads(item, object_hook=_decode)}} for (item,) in batch]
             world.aws.client("dynamodb").batch_write_item(RequestItems={table: puts})
     for bucket in buckets:

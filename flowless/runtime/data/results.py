@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from flowless.runtime.values import EXPONENT_FORM_FROM
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from datetime import datetime
@@ -29,4 +31,4 @@ def finite(number: float) -> float:
     """As JSON text would give it back: a whole number is an int. Raises ValueError."""
     if number - number != 0:
         raise ValueError(f"{number} is not a JSON number")
-    return int(number) if number.is_integer() and abs(number) < 1e21 else number
+    return int(number) if number.is_integer() and abs(number) < EXPONENT_FORM_FROM else number

@@ -9,6 +9,7 @@ from __future__ import annotations
 from flowless.runtime import engine
 from flowless.runtime.errors import FlowError
 from flowless.runtime.events.graph import GraphNode, compact, read_graph
+from flowless.runtime.metrics import ID_LENGTH
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -96,7 +97,7 @@ class _Process:
         known = {
             "eventID": run.event_id,
             "detailLevel": host.event_level,
-            "correlationID": run.correlation_id and host.redact(run.correlation_id)[:128],
+            "correlationID": run.correlation_id and host.redact(run.correlation_id)[:ID_LENGTH],
             "requestID": run.invocation.request_id,
             **(run.parent or {}),
         }

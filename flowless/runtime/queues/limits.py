@@ -13,6 +13,8 @@ REPLY_DAYS = 15
 """Longer than the inbox remembers the request."""
 
 SQS_BYTES = 1024 * 1024
+SQS_BATCH = 10
+"""The most messages in one call."""
 SNS_BYTES = 256 * 1024
 HEADROOM = 16 * 1024
 """Kept free in each message, for its attributes and for the record of its failure."""

@@ -12,7 +12,7 @@ from flowless.runtime.aws.errors import flow_error
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.queues import envelope
 from flowless.runtime.queues.consumer import consume, queue_of
-from flowless.runtime.queues.limits import HEADROOM, SQS_BYTES
+from flowless.runtime.queues.limits import HEADROOM, SQS_BATCH, SQS_BYTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     Json = dict[str, Any]
 
 MAX_DELAY = 900
-_BATCH_SIZE = 10
 
 
 class Note:
@@ -68,7 +67,7 @@ class OwnQueue:
         for note in notes:
             body = envelope.pack_here(note.id, note.message, note.sys)
             size = envelope.byte_size(body)
-            if batch and (len(batch) == _BATCH_SIZE or size > room):
+            if batch and (len(batch) == SQS_BATCH or size > room):
                 _send_batch(invocation, url, batch)
                 batch, room = [], SQS_BYTES - HEADROOM
             room -= size

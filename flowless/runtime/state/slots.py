@@ -9,13 +9,15 @@ two rows of them, as the microsecond at which each is free. One write takes a ro
 
 from __future__ import annotations
 
-from flowless.runtime.state.table import DAY, key_text, table_of
+from flowless.runtime.queues.limits import DAY
+from flowless.runtime.state.table import key_text, table_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from flowless.runtime.host import Host
     from flowless.runtime.state.table import Item
 
+SLOTS = "throttle#"
 _MICROS = 10**6
 _MOST_SEATS = 30
 """The item stays under 1 KB, which is one write unit."""
@@ -26,7 +28,7 @@ _NEVER = 1e12
 class Slots:
     def __init__(self, host: Host, key: str, limit: int, interval: float, longest_wait: float) -> None:
         self._host = host
-        self._key = (f"throttle#{key_text(key)}", "-")
+        self._key = (SLOTS + key_text(key), "-")
         self._seats = next(seats for seats in range(_MOST_SEATS, 0, -1) if limit % seats == 0)
         self._rest = -(-round(interval * _MICROS) * self._seats // limit)
         self._longest_wait = longest_wait

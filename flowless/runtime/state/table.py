@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 VERSION = 1
 """Every item holds it, as `v`."""
-DAY = 86400
 MAX_BATCH = 25
 _RETURN_OBSTACLE = {"ReturnValuesOnConditionCheckFailure": "ALL_OLD"}
 

@@ -7,13 +7,12 @@ from base64 import b64encode
 from importlib.util import find_spec
 from typing import Any
 
-from flowless.compiler.plans.kafka import group_of
+from flowless.compiler.plans.kafka import RECORDS_AT_ONCE, group_of
 from flowless.compiler.service import Function
 from flowless.local.dev import console
 from flowless.local.world import World
 
 _POLL_SECONDS = 0.1
-_RECORDS_AT_ONCE = 10
 _USUAL_PERIOD = 0.5
 
 
@@ -50,7 +49,7 @@ def drive(world: World, function: Function, stopped: threading.Event) -> None:
         }
     )
     batch = settings.batch
-    size = batch.size if batch else _RECORDS_AT_ONCE
+    size = batch.size if batch else RECORDS_AT_ONCE
     period = (_USUAL_PERIOD if batch.period is None else batch.period) if batch else 0
     # After a failure the driver is started again, and a new consumer reads from the last commit.
     try:
