@@ -119,12 +119,14 @@ def read_entries(
     model: type[Model], node: Node | None, problems: Problems, resolve: Resolver | None = None
 ) -> list[Model]:
     """The readable entries of a list."""
-    if node is None:
-        return []
-    if not isinstance(node.value, list):
+    return [entry for item in items(node, problems) if (entry := read_entry(model, item, problems, resolve))]
+
+
+def items(node: Node | None, problems: Problems) -> list[Node]:
+    if node and not isinstance(node.value, list):
         problems.add(node.at, f'expected a list, with "- " before each entry, but this is {node.kind}')
         return []
-    return [entry for item in node.value if (entry := read_entry(model, item, problems, resolve))]
+    return node.value if node else []
 
 
 def plain_words(error: Any) -> str:

@@ -65,10 +65,13 @@ class Environment:
 
     def check_declared(self, name: str, node: Node, offset: int | None = None) -> bool:
         if name not in self.variables:
-            hint = did_you_mean(name, self.variables) or f"; add `- name: {name}` under env:"
             at = node.at if offset is None else node.position_of(offset)
-            self._problems.add(at, f'env "{name}" is not declared{hint}')
+            self._problems.add(at, self.explain_undeclared(name))
         return name in self.variables
+
+    def explain_undeclared(self, name: str) -> str:
+        hint = did_you_mean(name, self.variables) or f"; add `- name: {name}` under env:"
+        return f'env "{name}" is not declared{hint}'
 
     def note_placeholder(self, name: str, node: Node, offset: int) -> None:
         if self.check_declared(name, node, offset) and name not in self.in_use:

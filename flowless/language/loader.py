@@ -32,6 +32,7 @@ from flowless.language.yaml_reader import parse_yaml
 
 Named = TypeVar("Named", bound=Entry)
 
+YAML_SUFFIXES = (".yaml", ".yml")
 _TOP_LEVEL_KEY = re.compile(rf"""^["']?({"|".join(FileEntry.model_fields)})["']?\s*:""", re.MULTILINE)
 
 
@@ -77,13 +78,25 @@ class ServiceFiles:
         return None
 
 
+def is_flow_name(path: Path) -> bool:
+    """Whether a folder's file of this name is read as part of its service."""
+    return _is_yaml(path) and not is_suite_name(path)
+
+
+def is_suite_name(path: Path) -> bool:
+    return _is_yaml(path) and path.stem.endswith("_test")
+
+
+def _is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in YAML_SUFFIXES and not path.name.startswith(".")
+
+
 def flow_files(path: Path) -> list[Path]:
     if not os.path.exists(path):
         raise UserError(f"{path}: no such file or folder")
     if not path.is_dir():
         return [path]
-    found = (file for file in path.iterdir() if file.suffix.lower() in (".yaml", ".yml") and file.is_file())
-    return sorted(file for file in found if not file.stem.endswith("_test") and not file.name.startswith("."))
+    return sorted(file for file in path.iterdir() if is_flow_name(file) and file.is_file())
 
 
 def load_service(

@@ -41,7 +41,6 @@ def check_references(stack: Stack, problems: Problems) -> None:
         for name in aws.deployed_env:
             at = aws.at("deployedEnv", name)
             if name not in files.env.variables:
-                hint = did_you_mean(name, files.env.variables) or f"; add `- name: {name}` under env:"
-                problems.add(at, f'env "{name}" is not declared{hint}')
+                problems.add(at, files.env.explain_undeclared(name))
             elif files.env.variables[name].source:
                 problems.add(at, f'env {name} has a "from" already')

@@ -6,6 +6,7 @@ import re
 from pathlib import PurePosixPath
 
 from flowless.compiler.site import Site
+from flowless.language.problems import counted
 from flowless.runtime.project import BUNDLE_FOLDER
 
 _TOKEN = re.compile(
@@ -86,7 +87,7 @@ def _numbered(site: Site, tokens: list[re.Match[str]], count: int, driver: str) 
     if set(numbers) != set(range(1, count + 1)):
         unused = min(set(range(1, count + 1)) - set(numbers), default=0)
         wanted = max(numbers, default=0)
-        mismatch = f'the query takes {wanted} argument{"" if wanted == 1 else "s"}, and "args" has {count}'
+        mismatch = f'the query takes {counted(wanted, "argument")}, and "args" has {count}'
         site.problem(mismatch if wanted != count else f"the query does not use ${unused or 1}", "query")
     query, position, text = tokens[0].string, tokens[0].start(), ""
     for mark, number in zip(marks, numbers, strict=True):

@@ -30,13 +30,6 @@ def members(node: Node | None, problems: Problems) -> Iterator[tuple[str, Positi
         yield from ((key, node.keys.get(key, node.at), value) for key, value in node.value.items())
 
 
-def items(node: Node | None, problems: Problems) -> list[Node]:
-    if node and not isinstance(node.value, list):
-        problems.add(node.at, f'expected a list, with "- " before each entry, but this is {node.kind}')
-        return []
-    return node.value if node else []
-
-
 def vars_of(node: Node | None, problems: Problems) -> dict[str, Any]:
     return {name: data_of(value) for name, _, value in members(node, problems)}
 

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import watchfiles
 
+from flowless.language.loader import is_flow_name
+
 MAX_FOLDERS = 200
 """Under each service, nearest first. Those of the files that it reads are always watched."""
 
@@ -65,9 +67,7 @@ class Watcher:
         """Whether the file may be part of a service, though none has read it yet."""
         if self._everything or name.endswith(".py") or name == "requirements.txt":
             return True
-        stem, _, suffix = name.rpartition(".")
-        is_yaml = suffix.lower() in ("yaml", "yml") and folder in self._paths
-        return is_yaml and not stem.endswith("_test") and not name.startswith(".")
+        return folder in self._paths and is_flow_name(Path(name))
 
     def _look(self) -> tuple[set[Path], Stamps]:
         self._looked_at = time.time_ns()

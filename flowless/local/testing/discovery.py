@@ -6,14 +6,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from flowless.language.loader import flow_files
+from flowless.language.loader import YAML_SUFFIXES, flow_files, is_suite_name
 from flowless.language.problems import UserError
-
-_SUFFIXES = (".yaml", ".yml")
-
-
-def _is_suite(path: Path) -> bool:
-    return path.stem.endswith("_test") and path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
 
 
 def find_suites(paths: Sequence[Path], config: Path | None) -> dict[Path, list[Path]]:
@@ -25,7 +19,7 @@ def find_suites(paths: Sequence[Path], config: Path | None) -> dict[Path, list[P
         if path.is_dir():
             suites = {
                 file: [_service_at(path)]
-                for file in sorted(filter(_is_suite, path.iterdir()))
+                for file in sorted(filter(is_suite_name, path.iterdir()))
                 if file.is_file()
             }
             if not suites:
@@ -41,12 +35,12 @@ def find_suites(paths: Sequence[Path], config: Path | None) -> dict[Path, list[P
 
 
 def _existing(path: Path) -> list[Path]:
-    return [file for suffix in _SUFFIXES if (file := path.with_suffix(suffix)).is_file()]
+    return [file for suffix in YAML_SUFFIXES if (file := path.with_suffix(suffix)).is_file()]
 
 
 def _configs(flow_file: Path) -> list[Path]:
     """The file may be a whole service, or one part of its folder's."""
-    own = [file for file in _existing(flow_file) if not _is_suite(file)][:1]
+    own = [file for file in _existing(flow_file) if not is_suite_name(file)][:1]
     return own if own and len(flow_files(flow_file.parent)) == 1 else [_service_at(flow_file.parent), *own]
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from flowless.language.entries import read_entry
+from flowless.language.entries import items, read_entry
 from flowless.language.nodes import Node
 from flowless.language.problems import Problems
-from flowless.local.debug.reading import condition_of, items, members
+from flowless.local.debug.reading import condition_of, members
 from flowless.local.testing import entries
 from flowless.local.testing.checks import MessageCheck, OutcomeCheck, SentCheck, SeriesCheck
 from flowless.local.testing.suite import Expectation, Tallies
