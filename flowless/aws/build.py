@@ -13,8 +13,9 @@ from pydantic_core import to_json
 
 from flowless.aws.bundle.bundler import Bundle, bundle_service
 from flowless.aws.stack.functions import HANDLER
+from flowless.aws.stack.metadata import Template
 from flowless.aws.stack.naming import code_key
-from flowless.aws.stack.template import Template, render
+from flowless.aws.stack.template import render
 from flowless.compiler import names
 from flowless.compiler.service import Service
 from flowless.language.problems import UserError

@@ -16,7 +16,7 @@ from flowless.compiler.registry import Registry
 from flowless.compiler.tree import Expression, FlowTree, Use
 from flowless.language.aws_settings import AwsSettings
 from flowless.language.loader import ServiceFiles
-from flowless.language.problems import Problem
+from flowless.language.problems import Problem, UserError, unknown
 
 DEFAULT_TIMEOUT = 30
 MAX_TIMEOUT = 1800
@@ -87,3 +87,9 @@ class Service:
     @property
     def stage(self) -> str:
         return self.files.stage
+
+    def function(self, flow: str) -> Function:
+        """For a name that a user gave."""
+        if flow not in self.functions:
+            raise UserError(unknown("flow", flow, self.functions))
+        return self.functions[flow]

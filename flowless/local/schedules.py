@@ -6,14 +6,12 @@ import itertools
 import math
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
 from flowless.compiler.service import Function
 from flowless.language.schedule import DAY, HOUR, MINUTE, MONTH, SECOND, WEEKDAY, Calendar, Period
-from flowless.runtime.ticks import single_tick
 
 
 def firings(function: Function, after: float, deployed: float | None = None) -> Iterator[int]:
@@ -27,11 +25,6 @@ def firings(function: Function, after: float, deployed: float | None = None) -> 
             yield from itertools.count(origin + (int((after - origin) // length) + 1) * length, length)
         case Calendar() as calendar:
             yield from (time for time in _matches(calendar, after) if time > after)
-
-
-def tick_event(at: float) -> dict[str, Any]:
-    """What to call the function's handler with. It raises FlowError if the run fails and may be retried."""
-    return single_tick(at)
 
 
 def _matches(calendar: Calendar, after: float) -> Iterator[int]:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from flowless.compiler.compile import compile_service
 from flowless.compiler.plugins import place_of
 from flowless.compiler.service import Function, Service
-from flowless.language.problems import LoadError, Problem, UserError, did_you_mean, unknown
+from flowless.language.problems import LoadError, Problem, UserError, did_you_mean
 from flowless.local.host import LocalHost
 from flowless.local.json_copy import json_copy, own_copy
 from flowless.local.world import World
@@ -24,12 +24,6 @@ if TYPE_CHECKING:
     from flowless.local.debug.probes import Probes
 
 DEFAULT_TIMEOUT = 30.0
-
-
-def function_named(flow: str, service: Service) -> Function:
-    if flow not in service.functions:
-        raise UserError(unknown("flow", flow, service.functions))
-    return service.functions[flow]
 
 
 def undeclared_env(names: Iterable[str], services: Sequence[Service]) -> Iterator[tuple[str, str]]:
@@ -121,7 +115,7 @@ class LocalService:
         return list(self.service.functions)
 
     def function(self, flow: str) -> Function:
-        return function_named(flow, self.service)
+        return self.service.function(flow)
 
     def invoke(
         self,

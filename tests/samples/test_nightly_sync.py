@@ -14,8 +14,9 @@ import pytest
 from flowless.aws.deploy.plan import stranded_messages
 from flowless.aws.stack.template import render
 from flowless.compiler.compile import compile_service
-from flowless.local.schedules import firings, tick_event
+from flowless.local.schedules import firings
 from flowless.runtime.state.cursors import read_cursors, reset_cursors
+from flowless.runtime.ticks import single_tick
 from tests.support.aws_calls import intercepting, recording
 from tests.support.aws_stub import Stub
 from tests.support.environment import ROOT
@@ -81,7 +82,7 @@ class Job:
         world, function = self.world, self.world.function("sync")
         at = next(firings(function, world.clock.time()))
         world.clock.advance(at - world.clock.time())
-        world.host(function).call(tick_event(at))
+        world.host(function).call(single_tick(at))
         if settle:
             world.settle()
         return at
@@ -206,7 +207,7 @@ def test_a_second_start_during_a_run_is_dropped(job):
     job.once(1, lambda: (429, {"Retry-After": "1800"}, ""))
     at = job.tick(settle=False)
     job.world.settle(horizon=60)
-    job.world.host(job.world.function("sync")).call(tick_event(at))
+    job.world.host(job.world.function("sync")).call(single_tick(at))
     job.world.settle(horizon=60)
     assert job.world.run("sync").status == "dropped"
     assert job.world.logged("a run with this key is under way")

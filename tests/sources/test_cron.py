@@ -4,9 +4,8 @@ from functools import partial
 import pytest
 
 from flowless.local.host import LocalContext
-from flowless.local.schedules import tick_event
 from flowless.runtime.errors import FlowError
-from flowless.runtime.ticks import SCHEDULER_INPUT
+from flowless.runtime.ticks import SCHEDULER_INPUT, single_tick
 from tests.support.aws_calls import intercepting
 from tests.support.flows import problems_of, write_service
 from tests.support.queue_world import Crash
@@ -114,7 +113,7 @@ def test_seconds_become_delayed_messages_that_run_once(tmp_path, schedule, secon
 
 def test_a_local_tick_is_one_run(tmp_path):
     world = StateWorld(tmp_path, cron("schedule: '* * * * * *'"))
-    world.host(world.function("f")).call(tick_event(world.clock.time()))
+    world.host(world.function("f")).call(single_tick(world.clock.time()))
     world.settle()
     assert len(world.runs) == 1
 

@@ -127,10 +127,9 @@ def _read_body(args: argparse.Namespace, raw: bool) -> Any:
 def _run_remotely(args: argparse.Namespace, config: DebugConfig) -> Json:
     from flowless.aws.account import Account
     from flowless.aws.remote import invoke_remote
-    from flowless.local.service import function_named
 
     service = options.compiled(args, "inspect")
-    function_named(args.flow, service)
+    service.function(args.flow)
     account = Account.for_stage(service.files, args.profile, args.region)
     return invoke_remote(account, service, args.flow, config.input.request(args.timeout))
 

@@ -26,8 +26,6 @@ from flowless.aws.stack.naming import code_key
 from flowless.compiler.service import Service
 from flowless.language.problems import LoadError, Problem, Problems
 
-__all__ = ["Template", "check", "render"]
-
 _PARTS = (routes, api_settings, queues, schedules, alarms, state, events, env)
 
 

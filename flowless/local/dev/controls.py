@@ -13,7 +13,6 @@ from flowless.local import queue_admin
 from flowless.local.dev.drivers.cron import fire
 from flowless.local.dev.host import latest_runs
 from flowless.local.dev.workspace import Workspace
-from flowless.local.service import function_named
 from flowless.runtime import direct
 from flowless.runtime.queues.redrive import DeadLetter
 from flowless.runtime.values import from_json, to_json
@@ -95,7 +94,7 @@ class Controls:
         return services[name]
 
     def _function(self, fields: Fields) -> Function:
-        return function_named(fields.get("flow", ""), self._service(fields))
+        return self._service(fields).function(fields.get("flow", ""))
 
 
 def _latest_run() -> dict[str, Any]:

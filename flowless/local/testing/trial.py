@@ -25,6 +25,7 @@ from flowless.runtime import direct
 from flowless.runtime.direct import outcome_of
 from flowless.runtime.errors import FlowError
 from flowless.runtime.run import Run
+from flowless.runtime.ticks import single_tick
 
 if TYPE_CHECKING:
     from flowless.local.gateway import Response
@@ -152,10 +153,8 @@ class Trial:
             case Queued(input):
                 world.send(function, input.body, input.vars)
             case Tick():
-                from flowless.local.schedules import tick_event
-
                 with suppress(FlowError):
-                    world.host(function).call(tick_event(self._last_ticks[function]))
+                    world.host(function).call(single_tick(self._last_ticks[function]))
             case Request(method, target, headers, body):
                 from flowless.local.gateway import Gateway
 

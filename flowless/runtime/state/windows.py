@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from flowless.plugin import Duration, Expr, FlowError, Message, Setting, Settings
 from flowless.runtime.cel.times import Timestamp
+from flowless.runtime.definitions import Duration, Expr, Setting, Settings
+from flowless.runtime.errors import FlowError
+from flowless.runtime.message import Message
 from flowless.runtime.scalars import SECOND
 from flowless.runtime.state.parking import LONGEST_TIMEOUT
 

@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from flowless.local.schedules import tick_event
 from flowless.runtime.metrics import Metrics
-from flowless.runtime.ticks import SCHEDULER_INPUT
+from flowless.runtime.ticks import SCHEDULER_INPUT, single_tick
 from tests.support.aws_calls import intercepting
 from tests.support.lambda_events import http_event
 from tests.support.process_events import check_events
@@ -246,6 +245,6 @@ def test_a_tick(world_of):
     assert len(world.logged("dead-lettered")) == 1
 
     world.redeploy(service(CHECK, cron.replace("@daily", "15 * * * * *")))
-    world.host(world.function("f")).call(tick_event(world.clock.time()))
+    world.host(world.function("f")).call(single_tick(world.clock.time()))
     world.settle()
     assert [letter.error for letter in world.dead_letters()] == [REJECTED]

@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from flowless.language.schedule import read_schedule
-from flowless.local.schedules import tick_event
+from flowless.runtime.ticks import single_tick
 from tests.support.environment import ROOT
 from tests.support.process_events import check_events
 
@@ -39,5 +39,5 @@ def test_the_schedules_page(world_of):
     rows = re.findall(r"^\| `(.*?)` \| `((?:cron|rate)\(.*?\))`", page("schedules"), re.MULTILINE)
     assert rows and [(text, read_schedule(text).expression) for text, _ in rows] == rows
     world = world_of(re.findall(r"```yaml\n([^`]*)```", page("schedules"))[0])
-    world.host(world.function("morning")).call(tick_event(0))
+    world.host(world.function("morning")).call(single_tick(0))
     assert world.logged("report for 2")

@@ -2,9 +2,9 @@ from contextlib import suppress
 
 import pytest
 
-from flowless.local.schedules import tick_event
 from flowless.runtime.state.cursors import read_cursors, reset_cursors
 from flowless.runtime.state.pages import page_notes, wait_for_page
+from flowless.runtime.ticks import single_tick
 from tests.support.process_events import check_events
 from tests.support.queue_world import Crash
 
@@ -42,7 +42,7 @@ def failing_at(page, error):
 
 
 def tick(world):
-    world.host(world.function("sync")).call(tick_event(world.clock.time()))
+    world.host(world.function("sync")).call(single_tick(world.clock.time()))
 
 
 def cursors(world):

@@ -7,9 +7,10 @@ import time
 from contextlib import suppress
 
 from flowless.compiler.service import Function
-from flowless.local.schedules import firings, tick_event
+from flowless.local.schedules import firings
 from flowless.local.world import World
 from flowless.runtime.errors import FlowError
+from flowless.runtime.ticks import single_tick
 
 _LONGEST_WAIT = 1.0
 """A wait does not count the time that a laptop sleeps."""
@@ -31,4 +32,4 @@ def drive(world: World, function: Function, stopped: threading.Event) -> None:
 def fire(world: World, function: Function, at: float) -> None:
     # The run has logged its failure.
     with suppress(FlowError):
-        world.host(function).call(tick_event(at))
+        world.host(function).call(single_tick(at))
