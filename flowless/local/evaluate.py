@@ -16,9 +16,9 @@ from flowless.runtime.templates import Templates
 from flowless.runtime.values import to_text
 
 
-def message_function(source: str, result: str = "json", extra: tuple[str, ...] = ()) -> Callable[..., Any]:
+def message_function(source: str, result: str = "json") -> Callable[..., Any]:
     """The expression as a function of a message. Raises ExpressionError."""
-    return compile_function(source, "expression", result=result, extra=extra).translation.load()
+    return compile_function(source, "expression", result=result).translation.load()
 
 
 def lone_message(body: Any, vars: Mapping[str, Any], env: Mapping[str, str] | None = None) -> Message:

@@ -35,8 +35,8 @@ def vars_of(node: Node | None, problems: Problems) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=4096)
-def _compiled(source: str, result: str) -> Callable[[Message], Any]:
-    return message_function(source, result)
+def _condition(source: str) -> Callable[[Message], Any]:
+    return message_function(source, "bool")
 
 
 def condition_of(node: Node, problems: Problems) -> Callable[[Message], Any] | None:
@@ -44,7 +44,7 @@ def condition_of(node: Node, problems: Problems) -> Callable[[Message], Any] | N
         problems.add(node.at, f"expected a CEL expression, but this is {node.kind}; put quotes around it")
         return None
     try:
-        return _compiled(node.text, "bool")
+        return _condition(node.text)
     except ExpressionError as error:
         problems.add(node.position_of(error.offset), error.message)
         return None

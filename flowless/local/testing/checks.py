@@ -17,6 +17,8 @@ from flowless.runtime.message import Message
 if TYPE_CHECKING:
     from flowless.runtime.host import Clock
 
+_MOST_LISTED = 5
+
 Form = Mapping[str, Any]
 """A message in its JSON form."""
 Seen = Mapping[str, Any]
@@ -154,11 +156,11 @@ class SeriesCheck:
             yield from (failure.about(f"{self.noun} {number}") for failure in check.failures(seen, clock))
 
 
-def listing(series: Sequence[Seen], most: int = 5) -> str:
+def listing(series: Sequence[Seen]) -> str:
     lines = [
         f"{number}. {seen['error']}"
         if "error" in seen
         else f"{number}. body: {brief(seen['input'].get('body'))}"
-        for number, seen in enumerate(series[:most], 1)
+        for number, seen in enumerate(series[:_MOST_LISTED], 1)
     ]
-    return "\n".join(lines + [f"and {len(series) - most} more"] * (len(series) > most))
+    return "\n".join(lines + [f"and {len(series) - _MOST_LISTED} more"] * (len(series) > _MOST_LISTED))
