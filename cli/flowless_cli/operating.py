@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import re
 import sys
 import time
@@ -42,6 +43,8 @@ def ask(question: str) -> None:
 def service_files(args: argparse.Namespace) -> ServiceFiles:
     from flowless.aws.deployed import identify
 
+    if "id" in args and not args.id and args.path and not os.path.exists(args.path):
+        raise UserError(f"{args.path}: no such file or folder; an id is given as --id {args.path}")
     return identify(options.service_path(args), args.stage)
 
 

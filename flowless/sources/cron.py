@@ -44,7 +44,7 @@ def cron(
     """Run the flow on a schedule.
 
     A tick's event id comes from its scheduled time, and a tick that is delivered twice runs once. A run
-    that fails for good, or that `validate` rejects, is kept in the flow's dead-letter queue.
+    that fails for good, or that is rejected, is kept in the flow's dead-letter queue.
 
     schedule: Six fields, `second minute hour day-of-month month day-of-week`; or `@every 5m`,
         `@hourly`, `@daily`, `@weekly`, `@monthly` or `@yearly`.
@@ -68,7 +68,7 @@ def cron(
             message.body = payload(message, settings) if payload else None
         except FlowError as error:
             error.text = message.redact(error.text)
-            host.logger.write("error", "tick skipped", "cron", message, {"error": error.text})
+            host.logger.write("error", "the tick's payload failed", "cron", message, {"error": error.text})
             raise
         return message
 

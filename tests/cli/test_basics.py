@@ -92,3 +92,8 @@ def test_a_mistake_in_the_arguments_is_named(tmp_path, arguments, status, expect
     write_service(tmp_path, one_flow("- {type: filter, condition: 'true'}"))
     result = command(*arguments, cwd=tmp_path)
     assert (result.returncode, expected in result.stderr) == (status, True)
+
+
+@pytest.mark.parametrize("words", [["trace"], ["logs"], ["dlq", "redrive"]])
+def test_an_id_in_the_place_of_the_path_is_pointed_out(tmp_path, words):
+    assert "an id is given as --id 4343beef" in command(*words, "4343beef", cwd=tmp_path).stderr

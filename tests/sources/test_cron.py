@@ -65,7 +65,7 @@ def test_a_tick_whose_payload_fails_is_kept(tmp_path):
     world.host(world.function("f")).local = False
     with intercepting(lambda call, proceed: sent.append(call.params) if call.service == "sqs" else proceed()):
         fire(world)
-    assert world.runs == [] and "nothing" in world.logged("tick skipped")[0]["error"]
+    assert world.runs == [] and "nothing" in world.logged("the tick's payload failed")[0]["error"]
     assert ["failed-ticks" in letter["QueueUrl"] for letter in sent] == [True]
 
     world.redeploy(cron("schedule: '15 * * * * *', payload: settings.nothing"))

@@ -150,9 +150,7 @@ def _runs_in(lines: Iterator[Line]) -> Iterator[TracedRun]:
             continue
         record = line.record
         if record[RUN_MARK] != VERSION:
-            raise UserError(
-                "a newer flowless wrote these logs; upgrade with `pip install --upgrade flowless`"
-            )
+            raise UserError("a newer flowless wrote these logs; read them with that one")
         texts = ("service", "flow", "outcome", "event_id", "correlation_id", "error")
         parent = ("parent_pid", "parent_flow", "parent_node")
         yield TracedRun(

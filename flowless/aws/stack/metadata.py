@@ -26,7 +26,7 @@ def description_of(template: Template) -> dict[str, Any]:
     if not isinstance(own, dict):
         return {}
     if int(own["Version"]) > VERSION:
-        raise UserError("a newer flowless deployed this stack; upgrade with `pip install --upgrade flowless`")
+        raise UserError("a newer flowless deployed this stack; use that one")
     description: dict[str, Any] = json.loads(own["Description"])
     return description
 

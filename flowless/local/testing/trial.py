@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
@@ -124,7 +123,11 @@ class Trial:
         if isinstance(step.action, Tick):
             self._wait_for_tick(function)
         earlier = len(self._runs)
-        response = self._enter(step.action, function)
+        response, fault = None, None
+        try:
+            response = self._enter(step.action, function)
+        except FlowError as error:
+            fault = error
         self._world.settle(step.within)
         runs = [run for run, _ in self._runs[earlier:]]
         # A request that the gateway or the source turned away has no run.
@@ -133,6 +136,9 @@ class Trial:
         seen = _seen(run) if run else None
         if response:
             return list(response_failures(step.expect, response, seen, self._clock))
+        if fault:
+            # A tick that failed, or was rejected: on AWS it is a dead letter.
+            seen = {"error": fault.text}
         if seen is None:
             return [Failure(step.at, f'flow "{step.flow.text}" did not run')]
         return list(step.expect.outcome.failures(seen, self._clock))
@@ -153,8 +159,7 @@ class Trial:
             case Queued(input):
                 world.send(function, input.body, input.vars)
             case Tick():
-                with suppress(FlowError):
-                    world.host(function).call(single_tick(self._last_ticks[function]))
+                world.host(function).call(single_tick(self._last_ticks[function]))
             case Request(method, target, headers, body):
                 from flowless.local.gateway import Gateway
 

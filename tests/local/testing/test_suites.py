@@ -284,6 +284,19 @@ def test_a_case_enters_through_the_flows_source(run):
         """).ok()
 
 
+@pytest.mark.parametrize(("expect", "status"), [("{}", 1), ("{error: never}", 0)])
+def test_a_rejected_tick_does_not_pass_unseen(tmp_path, expect, status):
+    flows = """
+        flows:
+          - name: c
+            source: {type: cron, settings: {schedule: "@daily"}}
+            process: [{type: validate, rules: [{expr: "false", message: never}]}]
+    """
+    suite = f"flow: c\ncases: [{{name: t, tick: true, expect: {expect}}}]"
+    done = command("test", write_service(tmp_path, flows, **{"flows_test.yaml": suite}))
+    assert (done.returncode, "rejected by block" in done.stdout) == (status, bool(status))
+
+
 def test_nothing_consumes_a_queue_unless_the_case_delivers(run):
     run(
         """
