@@ -21,10 +21,9 @@ from flowless.plugin import (
 )
 from flowless.runtime.endings import unheard_rejection, wrap_flow
 from flowless.runtime.queues.envelope import byte_size
-from flowless.runtime.queues.limits import DAY
 from flowless.runtime.state import blobs, claims
 from flowless.runtime.state.pages import PAGE
-from flowless.runtime.state.table import key_text
+from flowless.runtime.state.table import DAY, key_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

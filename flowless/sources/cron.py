@@ -13,9 +13,8 @@ from flowless.plugin import (
     source,
 )
 from flowless.runtime.endings import DEAD_LETTERED, unheard_rejection
-from flowless.runtime.queues.limits import DAY
 from flowless.runtime.state.claims import Claim
-from flowless.runtime.state.table import digest
+from flowless.runtime.state.table import DAY, digest
 from flowless.runtime.ticks import CLAIMS, failure_record, read_tick, seconds_within
 
 TYPE_CHECKING = False

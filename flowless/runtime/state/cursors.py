@@ -13,9 +13,8 @@ oneOff           the key is the event id of one message
 
 from __future__ import annotations
 
-from flowless.runtime.queues.limits import DAY
 from flowless.runtime.state.blobs import read_json
-from flowless.runtime.state.table import Table, key_of, key_text
+from flowless.runtime.state.table import DAY, Table, key_of, key_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

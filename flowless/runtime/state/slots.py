@@ -9,8 +9,7 @@ two rows of them, as the microsecond at which each is free. One write takes a ro
 
 from __future__ import annotations
 
-from flowless.runtime.queues.limits import DAY
-from flowless.runtime.state.table import key_text, table_of
+from flowless.runtime.state.table import DAY, key_text, table_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

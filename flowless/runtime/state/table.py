@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 VERSION = 1
 """Every item holds it, as `v`."""
+DAY = 86400
+"""Not imported from `queues.limits`, since a flow may keep state and have no queue."""
 MAX_BATCH = 25
 _RETURN_OBSTACLE = {"ReturnValuesOnConditionCheckFailure": "ALL_OLD"}
 
