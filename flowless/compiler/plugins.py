@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowless.cel.code import is_name
 from flowless.compiler.own_clients import confine
+from flowless.compiler.private_files import is_private
 from flowless.compiler.shapes import parameters_of
 from flowless.language.problems import Position, Problems
 from flowless.runtime.definitions import Definition
@@ -59,8 +60,7 @@ def installed_plugins(at: Position, problems: Problems) -> list[Plugin]:
 def project_plugin(files: ServiceFiles, problems: Problems) -> Plugin | None:
     """The modules in the `plugins` folder beside the flow files."""
     folder = files.root / FOLDER
-    private = {path.resolve() for path in files.env_files} if folder.is_dir() else set()
-    contents = {name: path for name, path in _files_under(folder).items() if path.resolve() not in private}
+    contents = _files_under(folder, {path.resolve() for path in files.env_files}) if folder.is_dir() else {}
     modules = [
         name.removesuffix("/__init__.py").removesuffix(".py")
         for name in contents
@@ -146,12 +146,9 @@ def place_of(error: Exception, otherwise: Position) -> Position:
     return Position(*found) if found else otherwise
 
 
-def _files_under(folder: Path) -> dict[str, Path]:
-    named = {
-        path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()
-    }
+def _files_under(folder: Path, env_files: Container[Path] = ()) -> dict[str, Path]:
     return {
-        name: path
-        for name, path in named.items()
-        if not any(part.startswith(".") or part == "__pycache__" for part in name.split("/"))
+        path.relative_to(folder).as_posix(): path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and not is_private(path, folder, env_files)
     }

@@ -72,9 +72,12 @@ def test_a_plugin_that_no_import_statement_can_name_is_refused(tmp_path):
     assert 'no import statement can name "my-own"' in problem
 
 
-def test_an_env_file_among_the_plugins_is_not_bundled(tmp_path):
-    service = one_flow("- {type: shout, text: body}") + "\nresources: {env: [plugins/keys.env]}"
-    write_service(tmp_path, service, **{"plugins/shout.py": SHOUT, "plugins/keys.env": "KEY=1"})
+def test_private_files_among_the_plugins_are_not_bundled(tmp_path):
+    service = one_flow("- {type: shout, text: body}") + "\nresources: {env: [plugins/keys.txt]}"
+    private = ["plugins/keys.txt", "plugins/prod.env", "plugins/venv/pyvenv.cfg", ".env.prod"]
+    write_service(tmp_path, service, **{"shared/shout.py": SHOUT}, **dict.fromkeys(private, "KEY=1"))
+    (tmp_path / "plugins/shout.py").symlink_to("../shared/shout.py")
+    (tmp_path / "plugins/settings").symlink_to("../.env.prod")
     files = flowless.load(tmp_path).function("f").needs.files
     assert [path.name for path in files.values()] == ["shout.py"]
 

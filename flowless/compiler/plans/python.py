@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from flowless.compiler.private_files import is_private
 from flowless.compiler.requirements import read_requirements
 from flowless.compiler.site import Site
 from flowless.language.problems import Position, did_you_mean, unknown
@@ -112,12 +113,8 @@ class _Code:
 
     def _shippable(self, path: Path) -> Iterator[Path]:
         """The file, or those in the folder, without what is private or is not the project's."""
-        root, target = self.root.resolve(), path.resolve()
-        # A link is as private as what it leads to.
-        if (
-            not target.is_relative_to(root)
-            or self._is_private(path.relative_to(self.root))
-            or self._is_private(target.relative_to(root))
+        if not path.resolve().is_relative_to(self.root.resolve()) or is_private(
+            path, self.root, self._private
         ):
             return
         if path.is_file():
@@ -125,17 +122,6 @@ class _Code:
         elif path.is_dir() and not path.is_symlink():
             for child in sorted(path.iterdir()):
                 yield from self._shippable(child)
-
-    def _is_private(self, within: Path) -> bool:
-        folders = [self.root / folder for folder in (within, *within.parents) if folder.parts]
-        return (
-            any(part.startswith(".") or part in ("__pycache__", "node_modules") for part in within.parts)
-            or any(
-                (folder / "pyvenv.cfg").is_file() or (folder / "conda-meta").is_dir() for folder in folders
-            )
-            or within.suffix == ".env"
-            or (self.root / within).resolve() in self._private
-        )
 
     def _add(self, file: Path) -> None:
         if file in self.files:
