@@ -86,6 +86,13 @@ class Node:
         self.step = step
 
     def blame(self, cause: Exception) -> FlowError:
+        """Raises the Interrupt behind a clean-up that failed, which no error chain may catch in its place."""
+        behind = cause.__context__
+        while isinstance(behind, Exception):
+            behind = behind.__context__
+        if isinstance(behind, Interrupt):
+            behind.origin = behind.origin or f"{self.flow}:{self.id}"
+            raise behind
         error = cause if isinstance(cause, FlowError) else _as_flow_error(cause)
         error.origin = error.origin or f"{self.flow}:{self.id}"
         error.block = self.label

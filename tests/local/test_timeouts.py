@@ -54,6 +54,16 @@ def test_a_timeout_names_the_innermost_block_that_was_running(tmp_path):
     assert (result.outcome, result.run.error.origin) == ("timeout", "inner:slow")
 
 
+def test_a_clean_up_that_fails_does_not_turn_a_timeout_into_an_error(tmp_path):
+    flows = (
+        "flows: [{name: f, process: [{type: python, name: slow, function: own.run}], error: [{type: log}]}]"
+    )
+    code = "def run(body):\n    try:\n        while True: pass\n    finally:\n        body.close()"
+    with flowless.load(write_service(tmp_path, flows, **{"own.py": code})) as app:
+        result = app.invoke("f", timeout=0.2)
+    assert (result.outcome, result.run.error.origin) == ("timeout", "f:slow")
+
+
 def test_a_timeout_that_was_swallowed_is_raised_again():
     watchdog, rings, give_up = ThreadWatchdog(), 0, time.monotonic() + 20
     watchdog.arm(0.1)
