@@ -6,7 +6,7 @@ import ctypes
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from flowless.runtime.errors import Timeout
@@ -34,7 +34,7 @@ class ThreadWatchdog:
         """Inside `with shield:` the thread is not interrupted. A timeout that falls due comes at its end."""
         self._alarms: dict[int, _Alarm] = {}
         """By thread."""
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._watching = False
         self._pauses = 0
         self._paused_at = 0.0
@@ -51,8 +51,7 @@ class ThreadWatchdog:
 
     def disarm(self) -> None:
         """A ring can cut this very call short, so it is made again as the run ends."""
-        with self._lock:
-            self._alarms.pop(threading.get_ident(), None)
+        self._locked(self._alarms.pop, threading.get_ident(), None)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -71,12 +70,25 @@ class ThreadWatchdog:
                         alarm.due += time.monotonic() - self._paused_at
 
     def cover(self, layers: int) -> None:
-        with self._lock:
-            if alarm := self._alarms.get(threading.get_ident()):
-                alarm.shields += layers
-                if self._is_due(alarm):
-                    alarm.due = time.monotonic() + _AGAIN
-                    raise Timeout
+        self._locked(self._cover, layers)
+
+    def _cover(self, layers: int) -> None:
+        if alarm := self._alarms.get(threading.get_ident()):
+            alarm.shields += layers
+            if self._is_due(alarm):
+                alarm.due = time.monotonic() + _AGAIN
+                raise Timeout
+
+    def _locked(self, work: Callable[..., object], *arguments: object) -> None:
+        """On Python 3.14 a ring can land between a `with` and its body, and leave the lock held."""
+        try:
+            self._lock.acquire()
+            work(*arguments)
+        finally:
+            try:  # noqa: SIM105 (a ring could land in the call of suppress)
+                self._lock.release()
+            except RuntimeError:
+                pass
 
     def _is_due(self, alarm: _Alarm) -> bool:
         return not alarm.shields and not self._pauses and alarm.due <= time.monotonic()

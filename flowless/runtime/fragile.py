@@ -8,7 +8,8 @@ if TYPE_CHECKING:
 
 # awscrt discards an exception in a callback, and its caller then waits for ever for the signature.
 # A condition can be left locked, and one guards the connections of each boto3 client.
-_FUNCTIONS = ("aws_sign_request", "Condition.__enter__", "Condition.__exit__")
+# On Python 3.14 any lock can, and no thread could start again without the one in `Thread.start`.
+_FUNCTIONS = ("aws_sign_request", "Condition.__enter__", "Condition.__exit__", "Thread.start")
 
 
 def is_fragile(frame: FrameType | None) -> bool:

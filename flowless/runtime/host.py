@@ -13,6 +13,7 @@ from flowless.runtime.templates import Templates
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from threading import Thread
     from types import ModuleType
     from typing import Any, Protocol
 
@@ -104,6 +105,10 @@ class Host:
     @property
     def aws(self) -> Aws:
         raise NotImplementedError
+
+    def start_thread(self, thread: Thread) -> None:
+        """For a run, whose timeout must not cut this short."""
+        thread.start()
 
     def begin(self, run: Run) -> None:
         """Called as a run starts."""

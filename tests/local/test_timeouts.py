@@ -58,7 +58,7 @@ def test_a_clean_up_that_fails_does_not_turn_a_timeout_into_an_error(tmp_path):
     flows = (
         "flows: [{name: f, process: [{type: python, name: slow, function: own.run}], error: [{type: log}]}]"
     )
-    code = "def run(body):\n    try:\n        while True: pass\n    finally:\n        body.close()"
+    code = "import time\ndef run(body):\n    try:\n        for _ in range(999): time.sleep(0.01)\n    finally:\n        body.close()"
     with flowless.load(write_service(tmp_path, flows, **{"own.py": code})) as app:
         result = app.invoke("f", timeout=0.2)
     assert (result.outcome, result.run.error.origin) == ("timeout", "f:slow")

@@ -31,7 +31,7 @@ def stored_in(folder: Path, world: World) -> Iterator[None]:
     except OSError as error:
         raise UserError(f"cannot make the folder {folder}: {error.strerror}") from None
     try:
-        with closing(sqlite3.connect(path, _WAIT_FOR_OTHER_RUNS, isolation_level=None)) as db:
+        with closing(sqlite3.connect(path, timeout=_WAIT_FOR_OTHER_RUNS, isolation_level=None)) as db:
             db.execute("BEGIN IMMEDIATE")
             if db.execute("PRAGMA user_version").fetchone()[0] > VERSION:
                 raise UserError(f"{path} was written by a newer flowless")
