@@ -40,7 +40,8 @@ def fork(branches: Annotated[list[Chain], Setting(port="branch", least=1)]) -> S
         # A thread for each branch: nested forks could exhaust any pool, and then wait on it for ever.
         threads = [Thread(target=run_branch, args=(index,), daemon=True) for index in range(1, len(branches))]
         for thread in threads:
-            message.host.start_thread(thread)
+            with message.host.shield:
+                thread.start()
         run_branch(0)
         for thread in threads:
             if not all(isinstance(failure, FlowError) for failure in failures):

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import time
-from contextlib import nullcontext
 from contextvars import ContextVar
 from functools import cached_property
 
@@ -59,8 +58,6 @@ class Bedrock(Model):
         self._max_tokens = max_tokens
         self._timeout = timeout
         self._local_endpoint = local_endpoint
-        # The SDK can hang after a timeout in its midst, and here each call ends in time by itself.
-        self._shield = getattr(host.watchdog, "shield", nullcontext())
 
     @cached_property
     def _aws(self) -> Aws:
@@ -78,7 +75,8 @@ class Bedrock(Model):
         region = region_of(model) or self._region
         before = _until.set(min(until, time.monotonic() + self._timeout))
         try:
-            with self._shield:
+            # The SDK can hang after a timeout in its midst, and here each call ends in time by itself.
+            with self._host.shield:
                 client = aws.shared(_client, region, self._timeout)
                 return getattr(client, operation)(modelId=model, **request)
         except Exception as cause:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import lru_cache
 from os import urandom
-from threading import Thread
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -70,10 +69,6 @@ class LocalHost(Host):
     @property
     def aws(self) -> Aws:
         return self.world.aws
-
-    def start_thread(self, thread: Thread) -> None:
-        with self.world.watchdog.shield:
-            thread.start()
 
     def begin(self, run: Run) -> None:
         self._confine_clients()

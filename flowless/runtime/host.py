@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import nullcontext
 
 from flowless.runtime.env import redactor, without_secrets
 from flowless.runtime.logs import Logger
@@ -13,7 +14,7 @@ from flowless.runtime.templates import Templates
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from threading import Thread
+    from contextlib import AbstractContextManager
     from types import ModuleType
     from typing import Any, Protocol
 
@@ -65,6 +66,8 @@ class Host:
     local = False
     """Whether this is a run on the user's machine."""
     post: Post | None = None
+    shield: AbstractContextManager[None] = nullcontext()
+    """Inside it, a local run's timeout waits. In Lambda the alarm looks for such places: see `fragile`."""
     folder = os.environ.get("LAMBDA_TASK_ROOT", ".")
     """Where the project's files are: the service's folder, or the bundle's."""
     flow: Flow
@@ -105,10 +108,6 @@ class Host:
     @property
     def aws(self) -> Aws:
         raise NotImplementedError
-
-    def start_thread(self, thread: Thread) -> None:
-        """For a run, whose timeout must not cut this short."""
-        thread.start()
 
     def begin(self, run: Run) -> None:
         """Called as a run starts."""
