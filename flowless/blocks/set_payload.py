@@ -35,8 +35,7 @@ def set_payload(
         if not isinstance(text := value(message), str):
             raise FlowError("set-payload value: rawBody needs a string")
         if encoding == "base64":
-            message.set_raw(content_type, _checked(text))
-            message.body["encoding"] = "base64"
+            message.set_base64(content_type, _checked(text))
         else:
             message.set_raw(content_type, text)
 

@@ -77,6 +77,10 @@ class Message:
         self.body = {"contentType": content_type, "rawData": text}
         self.raw = True
 
+    def set_base64(self, content_type: str, encoded: str) -> None:
+        self.body = {"contentType": content_type, "rawData": encoded, "encoding": "base64"}
+        self.raw = True
+
     def raw_bytes(self) -> bytes:
         """What a raw body stands for."""
         from binascii import a2b_base64

@@ -38,8 +38,7 @@ def read_request(
     if text is not None:
         read_text(text, content_type, message, raw or is_multipart)
     elif data:
-        message.set_raw(content_type, b2a_base64(data, newline=False).decode())
-        message.body["encoding"] = "base64"
+        message.set_base64(content_type, b2a_base64(data, newline=False).decode())
     if variable:
         message.vars[variable] = message.body["rawData"] if text is None and data else text or ""
     if is_multipart and data:

@@ -73,8 +73,7 @@ class Reply:
         try:
             text = self.body.decode(charset or "utf-8")
         except (ValueError, LookupError):
-            message.set_raw(content_type, b2a_base64(self.body, newline=False).decode())
-            message.body["encoding"] = "base64"
+            message.set_base64(content_type, b2a_base64(self.body, newline=False).decode())
             return
         try:
             message.set_body(from_json(text) if text and not text.isspace() else None)
