@@ -65,7 +65,11 @@ def test_a_string_is_sent_as_it_is_and_no_body_setting_sends_none(server, callin
             {"contentType": "a/b; charset=utf-8", "rawData": "ö"},
         ),
         ({"Content-Type": "a/b"}, b"\xff", {"contentType": "a/b", "rawData": "/w==", "encoding": "base64"}),
-        ({"Content-Encoding": "gzip"}, gzip.compress(b"[1,") + gzip.compress(b"2]"), [1, 2]),
+        (
+            {"Content-Encoding": "gzip"},
+            gzip.compress(b"[1,", mtime=0) + gzip.compress(b"2]", mtime=0),
+            [1, 2],
+        ),
     ],
 )
 def test_the_response_becomes_the_body(server, calling, headers, sent, body):
@@ -127,10 +131,18 @@ def test_a_bad_status_fails_after_the_variable_is_set(server, calling, status, k
         (b"junk\r\n", "not valid HTTP", "intermittent"),
         (b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n[1]", "before the response was whole", "intermittent"),
         (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n1\r\n", "was whole", "intermittent"),
-        ((200, {"Content-Encoding": "gzip"}, gzip.compress(b"[1]")[:-4]), "cut short", "intermittent"),
+        (
+            (200, {"Content-Encoding": "gzip"}, gzip.compress(b"[1]", mtime=0)[:-4]),
+            "cut short",
+            "intermittent",
+        ),
         ((200, {}, "1" * 1001), "maxResponseBytes, 1,000", "logical"),
         (b"HTTP/1.0 200 OK\r\n\r\n" + b"1" * 1001, "maxResponseBytes", "logical"),
-        ((200, {"Content-Encoding": "gzip"}, gzip.compress(b"1" * 500_000)), "maxResponseBytes", "logical"),
+        (
+            (200, {"Content-Encoding": "gzip"}, gzip.compress(b"1" * 500_000, mtime=0)),
+            "maxResponseBytes",
+            "logical",
+        ),
         ((302, {"Location": "/x"}, ""), "more than 10 times", "logical"),
         ((302, {"Location": "file:///x"}, ""), "redirected to no http", "logical"),
     ],
