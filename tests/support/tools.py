@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.support.environment import ROOT, lacking, needs
 
-TOOLS = ROOT / ".tools"
+TOOLS = (ROOT / ".tools").resolve()
 
 
 def installed(name, recipe, install):
