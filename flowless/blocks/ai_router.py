@@ -21,7 +21,7 @@ class Route(Settings):
     process: Chain = NOTHING
 
 
-@block("ai-router", plan="flowless.compiler.plans.models:plan_router", skippable=False)
+@block("ai-router", plan="flowless.compiler.plans.models:plan_router", skippable=False, branching=True)
 def ai_router(
     connector: Model,
     prompt: Annotated[str, Setting(least=1)],

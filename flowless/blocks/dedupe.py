@@ -41,6 +41,7 @@ _BEQUESTS = "bequests"
 
 def plan(site: Site) -> None:
     site.needs.state.use_table("dedupe#", *claims.ACTIONS)
+    site.block.waits = "inside"
     is_last = site.flow is site.function.flow and site.flow.process.blocks[-1] is site.use
     site.provide(identity=site.needs.state.identify(site), is_last=is_last)
     if not is_last:

@@ -8,6 +8,8 @@ if TYPE_CHECKING:
 
 
 def plan(site: Site) -> None:
+    site.settings.body.resumable = True
+    site.block.variant = site.settings.mode
     if site.settings.mode == "map":
         # A dropped element does not end the loop.
         site.settings.body.returns.add("halt")

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from threading import Thread
 
-from flowless.plugin import DROP, Chain, FlowError, Halt, Message, Setting, Step, block
+from flowless.plugin import DROP, Chain, FlowError, Halt, Message, Setting, Site, Step, block
 from flowless.runtime.errors import Cancelled, Timeout
 
 TYPE_CHECKING = False
@@ -10,7 +10,12 @@ if TYPE_CHECKING:
     from typing import Annotated
 
 
-@block("fork", skippable=False)
+def plan(site: Site) -> None:
+    for branch in site.block.chains:
+        branch.resumable = False
+
+
+@block("fork", plan=plan, skippable=False)
 def fork(branches: Annotated[list[Chain], Setting(port="branch", least=1)]) -> Step:
     """Run sub-flows side by side, each on its own copy, and pass the incoming message on.
 

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from typing import Annotated
 
 
-@block("handle-errors", skippable=False)
+@block("handle-errors", skippable=False, branching=True)
 def handle_errors(
     process: Annotated[Chain, Setting(least=1)],
     error: Annotated[Chain, Setting(least=1, catches="process")],

@@ -3,7 +3,7 @@ from __future__ import annotations
 from flowless.plugin import NOTHING, Chain, Condition, Halt, Message, Step, block
 
 
-@block("if", skippable=False)
+@block("if", skippable=False, branching=True)
 def if_(condition: Condition, then: Chain, else_: Chain = NOTHING) -> Step:
     """Run one of two sub-flows.
 

@@ -34,6 +34,7 @@ _RESERVE = 60
 
 def plan(site: Site) -> None:
     site.needs.state.park(site)
+    site.settings.process.resumable = True
     site.needs.state.use_table("cursor#", "GetItem", "UpdateItem")
     plan_blobs(site)
     site.provide(is_scheduled=site.needs.schedules.schedule is not None)

@@ -33,6 +33,8 @@ _MOST_ATTEMPTS = 200
 
 def plan(site: Site) -> None:
     site.settings.process.returns = {"error"}
+    site.settings.process.resumable = True
+    site.block.waits = "sometimes"
     site.needs.queues.defer(site, 4 * (site.known(site.settings.max_attempts) or _MOST_ATTEMPTS))
 
 

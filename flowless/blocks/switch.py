@@ -18,7 +18,7 @@ class Case(Settings):
     process: Chain = NOTHING
 
 
-@block("switch", skippable=False)
+@block("switch", skippable=False, branching=True)
 def switch(cases: Annotated[list[Case], Setting(port="case", least=1)], default: Chain = NOTHING) -> Step:
     """Run the first case whose condition is true.
 

@@ -29,6 +29,7 @@ _MOST_MISSES = 4
 
 def plan(site: Site) -> None:
     site.needs.state.use_table(SLOTS, "UpdateItem")
+    site.block.waits = "sometimes"
     site.needs.queues.defer(site, _DEFERRALS)
     site.provide(identity="" if site.settings.key else f"{site.flow.name}/{site.needs.state.identify(site)}")
 

@@ -28,7 +28,7 @@ class Rule(Settings):
     message: str = ""
 
 
-@block("validate")
+@block("validate", branching=True)
 def validate(
     place: Place,
     rules: Annotated[list[Rule], Setting(least=1)],

@@ -94,9 +94,13 @@ class _Writer:
             if parameter.shape.kind == "host":
                 values[parameter.name] = _HOST
             elif parameter.shape.kind == "place":
-                node = use.id if isinstance(use, Block) else "start"
-                values[parameter.name] = self._call(Place, self._flow, node, use.label, use.name)
+                values[parameter.name] = self._place(self._flow, use)
         return self._call(factory, **values)
+
+    def _place(self, flow: str, use: Use) -> Code:
+        if isinstance(use, Block):
+            return self._call(Place, flow, use.id, use.label, use.name, use.key, use.first_id)
+        return self._call(Place, flow, "start", use.label, use.name)
 
     def _chain(self, chain: SubFlow) -> Code:
         nodes = code.tuple_of(list(map(self._node, chain.blocks)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 
 from flowless.compiler.expressions import Expressions
 from flowless.compiler.registry import Registry
@@ -60,6 +60,7 @@ class FlowReader:
         usable = {name for name, count in names.items() if count == 1 and _NODE_NAME.fullmatch(name)}
         for chain in (process, error):
             _assign_ids(chain, "", usable - {"start", "end"})
+        _assign_keys(flow)
         return flow
 
     def read_source(self, node: Node) -> Use | None:
@@ -247,3 +248,18 @@ def _assign_ids(chain: SubFlow, prefix: str, usable_names: set[str]) -> None:
         block.id = block.name if block.name in usable_names else f"{prefix}{chain.port}.{index}"
         for inner in block.chains:
             _assign_ids(inner, f"{block.id}.", usable_names)
+
+
+def _assign_keys(flow: FlowTree) -> None:
+    """Blocks that share a type and a name are numbered, with their count.
+
+    Where no deployed flow says better, adding one to them then parts them all from their state, and never
+    hands one block another's.
+    """
+    alike = defaultdict(list)
+    for block in flow.walk():
+        alike[f"{block.type}:{block.name}" if block.name else block.type].append(block)
+    for label, blocks in alike.items():
+        for number, block in enumerate(blocks, 1):
+            block.key = (flow.name, label if len(blocks) == 1 else f"{label}:{number}/{len(blocks)}")
+            block.first_id = block.id

@@ -35,6 +35,12 @@ class Site:
         return self.use.settings
 
     @property
+    def block(self) -> Block:
+        """The use, for the plan of a block."""
+        assert isinstance(self.use, Block)
+        return self.use
+
+    @property
     def needs(self) -> Needs:
         return self.function.needs
 
@@ -140,8 +146,7 @@ class Site:
 
     def call(self, flow: FlowTree) -> None:
         """Compile the flow into this function, as `host.flows[name]`."""
-        assert isinstance(self.use, Block)
-        self.use.calls = flow.name
+        self.block.calls = flow.name
         if flow not in self.function.flows:
             self.function.flows.append(flow)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from flowless.cel import ExpressionFunction
 from flowless.compiler.shapes import Shape, parameters_of
@@ -96,6 +96,17 @@ class Block(Use):
     parent: SubFlow | None = None
     calls: str = ""
     """The flow that it runs as part of its own run."""
+    key: tuple[str, str] = ("", "")
+    """Its identity, which stored state and waiting messages go by: a flow's name, and a name within that.
+
+    A deploy replaces it with the key that the block had, so only the generated module may depend on it.
+    """
+    first_id: str = ""
+    """Its node's id when flowless 0.2 last deployed it. That release's messages make their ids from it."""
+    variant: str = ""
+    """Set by its plan, if a setting changes what the block keeps while a message waits inside it."""
+    waits: Literal["", "sometimes", "stored", "inside"] = ""
+    """Whether a message can wait at it: if it cannot sleep, always, or only if one can wait inside it."""
 
 
 @dataclass(eq=False)
@@ -112,6 +123,8 @@ class SubFlow:
     """Of a loop: which of next, halt and error lead back to the head. A plan may change it."""
     catches: str = ""
     is_loop: bool = False
+    resumable: bool | None = None
+    """Whether a run can go on in the middle of it. By default it can, unless this is a loop."""
 
     def __bool__(self) -> bool:
         return bool(self.blocks)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from flowless.compiler.site import Site
     from flowless.runtime.message import Message
 
+    Key = tuple[str, str]
     Factory = TypeVar("Factory", bound=Callable[..., Any])
     Planner = Callable[[Site], None] | str
     """A plan, or its name as `module:function`, which keeps a large one out of bundles."""
@@ -68,11 +69,18 @@ class Settings:
 class Place:
     """Where a block stands. A parameter of this type is supplied by the compiler."""
 
-    __slots__ = ("flow", "label", "name", "node")
+    __slots__ = ("first_node", "flow", "key", "label", "name", "node")
 
-    def __init__(self, flow: str, node: str, label: str, name: str) -> None:
+    def __init__(
+        self, flow: str, node: str, label: str, name: str, key: Key = ("", ""), first_node: str = ""
+    ) -> None:
         self.flow = flow
         self.node = node
+        """Its id in the flow's graph, which for a block without a name is its position."""
+        self.key = key
+        """Its identity, which stays the same when the flow is edited. Store its state under this."""
+        self.first_node = first_node or node
+        """What a message from flowless 0.2 knows it by."""
         self.label = label
         """The block's name, or else its type."""
         self.name = name
@@ -122,40 +130,52 @@ class Definition:
     """What a decorator below records about its function or class."""
 
     def __init__(
-        self, kind: str, type: str, factory: Callable[..., Any], plan: Planner | None, skippable: bool
+        self,
+        kind: str,
+        type: str,
+        factory: Callable[..., Any],
+        plan: Planner | None,
+        skippable: bool,
+        branching: bool,
     ) -> None:
         self.kind = kind
         self.type = type
         self.factory = factory
         self.plan = plan
         self.skippable = skippable
+        self.branching = branching
 
 
-def _define(kind: str, type: str, plan: Planner | None, skippable: bool) -> Callable[[Factory], Factory]:
+def _define(
+    kind: str, type: str, plan: Planner | None, skippable: bool = False, branching: bool = False
+) -> Callable[[Factory], Factory]:
     if not isinstance(type, str):
         raise TypeError(f'a {kind} needs its type, as in @{kind}("my-type")')
 
     def mark(factory: Factory) -> Factory:
-        factory.__flowless__ = Definition(kind, type, factory, plan, skippable)  # type: ignore[attr-defined]
+        factory.__flowless__ = Definition(kind, type, factory, plan, skippable, branching)  # type: ignore[attr-defined]
         return factory
 
     return mark
 
 
-def block(type: str, *, plan: Planner | None = None, skippable: bool = True) -> Callable[[Factory], Factory]:
+def block(
+    type: str, *, plan: Planner | None = None, skippable: bool = True, branching: bool = False
+) -> Callable[[Factory], Factory]:
     """Define a block: a function from its settings to the step that runs on each message.
 
     `plan` runs at build time, to check the settings and declare what the block needs from AWS.
     A composite that always runs one of its sub-flows is not `skippable`: it has no `pass` port.
+    A `branching` one only chooses a sub-flow, so it can be put around a block at which messages wait.
     """
-    return _define("block", type, plan, skippable)
+    return _define("block", type, plan, skippable, branching)
 
 
 def source(type: str, *, plan: Planner | None = None) -> Callable[[Factory], Factory]:
     """Define a source: a function from its settings to the trigger that handles each Lambda event."""
-    return _define("source", type, plan, False)
+    return _define("source", type, plan)
 
 
 def connector(type: str, *, plan: Planner | None = None) -> Callable[[Factory], Factory]:
     """Define a connector: a `Connector` subclass, made once for each function that uses it."""
-    return _define("connector", type, plan, False)
+    return _define("connector", type, plan)

@@ -75,6 +75,9 @@ class StateNeeds:
         if identity in self.parking:
             site.problem(f"another {what} in this flow keeps its state under the same key")
         self.parking.append(identity)
+        if site.settings.build_response:
+            site.settings.build_response.resumable = False
+        site.block.key, site.block.waits = (site.flow.name, identity), "stored"
         site.provide(identity=identity)
         return identity
 

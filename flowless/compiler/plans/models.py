@@ -47,10 +47,15 @@ def plan_router(site: Site) -> None:
 def plan_retry(site: Site) -> None:
     _plan_chat(site)
     site.settings.process.returns = {"error"}
+    # To find its way back to this chain, a resumed run would have to ask the model again.
+    if site.settings.error:
+        site.settings.error.resumable = False
 
 
 def plan_agent(site: Site) -> None:
     _plan_chat(site)
+    if site.settings.default:
+        site.settings.default.resumable = False
     tools, schemas = site.settings.tools or [], {}
     _check_names(site, tools, "tools", {"default", DECLINE} if site.settings.guardrail else {"default"})
     for index, tool in enumerate(tools):
