@@ -14,7 +14,7 @@ from flowless.runtime.definitions import (
     connector,
     source,
 )
-from flowless.runtime.engine import DROP, NOTHING, STOP, Chain, Halt, Loop, Step, expose
+from flowless.runtime.engine import DROP, NOTHING, SKIP, STOP, Chain, Halt, Loop, Step, expose
 from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
 from flowless.runtime.host import Host
 from flowless.runtime.message import Message
@@ -31,6 +31,7 @@ __all__ = [
     "INTERMITTENT",
     "LOGICAL",
     "NOTHING",
+    "SKIP",
     "STOP",
     "Chain",
     "Condition",

@@ -18,25 +18,45 @@ from flowless.plugin import (
     Step,
     block,
 )
-from flowless.runtime.state.arrivals import LATE, OVERFLOW, Arrival, Rules
-from flowless.runtime.state.gaps import GAP, plan_gaps
+from flowless.runtime.engine import PARKED
+from flowless.runtime.errors import Suspend
+from flowless.runtime.queues.limits import LONGEST_TIMEOUT
+from flowless.runtime.state.arrivals import CLASH, LATE, OVERFLOW, Arrival, Rules
+from flowless.runtime.state.gaps import element_starts, is_default, leave_gaps
 from flowless.runtime.state.groups import REPEATED, Groups, plan_groups
-from flowless.runtime.state.parking import LONGEST_TIMEOUT, Parking, plan_something_follows
 from flowless.runtime.state.windows import Window
+from flowless.runtime.waiting import answer_with
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Annotated, Literal
 
 _NEVER = Duration(0)
+_GROUPS_BEFORE_OVERFLOW = 1000
+_TOO_LATE = {
+    LATE: "its group has closed",
+    CLASH: "another message has its place in the split, vars.groupIndex",
+}
 
 
 def plan(site: Site) -> None:
     settings = site.settings
-    site.needs.state.park(site, settings.store_key and f"aggregate:{settings.store_key}")
-    plan_something_follows(site)
+    site.needs.waits.spawn(site)
+    if settings.store_key:
+        site.block.key = (site.flow.name, f"aggregate:{settings.store_key}")
     plan_groups(site)
-    plan_gaps(site)
+    size, starts = settings.completion_size, element_starts(site)
+    # An element that has ended may have any body.
+    has_gaps = not settings.completion_timeout and not (size and "body" in size.source)
+    site.provide(starts=starts, has_gaps=bool(starts) and has_gaps)
+    closes = size or settings.completion_timeout or settings.completion_expression or settings.window
+    if not closes and not is_default(settings.correlation, "vars.groupId"):
+        site.problem(
+            "nothing says when a group with this key is complete, so it could wait for ever; add "
+            "completionTimeout or completionSize (which is vars.groupSize if a whole split has one key)",
+            "correlation",
+        )
     if settings.strategy == "expression" and not settings.expression:
         site.problem('strategy: expression needs "expression"', "strategy")
     elif settings.strategy == "append" and settings.expression:
@@ -49,7 +69,8 @@ def plan(site: Site) -> None:
 def aggregate(
     host: Host,
     place: Place,
-    identity: Annotated[str, Setting(planned=True)],
+    starts: Annotated[Sequence[int], Setting(planned=True)],
+    has_gaps: Annotated[bool, Setting(planned=True)],
     correlation: Expr | None = None,
     completion_size: Expr | None = None,
     completion_timeout: Annotated[Duration, Setting(most=LONGEST_TIMEOUT)] = _NEVER,
@@ -59,19 +80,21 @@ def aggregate(
     strategy: Annotated[Literal["append", "expression"], Setting(fixed=True)] = "append",
     expression: Annotated[Expr | None, Setting(extra=("group",))] = None,
     store_key: Annotated[str, Setting(fixed=True)] = "",
-    max_groups: Annotated[int, Setting(least=1)] = 1000,
+    on_late: Literal["fail", "alone", "drop"] = "fail",
+    max_groups: Annotated[int | None, Setting(least=1)] = None,
     on_overflow: Literal["fail", "complete", "drop"] = "fail",
     build_response: Chain = NOTHING,
 ) -> Step:
     """Keep messages until their group is complete, then run the rest of the flow once for the group.
 
     That run has the variables of the group's first message, with `vars.aggregateKey`, `vars.aggregateCount`
-    and `vars.aggregateReason`: size, timeout, expression, window or overflow. Elements that come after
-    their split has closed, and messages for a closed window, are dropped and counted. Any other key
-    starts a new group. It must stand directly in the flow's `process` list, and not last.
+    and `vars.aggregateReason`: size, timeout, expression, window, overflow or late. Once a group has closed,
+    its key's next message starts a new one, unless the group was a whole split or a window. The block must
+    stand directly in the flow's `process` list, and not last.
 
     correlation: The group's key. By default `vars.groupId`, or with a window one key for all.
-    completionSize: The group is complete with this many messages. By default `vars.groupSize`.
+    completionSize: The group is complete with this many messages. By default `vars.groupSize`. If it cuts a
+        split into several groups and there is no timeout, the last closes when the split is spent.
     completionTimeout: The group closes after this time with what it has. Without it, an element that ends
         between its `split` and this block counts as a gap at once.
     timeoutFrom: Whether that time counts from the group's `first` message or from its `last`.
@@ -82,12 +105,15 @@ def aggregate(
         came. `expression` folds them into one value.
     expression: The fold's new value, from the message and `group.acc`, which is null at first.
     storeKey: What the stored groups know this block by, in place of its name.
-    maxGroups: The most groups that may be open at once.
-    onOverflow: What a message for one more group does: `fail`, `complete` the oldest group, or `drop`.
+    onLate: What a message does whose split or window has closed: `fail`, which makes it a dead letter, go on
+        `alone` as a group of one, or `drop`.
+    maxGroups: The most groups that may be open at once. By default there is no limit, unless `onOverflow`
+        is `complete` or `drop`: then it is 1,000.
+    onOverflow: What a message for one more group does: `fail`, which a queue tries again without counting an
+        attempt, `complete` the oldest group, or `drop`.
     buildResponse: Makes the caller's answer. Without it an HTTP caller gets 202.
     """
-    parking = Parking(host, place, identity)
-    groups = Groups(parking)
+    groups = Groups(host, place)
     rules = Rules(
         correlation=correlation,
         size=completion_size,
@@ -96,24 +122,41 @@ def aggregate(
         is_complete=completion_expression,
         window=window,
         fold=expression,
-        max_groups=max_groups,
+        max_groups=max_groups or (0 if on_overflow == "fail" else _GROUPS_BEFORE_OVERFLOW),
         makes_room=on_overflow == "complete",
+        starts=starts,
     )
 
+    def drop(message: Message, outcome: str, why: str) -> Halt:
+        fields = {"dropped": groups.count(outcome)}
+        host.logger.write("warn", f"message dropped: {why}", place.origin, message, fields)
+        return DROP
+
     def run(message: Message) -> Halt:
-        outcome = Arrival(message, rules, groups).join()
+        arrival = Arrival(message, rules, groups)
+        if not arrival.is_gap:
+            answer_with(message, build_response)
+        outcome = arrival.join()
         if outcome == OVERFLOW and on_overflow == "fail":
-            raise FlowError(
+            error = FlowError(
                 f"aggregate: {max_groups:,} groups are open, which is maxGroups", kind=INTERMITTENT
             )
-        if GAP in message.run.sys:
+            error.is_wait = True
+            raise error
+        if arrival.is_gap:
             return None
-        if outcome in (LATE, OVERFLOW):
-            why = "its group has closed" if outcome == LATE else "too many groups are open"
-            parking.log("warn", f"message dropped: {why}", message, dropped=groups.count(outcome))
-            return DROP
+        if outcome == OVERFLOW:
+            return drop(message, outcome, "too many groups are open")
+        if why := _TOO_LATE.get(outcome):
+            if on_late == "drop":
+                return drop(message, LATE, why)
+            if on_late == "fail":
+                raise FlowError(f"aggregate: {why}; with onLate: alone, a redrive sends it on by itself")
+            outcome = arrival.join_alone()
         if outcome == REPEATED:
-            parking.log("info", "the group has this message already", message)
-        return parking.park(message, build_response)
+            host.logger.write("info", "the group has this message already", place.origin, message)
+        raise Suspend(PARKED)
 
+    if has_gaps:
+        leave_gaps(host, place, starts)
     return run

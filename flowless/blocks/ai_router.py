@@ -52,6 +52,8 @@ def ai_router(
     )
 
     def run(message: Message) -> Halt:
+        if message.lane.route:
+            return next(filter(message.resumes_in, (*by_name.values(), default)))(message)
         data = to_json({"body": message.body, "vars": message.printable_vars()})
         reply = ask(connector, message, system, [data], max_tokens)
         try:

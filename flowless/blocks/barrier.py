@@ -5,7 +5,6 @@ from flowless.plugin import (
     Chain,
     Duration,
     FlowError,
-    Halt,
     Host,
     Message,
     Place,
@@ -16,10 +15,11 @@ from flowless.plugin import (
     TextExpr,
     block,
 )
-from flowless.runtime.queues.limits import REMEMBERED
-from flowless.runtime.state import blobs
-from flowless.runtime.state.awaited import partition_of, watch
-from flowless.runtime.state.parking import BLOBS, LONGEST_TIMEOUT, Parking, kind_of, plan_blobs
+from flowless.runtime.continuation import RESUME, Continuation
+from flowless.runtime.queues.limits import LONGEST_TIMEOUT, PARKED_MESSAGES, REMEMBERED
+from flowless.runtime.queues.own import Task, kind_of, own_queue
+from flowless.runtime.state import blobs, version1
+from flowless.runtime.state.awaited import WAKE, entry_of, partition_of, watch
 from flowless.runtime.state.table import digest, table_of
 
 TYPE_CHECKING = False
@@ -30,7 +30,9 @@ if TYPE_CHECKING:
     from flowless.runtime.run import Invocation
     from flowless.runtime.state.table import Item, Key
 
-_RELEASED, _WAKE, _TIMER = "released", "wake", "timer"
+    Json = dict[str, Any]
+
+_RELEASED, _TIMER = "released", "timer"
 
 
 class Awaited(Settings):
@@ -45,64 +47,75 @@ class Awaited(Settings):
 
 
 def plan(site: Site) -> None:
-    identity = site.needs.state.park(site)
+    site.needs.waits.add(site, "stored")
+    site.needs.waits.use_parked_objects(site)
     site.needs.state.use_table("barrier#", "GetItem", "PutItem", "UpdateItem", "DeleteItem")
-    plan_blobs(site)
     awaited = site.settings.await_
-    entries = _entries(site.flow.name, identity, [each.flow for each in awaited])
-    for index, (each, entry) in enumerate(zip(awaited, entries, strict=True)):
+    for index, each in enumerate(awaited):
         keys = ("await", index, "flow")
         if site.find_flow(each.flow, *keys):
             values = {
-                "entry": entry,
+                "occurrence": _occurrence(awaited, index),
                 "by": each.by,
                 "timeout": site.settings.timeout,
-                "waiting": site.flow.name,
             }
-            site.needs.state.await_flow(
-                site, each.flow, keys, watch, {**values, "kind": kind_of(identity, _WAKE)}
-            )
+            site.needs.state.await_flow(site, each.flow, keys, watch, values)
 
 
-def _entries(flow: str, identity: str, awaited: list[str]) -> list[str]:
-    """What the stored records know each entry of `await` by, whatever their order."""
-    return [digest(flow, identity, name, awaited[:index].count(name)) for index, name in enumerate(awaited)]
+def _occurrence(awaited: list[Awaited], index: int) -> int:
+    return sum(each.flow == awaited[index].flow for each in awaited[:index])
 
 
 @block("barrier", plan=plan)
 def barrier(
     host: Host,
     place: Place,
-    identity: Annotated[str, Setting(planned=True)],
     await_: Annotated[list[Awaited], Setting(least=1, most=20)],
     timeout: Annotated[Duration, Setting(fixed=True, least=0.001, most=LONGEST_TIMEOUT)],
     build_response: Chain = NOTHING,
 ) -> Step:
     """Hold the message until other flows have finished for its key, then go on with it unchanged.
 
-    A flow that completed or dropped its message has finished; one that will retry has not. If one
-    fails for good or its message is dead-lettered as rejected, or the time runs out, this block fails.
-    It must stand directly in the flow's `process` list.
+    A flow that completed or dropped its message has finished. One that will retry has not, nor one that
+    rejected it. If the awaited flow's message becomes a dead letter, or the time runs out, this block fails.
 
     await: The flows to wait for.
     timeout: How long to wait, and how long a flow that finished earlier still counts.
     buildResponse: Makes the caller's answer. Without it an HTTP caller gets 202.
     """
-    parking = Parking(host, place, identity)
-    entries = _entries(place.flow, identity, [each.flow for each in await_])
+    queue, flow = own_queue(host), host.config["flow"]
+    timer = kind_of(place, flow, _TIMER)
 
-    def verdict_on(waiter: Item) -> str | None:
-        """That it is released, or the text of its error; None while it must wait."""
-        missing = []
-        for flow, partition in blobs.read_json(waiter["awaits"]):
+    def judge(waiter: Item) -> tuple[str | None, list[list[str]]]:
+        """Gives released, the text of an error, or None while it must wait; and what it still awaits."""
+        pending, failed = [], ""
+        for name, partition in blobs.read_json(waiter["awaits"]):
             done = table_of(host).get((partition, "done"))
-            if done is None or done["until"] <= waiter["arrived"]:
-                missing.append(f'"{flow}"')
-            elif done["failed"]:
-                return f'barrier: flow "{flow}" failed'
-        if missing and waiter["deadline"] <= host.clock.time():
-            return f"barrier timed out after {timeout:g}s, waiting for {' and '.join(missing)}"
-        return None if missing else _RELEASED
+            counts = done is not None and done["until"] > waiter["arrived"]
+            if not counts or (done and done["failed"]):
+                pending.append([name, partition])
+                failed = failed or (name if counts else "")
+        if failed:
+            return f'barrier: flow "{failed}" failed', pending
+        if pending and waiter["deadline"] <= host.clock.time():
+            names = " and ".join(f'"{name}"' for name, _ in pending)
+            return f"barrier timed out after {timeout:g}s, waiting for {names}", pending
+        return None if pending else _RELEASED, pending
+
+    def keep(continuation: Continuation, sys: Json, invocation: Invocation) -> None:
+        *_, (_, state) = continuation.frames(host)
+        table, id, deadline = table_of(host), continuation.resume["leaves"], continuation.until
+        expires = int(deadline + REMEMBERED)
+        waiter = {name: state[name] for name in ("awaits", "arrived")}
+        waiter["message"] = blobs.stow(host, {**continuation.content, "sys": sys}, PARKED_MESSAGES + id)
+        # A copy of the message finds the first one's item, and finishes whatever that left undone.
+        table.put(
+            _waiter(id), {**waiter, "deadline": deadline, "expires": expires}, "attribute_not_exists(#pk)"
+        )
+        queue.remind(timer, digest(id, _TIMER), {"waiter": id}, invocation, deadline)
+        for _, partition in blobs.read_json(state["awaits"]):
+            table.put((partition, f"wait#{id}"), {"id": id, "flow": flow, "expires": expires})
+        settle(id, invocation)
 
     def settle(id: str, invocation: Invocation) -> float | None:
         """Let the waiter go on if its wait is over, and otherwise give its deadline."""
@@ -110,16 +123,24 @@ def barrier(
         waiter = table.get(_waiter(id))
         if waiter is None or "message" not in waiter:
             return None
+        verdict, pending = judge(waiter)
         if "verdict" not in waiter:
-            if (verdict := verdict_on(waiter)) is None:
+            if verdict is None:
                 return float(waiter["deadline"])
             change = "SET #verdict = if_not_exists(#verdict, :verdict)"
             waiter = table.update(_waiter(id), change, "attribute_exists(#message)", verdict=verdict)
             if waiter is None:
                 return None
-        frozen = blobs.unstow(host, waiter["message"])
-        data = {"waiter": id, "verdict": waiter["verdict"], "eventID": frozen["eventID"]}
-        parking.send([parking.come_back(id, parking.thaw(frozen), frozen["sys"], data)], invocation)
+        content = blobs.unstow(host, waiter["message"])
+        sys = content.pop("sys")
+        continuation = (
+            Continuation(content) if RESUME in content else version1.waiter_of(host, place.key, content)
+        )
+        continuation.resume["until"] = 0
+        # With these it can be judged again when it is redriven, however much later.
+        facts = {"awaits": blobs.write_json(pending), "arrived": waiter["arrived"]}
+        continuation.set_state(verdict=waiter["verdict"], **facts)
+        queue.send([Task.resuming(host, id, continuation, {"ids": 1, **sys})], invocation)
         for _, partition in blobs.read_json(waiter["awaits"]):
             table.delete((partition, f"wait#{id}"))
         table.update(_waiter(id), "REMOVE #message")
@@ -128,51 +149,39 @@ def barrier(
     def wake(delivery: Delivery) -> None:
         settle(delivery.sys["data"]["waiter"], delivery.invocation)
 
-    def ring(delivery: Delivery) -> None:
+    def check_time(delivery: Delivery) -> None:
         data = delivery.sys["data"]
         if deadline := settle(data["waiter"], delivery.invocation):
-            parking.remind(_TIMER, digest(delivery.id), data, delivery.invocation, deadline)
+            queue.remind(timer, digest(delivery.id), data, delivery.invocation, deadline)
 
-    def leave(message: Message, data: dict[str, Any]) -> None:
-        message.event_id = data["eventID"]
-        if data["verdict"] != _RELEASED:
+    def leave(state: Json) -> None:
+        if state["verdict"] != _RELEASED:
             # The awaited flow may have been redriven since, and this message after it.
-            waiter = table_of(host).get(_waiter(data["waiter"]))
-            if waiter is None or verdict_on(waiter) != _RELEASED:
-                raise FlowError(data["verdict"])
+            waiter = state if "awaits" in state else table_of(host).get(_waiter(state["id"]))
+            if waiter is None or judge({**waiter, "deadline": 0})[0] != _RELEASED:
+                raise FlowError(state["verdict"])
 
-    def run(message: Message) -> Halt:
-        if data := parking.returned(message):
-            leave(message, data)
-            return None
+    def run(message: Message) -> None:
+        state = message.run.state(message, place)
+        if state:
+            return leave(state)
         awaits = []
-        for each, entry in zip(await_, entries, strict=True):
+        for index, each in enumerate(await_):
             key = each.key(message) if each.key else message.correlation_id
             if key in ("", "null"):
                 unset = (
                     "the key is empty" if each.key else 'there is no "key", and the correlationID is empty'
                 )
                 raise FlowError(f'barrier await "{each.flow}": {unset}')
-            awaits.append((each.flow, partition_of(entry, key)))
-        table, now, invocation = table_of(host), host.clock.time(), message.run.invocation
-        id, expires = message.derive_id(place.flow, identity), int(now + timeout + REMEMBERED)
-        waiter = {
-            "message": blobs.stow(host, parking.freeze(message), BLOBS + id),
-            "awaits": blobs.write_json(awaits),
-            "arrived": now,
-            "deadline": now + timeout,
-            "expires": expires,
-        }
-        # A copy of the message finds the first one's item, and finishes whatever that left undone.
-        table.put(_waiter(id), waiter, "attribute_not_exists(#pk)")
-        parking.remind(_TIMER, digest(id, _TIMER), {"waiter": id}, invocation, now + timeout)
-        for _, partition in awaits:
-            table.put((partition, f"wait#{id}"), {"id": id, "expires": expires})
-        settle(id, invocation)
-        return parking.park(message, build_response)
+            awaits.append(
+                (each.flow, partition_of(entry_of(place, each.flow, _occurrence(await_, index)), key))
+            )
+        state.update(awaits=blobs.write_json(awaits), arrived=host.clock.time())
+        host.waits.park(message, place, state["arrived"] + timeout, build_response or None)
 
-    parking.on(_WAKE, wake)
-    parking.on(_TIMER, ring)
+    host.keepers[place.key] = keep
+    queue.on(kind_of(place, flow, WAKE), wake)
+    queue.on(timer, check_time)
     return run
 
 

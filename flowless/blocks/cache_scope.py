@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from flowless.plugin import Chain, Duration, Halt, Host, Message, Place, Site, Step, TextExpr, block
+from flowless.runtime.progress import numbered_apart
 from flowless.runtime.state.store import CACHE, MISSING, Store, plan_access
 
 _MINUTE = Duration(60)
@@ -27,17 +28,20 @@ def cache_scope(host: Host, place: Place, key: TextExpr, body: Chain, ttl: Durat
         host.logger.write("warn", what, f"{place.flow}:{place.node}", message, {"error": str(error)})
 
     def run(message: Message) -> Halt:
-        name = key(message)
+        state = message.run.state(message, place)
+        is_resumed = bool(state)
+        name = state["key"] = state["key"] if is_resumed else key(message)
         try:
-            entry = store.read(name)
+            entry = MISSING if is_resumed else store.read(name)
         except Exception as error:
             warn("cache not read", error, message)
             entry = MISSING
         if entry is not MISSING:
             message.body, message.raw = entry["body"], entry["raw"]
             return None
-        if halt := body(message):
-            return halt
+        with numbered_apart(message, state, place):
+            if halt := body(message):
+                return halt
         try:
             store.write(name, {"body": message.body, "raw": message.raw}, ttl)
         except Exception as error:

@@ -6,6 +6,7 @@ from flowless.plugin import (
     DROP,
     INTERMITTENT,
     NOTHING,
+    SKIP,
     Chain,
     Duration,
     FlowError,
@@ -13,65 +14,52 @@ from flowless.plugin import (
     Host,
     Message,
     Place,
+    Run,
     Setting,
     Site,
     Step,
     TextExpr,
     block,
 )
-from flowless.runtime.endings import unheard_rejection, wrap_flow
+from flowless.runtime.context import COMPLETED, CONTINUED, DROPPED
+from flowless.runtime.errors import Suspend
+from flowless.runtime.progress import numbered_apart
 from flowless.runtime.queues.envelope import byte_size
 from flowless.runtime.state import blobs, claims
-from flowless.runtime.state.pages import PAGE
-from flowless.runtime.state.table import DAY, key_text
+from flowless.runtime.state.table import DAY, digest, key_text, table_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Annotated, Any
 
-    from flowless.runtime.engine import Flow
+    from flowless.runtime.state.table import Item
 
 _ONE_DAY = Duration(DAY)
 _LARGEST_RESULT = 350_000
 _ANYONE = "anyone"
-"""The heir of a key whose run failed after the block, and will not be known again when it is repeated."""
-_BEQUESTS = "bequests"
+"""Starts the heir of a key whose run is a caller's or a batch's, and so is not known when it is repeated.
+
+The key is used up only once that run has ended well, which one item records for all of its keys.
+"""
+_GRACE = 3600
+"""Seconds for which a message that waits inside the block keeps its key after it is due."""
+_SHORTEST_LOOK, _LONGEST_LOOK = 6, 900
 
 
 def plan(site: Site) -> None:
-    site.needs.state.use_table("dedupe#", *claims.ACTIONS)
-    site.block.waits = "inside"
-    is_last = site.flow is site.function.flow and site.flow.process.blocks[-1] is site.use
-    site.provide(identity=site.needs.state.identify(site), is_last=is_last)
-    if not is_last:
-        site.function.add_once(bequeath_keys)
-    site.provide(is_batched=any(queue.batch for queue in site.needs.queues.consumes))
-
-
-def bequeath_keys(host: Host) -> None:
-    def around(flow: Flow, message: Message, start: int) -> str:
-        bequests = message.run.sys[_BEQUESTS] = []
-        outcome = "error"
-        try:
-            return (outcome := flow.run(message, start))
-        finally:
-            failed = outcome == "error" or unheard_rejection(outcome, message.run)
-            for made, bequeath in bequests if failed or outcome == "recovered" else ():
-                # A key that the error chain used is no part of what failed.
-                if failed or made.vars.get("error", ()) is not message.vars.get("error"):
-                    bequeath()
-
-    wrap_flow(host, around)
+    site.needs.state.use_table("dedupe#", "GetItem", *claims.ACTIONS)
+    site.needs.waits.add(site, "inside")
+    site.may_skip()
+    is_own = site.flow is site.function.flow
+    site.provide(is_last=is_own and site.flow.process.blocks[-1] is site.use)
 
 
 @block("dedupe", plan=plan)
 def dedupe(
     host: Host,
     place: Place,
-    identity: Annotated[str, Setting(planned=True)],
     is_last: Annotated[bool, Setting(planned=True)],
-    is_batched: Annotated[bool, Setting(planned=True)],
     key: TextExpr,
     process: Chain,
     ttl: Annotated[Duration, Setting(least=0.001)] = _ONE_DAY,
@@ -82,7 +70,8 @@ def dedupe(
     The key is used up only when the sub-flow has completed or dropped the message. After a failure,
     a stop or a crash, the next copy runs. A copy that arrives while the first is still running fails
     as `intermittent`, so that it is tried again. If a later block fails, the message's retry is no
-    duplicate: it goes on with what the sub-flow made. Each block has keys of its own.
+    duplicate: it goes on with what the sub-flow made. Each block has keys of its own. Inside a
+    `foreach` a duplicate skips only its element, and directly inside `paginate` its page.
 
     key: What makes two messages the same. Empty text and null are errors.
     process: The sub-flow.
@@ -90,72 +79,123 @@ def dedupe(
     onDuplicate: Runs for a duplicate, which then goes on through the flow.
     """
 
-    def try_to(write: Callable[[], None], otherwise: str, message: Message) -> None:
+    def try_to(write: Callable[[], object], otherwise: str, message: Message) -> None:
         try:
             write()
         except Exception as error:
-            host.logger.write("warn", otherwise, f"{place.flow}:{place.node}", message, {"error": str(error)})
+            host.logger.write("warn", otherwise, place.origin, message, {"error": str(error)})
 
     def release(claim: claims.Claim, message: Message) -> None:
         try_to(claim.release, "dedupe key not released; it is free when this run's time is up", message)
 
+    def until_run_ends(message: Message) -> Item:
+        """What marks a key as used for now, and for good if the run ends well."""
+        run = message.run
+        # A key that the error chain used is no part of what failed.
+        caught = message.vars.get("error")
+        heir = f"{_ANYONE}:{digest(run.pid, place.key, caught)}"
+
+        def record(run: Run) -> None:
+            is_whole = run.outcome != "recovered" or caught == run.message.vars.get("error")
+            is_used = is_whole and run.ending in (COMPLETED, DROPPED, CONTINUED)
+            item = {"used": is_used, "expires": int(host.clock.time() + ttl) + 1}
+            text = "the end of the run was not recorded; a repeat of it will go on after dedupe"
+            try_to(lambda: table_of(host).put(_ending(heir), item), text, message)
+
+        run.on_end(record, once=heir)
+        return {"heir": heir, "run": run.pid, "busy": run.deadline + 1}
+
     def commit(claim: claims.Claim, visit: str, entry: Message, message: Message) -> None:
-        sys = message.run.sys
-        if _BEQUESTS in sys and (is_batched or "attempt" not in sys):
-            made = message.copy()
-
-            def bequeath() -> None:
-                claim.commit(ttl, heir=_ANYONE, **_result(entry, made))
-
-            text = "dedupe key not handed on; a repeat of this failed run will count as a duplicate"
-            sys[_BEQUESTS].append((made, lambda: try_to(bequeath, text, made)))
-        if (is_last and not _is_sent_on(message)) or not _may_come_again(message):
+        run = message.run
+        # The forward or the reply can still fail after the flow's last block.
+        if is_last and not (run.context.slip or run.context.reply):
             claim.commit(ttl)
-        elif result := _result(entry, message):
-            claim.commit(ttl, visit=visit, **result)
-        else:
-            claim.commit(ttl, heir=visit)
+            return
+        result = _result(entry, message)
+        # A result that is too large to keep has to be made again.
+        facts: Item = {"visit": visit, **result} if result else {"visit": visit, "heir": visit}
+        claim.commit(ttl, **{**facts, **({} if run.transport.retries else until_run_ends(message))})
+
+    def take(claim: claims.Claim, visit: str, message: Message) -> Item | None:
+        """Gives None if the sub-flow is to run, or else the used key, with this `visit` if it is its own."""
+        run = message.run
+        while rival := claim.take(run.deadline, heir=visit):
+            now, heir = host.clock.time(), rival.get("heir", "")
+            if "due" in rival and hasattr(host, "waits") and host.waits.can_suspend(message, place):
+                host.waits.suspend(
+                    message, place, now + min(max(rival["due"] - now, _SHORTEST_LOOK), _LONGEST_LOOK)
+                )
+                continue
+            if "owner" in rival:
+                raise _still_running()
+            if (
+                rival.get("visit") == visit
+                and "result" not in rival
+                and not claim.take(run.deadline, heir=heir)
+            ):
+                return None
+            if not heir.startswith(_ANYONE) or rival.get("run") == run.pid:
+                break
+            if (ending := table_of(host).get(_ending(heir))) and ending["used"]:
+                break
+            if not ending and rival.get("busy", 0) > now:
+                raise _still_running()
+            # The run that used the key failed or died, and this is its repeat.
+            if "result" not in rival:
+                if not claim.take(run.deadline, heir=heir):
+                    return None
+            elif claim.inherit(
+                rival, visit=visit, **({"heir": ""} if run.transport.retries else until_run_ends(message))
+            ):
+                return {**rival, "visit": visit}
+        return rival
 
     def run(message: Message) -> Halt:
-        name = key(message)
-        if name.strip() in ("", "null"):
-            raise FlowError(f"dedupe key is {'null' if name.strip() else 'empty'}")
-        claim = claims.Claim(host, f"dedupe#{key_text(place.flow, identity, name)}", urandom(16).hex())
-        visit, entry, inherited = message.derive_id(message.path), message.copy(), None
+        if message.resumes_in(on_duplicate):
+            return on_duplicate(message)
+        state = message.run.state(message, place)
+        if not state:
+            name = key(message)
+            if name.strip() in ("", "null"):
+                raise FlowError(f"dedupe key is {'null' if name.strip() else 'empty'}")
+            state.update(key=name, entry=message.copy(), visit=message.derive_id(message.path))
+        claim = claims.Claim(host, f"dedupe#{key_text(*place.key, state['key'])}", urandom(16).hex())
+        visit, entry = state["visit"], state["entry"]
         try:
-            rival = claim.take(message.run.deadline, heir=visit)
-            if rival and rival.get("heir") == _ANYONE:
-                inherited, rival = rival.get("result"), claim.take(message.run.deadline, heir=_ANYONE)
-            halt = None if rival or inherited else process(message)
+            used = take(claim, visit, message)
+            with numbered_apart(message, state, place):
+                halt = None if used else process(message)
+        except Suspend as wait:
+            claim.hold(wait.until and wait.until + _GRACE, wait.until, visit)
+            raise
         except Exception:
             release(claim, message)
             raise
-        if rival and "owner" in rival:
-            raise FlowError("dedupe: another message with this key is still running", kind=INTERMITTENT)
-        if rival and rival.get("visit") == visit:
-            _apply(rival["result"], message)
-        elif rival:
-            return on_duplicate(message) if on_duplicate else DROP
+        if used:
+            message.run.abandon_route()
+            message.take_content(entry)
+            if used.get("visit") != visit:
+                return on_duplicate(message) if on_duplicate else SKIP
+            _apply(used["result"], message)
         elif halt == DROP:
             claim.commit(ttl)
         elif halt:
             release(claim, message)
         else:
-            if inherited:
-                _apply(inherited, message)
             commit(claim, visit, entry, message)
         return halt
 
     return run
 
 
-def _is_sent_on(message: Message) -> bool:
-    """The forward or the reply can still fail after the flow's last block."""
-    return "slip" in message.run.sys or "reply" in message.run.sys
+def _ending(heir: str) -> tuple[str, str]:
+    return f"dedupe#{heir}", "ending"
 
 
-def _may_come_again(message: Message) -> bool:
-    return "attempt" in message.run.sys or PAGE in message.run.sys or "attempt" in message.path
+def _still_running() -> FlowError:
+    error = FlowError("dedupe: another message with this key is still running", kind=INTERMITTENT)
+    error.is_wait = True
+    return error
 
 
 def _result(before: Message, after: Message) -> dict[str, str]:

@@ -37,11 +37,12 @@ def flow_ref(
     if one_way:
         return _one_way(flow, place)
     # An event's subscribers share its id, and must not pass for one another in a flow that they both call.
-    call = (subscription, place.node, flow) if subscription else (place.node, flow)
+    caller = (subscription,) if subscription else ()
+    call, first_call = (*caller, *place.key), (*caller, place.first_node, flow)
 
     def run(message: Message) -> Halt:
         callee = message.copy()
-        callee.path = (*message.path, *call)
+        callee.path = (*message.path, *(first_call if message.run.context.ids == 1 else call))
         callee.event_id = message.derive_id(callee.path)
         try:
             halt = host.flows[flow].call(callee)

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from flowless.plugin import DROP, Halt, ListExpr, Loop, Message, Setting, Site, Step, block
+from flowless.plugin import DROP, SKIP, Halt, ListExpr, Loop, Message, Place, Setting, Site, Step, block
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 
 def plan(site: Site) -> None:
-    site.settings.body.resumable = True
+    site.settings.body.resumable = site.settings.body.takes_skips = True
     site.block.variant = site.settings.mode
     if site.settings.mode == "map":
         # A dropped element does not end the loop.
@@ -19,6 +19,7 @@ def plan(site: Site) -> None:
 
 @block("foreach", plan=plan)
 def foreach(
+    place: Place,
     items: ListExpr,
     body: Loop,
     as_: Annotated[str, Setting(least=1)] = "item",
@@ -26,6 +27,8 @@ def foreach(
     parts: list[int] | None = None,
 ) -> Step:
     """Run a sub-flow for each element of a list, in order.
+
+    A `filter` or `dedupe` inside it skips the element, and the loop goes on.
 
     items: The list.
     body: Runs once for each element, which it reads as a variable.
@@ -36,20 +39,28 @@ def foreach(
     """
 
     def iterate(message: Message) -> Halt:
-        outer = {as_: message.vars[as_]} if as_ in message.vars else {}
-        for index, item in enumerate(items(message)):
-            message.vars[as_] = item
-            if halt := body(message, index):
+        state = message.run.state(message, place)
+        if not state:
+            state.update(
+                items=items(message), index=0, outer={as_: message.vars[as_]} if as_ in message.vars else {}
+            )
+        elements = state["items"]
+        for index in range(state["index"], len(elements)):
+            state["index"], message.vars[as_] = index, elements[index]
+            if (halt := body(message, index)) and halt is not SKIP:
                 return halt
         message.vars.pop(as_, None)
-        message.vars.update(outer)
+        message.vars.update(state["outer"])
         return None
 
     def map_each(message: Message) -> Halt:
-        elements = items(message)
+        state = message.run.state(message, place)
+        if not state:
+            state.update(items=items(message), results=[])
+        elements, results = state["items"], state["results"]
         chosen = {part + len(elements) if part < 0 else part for part in parts} if parts else None
-        results = []
-        for index, item in enumerate(elements):
+        for index in range(len(results), len(elements)):
+            item = elements[index]
             if chosen is not None and index not in chosen:
                 results.append(item)
                 continue

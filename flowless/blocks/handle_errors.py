@@ -21,10 +21,11 @@ def handle_errors(
     """
 
     def run(message: Message) -> Halt:
-        try:
-            return process(message)
-        except FlowError as failure:
-            expose(failure, place.name, message)
+        if not message.resumes_in(error):
+            try:
+                return process(message)
+            except FlowError as failure:
+                expose(failure, place.name, message)
         try:
             return error(message)
         except FlowError as failure:

@@ -13,6 +13,7 @@ def if_(condition: Condition, then: Chain, else_: Chain = NOTHING) -> Step:
     """
 
     def run(message: Message) -> Halt:
-        return then(message) if condition(message) else else_(message)
+        is_true = message.resumes_in(then) if message.lane.route else condition(message)
+        return then(message) if is_true else else_(message)
 
     return run

@@ -1,8 +1,12 @@
 from __future__ import annotations
 
+from itertools import takewhile
+
 from flowless.plugin import (
     DROP,
     NOTHING,
+    SKIP,
+    STOP,
     Chain,
     Duration,
     Expr,
@@ -12,39 +16,50 @@ from flowless.plugin import (
     Loop,
     Message,
     Place,
+    Run,
     Setting,
     Site,
     Step,
     TextExpr,
     block,
 )
-from flowless.runtime.endings import unheard_rejection
-from flowless.runtime.engine import PARKED
-from flowless.runtime.state.blobs import read_json
-from flowless.runtime.state.pages import PAGE
-from flowless.runtime.state.paging import Lease, LeaseLost
-from flowless.runtime.state.parking import Parking, plan_blobs
+from flowless.runtime.context import DEAD, RETRIED
+from flowless.runtime.errors import Suspend
+from flowless.runtime.progress import numbered_apart
+from flowless.runtime.queues.limits import PARKED_MESSAGES, SHORT, WAITING
+from flowless.runtime.queues.own import own_queue
+from flowless.runtime.state.blobs import read_json, write_json
+from flowless.runtime.state.paging import LEASED, MOVED_ON, TAKEN, Lease, LeaseLost, Turn
+from flowless.runtime.state.table import digest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Annotated
+    from typing import Annotated, Any, NoReturn
+
+    Json = dict[str, Any]
 
 _RESERVE = 60
+_LONGEST_LOOK = 300
+"""Seconds between the looks of a message that waits for its key."""
 
 
 def plan(site: Site) -> None:
-    site.needs.state.park(site)
-    site.settings.process.resumable = True
+    site.needs.waits.add(site, "stored")
+    site.needs.waits.use_parked_objects(site)
+    site.needs.state.use_bucket(WAITING, "GetObject", "PutObject", "DeleteObject", "ListBucket")
+    site.needs.state.use_bucket(PARKED_MESSAGES, "DeleteObject")
     site.needs.state.use_table("cursor#", "GetItem", "UpdateItem")
-    plan_blobs(site)
-    site.provide(is_scheduled=site.needs.schedules.schedule is not None)
+    site.settings.process.resumable = site.settings.process.takes_skips = True
+    # What a split or an aggregate makes of a tick is no tick.
+    before = takewhile(lambda block: block is not site.block, site.function.flow.walk())
+    is_tick = not any(block.type in ("split", "aggregate") for block in before)
+    site.provide(is_scheduled=is_tick and site.needs.schedules.schedule is not None)
 
 
 @block("paginate", plan=plan)
 def paginate(
     host: Host,
     place: Place,
-    identity: Annotated[str, Setting(planned=True)],
     is_scheduled: Annotated[bool, Setting(planned=True)],
     process: Loop,
     next: Expr,
@@ -57,89 +72,180 @@ def paginate(
     """Run a sub-flow page by page, over as many invocations as that takes.
 
     Each page starts with the incoming body, `vars.cursor` and `vars.page` (from 1). Other variables carry
-    over, and are saved with the cursor after each page. A run that fails keeps its cursor: a retry, a
-    redrive or the next message with its key goes on from there, as the message that began it. While a
-    run is under way, other messages with its key are dropped. It must stand directly in the flow's
-    `process` list.
+    over, and are saved with the cursor after each page. A run that fails keeps its cursor, and a retry or a
+    redrive goes on from there. In a cron flow so does the next tick, as the tick that began the run.
 
-    process: Handles one page. After a crash it can run again for the same page. A drop or a stop ends
-        the run and forgets its cursor, unless it is a rejection that makes a dead letter.
+    process: Handles one page. After a crash it can run again for the same page. A `filter` or `dedupe` skips
+        the rest of the page. Any other drop, or a stop, ends the run and forgets its cursor, unless it is a
+        rejection that makes a dead letter.
     next: The next page's cursor, read from the result of `process`. Null ends the run, and the flow goes
         on with the incoming body. A cursor that comes round again is an error.
-    key: Tells runs apart. By default a cron flow has one at a time, and otherwise each message has its own.
+    key: Messages with the same key wait their turn, and page one after another. A cron flow has one run at a
+        time for each key, or for the block, and skips a tick that comes while it is under way.
     start: The first page's cursor. By default, null.
     maxPages: A run that needs more fails.
     reserve: The time that one page may need. With less left, the run goes on in a new invocation. By
         default 60s, or half of the invocation's time if that is less.
     buildResponse: Makes the caller's answer if the run is parked. Without it an HTTP caller gets 202.
     """
-    parking = Parking(host, place, identity)
+    # Its waiting messages are stored there.
+    own_queue(host)
 
-    def turn_pages(message: Message, lease: Lease) -> Halt:
+    def run(message: Message) -> Halt:
+        state = message.run.state(message, place)
+        # Inside this block, even a caller's message is stored for a long wait.
+        message.lane.frames[-1].answer = build_response
+        state.setdefault("via", _visit(message))
+        if "name" not in state:
+            state["key"] = key(message) if key else ""
+            if key and state["key"] == "null":
+                raise FlowError("paginate key is null")
+            state["shared"] = is_scheduled and not any(type(part) is int for part in message.path)
+            state["takes_turns"] = bool(key) and not state["shared"]
+        turn = Turn(message, place, state["key"], state["via"]) if state.get("takes_turns") else None
+        if "halt" in state:
+            return end(message, state, Lease(message, place, state["name"], state["via"]), turn)
+        lease = None
+        try:
+            turn = turn and wait_for_turn(message, state, turn)
+            lease = take_lease(message, state)
+            lease.restore()
+            halt = None if "finished" in lease.item else turn_pages(message, state, lease)
+        except LeaseLost:
+            give_way(message, "its run has moved on, or was reset", goes_on=True)
+        except Suspend as wait:
+            if wait.until and lease:
+                lease.hold(wait.until)
+            if turn and "name" in state:
+                turn.hold(wait.until)
+            raise
+        except Exception as error:
+            if isinstance(error, FlowError) and lease and "cursor" in lease.item:
+                error.within(f"page {lease.item['pages'] + 1}, cursor {lease.item['cursor'][:200]}")
+            let_go(message, lease, turn)
+            raise
+        if halt == STOP:
+            let_go(message, lease, turn)
+            message.run.on_end(lambda run: None if run.ending in (DEAD, RETRIED) else lease.end(None))
+            return halt
+        state.update(halt=halt, pages=lease.item["pages"] + 1)
+        # Before the cursor is given up, so that what follows this block is never left undone.
+        host.waits.checkpoint(message, place)
+        return end(message, state, lease, turn)
+
+    def wait_for_turn(message: Message, state: Json, turn: Turn) -> Turn | None:
+        """Gives None where the run has the key's own item, as flowless 0.2 gave it."""
+        run = message.run
+        request = (
+            ""
+            if run.transport.retries
+            else digest(message.path, write_json([message.body, message.visible_vars()]))
+        )
+        while True:
+            item = turn.look()
+            if item.get("run") == run.event_id and "name" not in state:
+                state.update(name=state["key"], takes_turns=False)
+                return None
+            # A caller who sends a request again goes on from where it failed.
+            name = state.get("name") or (
+                item["left"] if request and item.get("request") == request else state["via"]
+            )
+            if turn.take(request=request, left=name):
+                state["name"] = name
+                return turn
+            now, looks = host.clock.time(), state.get("looks", 0)
+            state["looks"] = looks + 1
+            pause = max(SHORT * 2 ** min(looks, 10), item.get("due", 0) - now)
+            host.waits.suspend(message, place, now + min(pause, _LONGEST_LOOK) + 0.5)
+
+    def take_lease(message: Message, state: Json) -> Lease:
+        is_shared = state.get("shared", False)
+        if "name" not in state:
+            shared_name = digest(state["key"], message.path) if message.path else state["key"]
+            state["name"] = shared_name if is_shared else state["via"]
+        # A task from flowless 0.2 has a name and no key, and does not know its run.
+        run = state.get("run", None if "key" in state else "")
+        lease = Lease(message, place, state["name"], state["via"])
+
+        def begin() -> Json:
+            shown = state["key"] if key or is_shared else message.run.event_id
+            return {"cursor": start(message) if start else None, "key": shown[:1000], "oneOff": not is_shared}
+
+        while (outcome := lease.take(run, begin)) != TAKEN:
+            if outcome == LEASED:
+                host.waits.suspend(message, place, lease.item["until"] + 0.01)
+            elif outcome == MOVED_ON and lease.item.get("reset") == run and "pages" not in state:
+                run = None
+            elif outcome == MOVED_ON:
+                give_way(message, "its run has moved on, or was reset", goes_on="cursor" in lease.item)
+            else:
+                give_way(message, "a run with this key is under way", goes_on=False)
+        is_new, state["run"] = run is None, lease.item["run"]
+        if is_new and is_shared:
+            # If a later tick finishes the run, this one's retry must know that it is done.
+            host.waits.checkpoint(message, place)
+        return lease
+
+    def turn_pages(message: Message, state: Json, lease: Lease) -> Halt:
         run, entry = message.run, message.copy()
         needed = min(_RESERVE, run.time_left() / 2) if reserve is None else reserve
+        sent = run.progress.sent
+        earlier_sends = state.setdefault("sent", len(sent))
         while True:
             item = lease.item
             if item["pages"] >= max_pages:
                 raise FlowError(f"there are more than {max_pages:,} pages, which is maxPages")
-            message.take_body(entry)
+            if state.get("pages") != item["pages"] or not message.lane.route:
+                run.abandon_route()
+                state.update(pages=item["pages"], counts={})
             message.vars.update(cursor=read_json(item["cursor"]), page=item["pages"] + 1)
-            page = run.sys[PAGE] = {"notes": read_json(item.get("notes", "{}"))}
-            try:
+            # Each page by itself, so that nothing grows with the count of pages.
+            with numbered_apart(message, state, place, item["pages"]):
                 halt = process(message, item["pages"])
-            finally:
-                del run.sys[PAGE]
-            # A block in between may have ignored its sub-flow's halt.
-            if "wait" in page:
-                lease.hand_over(page["wait"], page["notes"])
-                return PARKED
-            if halt and unheard_rejection(halt, run):
-                lease.release()
-                return halt
-            if halt:
-                lease.abandon()
+            if halt and halt is not SKIP:
                 return halt
             cursor = next(message)
             message.take_body(entry)
             if cursor is None:
                 message.vars.pop("cursor", None)
-                lease.finish()
                 return None
             lease.advance(cursor)
+            while len(sent) > earlier_sends:
+                sent.popitem()
             if run.time_left() <= needed:
-                lease.hand_over(0, {})
-                return PARKED
+                host.waits.park(message, place, host.clock.time())
 
-    def key_of(message: Message) -> str:
-        if not key:
-            return "" if is_scheduled else message.run.event_id
-        # Unrelated messages would be dropped as one another's copies.
-        if (name := key(message)) == "null":
-            raise FlowError("paginate key is null")
-        return name
+    def end(message: Message, state: Json, lease: Lease, turn: Turn | None) -> Halt:
+        halt: Halt = state["halt"]
+        lease.end(None if halt else state["pages"])
+        if turn:
+            turn.release(finished=not halt)
+        return halt
 
-    def run(message: Message) -> Halt:
-        note = parking.returned(message)
-        lease = Lease(parking, message, note["key"] if note else key_of(message))
-        if refusal := lease.take(note["via"] if note else None, lambda: start(message) if start else None):
-            parking.log("warn", f"message dropped: {refusal}", message, pages=lease.item.get("pages"))
-            return DROP
-        try:
-            lease.restore()
-            # Its pages are done, and what follows this block is being tried again.
-            halt = None if "finished" in lease.item else turn_pages(message, lease)
-        except LeaseLost:
-            parking.log("warn", "message dropped: its run has moved on, or was reset", message)
-            return DROP
-        except Exception as error:
-            item = lease.item
-            if isinstance(error, FlowError) and "cursor" in item:
-                error.within(f"page {item['pages'] + 1}, cursor {item['cursor'][:200]}")
+    def let_go(message: Message, lease: Lease | None, turn: Turn | None) -> None:
+        def keep_for_redrive(run: Run) -> None:
+            if run.ending == DEAD and lease:
+                lease.keep()
+
+        message.run.on_end(keep_for_redrive)
+        for release in [each.release for each in (lease, turn) if each]:
             try:
-                lease.release()
+                release()
             except Exception as failure:
-                parking.log("warn", "lease not released; it runs out by itself", message, error=repr(failure))
-            raise
-        return parking.park(message, build_response) if halt == PARKED else halt
+                fields = {"error": repr(failure)}
+                host.logger.write(
+                    "warn", "lease not released; it runs out by itself", place.origin, message, fields
+                )
+
+    def give_way(message: Message, why: str, goes_on: bool) -> NoReturn:
+        """This ends the whole run, since the blocks that follow must not take the pages for done."""
+        host.logger.write("warn", f"message dropped: {why}", place.origin, message)
+        raise Suspend(DROP, goes_on=goes_on)
 
     return run
+
+
+def _visit(message: Message) -> str:
+    """The same whenever this message comes to this pass of the block."""
+    id = message.run.context.arrived_as or message.run.event_id
+    return digest(id, message.path) if message.path else id

@@ -53,7 +53,10 @@ def _publish(host: Host, place: Place, subject: str, event: Message) -> None:
     if host.post and not host.post.sending("topics", subject, event, place):
         return
     content = envelope.content_of(event)
-    id = lineage.send_id(event, place, subject, content)
+    id, mark = lineage.send_id(event, place, "topics", subject, content)
+    sent = event.run.progress.sent
+    if mark in sent:
+        return
     text = envelope.pack(host, topic, id, event.correlation_id, sys, content, SNS_BYTES)
     aws = host.aws
     arn = f"arn:{aws.partition}:sns:{aws.region}:{aws.account}:{topic['name']}"
@@ -61,3 +64,4 @@ def _publish(host: Host, place: Place, subject: str, event: Message) -> None:
     if "fifo" in topic:
         params.update(MessageGroupId="all", MessageDeduplicationId=id)
     publish(aws, params, deadline=time.time() + event.run.time_left())
+    sent[mark] = None

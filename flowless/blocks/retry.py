@@ -18,9 +18,10 @@ from flowless.plugin import (
     block,
     expose,
 )
-from flowless.runtime.engine import DEFERRED, PARKED
 from flowless.runtime.errors import Cancelled
-from flowless.runtime.waiting import CannotWait, note_key, notes_of, wait
+from flowless.runtime.progress import Repeating, numbered
+from flowless.runtime.queues.limits import DAY, RETENTION
+from flowless.runtime.waiting import CannotWait, counter_key
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,14 +29,13 @@ if TYPE_CHECKING:
 
 _HALF_A_SECOND, _FIVE_MINUTES = Duration(0.5), Duration(300)
 _MOST_ATTEMPTS = 200
-"""Each can take a few of the 1,000 receives that SQS allows a message."""
+_LONGEST_DELAY = RETENTION - DAY
 
 
 def plan(site: Site) -> None:
     site.settings.process.returns = {"error"}
     site.settings.process.resumable = True
-    site.block.waits = "sometimes"
-    site.needs.queues.defer(site, 4 * (site.known(site.settings.max_attempts) or _MOST_ATTEMPTS))
+    site.needs.waits.add(site, "sometimes")
 
 
 @block("retry", plan=plan)
@@ -54,8 +54,8 @@ def retry(
     """Run a sub-flow again when it fails, after a growing wait.
 
     Each attempt starts from the incoming message, with `vars.attempt` (from 1). A wait of 5s or more holds no
-    Lambda, except in a `foreach`, a `fork`, an `error:` chain, a batch or an HTTP request, where it must fit
-    in the run. When it gives up, the failure is final: nothing around it tries again.
+    Lambda, except in a `fork`, the flow's `error:` chain, a batch or an HTTP request, where it must fit in
+    the run. When it gives up, the failure is final: nothing around it tries again.
 
     process: The sub-flow.
     maxAttempts: Including the first.
@@ -81,65 +81,72 @@ def retry(
         expose(error, place.name, failed)
         return when is None or when(failed)
 
-    def schedule(note: dict[str, Any], error: FlowError, message: Message) -> bool:
-        """Note when the next attempt is due, if there is to be one."""
+    def schedule(counter: dict[str, Any], error: FlowError, message: Message) -> bool:
+        """Record when the next attempt is due, if there is to be one."""
+        attempts = counter["attempts"]
         if not is_worth_retrying(error, message):
             if error.is_final:
-                error.attempts = error.attempts or note["attempts"] * (note["attempts"] > 1)
+                error.attempts = error.attempts or attempts * (attempts > 1)
             return False
-        note["until"] = host.clock.time() + delay_after(note["attempts"], error)
-        too_late = max_elapsed is not None and note["until"] - note["since"] > max_elapsed
-        if too_late or note["attempts"] >= max_attempts:
-            _give_up(error, note["attempts"])
+        delay = delay_after(attempts, error)
+        counter["until"] = host.clock.time() + delay
+        if delay > _LONGEST_DELAY:
+            error.text = f"{error.text} (a wait of {delay:,.0f}s is longer than the limit of 13 days)"
+        too_late = max_elapsed is not None and counter["until"] - counter["since"] > max_elapsed
+        if too_late or attempts >= max_attempts or delay > _LONGEST_DELAY:
+            _give_up(error, attempts)
         return not error.attempts
 
-    def run(message: Message) -> Halt:
-        notes, key, entry = notes_of(message), note_key(message, place), message.copy()
-        note = notes.setdefault(key, {"attempts": 0, "since": host.clock.time(), "until": 0})
-        if note["attempts"] >= max_attempts:
-            del notes[key]
-            raise _give_up(FlowError("the run ran out of time", kind=INTERMITTENT), note["attempts"])
-        halt = wait(message, note["until"])
-        while not halt:
+    def attempt(message: Message, state: dict[str, Any], counter: dict[str, Any]) -> Halt:
+        if not message.lane.route:
             # Counted first, in case the run's time ends during it.
-            note["attempts"] += 1
-            message.take_body(entry)
-            message.vars = {**entry.vars, "attempt": note["attempts"]}
+            counter["attempts"] += 1
+            message.take_content(state["entry"])
+            message.vars["attempt"], state["used"] = counter["attempts"], {}
+        outer = message.numbering or message.run.numbering
+        with numbered(message, Repeating(outer, state["given"], state["used"])):
+            # Every attempt has the same index, so that it repeats the ids that are derived inside it.
+            return process(message, "attempt")
+
+    def run(message: Message) -> Halt:
+        state, counters = message.run.state(message, place), message.run.progress.counters
+        if not state:
+            state.update(entry=message.copy(), given={})
+        key, is_inside = counter_key(message, place), bool(message.lane.route)
+        counter = counters.setdefault(
+            key, {"attempts": int(is_inside), "since": host.clock.time(), "until": 0}
+        )
+        if not is_inside:
+            if counter["attempts"] >= max_attempts:
+                del counters[key]
+                raise _give_up(FlowError("the run ran out of time", kind=INTERMITTENT), counter["attempts"])
+            host.waits.suspend(message, place, counter["until"])
+        while True:
             started = host.clock.time()
             try:
-                # Every attempt has the same index, so that it repeats the ids of its sends.
-                halt = process(message, "attempt")
-            except FlowError as error:
-                if not schedule(note, error, message):
-                    del notes[key]
-                    raise
-                halt = _wait_after(error, message, note, host.clock.time() - started)
-                continue
-            if halt in (DEFERRED, PARKED):
-                note["attempts"] -= 1
+                halt = attempt(message, state, counter)
                 break
-            del notes[key]
-            message.vars.pop("attempt", None)
-            if "attempt" in entry.vars:
-                message.vars["attempt"] = entry.vars["attempt"]
-            break
+            except FlowError as error:
+                if not schedule(counter, error, message):
+                    del counters[key]
+                    raise
+                wait_after(error, message, counter["until"], host.clock.time() - started)
+        del counters[key]
+        message.vars.pop("attempt", None)
+        if "attempt" in state["entry"].vars:
+            message.vars["attempt"] = state["entry"].vars["attempt"]
         return halt
 
+    def wait_after(error: FlowError, message: Message, until: float, took: float) -> None:
+        try:
+            host.waits.suspend(message, place, until, took * 1.25)
+            return
+        except CannotWait as refusal:
+            error.text = f"{error.text} (not retried: {refusal.text})"
+            error.retry_after = refusal.retry_after
+        raise error
+
     return run
-
-
-def _wait_after(error: FlowError, message: Message, note: dict[str, Any], took: float) -> Halt:
-    try:
-        return wait(message, note["until"], took * 1.25)
-    except CannotWait as refusal:
-        error.text = f"{error.text} (not retried: {refusal.text})"
-        error.retry_after = refusal.retry_after
-    except FlowError as refusal:
-        if not refusal.attempts:
-            raise
-        error.text = f"{error.text} ({refusal.text})"
-        _give_up(error, note["attempts"])
-    raise error
 
 
 def _give_up(error: FlowError, attempts: int) -> FlowError:

@@ -1,8 +1,7 @@
 from __future__ import annotations
 
-from functools import lru_cache
-
 from flowless.plugin import (
+    DROP,
     NOTHING,
     Chain,
     Expr,
@@ -16,12 +15,16 @@ from flowless.plugin import (
     Step,
     block,
 )
-from flowless.runtime.endings import GOES_ON, has_failed_for_good, unheard_rejection
-from flowless.runtime.queues.limits import REMEMBERED
+from flowless.runtime.context import DEAD
+from flowless.runtime.engine import PARKED
+from flowless.runtime.errors import Suspend
+from flowless.runtime.queues import spawning
+from flowless.runtime.queues.limits import PARKED_MESSAGES, REMEMBERED
+from flowless.runtime.queues.own import Task, kind_of, own_queue
 from flowless.runtime.state import blobs
-from flowless.runtime.state.grouping import enter_group
-from flowless.runtime.state.parking import BLOBS, Parking, plan_blobs, plan_something_follows
+from flowless.runtime.state.grouping import enter_group, note_element
 from flowless.runtime.state.table import digest, table_of
+from flowless.runtime.waiting import answer_with
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,7 +32,6 @@ if TYPE_CHECKING:
     from typing import Annotated, Any, Literal
 
     from flowless.runtime.queues.delivery import Delivery
-    from flowless.runtime.queues.own import Note
     from flowless.runtime.run import Run
 
 MAX_ELEMENTS = 1_000_000
@@ -41,9 +43,8 @@ _LARGEST_COPIED = 16_000
 
 def plan(site: Site) -> None:
     settings = site.settings
-    site.needs.state.park(site)
-    plan_something_follows(site)
-    plan_blobs(site)
+    site.needs.waits.spawn(site)
+    site.needs.waits.use_parked_objects(site)
     for mode, key, value in (
         ("delimiter", "delimiter", settings.delimiter),
         ("chunk", "chunkSize", settings.chunk_size),
@@ -60,7 +61,6 @@ def plan(site: Site) -> None:
 def split(
     host: Host,
     place: Place,
-    identity: Annotated[str, Setting(planned=True)],
     mode: Annotated[Literal["expression", "lines", "delimiter", "chunk"], Setting(fixed=True)] = "expression",
     items: Expr | None = None,
     delimiter: str = "",
@@ -84,7 +84,7 @@ def split(
     buildResponse: Makes the caller's answer, and sees `vars.groupId` and `vars.groupSize`. Without it
         an HTTP caller gets 202.
     """
-    parking = Parking(host, place, identity)
+    queue, piece_kind = own_queue(host), kind_of(place, host.config["flow"], "piece")
 
     def elements_of(message: Message) -> list[Any]:
         whole = items(message) if items else message.body
@@ -105,79 +105,72 @@ def split(
         wanted = {"expression": "a list", "chunk": "a list or text"}.get(mode, "text")
         raise FlowError(f"split {'items' if items else 'body'}: must be {wanted}, but is {_describe(whole)}")
 
-    def notes_for(template: Message, elements: list[Any], first: int, sys: dict[str, Any]) -> Iterator[Note]:
+    def tasks_for(template: Message, elements: list[Any], first: int, sys: dict[str, Any]) -> Iterator[Task]:
         group = template.vars["groupId"]
         size = 1 if len(elements) <= _PIECE else max(_PIECE, -(-len(elements) // _PIECE))
         for offset in range(0, len(elements), size):
             index = first + offset
             message = Message(host, elements[offset], template.vars, group, template.correlation_id)
+            id = digest(group, "element" if size == 1 else "piece", index, size, len(elements))
             if size == 1:
                 message.vars = {**template.vars, "groupIndex": index}
+                yield spawning.after(place, id, message, sys)
             else:
                 message.body = elements[offset : offset + size]
-            step = "element" if size == 1 else "piece"
-            id = digest(group, step, index, size, len(elements))
-            yield parking.note(step, id, message, sys, {**sys["data"], "index": index})
+                yield Task(piece_kind, id, message, sys={**sys, "data": {**sys["data"], "index": index}})
 
     def split_piece(delivery: Delivery) -> None:
-        piece, sys = delivery.message(), delivery.sys
-        parking.send(notes_for(piece, piece.body, sys["data"]["index"], sys), delivery.invocation)
+        piece, sys = delivery.message(), {**delivery.sys, "ids": delivery.context.ids}
+        queue.send(tasks_for(piece, piece.body, sys["data"]["index"], sys), delivery.invocation)
 
-    @lru_cache(maxsize=2)
-    def shared_vars(stowed: str) -> Any:
-        return blobs.unstow(host, stowed)
+    def watch_element(message: Message) -> Halt:
+        run, element = message.run, note_element(message)
+        if element.get("by") != list(place.key):
+            return None
+        table, index = table_of(host), element["vars"]["groupIndex"]
+        key = (f"split#{element['vars']['groupId']}", "failed")
 
-    def run_element(delivery: Delivery) -> Run:
-        message = delivery.message()
-        if stowed := delivery.sys["data"].get("vars"):
-            message.vars = {**shared_vars(stowed), **message.vars}
-        return parking.run_rest(delivery, message)
+        def record_failure(run: Run) -> None:
+            mark = {"index": index, "expires": int(host.clock.time() + REMEMBERED)}
+            if run.ending == DEAD and run.error:
+                table.put(key, mark, "attribute_not_exists(#pk)")
+            if run.ending == DEAD:
+                table.put((key[0], run.event_id), mark)
 
-    def run_unless_aborted(delivery: Delivery) -> Run | None:
-        table, data = table_of(host), delivery.sys["data"]
-        key = (f"split#{data['group']}", "failed")
+        run.on_end(record_failure)
+        has_started = not (run.resumed and run.resumed.resume.get("after"))
         # An element that is a dead letter runs again when it is redriven.
         if (
-            (failed := table.get(key))
-            and data["index"] != failed["index"]
-            and not table.get((key[0], delivery.id))
+            has_started
+            or not (failed := table.get(key))
+            or index == failed["index"]
+            or table.get((key[0], run.event_id))
         ):
-            parking.log(
-                "warn",
-                "element dropped: its split was aborted",
-                delivery.message(),
-                group=data["group"],
-                index=data["index"],
-            )
             return None
-        run = run_element(delivery)
-        mark = {"index": data["index"], "expires": int(host.clock.time() + REMEMBERED)}
-        aborts = run.error is not None and has_failed_for_good(run.error, run)
-        if aborts:
-            table.put(key, mark, "attribute_not_exists(#pk)")
-        if aborts or unheard_rejection(run.outcome, run):
-            table.put((key[0], delivery.id), mark)
-        return run
+        fields = {"group": element["vars"]["groupId"], "index": index}
+        host.logger.write("warn", "element dropped: its split was aborted", place.origin, message, fields)
+        return DROP
 
     def run(message: Message) -> Halt:
         elements = elements_of(message)
         if len(elements) > MAX_ELEMENTS:
             raise FlowError(f"split: there are {len(elements):,} elements, and the limit is {MAX_ELEMENTS:,}")
         # With the content in it, a retry that has other elements cannot be taken for the first try.
-        group = message.derive_id(place.flow, identity, blobs.write_json(elements))
+        group = message.derive_id(*place.key, blobs.write_json(elements))
         enter_group(message.vars, group, len(elements))
+        answer_with(message, build_response)
         vars, data = message.visible_vars(), {"group": group}
         if len(elements) > 1 and len(text := blobs.write_json(vars)) > _LARGEST_COPIED:
-            data["vars"] = blobs.stow_in_bucket(host, text, BLOBS + digest(group, text))
+            data["vars"] = blobs.stow_in_bucket(host, text, PARKED_MESSAGES + digest(group, text))
             vars = {"groupId": group}
         template = Message(host, None, vars, group, message.correlation_id)
-        sys = {**parking.sys_of(message), "data": data}
-        parking.send(notes_for(template, elements, 0, sys), message.run.invocation)
-        message.run.sys[GOES_ON] = bool(elements)
-        return parking.park(message, build_response)
+        sys = {**spawning.inherited(message, place), "data": data}
+        queue.send(tasks_for(template, elements, 0, sys), message.run.invocation)
+        raise Suspend(PARKED, goes_on=bool(elements))
 
-    parking.on("piece", split_piece)
-    parking.on("element", run_unless_aborted if on_error == "abort" else run_element)
+    queue.on(piece_kind, split_piece)
+    if on_error == "abort":
+        host.starting.append(watch_element)
     return run
 
 

@@ -28,7 +28,7 @@ def switch(cases: Annotated[list[Case], Setting(port="case", least=1)], default:
 
     def run(message: Message) -> Halt:
         for case in cases:
-            if case.when(message):
+            if message.resumes_in(case.process) if message.lane.route else case.when(message):
                 return case.process(message)
         return default(message)
 

@@ -4,7 +4,6 @@ from flowless.plugin import (
     INTERMITTENT,
     Duration,
     FlowError,
-    Halt,
     Host,
     Message,
     Place,
@@ -14,35 +13,31 @@ from flowless.plugin import (
     TextExpr,
     block,
 )
+from flowless.runtime.queues.limits import SHORT
 from flowless.runtime.state.slots import SLOTS, Slots
-from flowless.runtime.waiting import SHORT, note_key, notes_of, wait
+from flowless.runtime.waiting import counter_key
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Annotated
 
-_ONE_SECOND, _FIVE_MINUTES = Duration(1), Duration(300)
-_DEFERRALS = 10
-_MOST_MISSES = 4
-"""A run that starts again after each wait can use up its own slot, and would then repeat itself for ever."""
+_ONE_SECOND = Duration(1)
+_CALLERS_WAIT = 300
 
 
 def plan(site: Site) -> None:
     site.needs.state.use_table(SLOTS, "UpdateItem")
-    site.block.waits = "sometimes"
-    site.needs.queues.defer(site, _DEFERRALS)
-    site.provide(identity="" if site.settings.key else f"{site.flow.name}/{site.needs.state.identify(site)}")
+    site.needs.waits.add(site, "sometimes")
 
 
 @block("throttle", plan=plan)
 def throttle(
     host: Host,
     place: Place,
-    identity: Annotated[str, Setting(planned=True)],
     limit: Annotated[int, Setting(least=1, most=1_000_000)],
     key: TextExpr | None = None,
     interval: Annotated[Duration, Setting(least=0.01)] = _ONE_SECOND,
-    max_wait: Annotated[Duration, Setting(least=0)] = _FIVE_MINUTES,
+    max_wait: Annotated[Duration | None, Setting(least=0)] = None,
 ) -> Step:
     """Let only so many messages pass in any interval, across all invocations. The rest wait their turn.
 
@@ -53,42 +48,45 @@ def throttle(
     key: The service's flows share one count for each key; give them the same `limit` and `interval`. By
         default the block has a count of its own.
     interval: Its length.
-    maxWait: A message whose turn would come later fails as `intermittent`, with status 429.
+    maxWait: A message whose turn would come later fails as `intermittent`, with status 429. Its queue does
+        not count that as an attempt. By default it is 5m where the wait would be slept, and otherwise there
+        is no limit.
     """
 
-    def join_line(slots: Slots, name: str) -> float:
-        turn = slots.join_line()
+    def join_line(slots: Slots, name: str, message: Message) -> float:
+        longest: float | None = max_wait
+        if longest is None and not host.waits.can_suspend(message, place):
+            longest = _CALLERS_WAIT
+        turn = slots.join_line(longest)
         if turn is None:
-            text = f'throttle "{name}" has no free slot within maxWait, {max_wait:g}s'
-            raise FlowError(text, kind=INTERMITTENT, status=429, retry_after=max(max_wait, interval))
+            text = f'throttle "{name}" has no free slot within maxWait, {longest:g}s'
+            error = FlowError(text, kind=INTERMITTENT, status=429, retry_after=max(longest or 0, interval))
+            error.is_wait = True
+            raise error
         return turn
 
-    def run(message: Message) -> Halt:
-        name = key(message) if key else identity
+    def run(message: Message) -> None:
+        name = key(message) if key else "/".join(place.key)
         if name.strip() in ("", "null"):
             raise FlowError(f"throttle key is {'null' if name.strip() else 'empty'}")
-        slots = Slots(host, name, limit, interval, max_wait)
-        notes, mine = notes_of(message), note_key(message, place)
-        if mine not in notes:
+        slots, run = Slots(host, name, limit, interval), message.run
+        counters, mine = run.progress.counters, counter_key(message, place)
+        if mine not in counters:
             if slots.pass_at_once():
-                return None
-            notes[mine] = {"turn": join_line(slots, name), "misses": 0}
-        note = notes[mine]
-        while not (halt := wait(message, note["turn"])):
+                return
+            counters[mine] = {"turn": join_line(slots, name, message), "misses": 0}
+        counter = counters[mine]
+        while True:
+            host.waits.suspend(message, place, counter["turn"])
             # Booked no further ahead than a sleep, since a deferred message can come late for its slot.
-            slot = slots.pass_within(min(SHORT, message.run.time_left()) / 2)
+            slot = slots.pass_within(min(SHORT, run.time_left()) / 2)
             if slot is not None:
-                del notes[mine]
-                return wait(message, slot)
-            note["misses"] += 1
-            if note["misses"] > _MOST_MISSES:
-                del notes[mine]
-                text = f'throttle "{name}" had no free slot at {_MOST_MISSES + 1} of this message\'s turns'
-                advice = "does one top-level block pass it more often than its limit?"
-                raise FlowError(f"{text}; {advice}", kind=INTERMITTENT, status=429, retry_after=interval)
+                del counters[mine]
+                run.sleep(slot - host.clock.time(), message.lane)
+                return
+            counter["misses"] += 1
             # A second miss means a crowd at the gate, which the line spreads out.
             opens = slots.gate_opens()
-            note["turn"] = opens if note["misses"] % 2 else slots.rejoin_line(opens)
-        return halt
+            counter["turn"] = opens if counter["misses"] % 2 else slots.rejoin_line(opens)
 
     return run

@@ -48,6 +48,8 @@ def validate(
     checks = [(rule.expr, rule.message or f"rule {index} failed") for index, rule in enumerate(rules)]
 
     def run(message: Message) -> Halt:
+        if message.lane.route:
+            return on_reject(message) or STOP
         broken = [text for holds, text in checks if not holds(message)]
         if not broken:
             return None

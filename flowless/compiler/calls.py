@@ -12,8 +12,10 @@ MAX_DEPTH = 64
 """Blocks inside each other, across flow-refs. Each level takes a few of Python's stack frames."""
 
 
-def check_calls(service: Service, problems: Problems) -> None:
+def check_calls(service: Service, problems: Problems) -> bool:
+    """Says whether the calls can be followed to their ends."""
     depths: dict[str, int] = {}
+    before = len(problems.all)
 
     def chain_depth(chain: SubFlow) -> int:
         deepest = 0
@@ -31,6 +33,7 @@ def check_calls(service: Service, problems: Problems) -> None:
             # Its callers are too deep as well, for the same reason.
             if depths[deepest_call.calls] <= MAX_DEPTH:
                 problems.add(deepest_call.at, f"blocks and flow-refs nest more than {MAX_DEPTH} deep")
+    return len(problems.all) == before
 
 
 def _callees_first(service: Service, problems: Problems) -> list[str]:

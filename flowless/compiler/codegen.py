@@ -11,7 +11,7 @@ from flowless.cel.code import Code
 from flowless.cel.emitter import runtime_module
 from flowless.cel.functions import Definitions, imports
 from flowless.compiler.shapes import parameters_of
-from flowless.compiler.tree import Block, EnvSetting, Expression, Struct, SubFlow, Use
+from flowless.compiler.tree import Block, EnvSetting, Expression, PlaceOf, Struct, SubFlow, Use
 from flowless.runtime import engine, env_settings, plugin_steps
 from flowless.runtime.definitions import Place
 from flowless.runtime.templates import Templates
@@ -110,7 +110,8 @@ class _Writer:
             engine.Chain, nodes, chain.port if chain.owner and not chain.catches else "", chain.name
         )
         if chain.is_loop and chain.owner:
-            return self._call(engine.Loop, made, f"{chain.owner.id}.{chain.port}")
+            ids = ("/".join(chain.owner.key), chain.owner.first_id)
+            return self._call(engine.Loop, made, *(f"{id}.{chain.port}" for id in ids))
         return made
 
     def _node(self, block: Block) -> Code:
@@ -140,6 +141,8 @@ class _Writer:
                 return self._chain(value)
             case Struct():
                 return self._call(value.owner, **value.given)
+            case PlaceOf(flow=flow, block=block):
+                return self._place(flow.name, block)
             case Use():
                 if value not in self._connectors:
                     self._connectors[value] = self._local("connector", self._construct(value))

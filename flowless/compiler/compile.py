@@ -12,7 +12,7 @@ from flowless.compiler.calls import check_calls
 from flowless.compiler.env_config import env_config
 from flowless.compiler.expressions import Expressions
 from flowless.compiler.flows import FlowReader
-from flowless.compiler.needs import operations, queues, routes, schedules, state
+from flowless.compiler.needs import operations, queues, routes, schedules, state, waits
 from flowless.compiler.plugins import place_of
 from flowless.compiler.registry import Registry
 from flowless.compiler.service import Function, Service
@@ -54,7 +54,8 @@ def compile_service(
         if not planned:
             planner.plan_source()
         planner.write_config()
-    check_calls(service, problems)
+    if check_calls(service, problems):
+        waits.finish(service, problems)
     for needs in (routes, schedules, queues, state, operations):
         needs.finish(service, problems)
 

@@ -72,6 +72,15 @@ class Site:
         if self.known(name) == "__octoStop":
             self.problem('a variable cannot stop a flow; use a "validate" or "filter" block', *keys)
 
+    def may_skip(self) -> None:
+        """For a block that returns SKIP, which leads back to the head of the loop that it is in."""
+        chain = self.block.parent
+        while chain and chain.owner:
+            if chain.takes_skips:
+                chain.returns.add("halt")
+                return
+            chain = chain.owner.parent
+
     def provide(self, **values: Any) -> None:
         """Give parameters plain values, in place of any that the user wrote."""
         self.function.provided.setdefault(self.use, {}).update(values)

@@ -123,11 +123,17 @@ class SubFlow:
     """Of a loop: which of next, halt and error lead back to the head. A plan may change it."""
     catches: str = ""
     is_loop: bool = False
+    takes_skips: bool = False
+    """Of a loop: whether it goes on after a pass that ends in SKIP."""
     resumable: bool | None = None
     """Whether a run can go on in the middle of it. By default it can, unless this is a loop."""
 
     def __bool__(self) -> bool:
         return bool(self.blocks)
+
+    @property
+    def can_resume(self) -> bool:
+        return not self.is_loop if self.resumable is None else self.resumable
 
     def walk(self) -> Iterator[Block]:
         for block in self.blocks:
@@ -150,6 +156,14 @@ class FlowTree:
     def walk(self) -> Iterator[Block]:
         yield from self.process.walk()
         yield from self.error.walk()
+
+
+@dataclass(eq=False)
+class PlaceOf:
+    """A value for generated code, where it becomes the block's `Place`."""
+
+    flow: FlowTree
+    block: Block
 
 
 def values_in(value: Any) -> Iterator[Any]:

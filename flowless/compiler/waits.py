@@ -60,7 +60,7 @@ def waits_of(function: Function) -> list[Wait]:
             step = Step(flow, block, block.type)
             yield from ((step, *route) for route in routes(flows[block.calls], flows[block.calls].process))
         for chain in block.chains:
-            if not chain.is_loop if chain.resumable is None else chain.resumable:
+            if chain.can_resume:
                 shape = " ".join(filter(None, (block.type, block.variant, chain.port)))
                 step = Step(flow, block, "" if block.definition.branching else shape)
                 yield from ((step, *route) for route in routes(flow, chain))

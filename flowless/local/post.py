@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowless.local.clock import SkippingClock
 from flowless.local.host import LocalHost
+from flowless.runtime.context import CALLER
 
 if TYPE_CHECKING:
     from flowless.local.world import World
@@ -46,7 +47,7 @@ class Post:
         assert isinstance(host, LocalHost)
         skips = isinstance(clock, SkippingClock) and clock.skips
         needs = host.function.needs
-        if not skips or "attempt" in run.sys or (needs.synchronous and not needs.routes.durable):
+        if not skips or run.transport is not CALLER or (needs.synchronous and not needs.routes.durable):
             return False
         clock.sleep(seconds)
         # As a later delivery would, it has its whole time again.

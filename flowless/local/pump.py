@@ -93,7 +93,7 @@ class Pump:
 
     def lend_a_hand(self, run: Run, seconds: float) -> None:
         """For a run that waits for a reply: deliver a batch, or let time pass if nothing else can move."""
-        consuming = Counter([run.invocation] if "attempt" in run.sys else [])
+        consuming = Counter([run.invocation] if run.transport.attempt else [])
         with self._changed:
             self._blocked += consuming
         try:

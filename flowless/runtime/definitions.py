@@ -85,6 +85,11 @@ class Place:
         """The block's name, or else its type."""
         self.name = name
 
+    @property
+    def origin(self) -> str:
+        """As logs and errors name it."""
+        return f"{self.flow}:{self.node}"
+
 
 class Setting:
     """Says more about a setting: `Annotated[str, Setting(fixed=True)]`.

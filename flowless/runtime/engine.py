@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from time import time
 
-from flowless.runtime.errors import INTERMITTENT, LOGICAL, Cancelled, FlowError, Interrupt
+from flowless.runtime.errors import INTERMITTENT, LOGICAL, Cancelled, FlowError, Interrupt, Suspend
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from typing import Any, TypeAlias
 
     from flowless.runtime.message import Message
+    from flowless.runtime.waiting import Frame
 
     Halt: TypeAlias = str | None
     Step: TypeAlias = Callable[[Message], Halt]
@@ -29,10 +30,14 @@ DROP = "drop"
 """The chain ends with no message."""
 STOP = "stop"
 """Every remaining block is skipped, and the flow completes."""
+SKIP: str = type("Skip", (str,), {})(DROP)
+"""A drop that means "not this one": a loop that finds `halt is SKIP` goes on with its next pass."""
 PARKED = "parked"
+"""The outcome of a run whose message is stored, in the table or the flow's internal queue."""
 DEFERRED = "deferred"
+"""The outcome of a run whose message is hidden in the queue that it came from."""
 
-ENTER, EXIT, BRANCH, UNTRACED, SPLIT, CALL, RETURN, FINISH = range(8)
+ENTER, EXIT, BRANCH, UNTRACED, SPLIT, CALL, RETURN, RESUME, FINISH = range(9)
 TRACED_PASSES = 25
 
 
@@ -50,7 +55,7 @@ class Untraced:
 class Lane:
     """One line of execution in a run. Each branch of a fork has its own."""
 
-    __slots__ = ("branches", "cancelled", "jot", "untraced")
+    __slots__ = ("branches", "cancelled", "frames", "jot", "route", "untraced")
 
     untraced: Untraced
 
@@ -58,6 +63,26 @@ class Lane:
         self.jot = jot
         self.cancelled = False
         self.branches: Sequence[Lane] = ()
+        self.frames: tuple[Frame, ...] = ()
+        """The blocks that it is inside, of those that lead to a wait."""
+        self.route: Sequence[Node] = ()
+        """While a run finds its way back to where it waited, the blocks that are still ahead."""
+
+    def resume(self, chain: Chain) -> Sequence[Node]:
+        """The chain's blocks from the next one on the route, or all if that is in another chain."""
+        node = self.route[0]
+        if node not in chain.nodes:
+            return chain.nodes
+        self.route = self.route[1:]
+        if not self.route:
+            self.arrive(node)
+        return chain.nodes[chain.nodes.index(node) :]
+
+    def arrive(self, node: Node) -> None:
+        """The run goes on at this block."""
+        self.route = ()
+        if self.jot:
+            self.jot((RESUME, self, node, time(), None))
 
     def split(self, chains: Sequence[Chain]) -> Sequence[Lane]:
         """A lane for each of the chains, which are about to run side by side."""
@@ -129,7 +154,7 @@ class Chain:
         jot = lane.jot
         if jot and self.port:
             jot((BRANCH, lane, self.port, time(), None))
-        for node in self.nodes:
+        for node in lane.resume(self) if lane.route else self.nodes:
             if jot:
                 jot((ENTER, lane, node, time(), None))
             try:
@@ -144,6 +169,8 @@ class Chain:
                 raise error from error.__cause__
             except Interrupt as interrupt:
                 interrupt.origin = interrupt.origin or f"{node.flow}:{node.id}"
+                if jot and isinstance(interrupt, Suspend):
+                    jot((EXIT, lane, node, time(), interrupt.outcome))
                 raise
             if jot:
                 jot((EXIT, lane, node, time(), halt))
@@ -159,14 +186,15 @@ NOTHING = Chain()
 class Loop:
     """A sub-flow that its block may run many times."""
 
-    __slots__ = ("chain", "id")
+    __slots__ = ("chain", "first_id", "id")
 
-    def __init__(self, chain: Chain, id: str) -> None:
+    def __init__(self, chain: Chain, id: str, first_id: str) -> None:
         self.chain = chain
         self.id = id
+        self.first_id = first_id
 
     def __call__(self, message: Message, index: object) -> Halt:
-        """Run one pass. `index` tells it from the others, so that their sends get different ids."""
+        """Run one pass. `index` tells it from the others, in the ids that are derived inside it."""
         lane, path = message.lane, message.path
         jot = lane.jot
         if lane.cancelled:
@@ -182,7 +210,7 @@ class Loop:
                     jot((UNTRACED, lane, untraced, time(), None))
                 untraced.passes += 1
                 lane.jot = None
-        message.path = (*path, self.id, index)
+        message.path = (*path, self.first_id if message.run.context.ids == 1 else self.id, index)
         try:
             return self.chain(message)
         finally:
@@ -214,11 +242,10 @@ class Flow:
         self.process = process
         self.error = error
 
-    def run(self, message: Message, start: int = 0) -> str:
-        """Run from the top-level block at `start`. Gives "ok", "recovered" or a halt."""
-        process = Chain(self.process.nodes[start:]) if start else self.process
+    def run(self, message: Message) -> str:
+        """Gives "ok", "recovered" or a halt."""
         try:
-            return process(message) or "ok"
+            return self.process(message) or "ok"
         except FlowError as error:
             if not self.error:
                 raise
@@ -240,6 +267,10 @@ class Flow:
         except FlowError as error:
             if jot:
                 jot((RETURN, lane, self.name, time(), error))
+            raise
+        except Suspend:
+            if jot:
+                jot((RETURN, lane, self.name, time(), None))
             raise
         if jot:
             jot((RETURN, lane, self.name, time(), None))

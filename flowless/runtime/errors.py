@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 LOGICAL = "logical"
 INTERMITTENT = "intermittent"
 
@@ -21,6 +25,8 @@ class FlowError(Exception):
     code = "error"
     attempts = 0
     """Those of a `retry` that has given up. Nothing tries such a failure again."""
+    is_wait = False
+    """The message only has to wait its turn, so its queue does not count this as an attempt."""
 
     def __init__(
         self,
@@ -77,3 +83,26 @@ class Timeout(Interrupt):
     """The run reached its deadline."""
 
     outcome = "timeout"
+
+
+class Abort(Interrupt):
+    """Fails the run with an error that no error chain may catch."""
+
+    outcome = "error"
+
+    def __init__(self, error: FlowError) -> None:
+        self.error = error
+
+
+class Suspend(Interrupt):
+    """Ends the run, whose message goes on in a later one. It is raised so that no block can swallow it."""
+
+    def __init__(
+        self, outcome: str, until: float = 0, store: Callable[[], None] | None = None, *, goes_on: bool = True
+    ) -> None:
+        self.outcome = outcome
+        self.goes_on = goes_on
+        """False where nothing is left to do, as after a split with no elements."""
+        self.until = until
+        self.store = store
+        """Called once the run has left every block."""

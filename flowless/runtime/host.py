@@ -19,11 +19,15 @@ if TYPE_CHECKING:
     from typing import Any, Protocol
 
     from flowless.runtime.aws.clients import Aws
-    from flowless.runtime.definitions import Place
-    from flowless.runtime.engine import Flow, Node
+    from flowless.runtime.continuation import Continuation
+    from flowless.runtime.definitions import Key, Place
+    from flowless.runtime.engine import Flow, Node, Step
     from flowless.runtime.message import Message
     from flowless.runtime.queues.own import OwnQueue
     from flowless.runtime.run import Run, Trigger
+    from flowless.runtime.waiting import Waits
+
+    Keeper = Callable[[Continuation, dict[str, Any], Invocation], None]
 
     class Clock(Protocol):
         def time(self) -> float: ...
@@ -71,6 +75,8 @@ class Host:
     folder = os.environ.get("LAMBDA_TASK_ROOT", ".")
     """Where the project's files are: the service's folder, or the bundle's."""
     flow: Flow
+    waits: Waits
+    """Only in a function with a block that can wait."""
     templates = Templates({})
 
     def __init__(
@@ -99,6 +105,10 @@ class Host:
         self.nodes: list[Node] = []
         self.own_queue: OwnQueue | None = None
         """Set by whatever in the flow sends work to itself."""
+        self.starting: list[Step] = []
+        """Called with the message as each run starts, to add to its `on_end`. A halt ends the run there."""
+        self.keepers: dict[Key, Keeper] = {}
+        """For the blocks that store their waiting messages themselves: what does so."""
         try:
             self.trigger: Trigger | None = self.module.wire(self)
         except Exception as error:

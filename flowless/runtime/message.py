@@ -10,8 +10,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from flowless.runtime.engine import Lane
+    from flowless.runtime.engine import Chain, Lane
     from flowless.runtime.host import Host
+    from flowless.runtime.progress import Numbering
     from flowless.runtime.run import Run
 
 _NO_NAMES: frozenset[str] = frozenset()
@@ -29,6 +30,7 @@ class Message:
         "event_id",
         "host",
         "lane",
+        "numbering",
         "path",
         "private",
         "raw",
@@ -58,6 +60,8 @@ class Message:
         """Variables that hold credentials, which stay out of logs, queues and topics."""
         self.path: tuple[object, ...] = ()
         """The calls and loop passes that led here: the same when the run is retried."""
+        self.numbering: Numbering | None = None
+        """What tells equal sends apart here, if not the run's own count."""
 
     def copy(self) -> Message:
         """A message whose later changes this one does not see."""
@@ -65,13 +69,21 @@ class Message:
         twin.raw = self.raw
         twin.private = self.private
         twin.path = self.path
+        twin.numbering = self.numbering
         twin.run = self.run
         twin.lane = self.lane
         return twin
 
+    def resumes_in(self, chain: Chain) -> bool:
+        """Whether the run is on its way back to a wait in that sub-flow, which its block is then to call."""
+        return bool(self.lane.route) and self.lane.route[0] in chain.nodes
+
     def set_body(self, body: Any) -> None:
         self.body = body
         self.raw = False
+
+    def take_content(self, other: Message) -> None:
+        self.body, self.raw, self.vars = other.body, other.raw, other.vars.copy()
 
     def set_raw(self, content_type: str, text: str) -> None:
         self.body = {"contentType": content_type, "rawData": text}

@@ -48,10 +48,10 @@ class Metrics:
         more = ""
         if run.correlation_id:
             more = f',"correlation_id":{quoted(self._host.redact(run.correlation_id)[:ID_LENGTH])}'
-        if parent := run.parent:
+        if parent := run.context.parent:
             for key, name in (("parentPid", "pid"), ("parentFlow", "flow"), ("parentNode", "node")):
                 more += f',"parent_{name}":{quoted(str(parent.get(key, "")))}'
-        if run.sys and (attempt := run.sys.get("attempt")):
+        if attempt := run.transport.attempt:
             more += f',"attempt":{int(attempt)}'
         if error := run.error:
             more += f',"location":{quoted(error.origin)},"error":{quoted(error.text[:_LONGEST_ERROR])}'

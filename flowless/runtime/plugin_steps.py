@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowless.runtime.engine import DEFERRED, DROP, PARKED, STOP
+from flowless.runtime.engine import DROP, STOP
 from flowless.runtime.errors import FlowError
 
 TYPE_CHECKING = False
@@ -18,7 +18,7 @@ def checked(step: Step, block_type: str) -> Step:
 
     def run(message: Message) -> Halt:
         halt = step(message)
-        if halt is not None and halt not in (DROP, STOP, PARKED, DEFERRED):
+        if halt is not None and halt not in (DROP, STOP):
             found = type(halt).__name__
             raise FlowError(f"a step changes the message and returns None, DROP or STOP, not a {found}")
         return halt

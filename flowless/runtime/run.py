@@ -7,16 +7,20 @@ from itertools import count
 from os import urandom
 from time import time
 
-from flowless.runtime.engine import DROP, FINISH, Lane
-from flowless.runtime.errors import INTERMITTENT, Cancelled, FlowError, Interrupt, Timeout
+from flowless.runtime.context import CALLER, COMPLETED, CONTINUED, DROPPED, Context
+from flowless.runtime.engine import DROP, FINISH, PARKED, STOP, Lane
+from flowless.runtime.errors import INTERMITTENT, Abort, Cancelled, FlowError, Interrupt, Suspend, Timeout
+from flowless.runtime.progress import Numbering, Progress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Mapping
     from typing import Any, TypeAlias
 
+    from flowless.runtime.context import Transport
+    from flowless.runtime.continuation import Continuation
     from flowless.runtime.definitions import Place
-    from flowless.runtime.engine import Jot, Loop
+    from flowless.runtime.engine import Jot, Loop, Node
     from flowless.runtime.host import Host
     from flowless.runtime.message import Message
 
@@ -26,6 +30,8 @@ else:
     Trigger = object
 
 _CANCEL_CHECK = 0.05
+_TIME_TO_END = 1.0
+"""Seconds for what follows a run that has used up its own time."""
 _128_BITS = (1 << 128) - 1
 # A random start and a random odd stride never repeat, and save each run a system call.
 _PIDS = count(int.from_bytes(urandom(16)), int.from_bytes(urandom(16)) | 1)
@@ -49,94 +55,119 @@ class Invocation:
         self,
         message: Message,
         timeout: float | None = None,
-        parent: dict[str, str] | None = None,
-        start: int = 0,
-        sys: dict[str, Any] | None = None,
+        transport: Transport = CALLER,
+        context: Context | None = None,
+        progress: Progress | None = None,
+        resumed: Continuation | None = None,
     ) -> Run:
-        """Run the flow on the message, to exactly one outcome. A failed flow does not raise."""
+        """Run the flow on the message, to exactly one outcome. A failed flow does not raise.
+
+        Raises FlowError, with no run, if the flow has no way back to where the message is `resumed`.
+        """
         host = self.host
         now = host.clock.time()
         seconds = self.deadline - now
         if timeout is not None and timeout < seconds:
             seconds = timeout
-        run = message.run = Run(self, message, now + seconds, parent, start, sys)
+        run = message.run = Run(
+            self, message, now, seconds, transport, context or Context(), progress or Progress()
+        )
         message.lane = Lane(run.trace.append if host.event_level == "full" else None)
+        if resumed:
+            run.resumed, run.numbering.counts = resumed, resumed.resume.get("counts", {})
+            run.is_resumed = True
+            host.waits.resume(resumed, run)
         host.begin(run)
+        store = None
         try:
             try:
                 host.watchdog.arm(seconds)
-                outcome = host.flow.run(message, start)
+                run.outcome = (host.starting and _start(message)) or host.flow.run(message)
             finally:
                 host.watchdog.disarm()
         except FlowError as error:
-            run.finish("error", error)
+            run.outcome, run.error = "error", error
+        except Suspend as wait:
+            run.outcome, run.goes_on, store = wait.outcome, wait.goes_on, wait.store
         except Interrupt as interrupt:
             message.lane.cancel()
-            run.finish(interrupt.outcome, _interrupted(interrupt, host.flow.name, seconds))
+            run.outcome, run.error = interrupt.outcome, _interrupted(interrupt, host.flow.name, seconds)
         except KeyboardInterrupt:
             message.lane.cancel()
             run.finish("cancel", None)
             raise
-        else:
-            run.finish(outcome, None)
+        run.conclude(store)
         return run
 
 
+def _start(message: Message) -> str | None:
+    halts = [hook(message) for hook in message.host.starting]
+    return next(filter(None, halts), None)
+
+
 def _interrupted(interrupt: Interrupt, flow: str, seconds: float) -> FlowError:
-    timed_out = f"flow timed out after {max(seconds, 0):.3g}s: context deadline exceeded"
-    error = FlowError(timed_out if isinstance(interrupt, Timeout) else "cancelled", kind=INTERMITTENT)
-    error.code = interrupt.outcome
+    if isinstance(interrupt, Abort):
+        error = interrupt.error
+    else:
+        timed_out = f"flow timed out after {max(seconds, 0):.3g}s: context deadline exceeded"
+        error = FlowError(timed_out if isinstance(interrupt, Timeout) else "cancelled", kind=INTERMITTENT)
+        error.code = interrupt.outcome
     error.origin = interrupt.origin or f"{flow}:start"
     return error
 
 
 class Run:
-    """One message's passage through a flow: a process, in the terms of the events."""
+    """One message's passage through a flow: a process, in the terms of the events.
 
-    __slots__ = (
-        "_random",
-        "correlation_id",
-        "deadline",
-        "error",
-        "event_id",
-        "invocation",
-        "message",
-        "outcome",
-        "parent",
-        "passes",
-        "rejection",
-        "start",
-        "started",
-        "sys",
-        "trace",
-    )
+    Most runs never set what is declared here with a value.
+    """
+
+    outcome = ""
+    """ok, recovered, drop, stop, error, timeout, cancel, parked or deferred; empty while running."""
+    ending = ""
+    """What has become of the message: one of the endings in `context`."""
+    error: FlowError | None = None
+    rejection: FlowError | None = None
+    goes_on = False
+    """Whether another run has the message now."""
+    resumed: Continuation | None = None
+    is_resumed = False
+    start = 0
+    """The index of the top-level block that it began at, or inside."""
+    deferred: Continuation | None = None
+    """For the transport to keep, when the outcome is `deferred`."""
+    answer: Message | None = None
+    """What a caller gets in place of a message that has been stored."""
+    is_forwarded = False
+    """Whether it has gone on along a routing slip, at whose end the caller is answered."""
+    _callbacks: Mapping[object, tuple[bool, Callable[[Run], object]]] = {}
 
     def __init__(
         self,
         invocation: Invocation,
         message: Message,
-        deadline: float,
-        parent: dict[str, str] | None,
-        start: int,
-        sys: dict[str, Any] | None,
+        now: float,
+        allowed: float,
+        transport: Transport,
+        context: Context,
+        progress: Progress,
     ) -> None:
         self.invocation = invocation
         self.message = message
         self.event_id = message.event_id
         self.correlation_id = message.correlation_id
-        self.deadline = deadline
-        self.parent = parent
-        """The sender, as `parentPid`, `parentFlow` and `parentNode`."""
-        self.start = start
-        self.sys: dict[str, Any] = {} if sys is None else sys
-        """The framework's own properties, which neither variables nor requests can touch."""
+        self.allowed = allowed
+        """The seconds that it had at its start."""
+        self.deadline = now + allowed
+        self.transport = transport
+        self.context = context
+        self.progress = progress
+        self.numbering = Numbering({})
         self.started = time()
         self.trace: deque[Jot] = deque()
         self.passes: dict[Loop, int] = {}
-        self.outcome = ""
-        """ok, recovered, drop, stop, error, timeout, cancel, parked or deferred; empty while running."""
-        self.error: FlowError | None = None
-        self.rejection: FlowError | None = None
+        self.saved_frames: dict[Node, tuple[Message, dict[str, Any]]] = {}
+        """The message and state of each block that a resumed run has yet to enter again."""
         self._random = next(_PIDS)
 
     @property
@@ -164,6 +195,73 @@ class Run:
                 raise Timeout
             clock.sleep(min(until - now, self.deadline - now, _CANCEL_CHECK))
 
+    def state(self, message: Message, place: Place) -> dict[str, Any]:
+        """A block's own state while it runs: empty at first, and as it was if the run resumes inside it.
+
+        Its values are JSON or messages.
+        """
+        frames = message.lane.frames
+        return frames[-1].state if frames and frames[-1].key == place.key else {}
+
+    def abandon_route(self) -> None:
+        """Go on at the running block, and not at the one inside it where the message waited."""
+        if (lane := self.message.lane).route:
+            self.saved_frames.clear()
+            lane.arrive(lane.frames[-1].node)
+
+    def as_parent(self, place: Place) -> dict[str, str]:
+        return {"parentFlow": place.flow, "parentNode": place.node, "parentPid": self.pid}
+
+    def on_end(self, callback: Callable[[Run], object], *, first: bool = False, once: str = "") -> None:
+        """Have it called once `ending` is decided. If it raises, the run fails, and that is decided anew.
+
+        Of those with the same `once`, only the first is called.
+        """
+        callbacks = vars(self).setdefault("_callbacks", {})
+        callbacks.setdefault(once or callback, (not first, callback))
+
+    def conclude(self, store: Callable[[], None] | None) -> None:
+        self._decide()
+        if store:
+            self._follow_up(lambda _: store())
+        if self._callbacks:
+            for _, callback in sorted(self._callbacks.values(), key=lambda entry: entry[0]):
+                self._follow_up(callback)
+        if self.answer and self.outcome == PARKED:
+            self.message.take_content(self.answer)
+        elif self.answer:
+            self.answer = None
+        self.finish(self.outcome, self.error)
+
+    @property
+    def failure(self) -> FlowError | None:
+        """Its error, or else the rejection that stopped it."""
+        return self.error or (self.rejection if self.outcome == STOP else None)
+
+    def _decide(self) -> None:
+        """The one place that says what has become of the message."""
+        if failure := self.failure:
+            self.ending = self.transport.ending_after(failure, self)
+        else:
+            self.ending = CONTINUED if self.goes_on else DROPPED if self.outcome == DROP else COMPLETED
+
+    def _follow_up(self, callback: Callable[[Run], object]) -> None:
+        host = self.invocation.host
+        seconds = max(self.time_left(), min(_TIME_TO_END, self.invocation.time_left() / 2))
+        self.deadline = host.clock.time() + seconds
+        try:
+            try:
+                host.watchdog.arm(seconds)
+                callback(self)
+            finally:
+                host.watchdog.disarm()
+        except (Exception, Timeout) as cause:
+            text = f"the end of the run could not be recorded: {cause!r}"
+            error = cause if isinstance(cause, FlowError) else FlowError(text, kind=INTERMITTENT)
+            error.origin = error.origin or f"{host.flow.name}:end"
+            self.outcome, self.error, self.goes_on = "error", error, False
+            self._decide()
+
     def reject(self, place: Place, reason: str, status: int) -> None:
         """Say why a block stops the run, for the dead letter that is made if no caller waits."""
         origin = f"{place.flow}:{place.node}"
@@ -185,6 +283,7 @@ class Run:
         """Break the cycles of a finished run, so that its data is freed as soon as nothing holds it."""
         if getattr(self.message, "run", None) is self:
             del self.message.run
+        self._callbacks, self.resumed, self.deferred = {}, None, None
         if error := self.error:
             error.__traceback__ = error.__cause__ = error.__context__ = None
 

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from flowless.runtime.host import Host
 
 TICK = "flowless.tick"
-VERSION = 1
+VERSION = 2
+"""Version 1 differs only in how its sends' ids are derived: see `Context.ids`."""
 CLAIMS = "tick#"
 """Starts the table's keys for the ticks that have run."""
 
@@ -40,13 +41,17 @@ def seconds_within(minute: int, rule: int | tuple[int, ...]) -> list[int]:
     return list(range(-minute % rule, 60, rule) if isinstance(rule, int) else rule)
 
 
-def failure_record(tick: int, host: Host, error: FlowError) -> str:
+def version_of(event: Any) -> int:
+    return 1 if isinstance(event, dict) and event.get(TICK) == 1 else VERSION
+
+
+def failure_record(tick: int, version: int, host: Host, error: FlowError) -> str:
     """A dead letter for a run that no retry would mend, in the form that Lambda gives to the others."""
     record = {
         "version": "1.0",
         "timestamp": _rfc3339(host.clock.time()),
         "requestContext": {"condition": "LogicalError", "approximateInvokeCount": 1},
-        "requestPayload": {TICK: VERSION, "time": _rfc3339(tick)},
+        "requestPayload": {TICK: version, "time": _rfc3339(tick)},
         "responsePayload": {"errorType": "FlowError", "errorMessage": error.text[:2000]},
     }
     return json.dumps(record)

@@ -7,15 +7,17 @@ from flowless.plugin import (
     Host,
     Invocation,
     Message,
+    Run,
     Setting,
     Site,
     Trigger,
     source,
 )
-from flowless.runtime.endings import DEAD_LETTERED, unheard_rejection
+from flowless.runtime.context import DEAD, DEAD_LETTERED, RETRIED, Context, Transport
+from flowless.runtime.progress import Progress
 from flowless.runtime.state.claims import Claim
 from flowless.runtime.state.table import DAY, digest
-from flowless.runtime.ticks import CLAIMS, failure_record, read_tick, seconds_within
+from flowless.runtime.ticks import CLAIMS, failure_record, read_tick, seconds_within, version_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,6 +26,17 @@ if TYPE_CHECKING:
 
 _REMEMBERED = 15 * DAY
 """Longer than a copy of a tick can stay among the failed ones."""
+_MOST_RECORDED = 15_000
+"""Sends of a failed tick. So many fit in a table item."""
+
+
+class _Tick(Transport):
+    """Lambda tries a failed tick again, and does not say which attempt this is."""
+
+    retries = True
+
+    def ending_after(self, error: FlowError, run: Run | None) -> str:
+        return DEAD if error.is_final else RETRIED
 
 
 def plan(site: Site) -> None:
@@ -71,16 +84,14 @@ def cron(
             raise
         return message
 
-    def run_tick(tick: int, invocation: Invocation) -> FlowError | None:
+    def run_tick(tick: int, ids: int, invocation: Invocation, progress: Progress) -> FlowError | None:
         try:
             message = message_of(tick)
         except FlowError as error:
             return error
-        # Lambda retries the tick, and does not say which attempt this is.
-        run = invocation.run(message, sys={"attempt": 0})
-        return run.error or unheard_rejection(run.outcome, run)
+        return invocation.run(message, None, _Tick(), Context().update({"ids": ids}), progress).failure
 
-    def run_once(tick: int, invocation: Invocation) -> FlowError | None:
+    def run_once(tick: int, ids: int, invocation: Invocation) -> FlowError | None:
         fields = {"event_id": _event_id(host, tick)}
         # Lambda's retries keep the request id, so one that follows a crash need not wait for the claim.
         claim = Claim(host, CLAIMS + fields["event_id"], invocation.request_id)
@@ -98,21 +109,26 @@ def cron(
                 raise FlowError("a copy of this tick is still running", kind=INTERMITTENT)
             host.logger.write("warn", "tick dropped: it has run already", "cron", None, fields)
             return None
-        error = run_tick(tick, invocation)
-        record(claim.release if error else lambda: claim.commit(_REMEMBERED))
+        progress = Progress()
+        progress.sent = dict.fromkeys(claim.left_behind.get("sent", "").split())
+        error = run_tick(tick, ids, invocation, progress)
+        # However late the redrive of a failed tick, it must not repeat these.
+        sent = " ".join([mark for mark, reply in progress.sent.items() if not reply][:_MOST_RECORDED])
+        record(lambda: claim.release(sent=sent) if error else claim.commit(_REMEMBERED))
         return error
 
     def run_now(event: Any, invocation: Invocation) -> None:
         tick, is_single = read_tick(event, host.clock.time())
-        error = run_tick(tick, invocation) if is_single else run_once(tick, invocation)
+        ids = version_of(event)
+        error = run_tick(tick, ids, invocation, Progress()) if is_single else run_once(tick, ids, invocation)
         if error and (not error.is_final or host.local):
             raise error from None
         if error:
             aws = host.aws
-            url, record = aws.queue_url(host.config["failedTicks"]), failure_record(tick, host, error)
+            url, record = aws.queue_url(host.config["failedTicks"]), failure_record(tick, ids, host, error)
             aws.client("sqs").send_message(QueueUrl=url, MessageBody=record)
-            ids = {"event_id": _event_id(host, tick), "function_request_id": invocation.request_id}
-            host.logger.write("error", DEAD_LETTERED, fields={**ids, "error": error.text})
+            fields = {"event_id": _event_id(host, tick), "function_request_id": invocation.request_id}
+            host.logger.write("error", DEAD_LETTERED, fields={**fields, "error": error.text})
 
     if "ownQueue" not in host.config:
         return run_now
@@ -134,13 +150,24 @@ def cron(
         ticks = {delay: start + delay for delay in delays}
         queue.send(
             (
-                own.Note("tick", _event_id(host, at), blank, delay, {"data": {"time": at}})
+                own.Task(
+                    "tick",
+                    _event_id(host, at),
+                    blank,
+                    delay,
+                    {"ids": version_of(event), "data": {"time": at}},
+                )
                 for delay, at in ticks.items()
             ),
             invocation,
         )
 
-    queue.on("tick", lambda delivery: delivery.run(message_of(delivery.sys["data"]["time"])))
+    def run_queued(delivery: Any) -> Any:
+        return delivery.run(
+            None if delivery.claim.has_checkpoint else message_of(delivery.sys["data"]["time"])
+        )
+
+    queue.on("tick", run_queued)
     return enqueue
 
 

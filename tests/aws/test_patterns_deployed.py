@@ -100,7 +100,7 @@ def test_iam_allows_each_flows_calls_and_keeps_the_others_from_its_state(minista
         )
 
     made = {(flow, f"{call.service}:{call.operation}", *target(call)) for flow, call in calls}
-    kinds = ("throttle#", "hold#", "/deferred/")
+    kinds = ("throttle#", "hold#", "/waiting/")
     private = [("rows", *each[1:]) for each in made if any(kind in "".join(each) for kind in kinds)]
     assert all(any(kind in "".join(each) for each in private) for kind in kinds)
     verdicts = simulate([request(*each) for each in (*made, *private)])

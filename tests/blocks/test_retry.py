@@ -15,7 +15,7 @@ from tests.support.waiting_flows import (
 from tests.support.waiting_flows import worlds as worlds
 
 
-def test_a_long_wait_ends_the_run_and_only_its_top_level_block_starts_again(world):
+def test_a_long_wait_ends_the_run_and_the_next_goes_on_at_the_block(world):
     spoil = "{type: set-payload, value: '[body]'}"
     inner = retry(f"{spoil}, {until_attempt(8)}", "initialDelay: 1m, maxAttempts: 8")
     keep = "{type: set-variable, settings: {name: kept, value: '7'}}"
@@ -25,7 +25,7 @@ def test_a_long_wait_ends_the_run_and_only_its_top_level_block_starts_again(worl
     assert gaps(app) == [60, 120, 240, 300, 300, 300, 300]
     assert (app.said("before"), app.said("tried")) == (["before"], list(range(1, 9)))
     assert app.said("after") == [[[1], {"kept": 7}]]
-    assert {run.sys["attempt"] for run in app.runs} == {1}
+    assert {run.transport.attempt for run in app.runs} == {1}
     assert len({run.event_id for run in app.runs}) == 1
     check_events(app.events())
 
@@ -94,7 +94,7 @@ def test_max_elapsed_counts_the_time_spent_deferred(world):
 
 
 @pytest.mark.parametrize(("days", "tried"), [(3, [1, 2]), (20, [1])])
-def test_retry_after_is_obeyed_for_as_long_as_the_queue_keeps_the_message(world, days, tried):
+def test_retry_after_is_obeyed_for_up_to_13_days(world, days, tried):
     later = f"{{type: fail, kind: intermittent, retryAfter: '{days * 86400}'}}"
     app = world(service(retry(until_attempt(2, later))), 1)
     app.settle()
@@ -102,7 +102,7 @@ def test_retry_after_is_obeyed_for_as_long_as_the_queue_keeps_the_message(world,
     if days == 3:
         assert (gaps(app), app.dead_letters()) == ([3 * 86400], [])
     else:
-        assert "would outlast the message" in app.dead_letters()[0].error
+        assert "longer than the limit of 13 days" in app.dead_letters()[0].error
 
 
 def test_a_deferred_message_keeps_its_place_in_its_group(world):
@@ -151,14 +151,14 @@ def test_a_tick_and_an_element_of_a_split_are_deferred(world):
     check_events(app.events())
 
 
-def test_a_page_is_parked_and_keeps_its_attempts(world):
+def test_a_wait_in_a_page_repeats_nothing_of_the_page(world):
     page = f"{{type: log, name: page, message: string(vars.page)}}, {retry(until_attempt(3))}"
     app = world(
         service(f"{{type: paginate, next: 'vars.page < 2 ? vars.page : null', process: [{page}]}}"), 1
     )
     app.settle()
-    assert (app.said("page"), app.said("tried")) == ([1, 1, 1, 2, 2, 2], [1, 2, 3] * 2)
-    assert outcomes(app) == ["parked"] * 4 + ["ok"]
+    assert (app.said("page"), app.said("tried")) == ([1, 2], [1, 2, 3] * 2)
+    assert outcomes(app) == ["deferred"] * 4 + ["ok"]
     check_events(app.events())
 
 

@@ -52,11 +52,11 @@ def test_messages_that_come_back_late_do_not_pass_all_at_once(world):
     assert (len(app.said("passed")), busiest(app, 60)) == (8, 2)
 
 
-def test_a_block_that_needs_more_slots_than_the_limit_ends_as_a_dead_letter(world):
+def test_a_message_that_needs_two_slots_waits_for_the_second(world):
     block = throttle("key: '\"partner\"', limit: 1, interval: 1m")
     app = world(service(f"{{type: enrich, body: [{block}, {block}]}}"), 1)
     app.settle()
-    assert len(app.dead_letters()) == 1 and outcomes(app).count("error") == 5
+    assert (app.dead_letters(), outcomes(app)) == ([], ["deferred", "ok"])
 
 
 def test_flows_share_a_key_and_a_turn_past_max_wait_fails(world):

@@ -231,12 +231,12 @@ def test_a_worker_that_lost_its_lease_cannot_move_the_cursor(job):
     assert (job.fetched, job.cursor["cursor"], job.cursor["pages"]) == ([0, 1, 1, 2, 3], "3", 3)
 
 
-def test_a_long_retry_after_parks_the_run(job):
+def test_a_long_retry_after_holds_no_function(job):
     job.once(1, lambda: (429, {"Retry-After": "1800"}, ""))
     job.tick()
     job.assert_complete()
     first, second = job.world.times_of("sync")
-    assert ([run.outcome for run in job.world.runs], second - first >= 1800) == (["parked", "ok"], True)
+    assert ([run.outcome for run in job.world.runs], second - first >= 1800) == (["deferred", "ok"], True)
 
 
 def test_an_expired_token_is_renewed_once(job):

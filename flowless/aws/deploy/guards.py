@@ -31,7 +31,7 @@ _MOST_OBJECTS, _MOST_PAGES = 200_000, 200
 _KEPT = ("Retain", "RetainExceptOnCreate")
 # These serve messages, which are counted in their queues, or can be computed again.
 _PASSING_ITEMS = (limits.INBOX, limits.HOLDS, FILE_PLACES, TICK_CLAIMS, SLOTS, f"{CACHE}#")
-_PASSING_OBJECTS = (limits.PAYLOADS, limits.REPLIES, f"{CACHE}/")
+_PASSING_OBJECTS = (limits.PAYLOADS, limits.REPLIES, limits.WAITING, f"{CACHE}/")
 _UNCOUNTED = (
     "AWS::AmazonMQ::Broker",
     "AWS::Cassandra::Table",

@@ -12,7 +12,7 @@ from flowless.aws.operate.run_trees import TracedRun, requests_in
 from flowless.aws.stack.references import names_in
 from flowless.aws.stack.topics import topic_id
 from flowless.language.problems import UserError
-from flowless.runtime.endings import DEAD_LETTERED
+from flowless.runtime.context import DEAD_LETTERED
 from flowless.runtime.engine import STOP
 from flowless.runtime.metrics import ID_LENGTH, RUN_MARK, VERSION
 

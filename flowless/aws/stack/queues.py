@@ -86,7 +86,7 @@ def _add_consumer(stack: Stack, queue: Queue) -> None:
     arn = queue.arn or arn_of(queue.logical_id)
     stack.grant(function, _CONSUME, [arn])
     stack.grant(function, _SEND, [arn_of(queue.dead_letter_id)])
-    if queue.kind == "own":
+    if queue.renews:
         stack.grant(function, _SEND, [arn])
         # Lambda would otherwise cut off a function that feeds itself, after about 16 turns.
         stack.function_properties[function.name]["RecursiveLoop"] = "Allow"

@@ -18,7 +18,11 @@ def add(stack: Stack) -> None:
         _add_table(stack)
     if any(function.needs.state.bucket for function in stack.functions):
         _add_bucket(stack)
-    if parking := {f.name: f.needs.state.parking for f in stack.functions if f.needs.state.parking}:
+    stored = {
+        f.name: [site.block.key[1] for site in f.needs.waits.sites if site.block.waits == "stored"]
+        for f in stack.functions
+    }
+    if parking := {flow: blocks for flow, blocks in stored.items() if blocks}:
         stack.description["parking"] = parking
 
 

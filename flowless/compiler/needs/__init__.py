@@ -10,6 +10,7 @@ from flowless.compiler.needs.queues import QueueNeeds
 from flowless.compiler.needs.routes import RouteNeeds
 from flowless.compiler.needs.schedules import ScheduleNeeds
 from flowless.compiler.needs.state import StateNeeds
+from flowless.compiler.needs.waits import WaitNeeds
 from flowless.language.problems import Position
 
 
@@ -26,6 +27,7 @@ class Needs:
     queues: QueueNeeds = field(default_factory=QueueNeeds)
     schedules: ScheduleNeeds = field(default_factory=ScheduleNeeds)
     state: StateNeeds = field(default_factory=StateNeeds)
+    waits: WaitNeeds = field(default_factory=WaitNeeds)
     timeout: float | None = None
     """The seconds that its source gives a run. `aws.timeout` overrides the function's own limit."""
     synchronous: bool = False

@@ -14,7 +14,6 @@ from flowless.compiler.needs.subjects import Send
 from flowless.language.problems import Position, Problems
 from flowless.language.queue_settings import MAX_VISIBILITY, AllowEntry, QueueEntry
 from flowless.runtime.queues import limits
-from flowless.runtime.queues.deferral import allow_deferring
 
 if TYPE_CHECKING:
     from flowless.compiler.service import Function, Service
@@ -34,8 +33,7 @@ _SPARE_RECEIVES = 50
 """SQS also counts the receives that were not attempts: throttles, hand-backs and waits for a claim."""
 _MOST_RECEIVES = 1000
 _BATCH_WITHOUT_WINDOW = 10
-_LONG_WAIT_RECEIVES = 30
-"""A message is hidden for under 12 hours at a time, and for 13 days in all."""
+_WAITING_RECEIVES = 100
 
 
 @dataclass
@@ -121,11 +119,18 @@ class Queue:
     @property
     def receive_limit(self) -> int:
         """After this many, SQS itself moves a message to the dead-letter queue."""
-        limit = self.entry.max_receives + _SPARE_RECEIVES + self.function.needs.queues.deferrals
-        if self.holds:
-            # What SQS moves holds nothing, so it should do so only just before it would delete it.
+        defers = self.function.needs.waits.defers
+        limit = self.entry.max_receives + _SPARE_RECEIVES + _WAITING_RECEIVES * defers
+        if self.holds or defers:
+            # Each wait takes a receive, and what SQS moves holds no group. So it should move a message only
+            # just before it would delete it.
             limit = max(limit, (limits.RETENTION - limits.DAY) // visibility_of([self]))
         return min(limit, _MOST_RECEIVES)
+
+    @property
+    def renews(self) -> bool:
+        """Whether a message that has waited for long is sent to it anew, which would break an order."""
+        return (self.function.needs.waits.defers or self.kind == "own") and not (self.fifo or self.arn)
 
     @property
     def batch_size(self) -> int:
@@ -141,8 +146,6 @@ class QueueNeeds:
     consumes: list[Queue] = field(default_factory=list)
     sends: list[Send] = field(default_factory=list)
     slips: list[Slip] = field(default_factory=list)
-    deferrals: int = 0
-    """How many receives its blocks' waits may take of one message."""
 
     @property
     def source(self) -> Queue | None:
@@ -190,7 +193,7 @@ class QueueNeeds:
             # Only the inbox counts crashes, and a dead letter that SQS makes of one would hold nothing.
             queue.holds = queue.inbox = True
             site.needs.modules.add("flowless.runtime.queues.holds")
-            site.needs.state.use_table(limits.HOLDS, "GetItem", "PutItem")
+            site.needs.state.use_table(limits.HOLDS, "GetItem", "PutItem", "DeleteItem")
             if not queue.fifo:
                 site.problem(f'"hold" keeps an order, so "{queue.subject}" needs fifo: true', "onDeadLetter")
         if settings.batch:
@@ -218,13 +221,6 @@ class QueueNeeds:
         if flow:
             self.sends.append(Send("own", site, flow))
         return queue
-
-    def defer(self, site: Site, receives: int) -> None:
-        """For the plan of a block that calls `runtime.waiting.wait`, with how often it may."""
-        self.deferrals = (self.deferrals or _LONG_WAIT_RECEIVES) + receives
-        if site.needs.schedules.schedule:
-            # A tick can be deferred only as a queued message.
-            self.own_queue(site)
 
     def dispatch(self, site: Site) -> None:
         """For the plan of queue-dispatch."""
@@ -280,7 +276,7 @@ def finish(service: Service, problems: Problems) -> None:
     for consumers in queues.values():
         _check_consumers(consumers, problems)
         for queue in consumers:
-            _configure(queue)
+            _configure(queue, consumers)
     subjects.finish(service, [queue for consumers in queues.values() for queue in consumers], problems)
 
 
@@ -303,7 +299,7 @@ def _check_consumers(consumers: list[Queue], problems: Problems) -> None:
             problems.add(entry.at("visibilityTimeout"), text)
 
 
-def _configure(queue: Queue) -> None:
+def _configure(queue: Queue, consumers: list[Queue]) -> None:
     function = queue.function
     config: dict[str, Any] = {
         "name": queue.name,
@@ -311,17 +307,25 @@ def _configure(queue: Queue) -> None:
         "maxReceives": queue.entry.max_receives,
         "inbox": queue.inbox,
         "timeout": queue.timeout,
+        "receives": _MOST_RECEIVES if queue.arn else max(each.receive_limit for each in consumers),
     }
     if queue.holds:
         config["holds"] = True
     state = function.needs.state
-    if function.needs.queues.deferrals:
-        config.update(inbox=True, defers=True)
-        actions = ("GetObject", "PutObject", "ListBucket")
-        state.use_bucket(limits.DEFERRED_MESSAGES, *actions, expiry_days=limits.PAYLOAD_DAYS)
-        function.add_once(allow_deferring)
+    if rivals := [each.function.name for each in consumers if each is not queue]:
+        config["rivals"] = rivals
+    # A flow must see the checkpoint of a message that its rival has begun.
+    if any(each.function.needs.waits.defers for each in consumers):
+        config["inbox"] = True
+    if function.needs.waits.defers:
+        state.use_bucket(limits.DEFERRED_MESSAGES, "GetObject", "ListBucket", expiry_days=limits.PAYLOAD_DAYS)
+    if queue.renews:
+        config["renews"] = True
+        state.use_bucket(limits.PAYLOADS, "PutObject")
     if config["inbox"]:
         state.use_table(f"{limits.INBOX}{queue.name}#", "PutItem", "UpdateItem")
+        if function.needs.waits.defers or function.needs.queues.sends:
+            state.use_bucket(limits.WAITING, "GetObject", "PutObject", "DeleteObject", "ListBucket")
     if queue.arn:
         config["plain"] = True
     else:

@@ -56,7 +56,7 @@ def journey_json(result: Result, letters: Sequence[DeadLetter]) -> dict[str, Any
 
 def _run_line(later: Result) -> str:
     run = later.run
-    sender = (run.parent or {}).get("parentFlow", later.flow)
+    sender = (run.context.parent or {}).get("parentFlow", later.flow)
     queues = run.invocation.host.function.needs.queues.consumes  # type: ignore[attr-defined]
     way = [
         sender,
@@ -64,6 +64,6 @@ def _run_line(later: Result) -> str:
         later.flow,
     ]
     path = f"{later.flow}, resumed" if sender == later.flow and run.start else " -> ".join(way)
-    attempt = f" on attempt {number}" if (number := run.sys.get("attempt", 1)) > 1 else ""
+    attempt = f" on attempt {number}" if (number := run.transport.attempt) > 1 else ""
     cause = f": {later.error}" if later.error else ""
     return f"{path}: {ending_of(run)}{attempt}{cause}"

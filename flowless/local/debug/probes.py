@@ -11,7 +11,7 @@ from flowless.compiler.service import Service
 from flowless.language.problems import UserError
 from flowless.local.debug.addresses import Address, BlockKey, resolve
 from flowless.runtime.engine import DROP, STOP, Halt, Step
-from flowless.runtime.errors import Timeout
+from flowless.runtime.errors import Suspend, Timeout
 from flowless.runtime.message import Message
 
 if TYPE_CHECKING:
@@ -95,6 +95,10 @@ class Probes:
             before = message.to_dict()
             try:
                 halt = step(message)
+            except Suspend as wait:
+                dropped = wait.outcome == DROP
+                note(message, before, **({"dropped": True} if dropped else {"output": message.to_dict()}))
+                raise
             except Timeout:
                 note(message, before, error="context deadline exceeded")
                 raise

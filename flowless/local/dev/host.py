@@ -13,6 +13,8 @@ from flowless.local.dev.journal import Journal
 from flowless.local.endings import ending_of, errors_in
 from flowless.local.host import LocalHost
 from flowless.local.world import World
+from flowless.runtime.context import CALLER
+from flowless.runtime.progress import Progress
 from flowless.runtime.run import Run
 
 latest_runs: ContextVar[list[Run]] = ContextVar("latest_runs")
@@ -61,7 +63,7 @@ def _drop_data(run: Run) -> None:
             error.__traceback__ = error.__cause__ = error.__context__ = None
     run.message.set_body(None)
     run.message.vars = {}
-    run.sys = {}
+    run.transport, run.progress, run.answer = CALLER, Progress(), None
     # The trace and its lane hold each other too.
     run.message.lane.jot = None
     run.untie()

@@ -1,30 +1,28 @@
 """Takes a file from S3's event to the last of its runs, through the function's own queue.
 
-S3's event becomes a `file` note whose id stands for that version, so a repeated event is read once. The
-note's handler runs the flow for one record after another, and keeps its place in the table:
-
-    file#<id>   v, expires, turn (which note is reading), offset, line
-
-When time is short, or it has done its share, it sends the next turn's note. A record that fails becomes a
-`record` note, or a dead letter, before the place moves past it.
+S3's event becomes a `file` task whose id stands for that version, so a repeated event is read once. Its
+handler runs the flow for one record after another, and keeps its place as the task's progress. When time is
+short, or it has done its share, the task goes on in another invocation. A record that fails or waits becomes
+a `record` task, or a dead letter, before the place moves past it.
 """
 
 from __future__ import annotations
 
 from flowless.runtime.aws.errors import flow_error
+from flowless.runtime.context import DEAD, DEAD_LETTERED, RETRIED, Context, Transport
+from flowless.runtime.continuation import Continuation
 from flowless.runtime.data.contents import check_size, whole_body
 from flowless.runtime.data.globs import matches
 from flowless.runtime.data.records import Records, Unreadable
-from flowless.runtime.endings import DEAD_LETTERED, unheard_rejection
 from flowless.runtime.errors import FlowError
 from flowless.runtime.message import Message
-from flowless.runtime.queues import envelope
 from flowless.runtime.queues.attempts import backoff, report
 from flowless.runtime.queues.dead_letters import send_dead_letter
 from flowless.runtime.queues.delivery import Delivery
-from flowless.runtime.queues.limits import RESERVE, RETENTION
-from flowless.runtime.queues.own import MAX_DELAY, Note, own_queue
-from flowless.runtime.state.table import digest, table_of
+from flowless.runtime.queues.limits import RESERVE
+from flowless.runtime.queues.own import Task, own_queue
+from flowless.runtime.state import blobs, version1
+from flowless.runtime.state.table import digest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,14 +35,30 @@ if TYPE_CHECKING:
     from flowless.runtime.host import Host
     from flowless.runtime.run import Run
 
-TABLE_PREFIX = "file#"
+TABLE_PREFIX = version1.FILE_PLACES
 SAVE_EVERY = 1.0
 """Seconds. After a crash, the records of about this long run again, with the same event ids."""
-TURN_RUNS, TURN_BYTES = 2000, 8 << 20
+SHARE_RUNS, SHARE_BYTES = 2000, 8 << 20
 """A function holds each run until its events are out, which may not be before the invocation ends."""
 _BATCH_BYTES = 4 << 20
 _BAD_IN_A_ROW = 100
 """So many show that the file is not what the flow expects, so it is dead-lettered, not each record."""
+
+
+class _Record(Transport):
+    """A record's first run. It has no queue message until it fails or waits."""
+
+    attempt = 1
+    retries = can_defer = True
+    has_caller = False
+    checkpoint: Continuation | None = None
+
+    def ending_after(self, error: FlowError, run: Run | None) -> str:
+        return DEAD if error.is_final else RETRIED
+
+    def save(self, continuation: Continuation) -> None:
+        # A copy, since the run goes on.
+        self.checkpoint = Continuation(blobs.read_json(blobs.write_json(continuation.content)))
 
 
 class Intake:
@@ -66,7 +80,7 @@ class Intake:
         self._timeout = timeout
         self._max_bytes = max_bytes
         self._queue = own_queue(host)
-        # EventBridge's messages are not notes, so they have no kind.
+        # EventBridge's messages are not tasks, so they have no kind.
         self._queue.on("", self._notice)
         self._queue.on("file", self._read)
         self._queue.on("record", self._run_again)
@@ -85,19 +99,15 @@ class Intake:
             config = self._host.config
             moment = found.get("sequencer") or event.get("id")
             version["id"] = digest(config["service"], config["stage"], config["flow"], version, moment)
-            self._send_turn(delivery, version, 0)
-
-    def _send_turn(self, delivery: Delivery, version: Version, turn: int) -> None:
-        message = Message(self._host, version)
-        note = Note("file", digest(version["id"], "turn", turn), message, sys={"data": {"turn": turn}})
-        self._queue.send([note], delivery.invocation)
+            task = Task("file", digest(version["id"], "turn", 0), Message(self._host, version))
+            self._queue.send([task], delivery.invocation)
 
     def _read(self, delivery: Delivery) -> None:
         try:
             if self._layout.format == "whole":
                 self._read_whole(delivery, delivery.message().body)
             else:
-                self._read_records(delivery, delivery.message().body, delivery.sys["data"]["turn"])
+                self._read_records(delivery, delivery.message().body)
         except Exception as error:
             # Anything but a FlowError would be delivered again without counting as an attempt.
             raise flow_error(error) from error.__cause__
@@ -109,62 +119,38 @@ class Intake:
         body, is_raw = whole_body(path, data, self._layout.charset)
         self._run(delivery, version, 0, body, is_raw)
 
-    def _read_records(self, delivery: Delivery, version: Version, turn: int) -> None:
-        table, key = table_of(self._host), (TABLE_PREFIX + version["id"], "-")
-        clock, invocation = self._host.clock, delivery.invocation
-
-        def save(change: str, **values: int) -> dict[str, Any] | None:
-            """None once a later turn has begun: this one crashed after sending it."""
-            return table.update(
-                key,
-                f"SET #v = :v, #expires = :expires, #turn = :turn{change}",
-                "attribute_not_exists(#turn) OR #turn <= :turn",
-                turn=turn,
-                expires=int(clock.time()) + 2 * RETENTION,
-                **values,
-            )
-
-        if (saved := save("")) is None:
-            return
+    def _read_records(self, delivery: Delivery, version: Version) -> None:
+        clock, invocation, progress = self._host.clock, delivery.invocation, delivery.progress
+        if not progress.source and "data" in delivery.sys:
+            if (place := version1.file_place(delivery, version["id"])) is None:
+                return
+            progress.source = place
         store = self._files.store
         records = Records(
             version["path"], lambda *span: store.read(version, *span), version["size"], self._layout
         )
-        if "offset" in saved:
-            records.offset, records.line = saved["offset"], saved["line"]
-        done = {"offset": records.offset, "line": records.line}
-
-        def save_place() -> bool:
-            return save(", #offset = :offset, #line = :line", **done) is not None
-
+        place = progress.source
+        if "offset" in place:
+            records.offset, records.line = place["offset"], place["line"]
         needed = min(self._timeout + RESERVE, invocation.time_left() / 2)
-        saved_at, last_offset = clock.time(), records.offset + TURN_BYTES
-        all_fail = turn == 0
-        try:
-            for runs, (line, body) in enumerate(self._bodies(delivery, version, records), 1):
-                failure = self._run(delivery, version, line, body)
-                done["offset"], done["line"] = records.offset, records.line
-                all_fail = all_fail and failure is not None
-                if all_fail and runs == _BAD_IN_A_ROW and records.offset < version["size"]:
-                    raise FlowError(f"the first {runs} runs all failed, so the rest is not read: {failure}")
-                now = clock.time()
-                is_over = (
-                    invocation.deadline - now < needed or runs >= TURN_RUNS or records.offset > last_offset
-                )
-                if is_over and records.offset < version["size"]:
-                    if save_place():
-                        self._send_turn(delivery, version, turn + 1)
-                    return
-                if now - saved_at >= SAVE_EVERY:
-                    if not save_place():
-                        return
-                    saved_at = now
-        except Exception:
+        saved_at, last_offset = clock.time(), records.offset + SHARE_BYTES
+        all_fail = "goesOn" not in place
+        for runs, (line, body) in enumerate(self._bodies(delivery, version, records), 1):
+            failure = self._run(delivery, version, line, body)
             # Not before the first record: a redrive may bring other settings for the lines above it.
-            if "offset" in saved or done["line"] > records.header_lines:
-                save_place()
-            raise
-        save_place()
+            place.update(offset=records.offset, line=records.line)
+            if records.offset >= version["size"]:
+                continue
+            all_fail = all_fail and failure is not None
+            if all_fail and runs == _BAD_IN_A_ROW:
+                raise FlowError(f"the first {runs} runs all failed, so the rest is not read: {failure}")
+            now = clock.time()
+            if invocation.deadline - now < needed or runs >= SHARE_RUNS or records.offset > last_offset:
+                delivery.goes_on = place["goesOn"] = True
+                return
+            if now - saved_at >= SAVE_EVERY:
+                delivery.claim.save()
+                saved_at = now
 
     def _bodies(self, delivery: Delivery, version: Version, records: Records) -> Iterator[tuple[int, Any]]:
         """While one is being run, `records` stands just past it."""
@@ -200,29 +186,34 @@ class Intake:
         self, delivery: Delivery, version: Version, line: int, body: Any, is_raw: bool = False
     ) -> FlowError | None:
         """Gives the failure, if it has made the record a dead letter."""
-        invocation = delivery.invocation
-        sys = {"kind": "record", "attempt": 1, "last": False}
+        invocation, record = delivery.invocation, _Record()
+        context = Context().update({"ids": delivery.context.ids})
         message = self._message(version, line, body, is_raw)
-        run = invocation.run(message, delivery.time_to_run(self._timeout), sys=sys)
-        error = run.error or unheard_rejection(run.outcome, run)
+        run = invocation.run(message, delivery.time_to_run(self._timeout), record, context)
+        error, deferred = run.failure, run.deferred
         # Large bodies would pile up until the collector came by.
         run.untie()
-        if error is None:
+        if error is None and deferred is None:
             return None
-        message = self._message(version, line, body, is_raw)
-        if error.is_final:
-            self._bury(delivery, Note("record", message.event_id, message), error.within(_place(message)))
+        message, sys = self._message(version, line, body, is_raw), {"ids": context.ids}
+        task = Task("record", message.event_id, message, sys=sys)
+        if continuation := record.checkpoint if error else deferred:
+            task = Task.resuming(self._host, task.id, continuation, sys, "record")
+        if progress := run.progress.to_json():
+            task.more["progress"] = progress
+        if error and run.ending == DEAD:
+            task.more["progress"] = {**progress, "counters": {}}
+            self._bury(delivery, task, error.within(_place(message)))
             return error
-        delay = min(max(backoff(1), error.retry_after or 0), MAX_DELAY)
-        self._queue.send([Note("record", message.event_id, message, delay)], invocation)
+        if error:
+            task.delay = max(backoff(1), error.retry_after or 0)
+        self._queue.send([task], invocation)
         return None
 
-    def _run_again(self, delivery: Delivery) -> Run:
-        message = delivery.message()
-        place = _place(message)
-        run = delivery.run(message, timeout=self._timeout)
-        if error := run.error or run.rejection:
-            error.within(place)
+    def _run_again(self, delivery: Delivery) -> Run | None:
+        run = delivery.run(timeout=self._timeout)
+        if run and (error := run.failure):
+            error.within(_place(delivery.message()))
         return run
 
     def _bury_unreadable(
@@ -231,12 +222,12 @@ class Intake:
         for line, record in found:
             error, message = _error(version, line, record), self._message(version, line, record.text)
             self._bury(
-                delivery, Note("unreadable", message.event_id, message, sys={"data": error.text}), error
+                delivery, Task("unreadable", message.event_id, message, sys={"data": error.text}), error
             )
 
-    def _bury(self, delivery: Delivery, note: Note, error: FlowError) -> None:
-        """Make a dead letter of a note that was never sent, so that its run is not repeated first."""
-        body = envelope.pack_here(note.id, note.message, note.sys)
+    def _bury(self, delivery: Delivery, task: Task, error: FlowError) -> None:
+        """Make a dead letter of a task that was never sent, so that its run is not repeated first."""
+        body = task.pack()
         as_received = Delivery({**delivery.record, "body": body}, delivery.queue, delivery.invocation)
         send_dead_letter(as_received, error, error.attempts or 1)
         report(as_received, DEAD_LETTERED, error)

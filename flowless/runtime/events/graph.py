@@ -13,10 +13,10 @@ compact = json.JSONEncoder(separators=(",", ":")).encode
 _TAGS: dict[str, list[str]] = {"next": [], "halt": ["drop", "stop"], "done": ["done", "empty"]}
 
 
-def edge(flow: str, source: str, port: str, target: str) -> dict[str, Any]:
+def edge(flow: str, source: str, port: str, target: str, target_flow: str = "") -> dict[str, Any]:
     """An edge as events name it."""
     return {
-        "flow": flow,
+        "flow": target_flow or flow,
         "node": target,
         "edgeId": f"{flow}:{source}:{port}",
         "tags": _TAGS.get(port, [port]),
@@ -32,12 +32,11 @@ class GraphNode:
         self.reference = compact({"flow": flow, "node": id})
         self.scope = f",{self.reference[1:-1]}"
         self.entered = compact({"type": entry["type"], "title": entry["title"]})[:-1]
-        self._entry = entry
         self._selections: dict[tuple[tuple[str, ...], str], str] = {}
 
-    def leading_to(self, target: str) -> GraphNode:
-        """This node with another `next`: the start of a run that resumes part of the way through."""
-        return GraphNode(self.flow, self.id, {**self._entry, "ports": {"next": target}})
+    def leading_to(self, target: GraphNode) -> str:
+        """The selection at the start of a run that resumes part of the way through."""
+        return compact({"taken": [edge(self.flow, self.id, "next", target.id, target.flow)], "pruned": []})
 
     def selection(self, taken: tuple[str, ...], reason: str = "") -> str:
         """The detail of an `edge.select` that takes these ports."""

@@ -46,12 +46,13 @@ class EventWriter:
 class _Visit:
     """A block that a lane is inside."""
 
-    __slots__ = ("entered", "node", "passes", "untraced")
+    __slots__ = ("entered", "has_called", "node", "passes", "untraced")
 
     def __init__(self, node: GraphNode) -> None:
         self.node = node
         self.entered: float | None = None
         """When the node was entered, while it has not exited."""
+        self.has_called = False
         self.passes = 0
         self.untraced: Untraced | None = None
 
@@ -77,6 +78,7 @@ class _Process:
         self._attempts: dict[GraphNode, int] = {}
         self._walks: dict[Lane | None, _Walk] = {}
         self._now = run.started
+        self._is_resuming = False
         self._start()
 
     def drain(self) -> list[Event]:
@@ -99,22 +101,29 @@ class _Process:
             "detailLevel": host.event_level,
             "correlationID": run.correlation_id and host.redact(run.correlation_id)[:ID_LENGTH],
             "requestID": run.invocation.request_id,
-            **(run.parent or {}),
+            **(run.context.parent or {}),
         }
         detail = {"flow": flow.name, "node": "start", **{key: text for key, text in known.items() if text}}
         self._emit("proc.start", "", compact(detail))
         walk = self._walks[run.message.lane] = _Walk(None)
         if host.event_level == "full":
-            start = self._graph[flow.name, "start"]
-            if run.start:
-                rest = flow.process.nodes[run.start :]
-                start = start.leading_to(rest[0].id if rest else "end")
-            self._select(walk, start, "next")
+            self._is_resuming = run.is_resumed
+            if not run.is_resumed:
+                self._select(walk, self._graph[flow.name, "start"], "next")
+
+    def _go_on_at(self, walk: _Walk, target: GraphNode) -> None:
+        """A resumed run's first edge leads straight to its block. The blocks around that are not entered."""
+        if self._is_resuming:
+            self._is_resuming = False
+            start = self._graph[self._run.invocation.host.flow.name, "start"]
+            self._emit("edge.select", start.scope, start.leading_to(target))
+            walk.arrived = target
 
     def _finish(self) -> None:
         run = self._run
+        self._go_on_at(self._walks[run.message.lane], self._graph[run.invocation.host.flow.name, "end"])
         status = _STATUS.get(run.outcome, "completed")
-        if run.outcome in ("timeout", "cancel"):
+        if run.outcome in ("timeout", "cancel") or any(walk.visits for walk in self._walks.values()):
             for walk in self._walks.values():
                 for visit in reversed(walk.visits):
                     if visit.entered is not None:
@@ -135,11 +144,14 @@ class _Process:
         walk.visits.append(visit)
         self._open(walk, visit)
 
+    def _resume(self, walk: _Walk, block: Node, _: None) -> None:
+        self._go_on_at(walk, self._graph[block.flow, block.id])
+
     def _exit_block(self, walk: _Walk, block: Node, result: FlowError | str | None) -> None:
         visit = walk.visits.pop()
         head = visit.node
         if head.join is None:
-            if visit.entered is not None:
+            if self._open(walk, visit):
                 self._leave(walk, visit, result)
             return
         join = _Visit(self._graph[head.flow, head.join])
@@ -176,15 +188,19 @@ class _Process:
             start = _Visit(self._graph[flow, "start"])
             join = self._graph[visit.node.flow, visit.node.join]
             self._jump(walk, visit, start.node, f',"ret":{join.reference}')
+            visit.has_called = True
             self._open(walk, start)
             self._leave(walk, start, None)
 
     def _return(self, walk: _Walk, flow: str, error: FlowError | None) -> None:
         end = _Visit(self._graph[flow, "end"])
         if self._open(walk, end):
-            self._exit(end, _summary(error))
             if walk.visits and (caller := walk.visits[-1].node).join:
                 walk.arrived = self._graph[caller.flow, caller.join]
+                if not walk.visits[-1].has_called:
+                    # The run resumed inside the called flow, so no jump has said where it returns.
+                    self._emit("flow.jump", end.node.scope, f'{{"to":{walk.arrived.reference}}}')
+            self._exit(end, _summary(error))
 
     # The events.
 
@@ -268,4 +284,5 @@ _MOVES: dict[int, Any] = {
     engine.SPLIT: _Process._split,
     engine.CALL: _Process._call,
     engine.RETURN: _Process._return,
+    engine.RESUME: _Process._resume,
 }

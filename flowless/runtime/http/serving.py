@@ -109,7 +109,7 @@ def responder(header_names: Sequence[str]) -> Callable[[Run], dict[str, Any]]:
 
     def respond(run: Run) -> dict[str, Any]:
         # A block that parks the message may have built the answer.
-        if run.error or (run.outcome in (DROP, PARKED) and not run.sys.get("answered")):
+        if run.error or (run.outcome in (DROP, PARKED) and not run.answer):
             return _unfinished(run)
         message = run.message
         status = message.vars.get("httpStatus", 200)

@@ -66,7 +66,7 @@ class Consumer:
             variables = {"kafkaRecords": [_variables(record) for record, _ in batch]}
             yield id, Message(self._host, [body for _, body in batch], variables), False
 
-    def _run(self, delivery: Delivery) -> Run:
+    def _run(self, delivery: Delivery) -> Run | None:
         if not delivery.sys["data"]["encoded"]:
             return delivery.run()
         # The format may have been put right since the record was dead-lettered.
@@ -114,7 +114,7 @@ class _Turn:
             attributes = {"ApproximateReceiveCount": receives, "SentTimestamp": int(clock.time() * 1000)}
             record = {"messageId": id, "body": body, "attributes": attributes, "messageAttributes": _MARKED}
             hurried = self._has_run and invocation.time_left() < self._whole
-            wait = attempt(Delivery(record, self._queue, invocation), self._run, hurried=hurried)
+            wait = attempt(Delivery(record, self._queue, invocation, hurried), self._run)
             if wait is None:
                 return
             # Lambda delivers a failed event again at once, so the wait has to happen here.

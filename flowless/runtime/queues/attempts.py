@@ -8,18 +8,18 @@ from __future__ import annotations
 from importlib import import_module
 from os import urandom
 
-from flowless.runtime.endings import DEAD_LETTERED, caller_waits, unheard_rejection
+from flowless.runtime.context import DEAD, DEAD_LETTERED, REFUSED, RETRIED
 from flowless.runtime.engine import DEFERRED
-from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
+from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.queues.envelope import event_id_of
-from flowless.runtime.queues.inbox import Claim, InboxClaim
-from flowless.runtime.queues.limits import LONGEST_WAIT
+from flowless.runtime.queues.limits import LONGEST_WAIT, SHORT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import TypeAlias
 
+    from flowless.runtime.continuation import Continuation
     from flowless.runtime.queues.delivery import Delivery
     from flowless.runtime.queues.holds import Hold
     from flowless.runtime.run import Run
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     """Gives the run that it made, if any. It may also fail, with FlowError."""
 
 _FIRST_DELAY, _GROWTH, _LONGEST_DELAY = 2, 4, 900
+_LAST_RECEIVES = 50
+"""With only so many left of those that SQS allows, a waiting message is sent anew."""
 
 
 def backoff(attempt: int) -> float:
@@ -36,12 +38,9 @@ def backoff(attempt: int) -> float:
     return seconds * (1 + urandom(1)[0] / 1024)
 
 
-def attempt(delivery: Delivery, handler: Handler, *, hurried: bool) -> float | None:
-    """Gives the seconds until the next delivery, or None to acknowledge.
-
-    A `hurried` run has less time than it would at the head of a batch, so its timeout is not held against it.
-    """
-    this = Attempt(delivery, hurried)
+def attempt(delivery: Delivery, handler: Handler) -> float | None:
+    """Gives the seconds until the next delivery, or None to acknowledge."""
+    this = Attempt(delivery)
     if this.begin():
         this.run(handler)
     return this.wait
@@ -50,13 +49,13 @@ def attempt(delivery: Delivery, handler: Handler, *, hurried: bool) -> float | N
 class Attempt:
     """Whatever goes wrong in a step, `wait` then has the message delivered again."""
 
-    def __init__(self, delivery: Delivery, hurried: bool = False) -> None:
+    def __init__(self, delivery: Delivery) -> None:
         self.delivery = delivery
         self.wait: float | None = None
         """The seconds until the next delivery, or None to acknowledge."""
-        self._hurried = hurried
-        self._claim = InboxClaim(delivery) if delivery.queue["inbox"] else Claim(delivery)
+        self._claim = delivery.claim
         self._hold: Hold | None = None
+        self._due = 0.0
 
     def begin(self) -> bool:
         """Claim the message, and say whether it is to run."""
@@ -76,7 +75,7 @@ class Attempt:
         except Exception as error:
             self._try_later(error)
         else:
-            self.end(run, run.error if run else None)
+            self.end(run, run.failure if run else None)
 
     def refuse(self, error: FlowError) -> None:
         report(self.delivery, "the message could not be run", error)
@@ -91,79 +90,97 @@ class Attempt:
     def _begin(self) -> bool:
         delivery, claim, queue = self.delivery, self._claim, self.delivery.queue
         claim.take()
-        if not claim.attempt:
+        if not delivery.attempt:
             self.wait = min(claim.busy_for, backoff(delivery.receives)) or None
             return False
-        delivery.sys["attempt"] = claim.attempt
-        # By name, so that only the bundles of flows that use them hold these.
-        if "defers" in queue:
-            delivery.deferral = import_module("flowless.runtime.queues.deferral").Deferral(
-                delivery, claim.kept
-            )
         if "holds" in queue:
+            # By name, so that only the bundles of flows that use it hold it.
             self._hold = import_module("flowless.runtime.queues.holds").Hold(delivery)
-        if delivery.deferral and delivery.deferral.is_early:
-            claim.release(counted=False)
-            self.wait = delivery.deferral.seconds_left
+        # SQS hides a message for 12 hours at most, and can deliver it twice.
+        self._due = claim.item.get("until", 0) if claim.has_checkpoint else delivery.sys.get("due", 0)
+        is_for_rival = claim.has_checkpoint and claim.item.get("flow") in queue.get("rivals", ())
+        if is_for_rival or self._due - self._now() >= SHORT:
+            self.wait = self._put_off(None, None)
             return False
-        if claim.counts_crashes and claim.attempt > queue["maxReceives"]:
+        if claim.counts_crashes and delivery.attempt > queue["maxReceives"]:
             text = "the last attempt did not end: the function crashed, or ran out of memory or time"
             self._dead_letter(FlowError(text, kind=INTERMITTENT), queue["maxReceives"])
             return False
         return True
 
     def _end(self, run: Run | None, error: FlowError | None) -> float | None:
-        delivery, claim, deferral = self.delivery, self._claim, self.delivery.deferral
-        if deferral and run and run.outcome == DEFERRED:
-            claim.release(counted=False, keep=deferral.checkpoint())
-            return deferral.seconds_left
-        if run and not error:
-            error = unheard_rejection(run.outcome, run)
-        if error is None:
-            _reply(delivery, run, None)
-        elif self._hurried and run and run.outcome == "timeout":
-            self._release(counted=False)
-            return 0
-        elif error.kind == LOGICAL and caller_waits(delivery.invocation.host, delivery.sys):
-            _reply(delivery, run, error)
-        elif (wait := self._next_wait(error)) is None:
-            self._dead_letter(error, error.attempts or claim.attempt, run)
-            return None
-        else:
-            self._release(counted=True)
-            return wait
+        delivery = self.delivery
+        if run and run.outcome == DEFERRED and run.deferred:
+            self._due = run.deferred.until
+            return self._put_off(run, run.deferred)
+        if error is None and delivery.goes_on:
+            return self._put_off(run, None)
+        if error:
+            # The messages of a batch share a run, and each has attempts of its own.
+            ending = run.ending if run and run.transport is delivery else delivery.ending_after(error, run)
+            if ending == DEAD:
+                self._dead_letter(error, error.attempts or delivery.attempt, run)
+                return None
+            if ending == RETRIED:
+                return self._try_again(run, error)
+            assert ending == REFUSED
+        _reply(delivery, run, error if not run or run.error else None)
         if self._hold:
             self._hold.leave()
-        _record(delivery, claim.complete)
+        _record(delivery, self._finish)
         return None
 
-    def _next_wait(self, error: FlowError) -> float | None:
-        """The seconds until another attempt, if there is to be one."""
-        delivery, attempt = self.delivery, self._claim.attempt
-        if error.is_final or attempt >= delivery.queue["maxReceives"]:
-            return None
-        wait = max(backoff(attempt), error.retry_after or 0)
-        due = delivery.invocation.host.clock.time() + min(wait, LONGEST_WAIT)
-        return wait if delivery.lasts_until(due) else None
+    def _finish(self) -> None:
+        self._claim.complete()
+        if self._hold:
+            self._hold.forget()
 
-    def _release(self, *, counted: bool) -> None:
-        deferral = self.delivery.deferral
-        keep = deferral.progress() if deferral else ""
-        _record(self.delivery, lambda: self._claim.release(counted=counted, keep=keep))
+    def _try_again(self, run: Run | None, error: FlowError) -> float | None:
+        delivery = self.delivery
+        if delivery.is_excused(error, run):
+            self._due = self._now() + (
+                max(error.retry_after or 0, backoff(delivery.receives)) if error.is_wait else 0
+            )
+            return self._put_off(run, None)
+        _record(delivery, lambda: self._claim.release(counted=True))
+        return max(backoff(delivery.attempt), error.retry_after or 0)
+
+    def _put_off(self, run: Run | None, continuation: Continuation | None) -> float | None:
+        """Have the message come again when it is due, which uses up no attempt."""
+        delivery, claim = self.delivery, self._claim
+        seconds = max(self._due - self._now(), 0)
+        has_receives = delivery.receives < delivery.queue.get("receives", 1000) - _LAST_RECEIVES
+        lasts = has_receives and delivery.lasts_until(self._now() + min(seconds, LONGEST_WAIT))
+        if lasts and not delivery.goes_on:
+            claim.release(counted=False, continuation=continuation)
+            return seconds
+
+        from flowless.runtime.queues.checkpoints import renew
+
+        delivery.progress.attempts = 0 if delivery.goes_on else delivery.attempt - 1
+        claim.save(continuation)
+        if "renews" in delivery.queue and renew(delivery, max(seconds, 1)):
+            _record(delivery, lambda: claim.release(counted=False))
+            return None
+        text = "the message has waited for as long as SQS keeps it in order; a redrive goes on from here"
+        self._dead_letter(FlowError(text, kind=INTERMITTENT), delivery.attempt, run)
+        return None
+
+    def _now(self) -> float:
+        return self.delivery.invocation.host.clock.time()
 
     def _try_later(self, error: Exception) -> None:
         delivery = self.delivery
         report(delivery, "the message will be delivered again", error)
-        if self._claim.attempt:
+        if delivery.attempt:
             _record(delivery, lambda: self._claim.release(counted=False))
-        self.wait = max(
-            backoff(delivery.receives), delivery.deferral.seconds_left if delivery.deferral else 0
-        )
+        self.wait = max(backoff(delivery.receives), self._due - self._now())
 
     def _dead_letter(self, error: FlowError, attempts: int, run: Run | None = None) -> None:
         from flowless.runtime.queues.dead_letters import send_dead_letter
 
         delivery = self.delivery
+        self._claim.keep_for_dead_letter()
         send_dead_letter(delivery, error, attempts, self._hold.join() if self._hold else None)
         report(delivery, DEAD_LETTERED, error, run)
         _record(delivery, self._claim.bury)
@@ -172,16 +189,16 @@ class Attempt:
 
 def _reply(delivery: Delivery, run: Run | None, error: FlowError | None, settled: bool = True) -> None:
     # On a routing slip, the flow that it ends in replies.
-    if "reply" not in delivery.sys or (run and "forwarded" in run.sys):
+    if not (address := delivery.context.reply) or (run and run.is_forwarded):
         return
 
     from flowless.runtime.queues import replies
 
     host = delivery.invocation.host
     if error:
-        replies.refuse(host, delivery.sys, error, settled=settled)
+        replies.refuse(host, address, error, settled=settled)
     elif run:
-        replies.answer(host, delivery.sys, run.message)
+        replies.answer(host, address, run.message)
 
 
 def _record(delivery: Delivery, write: Callable[[], None]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
 
+from flowless.runtime.context import Context, Transport
 from flowless.runtime.errors import FlowError
 from flowless.runtime.message import Message
 from flowless.runtime.queues.attempts import Attempt
@@ -29,7 +30,7 @@ def consume(event: Json, invocation: Invocation, queue: Json) -> Json:
         opened = zip(attempts, pool.map(_open, attempts), strict=True)
         if parts := {attempt: message for attempt, message in opened if message}:
             run = _run(parts)
-            list(pool.map(lambda attempt: attempt.end(run, run.error), parts))
+            list(pool.map(lambda attempt: attempt.end(run, run.failure), parts))
         unfinished = [attempt for attempt in attempts if attempt.wait is not None]
         list(pool.map(lambda attempt: set_wait(attempt.delivery, attempt.wait or 0), unfinished))
     return {
@@ -42,7 +43,11 @@ def _open(attempt: Attempt) -> Message | None:
     if not attempt.begin():
         return None
     try:
-        if attempt.delivery.sys.keys() & {"reply", "slip"}:
+        if attempt.delivery.claim.has_checkpoint:
+            raise FlowError(
+                "the message waits in mid-flow, and the flow now takes batches; redrive it with --from-start"
+            )
+        if attempt.delivery.context.reply or attempt.delivery.context.slip:
             raise FlowError("a flow that takes batches can neither reply nor follow a routing slip")
         return attempt.delivery.message()
     except FlowError as error:
@@ -53,18 +58,32 @@ def _open(attempt: Attempt) -> Message | None:
 def _run(parts: dict[Attempt, Message]) -> Run:
     deliveries, messages = [attempt.delivery for attempt in parts], list(parts.values())
     # No message fails for good on the attempts of others.
-    youngest = min(deliveries, key=lambda delivery: delivery.sys["attempt"])
-    sys: Json = {"attempt": youngest.sys["attempt"], "hops": {}}
+    youngest = min(deliveries, key=lambda delivery: delivery.attempt)
+    context = Context()
+    hops: dict[str, int] = {}
     for delivery in deliveries:
-        for flow, passes in delivery.sys.get("hops", {}).items():
-            sys["hops"][flow] = max(passes, sys["hops"].get(flow, 0))
-        if delivery.deferral and youngest.deferral:
-            delivery.deferral.notes = sys["notes"] = youngest.deferral.notes
-    if "parent" in youngest.sys:
-        sys["parent"] = youngest.sys["parent"]
+        for flow, passes in delivery.context.hops.items():
+            hops[flow] = max(passes, hops.get(flow, 0))
+    context.hops, context.parent = hops, youngest.context.parent
+    context.ids = min(delivery.context.ids for delivery in deliveries)
     vars = {"batchSize": len(messages), "batchVars": [message.vars for message in messages]}
     id = id_from(*sorted(delivery.id for delivery in deliveries))
     shared, *others = {message.correlation_id for message in messages}
     bodies = [message.body for message in messages]
     batch = Message(youngest.invocation.host, bodies, vars, id, "" if others else shared)
-    return youngest.invocation.run(batch, youngest.time_to_run(), sys.get("parent"), 0, sys)
+    progress = youngest.progress
+    run = youngest.invocation.run(batch, youngest.time_to_run(), _Batch(youngest), context, progress)
+    for delivery in deliveries:
+        delivery.progress.counters = progress.counters
+    return run
+
+
+class _Batch(Transport):
+    """Its messages come again one by one, in other batches, so none can hold a checkpoint."""
+
+    def __init__(self, youngest: Delivery) -> None:
+        self._youngest = youngest
+        self.attempt = youngest.attempt
+
+    def ending_after(self, error: FlowError, run: Run | None) -> str:
+        return self._youngest.ending_after(error, run)

@@ -36,11 +36,11 @@ def consume(event: Json, invocation: Invocation, queue: Json, handler: Handler =
     needed = timeout + RESERVE if timeout else invocation.time_left() / 2
     unfinished: list[Json] = []
     for index, record in enumerate(records):
-        delivery = Delivery(record, queue, invocation)
+        delivery = Delivery(record, queue, invocation, hurried=bool(index) and not timeout)
         if (fifo and unfinished) or (index and invocation.time_left() < needed):
             wait: float | None = 0
         else:
-            wait = attempt(delivery, handler, hurried=bool(index) and not timeout)
+            wait = attempt(delivery, handler)
         if wait is not None:
             set_wait(delivery, wait)
             unfinished.append({"itemIdentifier": record["messageId"]})

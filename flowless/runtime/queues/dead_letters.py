@@ -42,7 +42,7 @@ def send_dead_letter(delivery: Delivery, error: FlowError, attempts: int, order:
         "group": group,
         **({} if order is None else {"order": order}),
     }
-    original = {name: _as_sent(value) for name, value in (record.get("messageAttributes") or {}).items()}
+    original = {name: as_sent(value) for name, value in (record.get("messageAttributes") or {}).items()}
     original.pop(OVERTAKE, None)
     attributes = {**original, FAILURE: text_attribute(queue_json(failure))}
     # Only an outside producer's message can leave no room. Then the failure is in the log alone.
@@ -62,7 +62,7 @@ def fits(body: str, attributes: Json) -> bool:
     return len(attributes) <= MAX_ATTRIBUTES and size <= SQS_BYTES
 
 
-def _as_sent(attribute: Json) -> Json:
+def as_sent(attribute: Json) -> Json:
     if attribute.get("binaryValue"):
         return {"DataType": attribute["dataType"], "BinaryValue": b64decode(attribute["binaryValue"])}
     return {"DataType": attribute["dataType"], "StringValue": attribute["stringValue"]}

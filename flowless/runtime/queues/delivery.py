@@ -2,67 +2,127 @@
 
 from __future__ import annotations
 
-from flowless.runtime.errors import INTERMITTENT, FlowError
+from flowless.runtime.context import DEAD, REFUSED, RETRIED, Context, Transport
+from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
 from flowless.runtime.message import Message
+from flowless.runtime.progress import Progress
 from flowless.runtime.queues import envelope
-from flowless.runtime.queues.limits import DAY, RESERVE, RETENTION
+from flowless.runtime.queues.inbox import Claim, InboxClaim
+from flowless.runtime.queues.limits import DAY, LONGEST_WAIT, RESERVE, RETENTION
 from flowless.runtime.values import from_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from flowless.runtime.queues.deferral import Deferral
+    from flowless.runtime.continuation import Continuation
     from flowless.runtime.run import Invocation, Run
 
     Json = dict[str, Any]
 
+_IN_MID_FLOW = {"resume", "progress"}
+_REPLY_TIME = 1
+"""Seconds in which a reply is sure to be written and seen."""
 
-class Delivery:
-    def __init__(self, record: Json, queue: Json, invocation: Invocation) -> None:
+
+class Delivery(Transport):
+    retries = True
+    is_redriven = False
+
+    def __init__(self, record: Json, queue: Json, invocation: Invocation, hurried: bool = False) -> None:
+        """A `hurried` run has less time than the head of a batch has, so its timeout is no attempt."""
         self.record = record
         self.queue = queue
         """The queue's part of the function's config."""
         self.invocation = invocation
+        self.hurried = hurried
         self.receives = receives_of(record)
+        self.attributes: Json = record.get("messageAttributes") or {}
         self.sys: Json = {}
-        """The envelope's, and `attempt`. It becomes the run's."""
+        """The envelope's."""
+        self.context = Context()
         self.correlation_id = ""
-        self.deferral: Deferral | None = None
-        """Set once it is claimed, if the flow has blocks that wait."""
+        self.progress = Progress()
+        self.goes_on = False
+        """Set by a handler that has more to do, which its progress says, in another invocation."""
         self._envelope: Json | None = None
+        self._content: Json | None = None
         self._fault: FlowError | None = None
-        attributes = record.get("messageAttributes") or {}
-        given = attributes.get(envelope.PLAIN_ID, {}).get("stringValue") or ""
+        given = self.attributes.get(envelope.PLAIN_ID, {}).get("stringValue") or ""
         self.id: str = given if 0 < len(given) <= 128 else envelope.id_from(given or record["messageId"])
         """The same for each copy of the message. It is the run's event id."""
-        if envelope.MARK in attributes and "plain" not in queue:
+        if envelope.MARK in self.attributes and "plain" not in queue:
             self._open(record["body"])
+        self.has_caller = "kind" not in self.sys
+        self.can_defer = queue["inbox"]
+        self.claim = InboxClaim(self) if queue["inbox"] else Claim(self)
 
-    def message(self) -> Message:
+    def content(self) -> Json:
         """Raises FlowError."""
         if self._fault:
             raise self._fault
-        if self._envelope is None:
+        if self._content is None and self._envelope:
+            self._content = self._envelope.get("message") or self._fetch(self._envelope["payload"])
+        if self._content is None:
             try:
-                return Message(self.invocation.host, from_json(self.record["body"]), None, self.id)
+                self._content = {"body": from_json(self.record["body"]), "raw": False, "vars": {}}
             except ValueError as error:
                 raise FlowError(f"the message is not JSON: {error}") from None
+        return self._content
+
+    def message(self) -> Message:
+        """As it came. Raises FlowError."""
         message = Message(self.invocation.host, None, None, self.id, self.correlation_id)
-        envelope.fill(message, self._envelope.get("message") or self._fetch(self._envelope["payload"]))
+        envelope.fill(message, self.content())
         return message
 
-    def run(self, message: Message | None = None, start: int = 0, timeout: float | None = None) -> Run:
-        """Run the flow from its top-level block at `start`, leaving time to record the outcome."""
-        sys, host = self.sys, self.invocation.host
-        if "slip" in sys and (onward := sys["slip"]["to"][0]) not in host.config.get("forwards", ()):
+    @property
+    def payload(self) -> str | None:
+        """The object that holds its content, if that is large."""
+        return self._envelope and self._envelope.get("payload")  # type: ignore[return-value]
+
+    def fingerprint(self) -> str:
+        """The same for copies with the same content."""
+        content = self._envelope and (self.payload or self._envelope["message"])
+        return envelope.id_from(envelope.queue_json(content) if content else self.record["body"])
+
+    def run(
+        self,
+        message: Message | None = None,
+        timeout: float | None = None,
+        resumed: Continuation | None = None,
+    ) -> Run | None:
+        """Run the flow, from the message's checkpoint if it has one, leaving time to record the outcome."""
+        host, slip = self.invocation.host, self.context.slip
+        if slip and (onward := slip["to"][0]) not in host.config.get("forwards", ()):
             advice = "if that is a subject, list it under forwardsTo on this flow's source"
             raise FlowError(f'the message\'s routing slip goes on to "{onward}"; {advice}')
-        if self.deferral:
-            sys = {**sys, "deferral": self.deferral}
-            message, start = self.deferral.resume(sys) or (message, start)
+        if self.claim.has_checkpoint or resumed or (not message and self.content().keys() & _IN_MID_FLOW):
+            from flowless.runtime.queues.checkpoints import resume
+
+            return resume(self, resumed, timeout)
         message = message or self.message()
-        return self.invocation.run(message, self.time_to_run(timeout), sys.get("parent"), start, sys)
+        return self.invocation.run(message, self.time_to_run(timeout), self, self.context, self.progress)
+
+    def save(self, continuation: Continuation) -> None:
+        self.claim.save(continuation)
+
+    def ending_after(self, error: FlowError, run: Run | None) -> str:
+        reply, now = self.context.reply, self.invocation.host.clock.time()
+        if error.kind == LOGICAL and reply and now + _REPLY_TIME < reply["until"]:
+            return REFUSED
+        if self.is_excused(error, run):
+            return RETRIED
+        # The day that `lasts_until` keeps in hand covers any backoff.
+        due = now + min(error.retry_after or 0, LONGEST_WAIT)
+        is_spent = self.attempt >= self.queue["maxReceives"] or not self.lasts_until(due)
+        return DEAD if error.is_final or is_spent else RETRIED
+
+    def is_excused(self, error: FlowError, run: Run | None) -> bool:
+        """Whether the failure is no attempt of the message's."""
+        return (error.is_wait and not error.is_final) or bool(
+            self.hurried and run and run.outcome == "timeout"
+        )
 
     def lasts_until(self, moment: float) -> bool:
         """SQS deletes a message that is older than RETENTION, hidden or not."""
@@ -82,6 +142,7 @@ class Delivery:
         if envelope.is_whole(found):
             self._envelope, self.id, self.sys = found, found["id"], found["sys"]
             self.correlation_id = found["correlationID"]
+            self.context.update({"ids": 1, **self.sys})
         else:
             self._fault = FlowError("the message is marked as flowless's, but is not an envelope")
 

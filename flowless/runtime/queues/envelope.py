@@ -7,18 +7,19 @@ The attribute `flowless` marks an envelope, so a plain JSON message can never be
 
 `sys` is out of the reach of variables and requests. A reader ignores the keys that it does not know:
 
-    parent  the sender's run, for process events
-    hops    how often the chain of messages has passed through each flow
-    reply   {"key", "until"}: the object that a caller waits for, and for how long
-    slip    {"to", "group"}: the subjects still to visit, the return address last, and their FIFO group
+    …       those of `context.Context`. Without `ids`, the message is from flowless 0.2
     kind    in a flow's own queue, the handler that the message is for; `data` is that handler's, and has
-            the `eventID` of the parked message where the note has an id of its own
+            the `eventID` of the waiting message where the task has an id of its own
+    due     the earliest time to run it
+
+The content of a message that goes on in mid-flow also has `resume` (see `continuation`) and `progress`.
 """
 
 from __future__ import annotations
 
 from _blake2 import blake2b
 
+from flowless.runtime.context import IDS
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.queues.limits import HEADROOM, MAX_MESSAGE_BYTES, PAYLOADS, SQS_BYTES
 from flowless.runtime.values import MAX_JSON_DEPTH, from_json, to_json
@@ -63,9 +64,11 @@ def byte_size(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode())
 
 
-def content_of(message: Message) -> str:
+def content_of(message: Message, more: Json | None = None) -> str:
     """The part of a message that crosses to another flow. Credentials stay behind."""
-    return queue_json({"body": message.body, "raw": message.raw, "vars": message.visible_vars()})
+    return queue_json(
+        {"body": message.body, "raw": message.raw, "vars": message.visible_vars(), **(more or {})}
+    )
 
 
 def fill(message: Message, content: Json) -> None:
@@ -82,7 +85,9 @@ def sender_of(host: Host) -> str:
 
 def pack(host: Host, target: Json, id: str, correlation_id: str, sys: Json, content: str, limit: int) -> str:
     """The envelope, in at most `limit` bytes. Larger content goes to the target's bucket first."""
-    head = queue_json({"correlationID": correlation_id, "id": id, "sys": sys, "v": VERSION})[:-1]
+    head = queue_json({"correlationID": correlation_id, "id": id, "sys": {"ids": IDS, **sys}, "v": VERSION})[
+        :-1
+    ]
     size = byte_size(content)
     if byte_size(head) + size <= limit - HEADROOM:
         return f'{head},"message":{content}}}'
@@ -96,9 +101,9 @@ def pack(host: Host, target: Json, id: str, correlation_id: str, sys: Json, cont
     return f'{head},"payload":"{key}"}}'
 
 
-def pack_here(id: str, message: Message, sys: Json) -> str:
+def pack_here(id: str, message: Message, sys: Json, more: Json | None = None) -> str:
     """The envelope for a queue of the message's own service."""
-    return pack(message.host, {}, id, message.correlation_id, sys, content_of(message), SQS_BYTES)
+    return pack(message.host, {}, id, message.correlation_id, sys, content_of(message, more), SQS_BYTES)
 
 
 def is_whole(found: Json) -> bool:

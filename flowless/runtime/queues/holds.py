@@ -10,7 +10,7 @@ SQS hands out one message of a group at a time, so these items have one writer.
 from __future__ import annotations
 
 from flowless.runtime.errors import INTERMITTENT, FlowError
-from flowless.runtime.queues.limits import HOLDS, OVERTAKE, REMEMBERED
+from flowless.runtime.queues.limits import HOLDS, OVERTAKE
 from flowless.runtime.state.table import key_text, table_of
 
 TYPE_CHECKING = False
@@ -56,7 +56,7 @@ class Hold:
         """For a message that is about to be a dead letter. Gives its order."""
         now, line = self._host.clock.time(), self._line
         own = self._own or {"number": line["next"], "order": max(now, line["order"] + _TICK)}
-        self._table.put(self._own_key, {**own, "expires": int(now + REMEMBERED)})
+        self._table.put(self._own_key, own)
         self._write_line(next=max(own["number"] + 1, line["next"]), order=max(own["order"], line["order"]))
         return float(own["order"])
 
@@ -64,6 +64,11 @@ class Hold:
         """For a message that has been dealt with."""
         if self._own:
             self._write_line(head=self._own["number"] + 1, left=self._delivery.record["messageId"])
+
+    def forget(self) -> None:
+        """For a message that is recorded as done. Until then it keeps its place, however old it is."""
+        if self._own:
+            self._table.delete(self._own_key)
 
     def _write_line(self, **changes: float | str) -> None:
         self._line = {**self._line, **changes}

@@ -1,29 +1,36 @@
-"""Remembers which messages have completed, which are running, and how often each was tried.
+"""Remembers which messages have completed, which are running, and how far each has come.
 
 One item for each id in a queue, `inbox#<queue>#<id>`:
 
-    v, expires     the format, and the item's time to live
-    holder, lease  the run that has claimed it, and the time by which Lambda will have ended that run
-    done           it completed, and is not to run again before this time
-    tries:<copy>   the attempts of one SQS message; a resent or redriven copy starts anew
-    wait:<copy>    how far its run had come when it was deferred (see `deferral`)
-    dead:<copy>    that SQS message is in the dead-letter queue
+    v, expires       the format, and the item's time to live. It has none while a message needs it to go on
+    holder, lease    the run that has claimed it, and the time by which Lambda will have ended that run
+    done             it completed, and is not to run again before this time
+    attempts:<copy>  those of one SQS message; a redriven copy starts anew
+    dead:<copy>      that SQS message is in the dead-letter queue
+    resume           its checkpoint, a continuation; `at`, `until` and `flow` say where and when it goes on
+    progress         its finished sends and its counters
+    buried           it is a dead letter, with content that has this fingerprint
+    restarted        a redrive has given up its checkpoint
+
+flowless 0.2 wrote `tries:<copy>` and `wait:<copy>`, which `state.version1` reads.
 """
 
 from __future__ import annotations
 
 from os import urandom
 
-from flowless.runtime.queues.limits import INBOX, RETENTION
-from flowless.runtime.state.table import Table
+from flowless.runtime.queues.limits import INBOX, RETENTION, WAITING
+from flowless.runtime.state.table import Table, digest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from flowless.runtime.continuation import Continuation
     from flowless.runtime.queues.delivery import Delivery
-    from flowless.runtime.state.table import Item
+    from flowless.runtime.queues.objects import Bucket
+    from flowless.runtime.state.table import Item, Key
 
 _TAKE_OVER = (
-    "SET #v = :v, #expires = :expires, #holder = :holder, #lease = :lease REMOVE #done ADD #tries :one"
+    "SET #v = :v, #expires = :expires, #holder = :holder, #lease = :lease REMOVE #done ADD #attempts :one"
 )
 _IS_FREE = (
     "(attribute_not_exists(#done) OR #done < :now)"
@@ -31,31 +38,37 @@ _IS_FREE = (
 )
 _LEASE_MARGIN = 2
 """Seconds past the invocation's deadline, for Lambda's own last moment and for clocks that differ."""
+STOWED = ("resume", "progress")
+"""The attributes that can stand for an object."""
 
 
 class Claim:
     """The right to run one delivery, where the source has no inbox."""
 
     counts_crashes = False
+    has_checkpoint = False
 
     def __init__(self, delivery: Delivery) -> None:
-        self._delivery = delivery
-        self.attempt = 0
-        """From 1, once the claim is held."""
+        self.delivery = delivery
         self.busy_for = 0.0
         """If another run holds the claim, the seconds for which it can."""
-        self.kept = ""
-        """What an earlier delivery asked to `keep`."""
+        self.item: Item = {}
 
     def take(self) -> None:
-        """Afterwards, with neither an `attempt` nor `busy_for`, there is nothing left to do."""
-        self.attempt = self._delivery.receives
+        """Gives the delivery its `attempt`. With neither that nor `busy_for`, there is nothing left to do."""
+        self.delivery.attempt = self.delivery.receives
 
     def complete(self) -> None:
         pass
 
-    def release(self, *, counted: bool = True, keep: str = "") -> None:
-        """Let the message be tried again."""
+    def save(self, continuation: Continuation | None = None) -> None:
+        """Store the delivery's progress, and a new checkpoint if there is one."""
+
+    def release(self, *, counted: bool, continuation: Continuation | None = None) -> None:
+        """Save, and let the message be tried again."""
+
+    def keep_for_dead_letter(self) -> None:
+        """Before the dead letter is sent, since it must not exist without what its redrive needs."""
 
     def bury(self) -> None:
         """Record that this copy is a dead letter."""
@@ -67,45 +80,102 @@ class InboxClaim(Claim):
     def __init__(self, delivery: Delivery) -> None:
         super().__init__(delivery)
         host, copy = delivery.invocation.host, delivery.record["messageId"]
-        self._names = {name: f"{name}:{copy}" for name in ("tries", "wait", "dead")}
-        self._table = Table(host.aws, host.config["table"], self._names)
-        self._key = (f"{INBOX}{delivery.queue['name']}#{delivery.id}", "-")
+        self._names = {name: f"{name}:{copy}" for name in ("attempts", "dead")}
+        self._host = host
+        self.key = key_of(delivery.queue["name"], delivery.id)
         self._holder = urandom(8).hex()
+        self.changes: Item = {}
+        """For the next write. None removes an attribute."""
 
     def take(self) -> None:
-        invocation, names = self._delivery.invocation, self._names
-        now = invocation.host.clock.time()
+        delivery, names = self.delivery, self._names
+        table = self._table = Table(self._host.aws, self._host.config["table"], names)
+        now = self._host.clock.time()
         claim = {
             "expires": int(now + RETENTION),
             "holder": self._holder,
-            "lease": int(invocation.deadline + _LEASE_MARGIN),
+            "lease": int(delivery.invocation.deadline + _LEASE_MARGIN),
         }
         item: Item = {}
-        if self._delivery.receives == 1:
+        if delivery.receives == 1:
             # Most messages are new, and this is the cheaper write.
-            first = {**claim, names["tries"]: 1}
-            obstacle = self._table.claim(self._key, first, "attribute_not_exists(pk)")
-            item = first if obstacle is None else obstacle
+            first = {**claim, names["attempts"]: 1}
+            is_new, item = table.replace(self.key, first, "attribute_not_exists(pk)")
+            if is_new:
+                self.item, delivery.attempt = first, 1
+                return
         if item.get("holder") != self._holder and item.get("done", -1) < now:
-            item = self._table.try_update(self._key, _TAKE_OVER, _IS_FREE, now=int(now), one=1, **claim)
+            item = table.try_update(self.key, _TAKE_OVER, _IS_FREE, now=int(now), one=1, **claim)
         # A write that the SDK retried can find its own first try there.
         if item.get("holder") == self._holder:
-            self.attempt = item[names["tries"]]
-            self.kept = item.get(names["wait"], "")
+            from flowless.runtime.queues.checkpoints import recall
+
+            self.item, delivery.attempt = item, item[names["attempts"]]
+            recall(self)
         elif "done" not in item and names["dead"] not in item:
             self.busy_for = max(item["lease"] - now, 0) + 1
 
     def complete(self) -> None:
-        until = int(self._delivery.invocation.host.clock.time() + RETENTION)
-        self._table.put(self._key, {"done": until, "expires": until})
+        until = int(self._host.clock.time() + RETENTION)
+        self._table.put(self.key, {"done": until, "expires": until})
+        if "resume" in self.item or "progress" in self.item:
+            self._discard_objects({})
 
-    def release(self, *, counted: bool = True, keep: str = "") -> None:
-        change = "SET #wait = :keep ADD #tries :refund" if keep else "ADD #tries :refund"
-        self._let_go(change, keep=keep, refund=0 if counted else -1)
+    def save(self, continuation: Continuation | None = None) -> None:
+        self._write(continuation, {})
+
+    def release(self, *, counted: bool, continuation: Continuation | None = None) -> None:
+        attempts = self.item[self._names["attempts"]] - (not counted)
+        self._write(continuation, {"attempts": attempts, "holder": None, "lease": None})
 
     def bury(self) -> None:
-        self._let_go("SET #dead = :dead", dead=True)
+        self._write(
+            None, {"dead": True, "buried": self.delivery.fingerprint(), "holder": None, "lease": None}
+        )
 
-    def _let_go(self, change: str, **values: object) -> None:
-        change += " REMOVE #holder, #lease"
-        self._table.update(self._key, change, "#holder = :holder", holder=self._holder, **values)
+    def keep_for_dead_letter(self) -> None:
+        if self.delivery.progress.sent or self.delivery.progress.source or self.has_checkpoint:
+            self._write(None, {"buried": self.delivery.fingerprint()})
+
+    def _write(self, continuation: Continuation | None, more: Item) -> None:
+        from flowless.runtime.queues.checkpoints import stow
+
+        changes = {**self.changes, **stow(self, continuation), **more}
+        after = {name: value for name, value in {**self.item, **changes}.items() if value is not None}
+        has_checkpoint = self.has_checkpoint or continuation is not None
+        if has_checkpoint or ("progress" in after and "buried" in after):
+            changes["expires"] = None
+        kept = {name: value for name, value in changes.items() if value is not None}
+        change = "SET #v = :v" + "".join(f", #{name} = :{name}" for name in kept)
+        if removed := [f"#{name}" for name in changes if name not in kept]:
+            change += f" REMOVE {', '.join(removed)}"
+        self._table.update(self.key, change, "#holder = :me", me=self._holder, **kept)
+        self._discard_objects(after)
+        self.item, self.changes, self.has_checkpoint = after, {}, has_checkpoint
+
+    def _discard_objects(self, after: Item) -> None:
+        from flowless.runtime.state.blobs import discard
+
+        for name in STOWED:
+            if self.item.get(name, "") != after.get(name):
+                discard(self._host, self.item.get(name, ""))
+
+
+def key_of(queue: str, id: str) -> Key:
+    return f"{INBOX}{queue}#{id}", "-"
+
+
+def object_of(key: Key, attribute: str) -> str:
+    """Each write replaces the last, so a crash leaves no pile of them."""
+    return f"{WAITING}{digest(*key)}/{attribute}"
+
+
+def forget(table: Table, bucket: Bucket | None, queue: str, id: str) -> None:
+    """Drop the checkpoint and the record of sends of a discarded dead letter, by its envelope's id."""
+    key = key_of(queue, id)
+    item = table.get(key) or {}
+    # A copy of the message may be under way.
+    if "buried" in item and table.delete(key, "attribute_exists(#buried) AND attribute_not_exists(#holder)"):
+        for name in STOWED:
+            if bucket and item.get(name) == f"@{object_of(key, name)}":
+                bucket.delete(object_of(key, name))

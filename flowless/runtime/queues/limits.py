@@ -5,6 +5,8 @@ RETENTION = 14 * DAY
 """The longest that SQS keeps a message. Queues, dead letters and the inbox all use it."""
 REMEMBERED = 2 * RETENTION + DAY
 """How long finished state is kept: a copy of a message can be in its queue, and then a dead letter."""
+LONGEST_TIMEOUT = 14 * DAY
+"""Of a group, a window or a barrier."""
 LONGEST_WAIT = 41_000
 """SQS hides a message for 12 hours from its receipt, which can be half an hour ago."""
 PAYLOAD_DAYS = 30
@@ -25,12 +27,23 @@ MAX_PASSES = 16
 RESERVE = 2.0
 """Seconds that a consumer keeps back from a run, to record how it ended."""
 
+SHORT = 5
+"""Seconds. A shorter sleep costs less than a delivery."""
+MAX_DELAY = 900
+"""The longest that SQS delays a new message."""
 MAX_SLIP = 100
 OVERTAKE = "flowless.overtake"
 """The attribute of a redriven message that is not to wait for the dead letters before it."""
+FROM_START = "flowless.fromStart"
+"""The attribute of a redriven message that is not to go on from its checkpoint."""
 
 INBOX = "inbox#"
 HOLDS = "hold#"
 PAYLOADS = "payloads/"
 REPLIES = "replies/"
+WAITING = "waiting/"
+"""Large checkpoints and cursors. They do not expire, and are deleted with what names them."""
+PARKED_MESSAGES = "parked/"
+"""A split's large variables, and a large message at a barrier."""
 DEFERRED_MESSAGES = "deferred/"
+"""Where flowless 0.2 kept large checkpoints."""

@@ -14,34 +14,46 @@ if TYPE_CHECKING:
     from flowless.runtime.host import Host
     from flowless.runtime.message import Message
 
+_MARK_LENGTH = 20
 
-def send_id(message: Message, place: Place, subject: str, content: str) -> str:
-    """A retried run repeats it, and two different sends never share it."""
-    if "attempt" in message.path:
+
+def send_id(message: Message, place: Place, kind: str, subject: str, content: str) -> tuple[str, str]:
+    """A retried run repeats it, and two different sends never share it.
+
+    Also gives its mark in the run's progress, which survives edits even for a message from flowless 0.2.
+    """
+    run, config = message.run, message.host.config
+    if "attempt" in message.path and "attempt" in message.vars:
         # So does each attempt of a retry block.
         unnumbered = message.copy()
-        unnumbered.vars.pop("attempt", None)
+        del unnumbered.vars["attempt"]
         content = content_of(unnumbered)
-    return id_from(
-        message.derive_id(message.path, message.host.service, place.flow, place.node, subject), content
-    )
+    # An event's subscribers share its id. A queue, unlike a flow, keeps its name while it holds messages.
+    sender = config["queue"]["name"] if "queue" in config else (config["service"], config["flow"])
+    numbering = message.numbering or run.numbering
+    equal = id_from(ascii((kind, subject)), content)[:_MARK_LENGTH]
+    id = message.derive_id(sender, numbering.seed, equal, numbering.take(equal))
+    if run.context.ids == 1:
+        origin = message.derive_id(message.path, config["service"], place.key[0], place.first_node, subject)
+        return id_from(origin, content), mark_of(id)
+    return id, mark_of(id)
 
 
-def parent_of(message: Message, place: Place) -> dict[str, str]:
-    return {"parentFlow": place.flow, "parentNode": place.node, "parentPid": message.run.pid}
+def mark_of(id: str) -> str:
+    return id[:_MARK_LENGTH]
 
 
 def sys_of(message: Message, place: Place) -> dict[str, Any]:
     """The `sys` of a copy sent to another flow. Raises FlowError when the chain of messages is a loop."""
     host = message.host
     here = f"{host.service}/{host.flow.name}"
-    hops = dict(message.run.sys.get("hops", ()))
+    hops = dict(message.run.context.hops)
     hops[here] = hops.get(here, 0) + 1
     if hops[here] >= MAX_PASSES:
         raise FlowError(
             f'the message has passed through "{host.flow.name}" {MAX_PASSES} times: this is a loop'
         )
-    return {"hops": hops, "parent": parent_of(message, place)}
+    return {"hops": hops, "parent": message.run.as_parent(place)}
 
 
 def find_target(host: Host, kind: str, subject: str) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A function's internal queue, on which it sends work to itself for later.
 
 The plan calls `site.needs.queues.own_queue(site)`. The block or source then registers a handler for its kind
-of note, and sends notes of that kind. Each is run once, retried and dead-lettered like any message.
+of task, and sends tasks of that kind. Each is run once, retried and dead-lettered like any message.
 """
 
 from __future__ import annotations
@@ -10,30 +10,30 @@ import math
 
 from flowless.runtime.aws.errors import flow_error
 from flowless.runtime.errors import INTERMITTENT, FlowError
+from flowless.runtime.message import Message
 from flowless.runtime.queues import envelope
 from flowless.runtime.queues.consumer import consume, queue_of
-from flowless.runtime.queues.limits import HEADROOM, SQS_BATCH, SQS_BYTES
+from flowless.runtime.queues.limits import HEADROOM, MAX_DELAY, SQS_BATCH, SQS_BYTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Any
 
+    from flowless.runtime.continuation import Continuation
+    from flowless.runtime.definitions import Place
     from flowless.runtime.host import Host
-    from flowless.runtime.message import Message
     from flowless.runtime.queues.attempts import Handler
     from flowless.runtime.queues.delivery import Delivery
     from flowless.runtime.run import Invocation, Run
 
     Json = dict[str, Any]
 
-MAX_DELAY = 900
 
-
-class Note:
+class Task:
     """A message for the handler of `kind`, due in `delay` seconds (`MAX_DELAY` at most).
 
-    Notes with the same `id` run once, under that event id. `sys` reaches the handler as `delivery.sys`;
+    Tasks with the same `id` run once, under that event id. `sys` reaches the handler as `delivery.sys`;
     keep a handler's own values under `data`, and small.
     """
 
@@ -44,37 +44,66 @@ class Note:
         self.message = message
         self.delay = delay
         self.sys = {**(sys or {}), "kind": kind}
+        self.more: Json = {}
+        """Further members of its content."""
+
+    @classmethod
+    def resuming(
+        cls, host: Host, id: str, continuation: Continuation, sys: Json, kind: str = "resume"
+    ) -> Task:
+        facts, content = continuation.resume, dict(continuation.content)
+        message = Message(host, content.pop("body"), content.pop("vars"), id, facts.get("correlationID", ""))
+        message.raw = content.pop("raw")
+        if "messageID" in facts:
+            sys = {**sys, "data": {"eventID": facts["messageID"]}}
+        if continuation.until:
+            sys = {**sys, "due": continuation.until}
+        task = cls(kind, id, message, continuation.until - host.clock.time(), sys)
+        task.more = content
+        return task
+
+    def pack(self) -> str:
+        return envelope.pack_here(self.id, self.message, self.sys, self.more)
 
 
 class OwnQueue:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._queue: Json = host.config.get("ownQueue", {})
-        self._handlers: dict[str, Handler] = {}
+        self._handlers: dict[str, Handler] = {"resume": lambda delivery: delivery.run()}
 
     def on(self, kind: str, handler: Handler) -> None:
         """Call it while the flow is wired. `Delivery.run` is the simplest handler."""
         self._handlers[kind] = handler
 
-    def send(self, notes: Iterable[Note], invocation: Invocation, flow: str = "") -> None:
+    def send(self, tasks: Iterable[Task], invocation: Invocation, flow: str = "") -> None:
         """To this function's queue or to `flow`'s, in as few calls as SQS allows.
 
-        Raises FlowError, perhaps with some notes sent. Their ids make a retry safe.
+        Raises FlowError, perhaps with some tasks sent. Their ids make a retry safe.
         """
         url = self._host.aws.queue_url((self._host.config["notes"][flow] if flow else self._queue)["name"])
         batch: list[Json] = []
         room = SQS_BYTES - HEADROOM
-        for note in notes:
-            body = envelope.pack_here(note.id, note.message, note.sys)
+        for task in tasks:
+            body = task.pack()
             size = envelope.byte_size(body)
             if batch and (len(batch) == SQS_BATCH or size > room):
                 _send_batch(invocation, url, batch)
                 batch, room = [], SQS_BYTES - HEADROOM
             room -= size
             entry = {"MessageBody": body, "MessageAttributes": envelope.ATTRIBUTES}
-            batch.append({**entry, "DelaySeconds": max(math.ceil(note.delay), 0)})
+            batch.append({**entry, "DelaySeconds": min(max(math.ceil(task.delay), 0), MAX_DELAY)})
         if batch:
             _send_batch(invocation, url, batch)
+
+    def resume(self, continuation: Continuation, sys: Json, invocation: Invocation) -> None:
+        """Send a continuation that is leaving its queue."""
+        self.send([Task.resuming(self._host, continuation.resume["leaves"], continuation, sys)], invocation)
+
+    def remind(self, kind: str, id: str, data: Json, invocation: Invocation, by: float = 0) -> None:
+        """Have a handler look at stored state at the time `by`, and in 15 minutes at most."""
+        task = Task(kind, id, Message(self._host), by - self._host.clock.time(), {"data": data})
+        self.send([task], invocation)
 
     def owns(self, event: Any) -> bool:
         return queue_of(event) == self._queue.get("name")
@@ -84,9 +113,14 @@ class OwnQueue:
 
     def _handle(self, delivery: Delivery) -> Run | None:
         kind = delivery.sys.get("kind", "")
-        if kind not in self._handlers:
-            raise FlowError(f'the flow has changed, and nothing in it takes a "{kind}" any more')
-        return self._handlers[kind](delivery)
+        if kind in self._handlers:
+            return self._handlers[kind](delivery)
+
+        from flowless.runtime.state.version1 import continuation_in
+
+        if continuation := continuation_in(delivery):
+            return delivery.run(resumed=continuation)
+        raise FlowError(f'the flow has changed, and nothing in it takes a "{kind}" any more')
 
 
 def _send_batch(invocation: Invocation, url: str, entries: list[Json]) -> None:
@@ -112,3 +146,8 @@ def own_queue(host: Host) -> OwnQueue:
     if host.own_queue is None:
         host.own_queue = OwnQueue(host)
     return host.own_queue
+
+
+def kind_of(place: Place, flow: str, step: str) -> str:
+    """For a block's own tasks, in the queue of that flow's function."""
+    return "/".join((*place.key[place.flow == flow :], step))

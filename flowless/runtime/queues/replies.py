@@ -25,31 +25,36 @@ if TYPE_CHECKING:
     Json = dict[str, Any]
 
 _FIRST_POLL, _SLOWEST_POLL = 0.04, 0.5
+_RECORDED_BYTES = 4 << 20
+"""Of the replies that a run keeps for its own retries and redrives."""
 # S3 answers 403 for a missing key to those who may not list the bucket.
 _NOT_YET = ("NoSuchKey", "AccessDenied")
 
 
-def answer(host: Host, sys: Json, message: Message) -> None:
-    _store(host, sys, "message", envelope.content_of(message))
+def answer(host: Host, address: Json, message: Message) -> None:
+    _store(host, address, "message", envelope.content_of(message))
 
 
-def refuse(host: Host, sys: Json, error: FlowError, *, settled: bool) -> None:
+def refuse(host: Host, address: Json, error: FlowError, *, settled: bool) -> None:
     """A request that is not `settled` runs again if repeated, so its error is for this one wait alone."""
-    caller = None if settled else sys["reply"]["until"]
+    caller = None if settled else address["until"]
     form = {"message": error.text, "kind": error.kind, "status": error.status, "onlyFor": caller}
-    _store(host, sys, "error", to_json(form))
+    _store(host, address, "error", to_json(form))
 
 
-def _store(host: Host, sys: Json, member: str, content: str) -> None:
+def _store(host: Host, address: Json, member: str, content: str) -> None:
     # The object outlasts the inbox's memory of its request, after which the same id is a new request.
     expires = int(host.clock.time() + RETENTION)
-    bucket_of(host).put(sys["reply"]["key"], envelope.stored(member, f'{content},"expires":{expires}'))
+    bucket_of(host).put(address["key"], envelope.stored(member, f'{content},"expires":{expires}'))
 
 
 def wait_for(message: Message, target: Json, address: Json | None, seconds: float) -> None:
     """Put the reply into the message, or raise its error. Without an address, none can come."""
     host = message.host
-    clock, post = host.clock, host.post
+    clock, post, progress = host.clock, host.post, message.run.progress
+    if address and (recorded := progress.sent.get(address["mark"])):
+        envelope.fill(message, recorded)
+        return
     while address and (left := address["until"] - clock.time()) > 0:
         if message.lane.cancelled:
             raise Cancelled("cancelled")
@@ -61,11 +66,15 @@ def wait_for(message: Message, target: Json, address: Json | None, seconds: floa
             post.waiting(message, pause)
         else:
             clock.sleep(pause)
-        reply = _look(bucket, address["key"])
+        text = _look(bucket, address["key"])
+        reply = envelope.unpack(text) if text else {}
         if "expires" in reply and reply["expires"] < address["until"] - seconds:
             continue
         if "message" in reply:
             envelope.fill(message, reply["message"])
+            if progress.reply_bytes + len(text) <= _RECORDED_BYTES:
+                progress.reply_bytes += len(text)
+                progress.sent[address["mark"]] = reply["message"]
             return
         if (error := reply.get("error")) and error["onlyFor"] in (None, address["until"]):
             raise FlowError(error["message"], kind=error["kind"], status=error["status"])
@@ -75,12 +84,11 @@ def wait_for(message: Message, target: Json, address: Json | None, seconds: floa
     raise FlowError(text, kind=INTERMITTENT, status=504)
 
 
-def _look(bucket: Bucket, key: str) -> Json:
+def _look(bucket: Bucket, key: str) -> str:
     try:
-        text = bucket.get(key)
+        return bucket.get(key)
     except FlowError as error:
         # The request is on its way, so a fault here must not pass for its failure.
         if error.kind == INTERMITTENT or getattr(error, "aws_code", "") in _NOT_YET:
-            return {}
+            return ""
         raise
-    return envelope.unpack(text)

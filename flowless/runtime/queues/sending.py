@@ -38,6 +38,7 @@ def send(
     reply: Json | None = None,
 ) -> Json | None:
     """If the caller is to `wait` for a reply, and one can come, gives where and until when to look for it.
+    That has the `mark` under which to record the reply.
 
     `slip` is the subjects to visit after this one, and `reply` that of a caller who waits for their end.
     """
@@ -63,11 +64,16 @@ def send(
 
     content = _plain_text(message) if "plain" in target else envelope.content_of(message)
     if deduplication_id is None:
-        id = lineage.send_id(message, place, subject, content)
+        id, mark = lineage.send_id(message, place, kind, subject, content)
     else:
         id = envelope.id_from(envelope.sender_of(host), ascii((subject, group, deduplication_id)))
+        mark = lineage.mark_of(id)
+    sent, address = message.run.progress.sent, None
     if wait is not None:
         sys["reply"] = {"key": f"{REPLIES}{envelope.sender_of(host)}/{id}", "until": host.clock.time() + wait}
+        address = {**sys["reply"], "mark": mark}
+    if sent.get(mark) if address else mark in sent:
+        return address
     try:
         params = _params(host, target, id, message.correlation_id, sys, content)
         if "fifo" in target:
@@ -78,7 +84,9 @@ def send(
         if "account" in target or "service" in target:
             _explain_refusal(error, host, subject, target)
         raise
-    return sys.get("reply")
+    if not address:
+        sent[mark] = None
+    return address
 
 
 def _params(host: Host, target: Json, id: str, correlation_id: str, sys: Json, content: str) -> Json:

@@ -1,35 +1,38 @@
-"""Routing slips: a flow that succeeds sends its message on to the next subject in `sys`."""
+"""Routing slips: a flow that succeeds sends its message on to the next subject."""
 
 from __future__ import annotations
 
 from flowless.runtime.definitions import Place
-from flowless.runtime.endings import wrap_flow
 from flowless.runtime.errors import FlowError
 from flowless.runtime.queues.sending import send
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from flowless.runtime.engine import Flow
     from flowless.runtime.host import Host
     from flowless.runtime.message import Message
+    from flowless.runtime.run import Run
 
 
 def follow_slips(host: Host) -> None:
-    wrap_flow(host, _run_and_forward)
+    host.starting.append(_expect_slip)
 
 
-def _run_and_forward(flow: Flow, message: Message, start: int) -> str:
-    outcome, run = flow.run(message, start), message.run
-    if "slip" not in run.sys or outcome not in ("ok", "recovered"):
-        return outcome
-    (subject, *rest), group = run.sys["slip"]["to"], run.sys["slip"]["group"]
-    end = Place(flow.name, "end", "end", "")
+def _expect_slip(message: Message) -> None:
+    if message.run.context.slip:
+        # First, since the message has not completed if this fails.
+        message.run.on_end(_forward, first=True)
+
+
+def _forward(run: Run) -> None:
+    slip, reply = run.context.slip, run.context.reply
+    if not slip or run.outcome not in ("ok", "recovered"):
+        return
+    subject, *rest = slip["to"]
+    end = Place(run.invocation.host.flow.name, "end", "end", "")
     try:
         # By its event id, a hop that runs again sends nothing new, whatever its message then holds.
-        send(message, end, "subjects", subject, group, run.event_id, slip=rest, reply=run.sys.get("reply"))
+        send(run.message, end, "subjects", subject, slip["group"], run.event_id, slip=rest, reply=reply)
     except FlowError as error:
-        error.origin = f"{flow.name}:end"
         error.within(f'forwarding to "{subject}"')
         raise
-    run.sys["forwarded"] = True
-    return outcome
+    run.is_forwarded = True

@@ -8,32 +8,37 @@ Each side writes its own item and then reads the other's, so at least one of the
 
 from __future__ import annotations
 
-from flowless.runtime.endings import (
-    has_ended,
-    has_failed_for_good,
-    unheard_rejection,
-    untold,
-    wrap_flow,
-)
-from flowless.runtime.errors import FlowError
+from flowless.runtime.context import COMPLETED, DEAD, DROPPED
+from flowless.runtime.engine import STOP
+from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.message import Message
 from flowless.runtime.queues.limits import REMEMBERED
-from flowless.runtime.queues.own import Note, own_queue
+from flowless.runtime.queues.own import Task, kind_of, own_queue
 from flowless.runtime.state.table import digest, key_text, table_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from flowless.runtime.definitions import TextExpr
-    from flowless.runtime.engine import Flow
+    from flowless.runtime.definitions import Place, TextExpr
     from flowless.runtime.host import Host
+    from flowless.runtime.run import Run
+
+WAKE = "wake"
+
+
+def entry_of(barrier: Place, flow: str, occurrence: int) -> str:
+    """What the stored records know an entry of `await` by, whatever its order among the others."""
+    return digest(*barrier.key, flow, occurrence)
 
 
 def partition_of(entry: str, key: str) -> str:
     return f"barrier#key#{key_text(entry, key)}"
 
 
-def watch(host: Host, entry: str, by: TextExpr | None, timeout: float, waiting: str, kind: str) -> None:
-    """Make the function's flow tell a barrier in the flow `waiting` how its runs end."""
+def watch(
+    host: Host, barrier: Place, occurrence: int, by: TextExpr | None, timeout: float, waiting: str
+) -> None:
+    """Make this flow tell a barrier, in the function of the flow `waiting`, how its messages end."""
+    entry, kind = entry_of(barrier, host.config["flow"], occurrence), kind_of(barrier, waiting, WAKE)
 
     def partition_for(message: Message) -> str:
         try:
@@ -46,35 +51,41 @@ def watch(host: Host, entry: str, by: TextExpr | None, timeout: float, waiting: 
             return ""
         return key and partition_of(entry, key)
 
-    def record(flow: Flow, message: Message, partition: str, failed: bool) -> None:
-        def wake(waiter: str) -> Note:
-            id = digest(message.run.pid, entry, waiter)
-            return Note(kind, id, Message(host), sys={"data": {"waiter": waiter}})
+    def start(message: Message) -> None:
+        context = message.run.context
+        # A resumed run has the key that the first one read from its input.
+        if entry not in context.awaited and not message.run.is_resumed:
+            context.awaited = {**context.awaited, entry: partition_for(message)}
+        if context.awaited.get(entry):
+            message.run.on_end(record)
 
+    def record(run: Run) -> None:
+        if run.ending != DEAD and not _has_finished(run):
+            return
+        partition = run.context.awaited[entry]
         try:
             table, until = table_of(host), host.clock.time() + timeout
             # It is kept for longer than it counts, since a waiter that failed is judged again when redriven.
-            done = {"failed": failed, "until": until, "expires": int(until + REMEMBERED)}
+            done = {"failed": run.ending == DEAD, "until": until, "expires": int(until + REMEMBERED)}
             table.put((partition, "done"), done)
-            waiters = [item["id"] for item in table.query(partition, "wait#")]
-            own_queue(host).send(map(wake, waiters), message.run.invocation, waiting)
+            ids = [
+                item["id"] for item in table.query(partition, "wait#") if item.get("flow", waiting) == waiting
+            ]
+            tasks = (
+                Task(kind, digest(run.pid, entry, id), Message(host), sys={"data": {"waiter": id}})
+                for id in ids
+            )
+            own_queue(host).send(tasks, run.invocation, waiting)
         except Exception as cause:
-            raise untold("the barrier", flow, cause) from cause
+            # Whatever the cause, the run must be tried again, since another waits to hear of its end.
+            text = f"the barrier could not be told that the message has ended: {cause}"
+            raise FlowError(text, kind=INTERMITTENT) from cause
 
-    def around(flow: Flow, message: Message, start: int) -> str:
-        # A resumed run has the key that the first one read from its input.
-        keys = message.run.sys.setdefault("awaited", {})
-        if entry not in keys and not start:
-            keys[entry] = partition_for(message)
-        try:
-            outcome = flow.run(message, start)
-        except FlowError as error:
-            if keys.get(entry) and has_failed_for_good(error, message.run):
-                record(flow, message, keys[entry], failed=True)
-            raise
-        failed = unheard_rejection(outcome, message.run) is not None
-        if keys.get(entry) and (failed or has_ended(outcome, message.run)):
-            record(flow, message, keys[entry], failed)
-        return outcome
+    host.starting.append(start)
 
-    wrap_flow(host, around)
+
+def _has_finished(run: Run) -> bool:
+    """A rejection never has, nor a request that is answered with an error of the flow's own."""
+    status = run.message.vars.get("httpStatus")
+    is_refused = not run.transport.retries and type(status) in (int, float) and status >= 400  # type: ignore[operator]
+    return run.ending in (COMPLETED, DROPPED) and run.outcome != STOP and not is_refused

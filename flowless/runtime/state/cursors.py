@@ -1,17 +1,22 @@
-"""Where each paged run stands: one item for each key of a `paginate` block.
+"""Where each paged run stands, in one item. A schedule's ticks share one, and any other message has its own.
 
-run              the event id that began the run; absent after a reset
+run              the event id that began the run; after a reset, that is in `reset`
 message, vars    the message that began it, and its variables after the last whole page
 cursor, pages    the next page's cursor as JSON, and how many pages are done
+via              the message that is to finish the run
 owner, until     the lease: every write names its owner, so one who lost it changes nothing
-wake             when a note from this owner may take the lease over
-via              the note or event by which the owner came, so that its retries are let in
+wake             while the message waits, when it is due; otherwise the same as `until`
 stamp            new with every write
 finished         the last page is done
-oneOff           the key is the event id of one message
+oneOff           the item is one message's
+ids              how its sends' ids are derived; absent if flowless 0.2 began the run
+
+Messages with a `key` take turns, by an item for that key: see `paging.Turn`.
 """
 
 from __future__ import annotations
+
+from time import time
 
 from flowless.runtime.state.blobs import read_json
 from flowless.runtime.state.table import DAY, Table, key_of, key_text
@@ -31,8 +36,8 @@ def partition_of(flow: str) -> str:
     return f"cursor#{key_text(flow)}"
 
 
-def cursor_key(flow: str, identity: str, key: str) -> Key:
-    return partition_of(flow), f"key#{key_text(identity, key)}"
+def cursor_key(block: tuple[str, str], name: str) -> Key:
+    return partition_of(block[0]), f"key#{key_text(block[1], name)}"
 
 
 def read_cursors(aws: Aws, table: str, flow: str, now: float) -> list[dict[str, Any]]:
@@ -40,6 +45,10 @@ def read_cursors(aws: Aws, table: str, flow: str, now: float) -> list[dict[str, 
 
     A run that is one message's own is listed only until it ends.
     """
+    items = Table(aws, table).query(partition_of(flow), "key#")
+    unfinished = [item for item in items if "cursor" in item]
+    by_key = {(item["block"], item["key"]): item for item in items if not item.get("oneOff")}
+    idle = by_key.keys() - {(item["block"], item["key"]) for item in unfinished}
     return [
         {
             "block": item["block"],
@@ -48,10 +57,9 @@ def read_cursors(aws: Aws, table: str, flow: str, now: float) -> list[dict[str, 
             "pages": item.get("pages", 0),
             "cursor": read_json(item["cursor"]) if "cursor" in item else None,
             "started": item.get("started"),
-            "lastSuccess": item.get("lastSuccess"),
+            "lastSuccess": by_key.get((item["block"], item["key"]), {}).get("lastSuccess"),
         }
-        for item in Table(aws, table).query(partition_of(flow), "key#")
-        if "cursor" in item or not item.get("oneOff")
+        for item in [*unfinished, *(by_key[each] for each in sorted(idle))]
     ]
 
 
@@ -64,7 +72,10 @@ def reset_cursors(aws: Aws, table: str, flow: str, key: str | None = None) -> in
         if "cursor" in item and key in (None, item["key"])
     ]
     for item in unfinished:
-        items.update(key_of(item), FORGET)
+        expiry = ", #expires = :expires" if item.get("oneOff") else ""
+        items.update(
+            key_of(item), f"SET #reset = :run{expiry} {FORGET}", run=item["run"], expires=int(time() + KEPT)
+        )
     return len(unfinished)
 
 

@@ -1,65 +1,73 @@
-"""Elements of a split that end before its `aggregate`, which would otherwise wait for them for ever."""
+"""Pairs an `aggregate` with its `split`, and tells it of the elements that end on their way to it."""
 
 from __future__ import annotations
 
-from flowless.runtime.endings import has_ended, untold, wrap_flow
-from flowless.runtime.state.grouping import place_in_group
+from flowless.runtime.context import COMPLETED, DROPPED
+from flowless.runtime.errors import INTERMITTENT, FlowError
+from flowless.runtime.state.grouping import note_element, place_in_group
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from flowless.compiler.site import Site
-    from flowless.compiler.tree import Block
-    from flowless.runtime.engine import Flow
+    from flowless.compiler.tree import Block, Expression
+    from flowless.runtime.definitions import Place
     from flowless.runtime.host import Host
     from flowless.runtime.message import Message
-
-GAP = "gap"
-"""In `run.sys` while the block is given an element that has ended."""
+    from flowless.runtime.run import Run
 
 
-def plan_gaps(site: Site) -> None:
-    if not site.is_top_level or site.settings.completion_timeout:
-        return
+def element_starts(site: Site) -> list[int]:
+    """The top-level blocks at which a run is an element of the split that this aggregate joins."""
+    if (
+        not (site.is_top_level and is_default(site.settings.correlation, "vars.groupId"))
+        or site.settings.window
+    ):
+        return []
     blocks = site.flow.process.blocks
-    aggregate = next(index for index, block in enumerate(blocks) if block is site.use)
     starts: list[int] = []
     depth = 0
     # Back to its split, as to an opening bracket.
-    for index in range(aggregate, -1, -1):
+    for index in range(blocks.index(site.block), -1, -1):
         block = blocks[index]
-        if block.type == "aggregate" and not _joins_whole_splits(block):
-            return
+        if block.type == "aggregate" and block is not site.block and not _joins_whole_splits(block):
+            break
         depth += {"aggregate": 1, "split": -1}.get(block.type, 0)
         if depth == 0:
-            site.function.additions.append((leave_gaps, {"aggregate": aggregate, "starts": starts}))
-            return
+            return starts
         if depth == 1:
             starts.append(index)
+    return []
+
+
+def is_default(given: Expression | None, text: str) -> bool:
+    return not given or given.source.strip() == text
 
 
 def _joins_whole_splits(block: Block) -> bool:
     settings = block.settings
-    defaults = ((settings.correlation, "vars.groupId"), (settings.completion_size, "vars.groupSize"))
-    return not settings.window and all(not given or given.source.strip() == text for given, text in defaults)
+    is_by_split = is_default(settings.correlation, "vars.groupId") and not settings.window
+    return is_by_split and is_default(settings.completion_size, "vars.groupSize")
 
 
-def leave_gaps(host: Host, aggregate: int, starts: list[int]) -> None:
-    """Runs that begin at `starts` are elements for the block at `aggregate`. Both count top-level blocks."""
+def leave_gaps(host: Host, place: Place, starts: Sequence[int]) -> None:
+    """The block's step is then also called for an element that has ended, as `run.ending` tells it."""
 
-    def around(flow: Flow, message: Message, start: int) -> str:
-        if start not in starts:
-            return flow.run(message, start)
-        entered = message.copy()
-        outcome = flow.run(message, start)
-        # A paged run gets its variables back only inside its block.
-        element = entered if place_in_group(entered.vars) else message
-        if has_ended(outcome, message.run) and place_in_group(element.vars):
-            node = flow.process.nodes[aggregate]
-            message.run.sys[GAP] = True
+    def watch(message: Message) -> None:
+        if message.run.start in starts:
+            note_element(message)
+            message.run.on_end(leave_gap)
+
+    def leave_gap(run: Run) -> None:
+        element = run.message.copy()
+        element.vars.update((run.context.element or {}).get("vars", ()))
+        if run.ending in (COMPLETED, DROPPED) and place_in_group(element.vars):
             try:
-                node.step(element)
-            except Exception as cause:
-                raise untold("the aggregate", flow, cause) from cause
-        return outcome
+                next(node for node in host.flow.process.nodes if node.id == place.node).step(element)
+            except FlowError as error:
+                # Whatever the cause, the run must be tried again, since the group waits to hear of it.
+                error.kind = INTERMITTENT
+                raise error.within("the aggregate could not be told that the element has ended") from None
 
-    wrap_flow(host, around)
+    host.starting.append(watch)

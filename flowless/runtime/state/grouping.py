@@ -6,6 +6,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from flowless.runtime.message import Message
+
 _NAMES = ("groupId", "groupIndex", "groupSize", "__outerGroup")
 
 
@@ -27,3 +29,15 @@ def place_in_group(vars: dict[str, Any]) -> tuple[int, int] | None:
     """The index and the size, if the message is an element."""
     index, size = vars.get("groupIndex"), vars.get("groupSize")
     return (index, size) if type(index) is int and type(size) is int and 0 <= index < size else None
+
+
+def note_element(message: Message) -> dict[str, Any]:
+    """As a run starts: the block `by` which its message was made, and the `vars` of its split."""
+    context, resumed = message.run.context, message.run.resumed
+    if resumed and not context.element:
+        vars = {name: message.vars[name] for name in _NAMES if name in message.vars}
+        context.element = {
+            "by": resumed.resume["at"][0] if resumed.resume.get("after") else None,
+            "vars": vars,
+        }
+    return context.element or {}

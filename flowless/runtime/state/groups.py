@@ -7,7 +7,7 @@ A correlation key has a partition, and each group that the key has had is a gene
 
 A part with `gap` stands for an element that ended on its way. A head is `bare` while it has no others.
 
-A part, its group's count and the decision to close are one transaction. The note that must follow
+A part, its group's count and the decision to close are one transaction. The task that must follow
 it, a timer or the order to collect, is `pending` in the head until it is sent, and whoever sees that
 sends it. Nothing expires before it has been collected.
 """
@@ -16,8 +16,11 @@ from __future__ import annotations
 
 from os import urandom
 
+from flowless.runtime.message import Message
+from flowless.runtime.queues import spawning
 from flowless.runtime.queues.limits import REMEMBERED
 from flowless.runtime.queues.objects import bucket_of
+from flowless.runtime.queues.own import kind_of, own_queue
 from flowless.runtime.state import blobs
 from flowless.runtime.state.grouping import leave_group
 from flowless.runtime.state.table import MAX_BATCH, Conflict, digest, key_of, key_text, table_of
@@ -28,12 +31,15 @@ if TYPE_CHECKING:
     from typing import Any
 
     from flowless.compiler.site import Site
+    from flowless.runtime.definitions import Place
+    from flowless.runtime.host import Host
     from flowless.runtime.queues.delivery import Delivery
     from flowless.runtime.run import Invocation
-    from flowless.runtime.state.parking import Parking
     from flowless.runtime.state.table import Item, Key, Write
 
 ADDED, REPEATED, OVERTAKEN = "added", "repeated", "overtaken"
+TAKEN = "taken"
+"""The group has a part with that index, and has not seen this one's id."""
 
 _BLOBS = "groups/"
 _IS_NEW = "attribute_not_exists(#pk)"
@@ -49,17 +55,23 @@ def plan_groups(site: Site) -> None:
 
 
 class Groups:
-    def __init__(self, parking: Parking) -> None:
-        self.parking = parking
-        self._host = parking.host
-        self.scope = (parking.place.flow, parking.identity)
-        self._roster = f"group#roster#{key_text(*self.scope)}"
+    def __init__(self, host: Host, place: Place) -> None:
+        self.place = place
+        self._host = host
+        self._roster = f"group#roster#{key_text(*place.key)}"
         """Lists the open groups, oldest first, and holds the block's counters."""
-        parking.on(_TIMER, self._ring)
-        parking.on(_COLLECT, self._collect)
+        self._queue = own_queue(host)
+        self._kinds = {step: kind_of(place, host.config["flow"], step) for step in (_TIMER, _COLLECT)}
+        self._queue.on(self._kinds[_TIMER], self._ring)
+        self._queue.on(self._kinds[_COLLECT], self._collect)
 
     def partition(self, *key: str) -> str:
-        return f"group#key#{key_text(*self.scope, *key)}"
+        return f"group#key#{key_text(*self.place.key, *key)}"
+
+    def first_of(self, message: Message) -> Item:
+        """What the group's result takes from its first message."""
+        sys = spawning.inherited(message, self.place)
+        return {"vars": message.visible_vars(), "correlationID": message.correlation_id, "sys": sys}
 
     def stow(self, head: Item, value: Any) -> str:
         return blobs.stow(self._host, value, _blobs_of(head) + urandom(16).hex())
@@ -84,7 +96,7 @@ class Groups:
     def add(self, head: Item, changes: Item, part: Item, leeway: int, invocation: Invocation) -> str:
         """Add the part and make the changes, if at most `leeway` others have come since the head was read.
 
-        A part has an `index` in its split, or else an `id` that its copies share.
+        A part has an `index` in its split, an `id` that its copies share, or both.
         """
         table, count = table_of(self._host), head["count"]
         changes = {name: value for name, value in changes.items() if value is not None}
@@ -109,10 +121,21 @@ class Groups:
             return ADDED
         for stowed in (part.get("body"), part.get("message"), changes.get("acc")):
             blobs.discard(self._host, stowed or "")
-        return REPEATED if failed == 0 else OVERTAKEN
+        return (
+            REPEATED
+            if failed == 0
+            else TAKEN
+            if failed == 1 and part.keys() >= {"id", "index"}
+            else OVERTAKEN
+        )
+
+    def has_other(self, head: Item, index: int | None) -> bool:
+        """Whether the part with that index is known to be another message's. flowless 0.2 gave it no id."""
+        part = table_of(self._host).get((head["pk"], f"{_parts_of(head)}{index:012}"))
+        return part is None or "id" in part
 
     def has_seen(self, id: str, invocation: Invocation) -> bool:
-        """Whether a copy of the part is in some group, whose note its sender may have left unsent."""
+        """Whether a copy of the part is in some group, whose task its sender may have left unsent."""
         table = table_of(self._host)
         if (seen := table.get(_seen(id))) and (head := table.get((seen["group"], seen["head"]))):
             self._announce(head, invocation)
@@ -160,11 +183,13 @@ class Groups:
     def _announce(self, head: Item, invocation: Invocation) -> None:
         if step := head.get("pending"):
             due = head["deadline"] if step == _TIMER else 0
-            self.parking.remind(step, digest(head["id"], step), {"head": key_of(head)}, invocation, due)
+            self._queue.remind(
+                self._kinds[step], digest(head["id"], step), {"head": key_of(head)}, invocation, due
+            )
             try:
                 table_of(self._host).update(key_of(head), "REMOVE #pending", "#pending = :step", step=step)
             except Conflict:
-                # The next part to arrive sends the note again, which is harmless.
+                # The next part to arrive sends the task again, which is harmless.
                 return
 
     def _ring(self, delivery: Delivery) -> None:
@@ -181,7 +206,7 @@ class Groups:
                 return
         except Conflict:
             pass
-        self.parking.remind(_TIMER, digest(delivery.id), data, invocation, head["deadline"])
+        self._queue.remind(self._kinds[_TIMER], digest(delivery.id), data, invocation, head["deadline"])
 
     def _collect(self, delivery: Delivery) -> None:
         table = table_of(self._host)
@@ -192,13 +217,27 @@ class Groups:
         parts = table.query(head["pk"], _parts_of(head), _REMOVED_AT_ONCE if is_sent else 0)
         if not is_sent:
             self._send_on(head, parts, delivery.invocation)
-            change = "SET #collected = :yes, #expires = :expires REMOVE #pending"
-            table.update(key_of(head), change, yes=True, expires=self._expiry())
+            self._retire(head)
         stowed = (item.get(name, "") for item in (head, *parts) for name in ("acc", "body", "message"))
         calls = self._remove(head, parts, has_blobs=is_sent or any(map(blobs.is_in_bucket, stowed)))
         is_cut_short = any(delivery.invocation.time_left() < _SPARE_SECONDS for _ in calls)
         if is_cut_short or (is_sent and len(parts) == _REMOVED_AT_ONCE):
-            self.parking.remind(_COLLECT, digest(delivery.id), delivery.sys["data"], delivery.invocation)
+            self._queue.remind(
+                self._kinds[_COLLECT], digest(delivery.id), delivery.sys["data"], delivery.invocation
+            )
+
+    def _retire(self, head: Item) -> None:
+        """The newest group of a split that is not spent stays, since it has the count that the next needs."""
+        table, generation = table_of(self._host), head["generation"]
+        is_unspent = head.get("before", 0) + head["count"] < head.get("of", 0)
+        stays = is_unspent and not table.get((head["pk"], _head_of(generation + 1)))
+        change = f"SET #collected = :yes{'' if stays else ', #expires = :expires'} REMOVE #pending"
+        if generation and "of" in head:
+            before = (head["pk"], _head_of(generation - 1))
+            table.update(
+                before, "SET #expires = :expires", "attribute_exists(#collected)", expires=self._expiry()
+            )
+        table.update(key_of(head), change, yes=True, expires=self._expiry())
 
     def _remove(self, head: Item, parts: list[Item], has_blobs: bool) -> Iterator[None]:
         """Yields after each call, since a large group can take longer than one invocation."""
@@ -212,24 +251,28 @@ class Groups:
             yield
 
     def _send_on(self, head: Item, parts: list[Item], invocation: Invocation) -> None:
-        host, parking = self._host, self.parking
+        host = self._host
         arrived = [part for part in parts if "gap" not in part]
+        if not arrived and "span" not in head:
+            return
         first = blobs.unstow(host, next(part["message"] for part in arrived or parts if "message" in part))
-        message = parking.thaw(first)
+        message = Message(host, None, first["vars"], head["id"], first["correlationID"])
         if "acc" in head:
             message.body = blobs.unstow(host, head["acc"])
         elif "span" in head:
             bodies = {part["index"]: blobs.unstow(host, part["body"]) for part in arrived}
             message.body = [bodies.get(index) for index in range(head["span"])]
         else:
-            ranked = sorted(parts, key=lambda part: part.get("rank", 0))
+            ranked = sorted(arrived, key=lambda part: part.get("rank", 0))
             message.body = [blobs.unstow(host, part["body"]) for part in ranked]
         if "span" in head:
             leave_group(message.vars)
         else:
             message.vars.pop("groupIndex", None)
         message.vars.update(aggregateReason=head["reason"], aggregateCount=len(arrived))
-        parking.send([parking.go_on(head["id"], message, first["sys"])], invocation)
+        self._queue.send(
+            [spawning.after(self.place, head["id"], message, {"ids": 1, **first["sys"]})], invocation
+        )
 
     def _entry(self, head: Item) -> Key:
         return self._roster, f"open#{round(head['opened'] * 1000):016}#{head['id']}"

@@ -1,16 +1,13 @@
-"""One invocation's hold on a paged run. `cursors` describes the item."""
+"""One invocation's hold on a paged run, and on its key. `cursors` describes the items."""
 
 from __future__ import annotations
 
 from os import urandom
 
-from flowless.runtime.endings import GOES_ON
 from flowless.runtime.errors import INTERMITTENT, FlowError
-from flowless.runtime.message import Message
 from flowless.runtime.queues.envelope import byte_size
-from flowless.runtime.queues.limits import REMEMBERED
+from flowless.runtime.queues.limits import PARKED_MESSAGES, REMEMBERED, WAITING
 from flowless.runtime.state import blobs, cursors
-from flowless.runtime.state.parking import BLOBS
 from flowless.runtime.state.table import digest, table_of
 
 TYPE_CHECKING = False
@@ -18,14 +15,15 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from flowless.runtime.state.parking import Parking
+    from flowless.runtime.definitions import Place
+    from flowless.runtime.message import Message
     from flowless.runtime.state.table import Item
 
-MAX_IDLE_HOPS = 1000
-"""Waits in a row without a finished page. Lambda's own guard against loops is off for this flow."""
+TAKEN, UNDER_WAY, MOVED_ON, LEASED = "taken", "under way", "moved on", "leased"
+
 _LONGEST_CURSOR = 50_000
-_HANDOVER = 900
-"""Seconds for which a parked run keeps its lease after its note is due."""
+_GRACE = 900
+"""Seconds for which a waiting run keeps its lease and its key after it is due."""
 _RECENT = 32
 
 
@@ -33,54 +31,112 @@ class LeaseLost(Exception):
     """Another run has taken over, or the cursor was reset."""
 
 
-class Lease:
-    def __init__(self, parking: Parking, message: Message, key: str) -> None:
-        self._parking = parking
-        self._host = parking.host
+class Turn:
+    """The right to page for one key. In the key's item:
+
+    holder, held   the message that has it, and until when
+    due            when the holder goes on, if it waits
+    request, left  a caller's request, and the cursor that a repeat of it goes on from
+    """
+
+    def __init__(self, message: Message, place: Place, key: str, holder: str) -> None:
         self._message = message
-        self._name = key
-        self._key = cursors.cursor_key(parking.place.flow, parking.identity, key)
+        self._table = table_of(message.host)
+        self._key = cursors.cursor_key(place.key, key)
+        self._facts = {"block": place.label, "key": key[:1000], "holder": holder}
+        self.item: Item = {}
+
+    def look(self) -> Item:
+        self.item = self._table.get(self._key) or {}
+        return self.item
+
+    def take(self, **facts: str) -> bool:
+        """Call `look` first."""
+        now = self._message.host.clock.time()
+        # flowless 0.2 had its lease in this item.
+        is_free = " AND ".join(
+            f"(attribute_not_exists(#{end}) OR #{end} <= :now)" for end in ("held", "until")
+        )
+        changes = {**self._facts, "held": self._message.run.deadline + 1, "due": 0, "request": "", **facts}
+        return self._update(changes, f"#holder = :holder OR {is_free}", now=now)
+
+    def hold(self, until: float) -> None:
+        """Keep it while the message waits. With 0, the message does not come back."""
+        self._change({"held": until and until + _GRACE, "due": until, "request": ""})
+
+    def release(self, *, finished: bool = False) -> None:
+        now = self._message.host.clock.time()
+        self._change({"held": 0, "request": "", "lastSuccess": now} if finished else {"held": 0})
+
+    def _change(self, changes: Item) -> None:
+        self._update({**changes, "holder": self._facts["holder"]}, "#holder = :holder")
+
+    def _update(self, changes: Item, condition: str, **values: Any) -> bool:
+        if "cursor" not in self.item:
+            changes["expires"] = int(self._message.host.clock.time() + cursors.KEPT)
+        return self._table.update(self._key, _setting(changes), condition, **changes, **values) is not None
+
+
+class Lease:
+    def __init__(self, message: Message, place: Place, name: str, via: str) -> None:
+        self._host = message.host
+        self._message = message
+        self._place = place
+        self._key = cursors.cursor_key(place.key, name)
+        self._via = via
         self._owner = urandom(16).hex()
         self.item: Item = {}
 
-    def take(self, via: str | None, first_cursor: Callable[[], Any]) -> str | None:
-        """Take the lease, as a new arrival or by the note of the owner `via`. Otherwise give the reason."""
+    def take(self, run: str | None, begin: Callable[[], Item]) -> str:
+        """`run` is the one that the message has begun or joined, if any, and empty if it does not know which.
+
+        Gives TAKEN, UNDER_WAY, MOVED_ON, or LEASED by an earlier attempt of this message.
+        """
         message, now = self._message, self._host.clock.time()
         item = self.item = table_of(self._host).get(self._key) or {}
-        came_by = via or message.run.event_id
-        is_same_run = came_by in (item.get("via"), item.get("run"))
-        is_handed_over = via is not None and item.get("owner") == via
-        if via and not (is_same_run or is_handed_over):
-            message.run.sys[GOES_ON] = "cursor" in item
-            return "its run has moved on, or was reset"
-        if "finished" in item and is_same_run:
-            return None
-        if item.get("until", 0) > now and not is_handed_over:
-            if is_same_run:
-                # If the owner has crashed, this is the retry that would have carried on.
-                self._send_note(item["owner"], item["wake"])
-                message.run.sys[GOES_ON] = True
-            return "a run with this key is under way"
+        # flowless 0.2 handed a run on by making its successor the owner.
+        is_mine, is_leased = self._via in (item.get("via"), item.get("owner")), item.get("until", 0) > now
+        if is_mine and "finished" in item:
+            return TAKEN
+        if not is_mine:
+            is_known = item.get("run") == (self._via if run is None else run)
+            if (is_known or run is not None) and not (is_known and "cursor" in item and not is_leased):
+                return MOVED_ON
+            if is_leased:
+                return UNDER_WAY
+        elif is_leased and item["wake"] == item["until"]:
+            return LEASED
         # The run is interrupted at its deadline, so a lease that outlasts it was left by a crash.
         until = message.run.deadline + 1
-        changes = {"owner": self._owner, "via": came_by, "until": until, "wake": until}
+        changes = {"owner": self._owner, "via": self._via, "until": until, "wake": until}
         if "cursor" not in item:
-            changes.update(self._beginning(first_cursor(), now))
+            changes.update(self._beginning(begin(), now))
+        if not message.run.transport.retries and changes.get("oneOff", item.get("oneOff")):
+            changes["expires"] = int(now + REMEMBERED)
         is_as_read = "#stamp = :read" if "stamp" in item else "attribute_not_exists(#stamp)"
-        if not self._update(changes, is_as_read, "#finished, #expires", read=item.get("stamp")):
+        removed = "#finished" if "expires" in changes else "#finished, #expires"
+        if not self._update(changes, is_as_read, removed, read=item.get("stamp")):
             raise FlowError("paginate: another run took this key at the same moment", kind=INTERMITTENT)
-        return None
+        return TAKEN
 
     def restore(self) -> None:
         """Make the message that of the run, as it stood after the last whole page."""
-        message, host = self._message, self._host
-        frozen = blobs.unstow(host, self.item["message"])
+        message, run, item = self._message, self._message.run, self.item
+        if "message" in item:
+            frozen = blobs.unstow(self._host, item["message"])
+            message.body, message.raw, message.correlation_id = (
+                frozen["body"],
+                frozen["raw"],
+                frozen["correlationID"],
+            )
         credentials = {name: message.vars[name] for name in message.private if name in message.vars}
-        message.body, message.raw = frozen["body"], frozen["raw"]
-        message.vars = {**blobs.unstow(host, self.item["vars"]), **credentials}
-        message.correlation_id = frozen["correlationID"]
-        # A page that is repeated, by whichever note or tick, must repeat the ids of its sends.
-        message.event_id = message.run.event_id = self.item["run"]
+        message.vars = {**blobs.unstow(self._host, item["vars"]), **credentials}
+        if item["run"] != run.event_id:
+            # A page that is repeated, by whichever tick, must repeat the ids of its sends.
+            for each in (message, run.message):
+                each.event_id = item["run"] if each.event_id == run.event_id else each.event_id
+            run.context.arrived_as, run.event_id = run.context.arrived_as or run.event_id, item["run"]
+            run.context.ids = item.get("ids", 1)
 
     def advance(self, cursor: Any) -> None:
         """Record a whole page, and the cursor of the next. Raises LeaseLost."""
@@ -93,71 +149,63 @@ class Lease:
         seen = [*seen[:anchors], *seen[anchors:][-_RECENT:], _mark(text)]
         if not (item["pages"] + 1) & item["pages"]:
             seen.insert(anchors, _mark(text))
-        changes = {"cursor": text, "pages": item["pages"] + 1, "seen": " ".join(seen), "vars": self._vars()}
-        self._own(changes, "#notes, #idle")
+        vars = self._stow(self._message.visible_vars())
+        self._own(
+            {"cursor": text, "pages": item["pages"] + 1, "seen": " ".join(seen), "vars": vars}, "#notes"
+        )
+        blobs.discard(self._host, item["vars"])
 
-    def finish(self) -> None:
-        now = self._host.clock.time()
-        kept = REMEMBERED if self._is_one_off() else cursors.KEPT
-        changes = {"finished": True, "lastSuccess": now, "expires": int(now + kept)}
-        done = {"pages": self.item["pages"] + 1, "vars": self._vars(), "until": 0, "owner": ""}
-        self._own({**changes, **done}, "#cursor, #seen, #notes, #idle")
-
-    def abandon(self) -> None:
-        change, expires = cursors.FORGET, int(self._host.clock.time() + REMEMBERED)
-        if self._is_one_off():
-            change = f"SET #expires = :expires {change}"
-        table_of(self._host).update(self._key, change, "#owner = :owner", owner=self._owner, expires=expires)
+    def end(self, pages: int | None) -> None:
+        """Finish after so many pages, or with None forget the run."""
+        message, now = self._message, self._host.clock.time()
+        item = self.item or table_of(self._host).get(self._key) or {}
+        if "cursor" not in item:
+            return
+        changes: Item = {"expires": int(now + (REMEMBERED if item["oneOff"] else cursors.KEPT))}
+        removed = cursors.FORGET.removeprefix("REMOVE ")
+        if pages is not None:
+            # An enclosing `retry` can come back to the block, which then goes on with these.
+            vars = blobs.stow(self._host, message.visible_vars(), PARKED_MESSAGES + urandom(16).hex())
+            changes.update(finished=True, lastSuccess=now, pages=pages, vars=vars, until=0, owner="")
+            removed = "#cursor, #seen, #notes" + ", #message" * blobs.is_in_bucket(item["message"])
+        change = f"{_setting(changes)} REMOVE {removed}"
+        if table_of(self._host).update(self._key, change, "#via = :me", me=self._via, **changes):
+            for name in ("message", "vars"):
+                blobs.discard(self._host, item[name])
 
     def release(self) -> None:
-        """Keep the cursor for a retry, a redrive or the next run."""
-        expiry = {"expires": int(self._host.clock.time() + REMEMBERED)} if self._is_one_off() else {}
-        self._own({"owner": "", "until": 0, **expiry}, "#notes, #idle")
+        """Keep the cursor for a retry, a redrive or the next tick."""
+        expiry = {"expires": int(self._host.clock.time() + REMEMBERED)} if self.item["oneOff"] else {}
+        self._own({"owner": "", "until": 0, **expiry})
 
-    def hand_over(self, wait: float, notes: dict[str, Any]) -> None:
-        """Park the run, which keeps its lease meanwhile."""
-        idle = self.item.get("idle", 0) + 1
-        if idle > MAX_IDLE_HOPS:
-            raise FlowError(f"the run has been parked {MAX_IDLE_HOPS:,} times without finishing this page")
-        heir, wake = urandom(16).hex(), self._host.clock.time() + wait
-        changes = {"owner": heir, "wake": wake, "until": wake + _HANDOVER, "idle": idle}
-        self._own({**changes, "notes": blobs.write_json(notes)})
-        self._owner = heir
-        self._send_note(heir, wake)
+    def keep(self) -> None:
+        """For a dead letter, however long it stays one."""
+        table_of(self._host).update(self._key, "REMOVE #expires", "#via = :me", me=self._via)
 
-    def _is_one_off(self) -> bool:
-        """Whether the key is one message's, so that only its copies can ever come back to the item."""
-        return bool(self.item["oneOff"])
+    def hold(self, until: float) -> None:
+        """Keep the lease while the message waits."""
+        self._own({"wake": until, "until": until + _GRACE})
 
-    def _beginning(self, cursor: Any, now: float) -> Item:
-        message, text = self._message, _cursor_text(cursor)
-        frozen = {**self._parking.freeze(message), "vars": {}}
+    def _beginning(self, facts: Item, now: float) -> Item:
+        message, text = self._message, _cursor_text(facts["cursor"])
+        frozen = {"body": message.body, "raw": message.raw, "correlationID": message.correlation_id}
         return {
-            "block": self._parking.place.label,
-            "key": self._name[:1000],
+            **facts,
+            "block": self._place.label,
             "run": message.run.event_id,
+            "ids": message.run.context.ids,
             "started": now,
             "message": self._stow(frozen),
-            "vars": self._vars(),
+            "vars": self._stow(message.visible_vars()),
             "cursor": text,
             "pages": 0,
             "seen": _mark(text),
-            "idle": 0,
-            "oneOff": message.run.event_id == self._name,
         }
 
-    def _send_note(self, owner: str, due: float) -> None:
-        parking, message = self._parking, self._message
-        data = {"key": self._name, "via": owner, "eventID": self.item["run"]}
-        blank = Message(self._host, correlation_id=message.correlation_id)
-        note = parking.come_back(digest(owner), blank, parking.sys_of(message), data, due)
-        parking.send([note], message.run.invocation)
-
-    def _vars(self) -> str:
-        return self._stow(self._message.visible_vars())
-
     def _stow(self, value: Any) -> str:
-        return blobs.stow(self._host, value, BLOBS + urandom(16).hex())
+        # Nobody is sure to come back to a caller's run, so its objects must expire.
+        prefix = WAITING if self._message.run.transport.retries else PARKED_MESSAGES
+        return blobs.stow(self._host, value, prefix + urandom(16).hex())
 
     def _own(self, changes: Item, removed: str = "") -> None:
         if not self._update(changes, "#owner = :me", removed, me=self._owner):
@@ -165,13 +213,16 @@ class Lease:
 
     def _update(self, changes: Item, condition: str, removed: str, **values: Any) -> bool:
         changes = {**changes, "stamp": urandom(8).hex()}
-        change = "SET #v = :v" + "".join(f", #{name} = :{name}" for name in changes)
-        change += f" REMOVE {removed}" if removed else ""
+        change = _setting(changes) + (f" REMOVE {removed}" if removed else "")
         # The SDK's repeat of a call that did succeed knows its own write by the stamp.
         condition += " OR #stamp = :stamp"
         item = table_of(self._host).update(self._key, change, condition, **changes, **values)
         self.item = item or self.item
         return item is not None
+
+
+def _setting(changes: Item) -> str:
+    return "SET #v = :v" + "".join(f", #{name} = :{name}" for name in changes)
 
 
 def _cursor_text(cursor: Any) -> str:

@@ -25,21 +25,20 @@ _NEVER = 1e12
 
 
 class Slots:
-    def __init__(self, host: Host, key: str, limit: int, interval: float, longest_wait: float) -> None:
+    def __init__(self, host: Host, key: str, limit: int, interval: float) -> None:
         self._host = host
         self._key = (SLOTS + key_text(key), "-")
         self._seats = next(seats for seats in range(_MOST_SEATS, 0, -1) if limit % seats == 0)
         self._rest = -(-round(interval * _MICROS) * self._seats // limit)
-        self._longest_wait = longest_wait
 
     def pass_at_once(self) -> bool:
         """Take a slot now, unless the line has booked them all."""
         return self._take_free((_TURN, _GATE), self._host.clock.time()) is not None
 
-    def join_line(self) -> float | None:
+    def join_line(self, longest_wait: float | None) -> float | None:
         """The time of a turn, or None if that would be past the longest wait."""
         now = self._host.clock.time()
-        return self._take(_TURN, now, now + self._longest_wait)
+        return self._take(_TURN, now, _NEVER if longest_wait is None else now + longest_wait)
 
     def rejoin_line(self, earliest: float) -> float:
         return self._take(_TURN, earliest, _NEVER) or earliest
@@ -74,7 +73,8 @@ class Slots:
         return [*moves, f"#{row}{last} = {free_at}"]
 
     def _update(self, changes: list[str], condition: str, **values: int) -> Item | None:
-        kept = int(self._host.clock.time() + self._longest_wait + 2 * self._rest / _MICROS) + DAY
+        # While a line lasts, its messages write to the item at least once in each rest.
+        kept = int(self._host.clock.time() + 2 * self._rest / _MICROS) + DAY
         change = ", ".join(["SET #v = :v, #expires = :kept", *changes])
         return table_of(self._host).update(
             self._key, change, condition, kept=kept, rest=self._rest, zero=0, **values

@@ -75,11 +75,11 @@ class Table:
     def put(self, key: Key, item: Item, condition: str = "", /, **values: Any) -> bool:
         return "Unmet" not in self._call("put_item", self.putting(key, item, condition, **values)["Put"])
 
-    def claim(self, key: Key, item: Item, condition: str, /, **values: Any) -> Item | None:
-        """Put the item, or give the one that stands in its way."""
+    def replace(self, key: Key, item: Item, condition: str, /, **values: Any) -> tuple[bool, Item]:
+        """Gives whether the item was put, and the one that was there."""
         request = self.putting(key, item, condition, **values)["Put"]
-        answer = self._call("put_item", {**request, **_RETURN_OBSTACLE})
-        return _item(answer["Unmet"]) if "Unmet" in answer else None
+        answer = self._call("put_item", {**request, "ReturnValues": "ALL_OLD", **_RETURN_OBSTACLE})
+        return "Unmet" not in answer, _item(answer.get("Unmet") or answer.get("Attributes", {}))
 
     def update(self, key: Key, change: str, condition: str = "", /, **values: Any) -> Item | None:
         """Gives the item as it is afterwards."""

@@ -6,8 +6,8 @@ from flowless.runtime.cel.times import Timestamp
 from flowless.runtime.definitions import Duration, Expr, Setting, Settings
 from flowless.runtime.errors import FlowError
 from flowless.runtime.message import Message
+from flowless.runtime.queues.limits import LONGEST_TIMEOUT
 from flowless.runtime.scalars import SECOND
-from flowless.runtime.state.parking import LONGEST_TIMEOUT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -72,6 +72,7 @@ def test_the_bucket_is_private_and_never_expires_stored_objects_or_open_groups(t
     assert list(bucket["PublicAccessBlockConfiguration"].values()) == [True] * 4
     assert {rule["Prefix"] for rule in bucket["LifecycleConfiguration"]["Rules"]} == {
         "cache/",
+        "deferred/",
         "parked/",
         "payloads/",
     }

@@ -1,7 +1,7 @@
-"""A plugin for the tests: runs the rest of a flow once for each item, from the function's own queue."""
+"""A plugin for the tests: runs a flow again for each item, from the function's own queue."""
 
 from flowless.plugin import DROP, Host, ListExpr, Step, block
-from flowless.runtime.queues.own import Note, own_queue
+from flowless.runtime.queues.own import Task, own_queue
 
 
 def plan(site):
@@ -11,16 +11,18 @@ def plan(site):
 @block("scatter", plan=plan)
 def scatter(host: Host, items: ListExpr, delay: int = 0, flow: str = "") -> Step:
     queue = own_queue(host)
-    queue.on("item", lambda delivery: delivery.run(start=1))
+    queue.on("item", lambda delivery: delivery.run())
 
-    def notes(message):
+    def tasks(message):
         for index, item in enumerate(items(message)):
             part = message.copy()
             part.set_body(item)
-            yield Note("item", message.derive_id(index), part, delay)
+            yield Task("item", message.derive_id(index), part, delay)
 
     def run(message):
-        queue.send(notes(message), message.run.invocation, flow)
+        if "kind" in getattr(message.run.transport, "sys", ()):
+            return None
+        queue.send(tasks(message), message.run.invocation, flow)
         return DROP
 
     return run

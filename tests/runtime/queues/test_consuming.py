@@ -171,7 +171,7 @@ def test_a_claim_that_the_sdk_repeats_does_not_lose_to_itself(make, receives):
 
     with intercepting(twice):
         assert world.handle("worker", sqs_record({}, receives=receives)) == []
-    assert [run.sys["attempt"] for run in world.runs_of("worker")] == [1]
+    assert [run.transport.attempt for run in world.runs_of("worker")] == [1]
 
 
 @pytest.mark.parametrize(("delivery", "runs"), [("once", 5), ("at-least-once", 55)])

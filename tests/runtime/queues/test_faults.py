@@ -107,7 +107,7 @@ class Chaos:
         return {**response, "Failed": [{"Id": left_out["Id"], "SenderFault": False, "Code": "InternalError"}]}
 
     def _check(self, run):
-        if "attempt" in run.sys and (self.queue, run.event_id) in self.recorded:
+        if run.transport.attempt and (self.queue, run.event_id) in self.recorded:
             self.repeats.append(run.message.body)
 
     def _make_host(self, function):

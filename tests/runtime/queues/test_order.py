@@ -31,7 +31,7 @@ def test_a_retrying_message_holds_up_its_own_group_only_and_uses_no_other_attemp
 
     order = [(body["group"][0], "fail" in body) for body in world.inputs_of("worker")]
     assert order == [("a", True), ("ü", False), *[("a", True)] * 4, ("a", False)]
-    assert world.runs[-1].sys["attempt"] == 1
+    assert world.runs[-1].transport.attempt == 1
     assert [letter.group is not None for letter in world.dead_letters()] == [True]
     assert "groupId is null" in world.run("sender", {"group": None}).error.text
 

@@ -19,7 +19,7 @@ def aggregating(settings, before="", then=SAY):
 
 def element(world, index, size, body=None, group="g"):
     vars = {"groupId": group, "groupIndex": index, "groupSize": size}
-    return world.start("f", index if body is None else body, vars)
+    return world.start("f", index if body is None else body, vars, event_id=f"{group}-{index}-{body}"[:40])
 
 
 def test_a_split_comes_back_in_its_order_with_its_variables(world_of):
@@ -45,8 +45,8 @@ def test_a_split_within_a_split_comes_back_nested(world_of):
     assert world.said("out") == [["size", [[1, 2, 3], [4], [5, 6]]]]
 
 
-def test_a_timeout_leaves_gaps_and_stragglers_are_dropped_and_counted(world_of):
-    world = world_of(aggregating("completionTimeout: 40m"))
+def test_a_timeout_leaves_gaps_and_stragglers_can_be_dropped_and_counted(world_of):
+    world = world_of(aggregating("completionTimeout: 40m, onLate: drop"))
     began = world.clock.time()
     for index in (2, 0, 0):
         assert element(world, index, 4).outcome == "parked"
@@ -61,7 +61,7 @@ def test_a_group_without_a_timeout_waits_without_expiring(world_of):
     world = world_of(aggregating(""))
     element(world, 0, 2)
     world.settle()
-    assert not any("expires" in item for item in world.items("group#"))
+    assert not any("expires" in item for item in world.items("group#key") + world.items("group#roster"))
     world.clock.advance(10**8)
     element(world, 1, 2)
     world.settle()
@@ -163,7 +163,7 @@ def test_windows_of_event_time_wait_for_the_allowed_lateness(world_of):
     times = ["2100-01-01T10:00:00Z", "2100-01-01T11:00:59.999+01:00", at("10:00:30")]
     assert [world.start("f", time).outcome for time in times] == ["parked"] * 3
     world.clock.advance(1.5)
-    assert world.start("f", times[0]).outcome == "drop"
+    assert "its group has closed" in world.start("f", times[0]).error.text
     world.settle()
     assert world.said("out") == [["2100-01-01T10:00:00Z", "2100-01-01T10:01:00Z", times]]
     assert "with its zone" in world.start("f", "2100-01-01T10:00:00").error.text
@@ -226,7 +226,7 @@ def test_a_store_key_keeps_groups_over_a_rename(world_of):
     ("settings", "error"),
     [
         ("", "no vars.groupId"),
-        ("correlation: '1'", "needs completionSize"),
+        ("correlation: '1', completionSize: 'null'", "needs completionSize"),
         ("correlation: '1', completionSize: '0.5'", "a whole number above 0, but is 0.5"),
         ("correlation: 'null', completionSize: '1'", "the key is empty"),
     ],

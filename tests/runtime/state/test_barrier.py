@@ -161,13 +161,10 @@ def test_a_retry_that_gives_up_is_a_final_failure(world_of):
     assert world.said("failed") == ['block "barrier": barrier: flow "pay" failed']
 
 
-def test_a_copy_that_a_paged_run_drops_does_not_end_that_run(world_of):
+def test_a_paged_run_has_finished_only_after_its_last_page(world_of):
     pages = "[{type: paginate, reserve: 1h, next: 'vars.page < 2 ? 1 : null', process: [{type: log, name: out, message: vars.page}]}]}"
     world = world_of(SERVICE.replace("""[{type: filter, condition: body != "skip"}]}""", pages))
-    assert [world.start("pack", event_id="e", correlation_id="c1").outcome for _ in range(2)] == [
-        "parked",
-        "drop",
-    ]
+    assert world.start("pack", correlation_id="c1").outcome == "parked"
     assert world.items("barrier#") == []
     world.start("pay", {"id": 7})
     ship(world)

@@ -3,7 +3,6 @@ from contextlib import suppress
 import pytest
 
 from flowless.runtime.state.cursors import read_cursors, reset_cursors
-from flowless.runtime.state.pages import page_notes, wait_for_page
 from flowless.runtime.ticks import single_tick
 from tests.support.process_events import check_events
 from tests.support.queue_world import Crash
@@ -77,15 +76,13 @@ def test_a_long_run_spans_many_invocations_and_none_times_out(world_of):
     check_events(world.events())
 
 
-def test_a_second_message_is_dropped_and_logged_while_a_run_is_under_way(world_of):
+def test_a_second_tick_is_skipped_and_logged_while_a_run_is_under_way(world_of):
     world = world_of(SERVICE)
     before_fetching(world, lambda message: world.clock.advance(20))
     assert world.start("sync", {"pages": 5}, event_id="first").outcome == "parked"
     assert cursors(world)[0]["state"] == "waiting"
-    assert [world.start("sync", {"pages": 1}, event_id=id).outcome for id in ("other", "first")] == [
-        "drop"
-    ] * 2
-    assert len(world.logged("a run with this key is under way")) == 2
+    assert world.start("sync", {"pages": 1}).outcome == "drop"
+    assert len(world.logged("a run with this key is under way")) == 1
     world.settle()
     assert (world.said("page"), len(world.said("done"))) == (FIVE, 1)
 
@@ -118,7 +115,7 @@ def test_a_retry_that_meets_its_crashed_run_s_lease_carries_on_when_that_ends(wo
         world.start("sync", {"pages": 5}, event_id="e", seconds=1500)
     before_fetching(world, lambda message: None)
     assert cursors(world)[0]["state"] == "running"
-    assert world.start("sync", {"pages": 5}, event_id="e").outcome == "drop"
+    assert world.start("sync", {"pages": 5}, event_id="e").outcome == "parked"
     world.settle()
     assert (world.said("page"), len(world.said("done"))) == (FIVE, 1)
 
@@ -179,36 +176,6 @@ def test_an_operator_can_reset_a_cursor_even_of_a_parked_run(world_of):
     tick(world)
     world.settle()
     assert (world.said("page"), len(world.said("done"))) == (FIVE[:1] + FIVE, 1)
-
-
-@pytest.mark.parametrize("passes_halt_on", [True, False])
-def test_a_block_inside_can_park_the_run_for_a_long_wait(world_of, passes_halt_on):
-    world = world_of(SERVICE)
-    tries = []
-
-    def ask_to_wait(message):
-        notes = page_notes(message)
-        tries.append((message.vars["page"], notes.get("attempt", 1), world.clock.time()))
-        if message.vars["page"] == 2 and notes.get("attempt", 1) < 3:
-            notes["attempt"] = notes.get("attempt", 1) + 1
-            halt = wait_for_page(message, 1800)
-            return halt if passes_halt_on else None
-
-    before_fetching(world, ask_to_wait)
-    tick(world)
-    world.settle()
-    assert [(page, attempt) for page, attempt, _ in tries] == [
-        (1, 1),
-        (2, 1),
-        (2, 2),
-        (2, 3),
-        (3, 1),
-        (4, 1),
-        (5, 1),
-    ]
-    assert 1800 <= tries[2][2] - tries[1][2] < 1803
-    assert world.said("page") == (FIVE if passes_halt_on else [FIVE[0], *[FIVE[1]] * 2, *FIVE[1:]])
-    check_events(world.events())
 
 
 @pytest.mark.parametrize(

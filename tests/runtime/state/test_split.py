@@ -73,7 +73,7 @@ def test_elements_keep_variables_and_correlation_but_no_credentials(world_of):
         ("c1", "acme", False)
     ] * 2
     first, *elements = world.runs
-    assert {run.parent["parentPid"] for run in elements} == {first.pid}
+    assert {run.context.parent["parentPid"] for run in elements} == {first.pid}
     assert len({run.event_id for run in world.runs}) == 3
     check_events(world.events(), forbid=["hush"])
 
@@ -153,7 +153,6 @@ def test_a_second_unnamed_block_never_takes_the_first_one_s_messages(world_of):
     world.redeploy(one_flow(f"- {{type: split}}\n- {{type: split}}\n- {SAY}"))
     world.settle()
     assert (world.said("each"), len(world.dead_letters())) == ([], 1)
-    assert "a name of its own" in world.services[0].notices[0].message
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,85 @@
+"""What a run knows of its message beyond the body and variables, and of the way by which it came."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any, TypeAlias
+
+    from flowless.runtime.continuation import Continuation
+    from flowless.runtime.errors import FlowError
+    from flowless.runtime.run import Run
+
+    Json: TypeAlias = dict[str, Any]
+
+COMPLETED, DROPPED = "completed", "dropped"
+CONTINUED = "continued"
+"""A later run takes the message up where this one left it."""
+RETRIED = "retried"
+"""It failed, and its source will bring it again."""
+REFUSED = "refused"
+"""It failed or was rejected, and its caller hears of that and may try again."""
+DEAD = "dead"
+"""It failed for good, or was rejected with nobody to tell, and becomes a dead letter."""
+DEAD_LETTERED = "the message was dead-lettered"
+"""The log line by which `trace` knows."""
+
+IDS = 2
+_CARRIED = ("ids", "hops", "slip", "awaited", "element", "arrived_as", "stops")
+
+
+class Context:
+    """The part that is stored with the message, as its envelope's `sys`. Flows cannot read or change it."""
+
+    ids = IDS
+    """How ids are derived. With 1, they hold the positions of blocks, as they did in flowless 0.2."""
+    parent: dict[str, str] | None = None
+    """The sender's run, as `parentPid`, `parentFlow` and `parentNode`."""
+    hops: Mapping[str, int] = {}
+    """How often the chain of messages has passed through each flow."""
+    reply: Json | None = None
+    """The `key` of the object that a caller waits for, and `until` when."""
+    slip: Json | None = None
+    """The subjects that it still has `to` visit, and their FIFO `group`."""
+    awaited: Mapping[str, str] = {}
+    """For each barrier that waits for this flow, where to record the end of the message."""
+    element: Json | None = None
+    """The variables that made it an element of a split, whatever has become of them since."""
+    arrived_as = ""
+    """Its own event id, if it has taken over a paged run and that run's id."""
+    stops = 0
+    """How often it has been stored in mid-flow."""
+
+    def update(self, sys: Json) -> Context:
+        for name in (*_CARRIED, "parent", "reply"):
+            if name in sys:
+                setattr(self, name, sys[name])
+        return self
+
+    def carried(self) -> Json:
+        """What stays with the message over a wait."""
+        return {name: value for name in _CARRIED if (value := getattr(self, name))}
+
+
+class Transport:
+    """The live part: what brought the message, and can bring it again. This one is a caller who waits."""
+
+    attempt = 0
+    """From 1, where the source counts."""
+    retries = False
+    """Whether this very message comes again after a failure."""
+    can_defer = False
+    """Whether it can come again at a given time, to go on from a checkpoint."""
+    has_caller = True
+    """Whether someone may want an answer from this run."""
+
+    def ending_after(self, error: FlowError, run: Run | None) -> str:
+        """REFUSED, RETRIED or DEAD."""
+        return REFUSED
+
+    def save(self, continuation: Continuation) -> None:
+        """From now on, a retry or a redrive starts there."""
+
+
+CALLER = Transport()
