@@ -3,7 +3,7 @@ from __future__ import annotations
 import re
 
 from flowless.connectors.kafka import Kafka
-from flowless.plugin import Duration, Expr, FlowError, Message, Place, Setting, Step, TextExpr, block
+from flowless.plugin import Duration, Expr, FlowError, Message, Setting, Step, TextExpr, block
 from flowless.runtime.call_time import seconds_for
 from flowless.runtime.values import to_json, to_text
 
@@ -19,14 +19,13 @@ _TEN_SECONDS = Duration(10)
 
 @block("kafka-publish", plan="flowless.compiler.plans.kafka:plan_publish")
 def kafka_publish(
-    place: Place,
     connector: Kafka,
     topic: TextExpr,
     key: Expr | None = None,
     value: Expr | None = None,
     headers: dict[str, TextExpr] | None = None,
     format: Literal["json", "text"] = "json",
-    tombstones: bool = False,
+    tombstones: bool | None = None,
     timeout: Annotated[Duration, Setting(least=0.001)] = _TEN_SECONDS,
 ) -> Step:
     """Write a record to a Kafka topic, and wait until every in-sync replica has it. The message passes on.
@@ -39,8 +38,8 @@ def kafka_publish(
     value: By default, the body. Raw content is sent as it is.
     headers: The record's headers.
     format: With `text`, a string is sent without JSON's quotes.
-    tombstones: Send a null value, which deletes its key from a compacted topic. Otherwise it is skipped,
-        with a warning in the log.
+    tombstones: Whether a null value is sent, which deletes its key from a compacted topic, or fails the
+        block. By default it is sent if the record has a key.
     timeout: For the acknowledgement. A record that times out may still have been written.
     """
     from flowless.runtime.kafka.publisher import Publisher
@@ -52,15 +51,13 @@ def kafka_publish(
         name, content = topic(message), value(message) if value else message.body
         if not re.fullmatch(TOPIC, name):
             raise FlowError(TOPIC_RULE)
+        chosen_key = key(message) if key else None
         if content is not None:
             content = message.raw_bytes() if message.raw and not value else encode(content)
-        elif not tombstones:
-            origin = f"{place.flow}:{place.node}"
-            message.host.logger.write(
-                "warn", "a null value was not published", origin, message, {"topic": name}
-            )
-            return
-        chosen_key = key(message) if key else None
+        elif tombstones is False:
+            raise FlowError(f'the value for "{name}" is null, and the block has tombstones: false')
+        elif chosen_key is None and not tombstones:
+            raise FlowError(f'the value for "{name}" is null, and a tombstone needs a key')
         record = {
             "value": content,
             "key": None if chosen_key is None else to_text(chosen_key),

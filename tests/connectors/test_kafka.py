@@ -197,8 +197,20 @@ def test_a_topic_that_lambda_cannot_read_is_refused(tmp_path):
     assert "one character" in problems_of(write_service(tmp_path, flows))[0]
 
 
-def test_a_null_value_is_skipped_with_a_warning(tmp_path):
-    (service, _), logs = load(tmp_path), []
-    service.world.write_log = logs.append
-    assert service.invoke("write", None).status == "completed"
-    assert [json.loads(line)["message"] for line in logs] == ["a null value was not published"]
+def test_a_null_value_is_a_tombstone_or_an_error(tmp_path, cluster):
+    publish = """type: kafka-publish, connector: own, topic: '"in"', key: vars.key"""
+    flows = f"""
+connectors: [{{name: own, type: kafka, settings: {{brokers: ["b:1"], localBrokers: "{cluster.address}"}}}}]
+flows:
+  - {{name: plain, process: [{{{publish}}}]}}
+  - {{name: always, process: [{{{publish}, tombstones: true}}]}}
+  - {{name: never, process: [{{{publish}, tombstones: false}}]}}
+"""
+    service = flowless.load(write_service(tmp_path, flows))
+    for flow, key, cause in (("plain", None, "needs a key"), ("never", "no", "tombstones: false")):
+        error = service.invoke(flow, None, vars={"key": key}).run.error
+        assert (error.kind, cause in error.text) == ("logical", True)
+    for flow, key in (("plain", "a"), ("plain", ""), ("always", "b"), ("always", None)):
+        assert service.invoke(flow, None, vars={"key": key}).status == "completed"
+    records = {each.key(): each.value() for each in published(cluster, 4)}
+    assert records == dict.fromkeys([b"a", b"", b"b", None])
