@@ -35,6 +35,13 @@ _BAD_DSN = (
     'the "dsn" is neither a PostgreSQL URL nor key=value pairs; '
     'put a password with special characters in "password"'
 )
+_STARTED = "extract(epoch FROM pg_postmaster_start_time())::text"
+_TRANSACTION = f"SELECT txid_current_if_assigned(), {_STARTED}, extract(epoch FROM now())::text"
+# Recovery from a backend's crash keeps the server's start time, but it resets the statistics.
+_STATUS = f"""
+    SELECT txid_status($1), {_STARTED} = $2 AND extract(epoch FROM stats_reset) < $3::numeric
+    FROM pg_catalog.pg_stat_bgwriter
+"""
 
 
 class _Connection(psycopg.Connection[Any]):
@@ -152,15 +159,14 @@ class Postgres:
         return postgres_results.execute(connection, statement, values)
 
     def _commit(self, connection: _Connection, statement: Statement, deadline: float) -> None:
-        transaction = (
-            None if statement.reads_only else _value(connection, "SELECT txid_current_if_assigned()")
-        )
+        transaction = None if statement.reads_only else connection.execute(_TRANSACTION).fetchall()[0]
         try:
             connection.commit()
         except psycopg.Error as error:
             if not connection.broken:
                 raise
-            if transaction is None and not statement.reads_only:
+            if transaction and transaction[0] is None:
+                # It wrote nothing, so it was given no id.
                 return
             status = self._status_of(transaction, deadline) if transaction else None
             if status == "aborted":
@@ -170,11 +176,17 @@ class Postgres:
                 cause = self._described(error).text
                 raise FlowError(f"{cause}; it is not known whether the transaction was committed") from None
 
-    def _status_of(self, transaction: int, deadline: float) -> str | None:
-        """Asks the server what became of a transaction."""
+    def _status_of(self, transaction: tuple[int, str, str], deadline: float) -> str | None:
+        """Asks the server what became of a transaction, given as a row of _TRANSACTION.
+
+        A server that has recovered or taken over since may have given the id to another transaction, so its
+        "committed" proves nothing. Its "aborted" holds either way, since the write is not there.
+        """
         for _ in range(_COMMIT_CHECKS):
             with suppress(psycopg.Error, FlowError), self._connect(deadline) as connection:
-                status = _value(connection, f"SELECT txid_status({int(transaction)})")
+                ((status, is_undisturbed),) = connection.execute(_STATUS, transaction).fetchall()
+                if status == "committed" and not is_undisturbed:
+                    return None
                 if status != "in progress":
                     return str(status)
             if deadline - time.monotonic() < 0.2:
@@ -209,10 +221,6 @@ class Postgres:
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return text
-
-
-def _value(connection: _Connection, query: str) -> Any:
-    return connection.execute(query).fetchall()[0][0]
 
 
 def _close_all(connections: list[_Connection]) -> None:
