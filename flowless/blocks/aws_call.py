@@ -1,38 +1,15 @@
 from __future__ import annotations
 
-from flowless.plugin import (
-    INTERMITTENT,
-    LOGICAL,
-    Duration,
-    Expr,
-    FlowError,
-    Host,
-    Message,
-    Setting,
-    Step,
-    block,
-)
+from flowless.plugin import Duration, Expr, FlowError, Host, Message, Setting, Step, block
+from flowless.runtime.data.aws_failures import raise_reported_failure
 from flowless.runtime.data.aws_values import from_sdk, to_sdk
 from flowless.runtime.data.results import deliver
-from flowless.runtime.values import to_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Annotated, Any
 
 _A_MINUTE = Duration(60)
-_UNDONE = {
-    "dynamodb": ("UnprocessedItems", "UnprocessedKeys"),
-    "events": ("FailedEntryCount",),
-    "firehose": ("FailedPutCount",),
-    "kinesis": ("Failed", "FailedRecordCount"),
-    "lambda": ("FunctionError",),
-    "logs": ("rejectedLogEventsInfo",),
-    "s3": ("Errors",),
-    "sns": ("Failed",),
-    "sqs": ("Failed",),
-}
-"""The members in which a response with the status 200 says that some of the work failed."""
 
 
 @block("aws-call", plan="flowless.compiler.plans.aws_call:plan")
@@ -50,6 +27,7 @@ def aws_call(
     max_pages: Annotated[int, Setting(least=1)] = 100,
     max_response_bytes: Annotated[int, Setting(least=1)] = 10_485_760,
     timeout: Annotated[Duration, Setting(least=1)] = _A_MINUTE,
+    checks: Annotated[Any, Setting(planned=True)] = (),
 ) -> Step:
     """Call any operation of any AWS service. Its response replaces the body.
 
@@ -67,13 +45,13 @@ def aws_call(
     region: The default is the function's own.
     paginate: Whether to fetch every page and join them. The default is to, unless `params` sets a page's
         size or start.
-    failOnError: Fail if the response says that entries of a batch failed, or that a Lambda function did.
+    failOnError: Fail if the response says that some of the work failed, such as an entry of a batch.
     maxPages: More pages than this fail the block.
     maxResponseBytes: A larger stream fails the block.
     timeout: How long to wait for an answer before trying again.
     """
 
-    def pages(client: Any, request: dict[str, Any]) -> Any:
+    def pages(client: Any, model_name: str, request: dict[str, Any]) -> Any:
         found = client.get_paginator(operation).paginate(**request)
 
         class Bounded(type(found)):  # type: ignore[misc]
@@ -81,6 +59,9 @@ def aws_call(
                 for number, page in enumerate(super().__iter__(), 1):
                     if number > max_pages:
                         raise FlowError(f"{operation} has more than {max_pages} pages; raise maxPages")
+                    # Joining keeps only the results, and the rest of the first page.
+                    if fail_on_error:
+                        raise_reported_failure(model_name, checks, page)
                     yield page
 
         # botocore joins the pages itself, and has no bound on their number.
@@ -97,25 +78,11 @@ def aws_call(
         request = to_sdk(given, model.input_shape)
         if host.local and service == "s3" and "Bucket" in request and operation != "create_bucket":
             client.create_bucket(Bucket=request["Bucket"])
-        response = pages(client, request) if paginate else getattr(client, operation)(**request)
+        response = pages(client, model.name, request) if paginate else getattr(client, operation)(**request)
         response.pop("ResponseMetadata", None)
         result = from_sdk(response, max_response_bytes)
-        for member in _UNDONE.get(service, ()) if fail_on_error else ():
-            if result.get(member):
-                raise _undone(model.name, member, result)
+        if fail_on_error:
+            raise_reported_failure(model.name, checks, result)
         deliver(message, as_, result)
 
     return run
-
-
-def _undone(operation: str, member: str, result: dict[str, Any]) -> FlowError:
-    entries = [entry for value in result.values() if type(value) is list for entry in value]
-    refused = [entry for entry in entries if "Code" in entry or "ErrorCode" in entry]
-    is_final = member in ("FunctionError", "rejectedLogEventsInfo") or (
-        refused and all(entry.get("SenderFault") for entry in refused)
-    )
-    example = to_json(refused[0] if refused else result.get("Payload") or result[member])[:200]
-    return FlowError(
-        f"{operation} answered with {member}: {example}; to go on, set failOnError: false",
-        kind=LOGICAL if is_final else INTERMITTENT,
-    )

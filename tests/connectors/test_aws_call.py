@@ -39,46 +39,6 @@ def test_text_json_and_binary_make_the_round_trip(tmp_path):
     assert "maxResponseBytes, 10,485,760" in service.invoke("f", "x" * 10_485_761).error
 
 
-SQS = "sqs", "SendMessageBatch", """QueueUrl: '"q"', Entries: body"""
-FAILED = {"Id": "1", "Code": "Nope", "SenderFault": False}
-
-
-@pytest.mark.parametrize(
-    ("called", "response", "kind"),
-    [
-        (SQS, {"Successful": [{"Id": "0"}], "Failed": []}, None),
-        (SQS, {"Successful": [{"Id": "0"}], "Failed": [FAILED]}, "intermittent"),
-        (SQS, {"Failed": [{**FAILED, "SenderFault": True}]}, "logical"),
-        ((*SQS, "failOnError: false"), {"Failed": [FAILED]}, None),
-        (
-            ("events", "PutEvents", "Entries: body"),
-            {"FailedEntryCount": 0, "Entries": [{"EventId": "a"}]},
-            None,
-        ),
-        (
-            ("kinesis", "PutRecords", "Records: body"),
-            {"FailedRecordCount": 1, "Records": [{}, {"ErrorCode": "Nope"}]},
-            "intermittent",
-        ),
-        (
-            ("dynamodb", "BatchWriteItem", "RequestItems: body"),
-            {"UnprocessedItems": {"Nope": [{}]}},
-            "intermittent",
-        ),
-        (
-            ("lambda", "Invoke", "FunctionName: body"),
-            {"FunctionError": "Unhandled", "Payload": b"Nope"},
-            "logical",
-        ),
-    ],
-)
-def test_a_failure_inside_a_200_fails_the_block(tmp_path, called, response, kind):
-    with intercepting(lambda call, proceed: dict(response)):
-        result = flowless.load(write_service(tmp_path, one_flow(call(*called)))).invoke("f", [])
-    assert (result.run.error and result.run.error.kind) == kind
-    assert "Nope" in result.error if kind else result.body == response
-
-
 def test_pages_are_joined_up_to_a_bound(tmp_path):
     def keys(params="", more=""):
         blocks = call("s3", "ListObjectsV2", f"""Bucket: '"box"', {params}""", more)

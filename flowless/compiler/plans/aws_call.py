@@ -13,6 +13,7 @@ from botocore.model import OperationModel, ServiceModel
 from botocore.validate import ParamValidator
 
 from flowless.compiler.plans import iam
+from flowless.compiler.plans.aws_failures import failure_checks
 from flowless.compiler.site import Site
 from flowless.language.problems import did_you_mean, unknown
 from flowless.runtime.data.aws_values import to_sdk
@@ -29,6 +30,7 @@ def plan(site: Site) -> None:
     constants = _check_params(site, operation)
     site.provide(operation=xform_name(operation.name), paginate=_paginates(site, operation))
     site.provide(resources=None, actions=None)
+    site.provide(checks=[[path, [*successes], final] for path, successes, final in failure_checks(operation)])
     if site.problems.count == problems:
         _grant(site, operation, constants)
 
