@@ -1,33 +1,31 @@
 from __future__ import annotations
 
-from flowless.plugin import Expr, Host, Message, Setting, Site, Step, TextExpr, block
-from flowless.runtime.state.store import Store, plan_access, space_of
+from flowless.plugin import Duration, Expr, Host, Message, Setting, Step, TextExpr, block
+from flowless.runtime.state.store import LONGEST_TTL, Store, space_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Annotated
 
 
-def plan(site: Site) -> None:
-    plan_access(site, space_of(site.settings.volatile), "write")
-
-
-@block("object-write", plan=plan)
+@block("object-write", plan="flowless.compiler.plans.objects:plan_write")
 def object_write(
     host: Host,
     key: TextExpr,
     value: Expr | None = None,
     volatile: Annotated[bool, Setting(fixed=True)] = False,
+    ttl: Annotated[Duration | None, Setting(least=0, most=LONGEST_TTL)] = None,
 ) -> Step:
-    """Keep a value in the object store until it is replaced or deleted. The last writer wins.
+    """Keep a value in the object store until it is replaced, is deleted or expires. The last writer wins.
 
     key: Any text.
     value: By default, the body.
     volatile: Use a second, separate space of keys. It is as durable as the first.
+    ttl: How long the value lasts from this write. By default, or with `"0"`, it does not expire.
     """
     store = Store(host, space_of(volatile))
 
     def run(message: Message) -> None:
-        store.write(key(message), value(message) if value else message.body)
+        store.write(key(message), value(message) if value else message.body, ttl or 0)
 
     return run

@@ -1,6 +1,7 @@
 """State and parking in a deployed stack, with IAM enforced."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -34,6 +35,9 @@ SERVICE = """
         process:
           - {type: paginate, reserve: 1h, next: 'vars.page < 3 ? vars.page : null', process: []}
           - {type: object-write, key: '"pages"', value: vars.page}
+      - name: count
+        source: {type: http, settings: {path: /count}}
+        process: [{type: object-update, key: '"hits"', value: "(current == null ? 0 : current) + 1", ttl: 1h}]
       - name: read
         source: {type: http, settings: {path: "/read/{key}"}}
         process: [{type: object-read, key: vars.key}]
@@ -64,6 +68,12 @@ def stack(ministack, tmp_path_factory):
 def test_a_split_of_500_elements_is_aggregated_back_in_order(stack):
     assert stack.post("/double", list(range(500))) == 202
     assert eventually(lambda: stack.read("doubled"), 240) == list(range(0, 1000, 2))
+
+
+def test_simultaneous_updates_all_count(stack):
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda _: stack.post("/count", {}), range(20))) == [200] * 20
+    assert stack.read("hits") == 20
 
 
 def test_a_paged_run_goes_on_over_invocations(stack):

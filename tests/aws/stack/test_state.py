@@ -19,6 +19,7 @@ from tests.support.state_world import StateWorld
 EVERYTHING = """
     flows:
       - {name: put, process: [{type: object-write, key: '"k"'}]}
+      - {name: add, process: [{type: object-update, key: '"k"', value: body, as: new, ttl: 1h}]}
       - {name: get, process: [{type: object-read, key: '"k"'}]}
       - {name: del, process: [{type: object-delete, key: '"k"'}]}
       - {name: cache, process: [{type: cache-scope, key: '"k"', body: []}]}
@@ -71,6 +72,7 @@ def test_the_bucket_is_private_and_never_expires_stored_objects_or_open_groups(t
     bucket = template["Resources"]["PayloadBucket"]["Properties"]
     assert list(bucket["PublicAccessBlockConfiguration"].values()) == [True] * 4
     assert {rule["Prefix"] for rule in bucket["LifecycleConfiguration"]["Rules"]} == {
+        *(f"object/{2**power}d/" for power in range(13)),
         "cache/",
         "deferred/",
         "parked/",
@@ -137,7 +139,7 @@ def test_each_role_allows_the_calls_that_its_function_makes_and_no_other_space_o
     large = "x" * 400_000
     runs = [
         ("wait", large),
-        *((flow, large) for flow in ("put", "put", "get", "del", "cache", "cache", "evict")),
+        *((flow, large) for flow in ("put", "put", "add", "get", "del", "cache", "cache", "evict")),
     ]
     for flow, body in [*runs, ("once", None), ("once", 1), ("join", large), ("join", 1), ("pages", large)]:
 
@@ -149,7 +151,7 @@ def test_each_role_allows_the_calls_that_its_function_makes_and_no_other_space_o
         with intercepting(note):
             assert world.start(flow, body).error is None
             # The barrier's notes are handled in the function that waits.
-            if flow not in ("wait", "put"):
+            if flow not in ("wait", "put", "add"):
                 with intercepting(
                     lambda call, proceed, flow=flow: note(call, proceed, flow.replace("get", "wait"))
                 ):

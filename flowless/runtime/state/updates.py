@@ -1,0 +1,65 @@
+"""Atomic updates of the object store, each of which takes effect once.
+
+One transaction replaces the value, if it is still as it was read, and writes a receipt under the update's id.
+Whatever repeats the update finds the receipt.
+"""
+
+from __future__ import annotations
+
+from flowless.runtime.call_time import seconds_for
+from flowless.runtime.queues.limits import REMEMBERED
+from flowless.runtime.state import blobs
+from flowless.runtime.state.backoff import attempts_within
+from flowless.runtime.state.store import MISSING, Store, kept_changing
+from flowless.runtime.state.table import table_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from flowless.runtime.definitions import Place
+    from flowless.runtime.host import Host
+    from flowless.runtime.message import Message
+
+
+class Updater:
+    def __init__(self, host: Host, place: Place, space: str, ttl: float, keeps_result: bool) -> None:
+        self._host = host
+        self._place = place
+        self._space = space
+        self._store = Store(host, space)
+        self._ttl = ttl
+        self._keeps_result = keeps_result
+
+    def update(self, message: Message, name: str, change: Callable[[Any], Any]) -> Any:
+        """`change` gets the value, or None. With `keeps_result`, a repeat gives what the first time gave."""
+        table = table_of(self._host)
+        key = f"{self._space}#{message.derive_id(message.path, *self._place.key, name)}", "update"
+        for _ in attempts_within(seconds_for(message)):
+            # This raises if the branch was cancelled during the pause.
+            seconds_for(message)
+            if receipt := table.get(key):
+                return self._earlier_result(name, receipt.get("result"))
+            current, item = self._store.read_with_item(name)
+            value = change(None if current is MISSING else current)
+            result = self._stow(name, value)
+            receipt = {"result": result, "expires": int(self._host.clock.time()) + REMEMBERED}
+            write_receipt = table.putting(key, receipt, "attribute_not_exists(#pk)")
+            if self._store.replace(name, item, value, self._ttl, write_receipt):
+                return value
+            blobs.discard(self._host, result or "")
+        raise kept_changing()
+
+    def _stow(self, name: str, value: Any) -> str | None:
+        if not self._keeps_result:
+            return None
+        # DynamoDB removes a receipt days late, and its object must outlast it.
+        return blobs.stow(self._host, value, self._store.new_blob_name(name, 2 * REMEMBERED))
+
+    def _earlier_result(self, name: str, result: str | None) -> Any:
+        if not self._keeps_result:
+            return None
+        # A receipt has no result if the block was given its variable afterwards.
+        value = blobs.unstow(self._host, result) if result else self._store.read(name)
+        return None if value is MISSING else value
