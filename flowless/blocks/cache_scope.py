@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from flowless.plugin import Chain, Duration, Halt, Host, Message, Place, Site, Step, TextExpr, block
-from flowless.runtime.progress import numbered_apart
+from flowless.runtime.numbering import numbered_apart
 from flowless.runtime.state.store import CACHE, MISSING, Store, plan_access
 
 _MINUTE = Duration(60)

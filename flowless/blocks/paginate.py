@@ -25,11 +25,12 @@ from flowless.plugin import (
 )
 from flowless.runtime.context import DEAD, RETRIED
 from flowless.runtime.errors import Suspend
-from flowless.runtime.progress import numbered_apart
-from flowless.runtime.queues.limits import PARKED_MESSAGES, SHORT, WAITING
+from flowless.runtime.numbering import numbered_apart
+from flowless.runtime.queues.limits import PARKED_MESSAGES, WAITING
 from flowless.runtime.queues.own import own_queue
-from flowless.runtime.state.blobs import read_json, write_json
-from flowless.runtime.state.paging import LEASED, MOVED_ON, TAKEN, Lease, LeaseLost, Turn
+from flowless.runtime.state.blobs import read_json
+from flowless.runtime.state.paging import LEASED, MOVED_ON, TAKEN, Lease, LeaseLost
+from flowless.runtime.state.paging_keys import KeyLock
 from flowless.runtime.state.table import digest
 
 TYPE_CHECKING = False
@@ -39,8 +40,6 @@ if TYPE_CHECKING:
     Json = dict[str, Any]
 
 _RESERVE = 60
-_LONGEST_LOOK = 300
-"""Seconds between the looks of a message that waits for its key."""
 
 
 def plan(site: Site) -> None:
@@ -92,6 +91,8 @@ def paginate(
     own_queue(host)
 
     def run(message: Message) -> Halt:
+        # via: this message at this pass. name: its cursor's. shared: a schedule's ticks share that cursor.
+        # run, pages: how far it has come. halt: how the pages ended, once they have.
         state = message.run.state(message, place)
         # Inside this block, even a caller's message is stored for a long wait.
         message.lane.frames[-1].answer = build_response
@@ -101,62 +102,38 @@ def paginate(
             if key and state["key"] == "null":
                 raise FlowError("paginate key is null")
             state["shared"] = is_scheduled and not any(type(part) is int for part in message.path)
-            state["takes_turns"] = bool(key) and not state["shared"]
-        turn = Turn(message, place, state["key"], state["via"]) if state.get("takes_turns") else None
+            state["locks"] = bool(key) and not state["shared"]
+        lock = KeyLock(message, place, state) if state.get("locks") else None
         if "halt" in state:
-            return end(message, state, Lease(message, place, state["name"], state["via"]), turn)
+            return end(message, state, Lease(message, place, state["name"], state["via"]), lock)
         lease = None
         try:
-            turn = turn and wait_for_turn(message, state, turn)
+            if lock:
+                lock.take()
             lease = take_lease(message, state)
             lease.restore()
-            halt = None if "finished" in lease.item else turn_pages(message, state, lease)
+            halt = None if "finished" in lease.item else run_pages(message, state, lease)
         except LeaseLost:
             give_way(message, "its run has moved on, or was reset", goes_on=True)
         except Suspend as wait:
             if wait.until and lease:
                 lease.hold(wait.until)
-            if turn and "name" in state:
-                turn.hold(wait.until)
+            if lock and "name" in state:
+                lock.hold(wait.until)
             raise
         except Exception as error:
             if isinstance(error, FlowError) and lease and "cursor" in lease.item:
                 error.within(f"page {lease.item['pages'] + 1}, cursor {lease.item['cursor'][:200]}")
-            let_go(message, lease, turn)
+            let_go(message, lease, lock)
             raise
         if halt == STOP:
-            let_go(message, lease, turn)
+            let_go(message, lease, lock)
             message.run.on_end(lambda run: None if run.ending in (DEAD, RETRIED) else lease.end(None))
             return halt
         state.update(halt=halt, pages=lease.item["pages"] + 1)
         # Before the cursor is given up, so that what follows this block is never left undone.
         host.waits.checkpoint(message, place)
-        return end(message, state, lease, turn)
-
-    def wait_for_turn(message: Message, state: Json, turn: Turn) -> Turn | None:
-        """Gives None where the run has the key's own item, as flowless 0.2 gave it."""
-        run = message.run
-        request = (
-            ""
-            if run.transport.retries
-            else digest(message.path, write_json([message.body, message.visible_vars()]))
-        )
-        while True:
-            item = turn.look()
-            if item.get("run") == run.event_id and "name" not in state:
-                state.update(name=state["key"], takes_turns=False)
-                return None
-            # A caller who sends a request again goes on from where it failed.
-            name = state.get("name") or (
-                item["left"] if request and item.get("request") == request else state["via"]
-            )
-            if turn.take(request=request, left=name):
-                state["name"] = name
-                return turn
-            now, looks = host.clock.time(), state.get("looks", 0)
-            state["looks"] = looks + 1
-            pause = max(SHORT * 2 ** min(looks, 10), item.get("due", 0) - now)
-            host.waits.suspend(message, place, now + min(pause, _LONGEST_LOOK) + 0.5)
+        return end(message, state, lease, lock)
 
     def take_lease(message: Message, state: Json) -> Lease:
         is_shared = state.get("shared", False)
@@ -186,7 +163,7 @@ def paginate(
             host.waits.checkpoint(message, place)
         return lease
 
-    def turn_pages(message: Message, state: Json, lease: Lease) -> Halt:
+    def run_pages(message: Message, state: Json, lease: Lease) -> Halt:
         run, entry = message.run, message.copy()
         needed = min(_RESERVE, run.time_left() / 2) if reserve is None else reserve
         sent = run.progress.sent
@@ -215,20 +192,20 @@ def paginate(
             if run.time_left() <= needed:
                 host.waits.park(message, place, host.clock.time())
 
-    def end(message: Message, state: Json, lease: Lease, turn: Turn | None) -> Halt:
+    def end(message: Message, state: Json, lease: Lease, lock: KeyLock | None) -> Halt:
         halt: Halt = state["halt"]
         lease.end(None if halt else state["pages"])
-        if turn:
-            turn.release(finished=not halt)
+        if lock:
+            lock.release(finished=not halt)
         return halt
 
-    def let_go(message: Message, lease: Lease | None, turn: Turn | None) -> None:
+    def let_go(message: Message, lease: Lease | None, lock: KeyLock | None) -> None:
         def keep_for_redrive(run: Run) -> None:
             if run.ending == DEAD and lease:
                 lease.keep()
 
         message.run.on_end(keep_for_redrive)
-        for release in [each.release for each in (lease, turn) if each]:
+        for release in [each.release for each in (lease, lock) if each]:
             try:
                 release()
             except Exception as failure:

@@ -19,7 +19,7 @@ from flowless.plugin import (
     expose,
 )
 from flowless.runtime.errors import Cancelled
-from flowless.runtime.progress import Repeating, numbered
+from flowless.runtime.numbering import Repeating, numbered, numbering_of
 from flowless.runtime.queues.limits import DAY, RETENTION
 from flowless.runtime.waiting import CannotWait, counter_key
 
@@ -103,8 +103,7 @@ def retry(
             counter["attempts"] += 1
             message.take_content(state["entry"])
             message.vars["attempt"], state["used"] = counter["attempts"], {}
-        outer = message.numbering or message.run.numbering
-        with numbered(message, Repeating(outer, state["given"], state["used"])):
+        with numbered(message, Repeating(numbering_of(message), state["given"], state["used"])):
             # Every attempt has the same index, so that it repeats the ids that are derived inside it.
             return process(message, "attempt")
 

@@ -62,6 +62,26 @@ class Context:
         return {name: value for name in _CARRIED if (value := getattr(self, name))}
 
 
+class Progress:
+    """What the message has done that its next attempt must know. It is kept when a run fails or waits."""
+
+    reply_bytes = 0
+
+    def __init__(self, stored: Json | None = None) -> None:
+        self.counters: dict[str, Json] = stored.get("counters", {}) if stored else {}
+        """A `retry`'s attempts or a `throttle`'s turn, while it is under way. A redrive clears them."""
+        self.sent: Json = dict(stored.get("sent", ())) if stored else {}
+        """The finished sends, oldest first, each with its reply. A consumer forgets them after 14 days."""
+        self.source: Json = stored.get("source", {}) if stored else {}
+        """For a message that stands for many, such as a file: how far it has been read."""
+        self.attempts: int = stored.get("attempts", 0) if stored else 0
+        """Those that it had used up when it was last sent to its queue anew."""
+
+    def to_json(self) -> Json:
+        members = {**vars(self), "sent": list(map(list, self.sent.items())), "reply_bytes": 0}
+        return {name: value for name, value in members.items() if value}
+
+
 class Transport:
     """The live part: what brought the message, and can bring it again. This one is a caller who waits."""
 

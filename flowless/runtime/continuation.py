@@ -78,7 +78,7 @@ class Continuation:
             }
             for frame in frames
         ]
-        made.resume.update(values=values[shared:], context=run.context.carried(), counts=run.numbering.counts)
+        made.resume.update(values=values[shared:], context=run.context.carried(), counts=run.counts)
         made.content["progress"] = {"counters": run.progress.counters}
         return made
 

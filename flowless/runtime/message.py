@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from flowless.runtime.engine import Chain, Lane
     from flowless.runtime.host import Host
-    from flowless.runtime.progress import Numbering
+    from flowless.runtime.numbering import Numbering
     from flowless.runtime.run import Run
 
 _NO_NAMES: frozenset[str] = frozenset()

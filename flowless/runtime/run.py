@@ -7,10 +7,9 @@ from itertools import count
 from os import urandom
 from time import time
 
-from flowless.runtime.context import CALLER, COMPLETED, CONTINUED, DROPPED, Context
+from flowless.runtime.context import CALLER, COMPLETED, CONTINUED, DROPPED, Context, Progress
 from flowless.runtime.engine import DROP, FINISH, PARKED, STOP, Lane
 from flowless.runtime.errors import INTERMITTENT, Abort, Cancelled, FlowError, Interrupt, Suspend, Timeout
-from flowless.runtime.progress import Numbering, Progress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -74,7 +73,7 @@ class Invocation:
         )
         message.lane = Lane(run.trace.append if host.event_level == "full" else None)
         if resumed:
-            run.resumed, run.numbering.counts = resumed, resumed.resume.get("counts", {})
+            run.resumed, run.counts = resumed, resumed.resume.get("counts", {})
             run.is_resumed = True
             host.waits.resume(resumed, run)
         host.begin(run)
@@ -162,7 +161,8 @@ class Run:
         self.transport = transport
         self.context = context
         self.progress = progress
-        self.numbering = Numbering({})
+        self.counts: dict[str, int] = {}
+        """How many equal sends it has made of each: see `numbering`."""
         self.started = time()
         self.trace: deque[Jot] = deque()
         self.passes: dict[Loop, int] = {}

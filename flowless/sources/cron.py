@@ -13,8 +13,7 @@ from flowless.plugin import (
     Trigger,
     source,
 )
-from flowless.runtime.context import DEAD, DEAD_LETTERED, RETRIED, Context, Transport
-from flowless.runtime.progress import Progress
+from flowless.runtime.context import DEAD, DEAD_LETTERED, RETRIED, Context, Progress, Transport
 from flowless.runtime.state.claims import Claim
 from flowless.runtime.state.table import DAY, digest
 from flowless.runtime.ticks import CLAIMS, failure_record, read_tick, seconds_within, version_of

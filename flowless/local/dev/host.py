@@ -13,8 +13,7 @@ from flowless.local.dev.journal import Journal
 from flowless.local.endings import ending_of, errors_in
 from flowless.local.host import LocalHost
 from flowless.local.world import World
-from flowless.runtime.context import CALLER
-from flowless.runtime.progress import Progress
+from flowless.runtime.context import CALLER, Progress
 from flowless.runtime.run import Run
 
 latest_runs: ContextVar[list[Run]] = ContextVar("latest_runs")

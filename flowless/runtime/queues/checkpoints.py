@@ -6,10 +6,10 @@ import math
 from contextlib import suppress
 from functools import lru_cache
 
+from flowless.runtime.context import Progress
 from flowless.runtime.continuation import RESUME, Continuation, block_gone
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.message import Message
-from flowless.runtime.progress import Progress
 from flowless.runtime.queues import envelope, replies
 from flowless.runtime.queues.dead_letters import as_sent, fits
 from flowless.runtime.queues.inbox import object_of

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from flowless.runtime.context import DEAD, REFUSED, RETRIED, Context, Transport
+from flowless.runtime.context import DEAD, REFUSED, RETRIED, Context, Progress, Transport
 from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
 from flowless.runtime.message import Message
-from flowless.runtime.progress import Progress
 from flowless.runtime.queues import envelope
 from flowless.runtime.queues.inbox import Claim, InboxClaim
 from flowless.runtime.queues.limits import DAY, LONGEST_WAIT, RESERVE, RETENTION

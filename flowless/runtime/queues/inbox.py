@@ -20,7 +20,7 @@ from __future__ import annotations
 from os import urandom
 
 from flowless.runtime.queues.limits import INBOX, RETENTION, WAITING
-from flowless.runtime.state.table import Table, digest
+from flowless.runtime.state.table import Table, digest, setting
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -146,7 +146,7 @@ class InboxClaim(Claim):
         if has_checkpoint or ("progress" in after and "buried" in after):
             changes["expires"] = None
         kept = {name: value for name, value in changes.items() if value is not None}
-        change = "SET #v = :v" + "".join(f", #{name} = :{name}" for name in kept)
+        change = setting(kept)
         if removed := [f"#{name}" for name in changes if name not in kept]:
             change += f" REMOVE {', '.join(removed)}"
         self._table.update(self.key, change, "#holder = :me", me=self._holder, **kept)

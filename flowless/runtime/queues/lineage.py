@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from flowless.runtime.errors import FlowError
+from flowless.runtime.numbering import numbering_of
 from flowless.runtime.queues.envelope import content_of, id_from
 from flowless.runtime.queues.limits import MAX_PASSES
 
@@ -30,7 +31,7 @@ def send_id(message: Message, place: Place, kind: str, subject: str, content: st
         content = content_of(unnumbered)
     # An event's subscribers share its id. A queue, unlike a flow, keeps its name while it holds messages.
     sender = config["queue"]["name"] if "queue" in config else (config["service"], config["flow"])
-    numbering = message.numbering or run.numbering
+    numbering = numbering_of(message)
     equal = id_from(ascii((kind, subject)), content)[:_MARK_LENGTH]
     id = message.derive_id(sender, numbering.seed, equal, numbering.take(equal))
     if run.context.ids == 1:

@@ -11,7 +11,7 @@ finished         the last page is done
 oneOff           the item is one message's
 ids              how its sends' ids are derived; absent if flowless 0.2 began the run
 
-Messages with a `key` take turns, by an item for that key: see `paging.Turn`.
+Messages with a `key` take turns, by an item for that key: see `paging_keys`.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""One invocation's hold on a paged run, and on its key. `cursors` describes the items."""
+"""One invocation's hold on a paged run. `cursors` describes the item."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.queues.envelope import byte_size
 from flowless.runtime.queues.limits import PARKED_MESSAGES, REMEMBERED, WAITING
 from flowless.runtime.state import blobs, cursors
-from flowless.runtime.state.table import digest, table_of
+from flowless.runtime.state.table import digest, setting, table_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,59 +22,13 @@ if TYPE_CHECKING:
 TAKEN, UNDER_WAY, MOVED_ON, LEASED = "taken", "under way", "moved on", "leased"
 
 _LONGEST_CURSOR = 50_000
-_GRACE = 900
+GRACE = 900
 """Seconds for which a waiting run keeps its lease and its key after it is due."""
 _RECENT = 32
 
 
 class LeaseLost(Exception):
     """Another run has taken over, or the cursor was reset."""
-
-
-class Turn:
-    """The right to page for one key. In the key's item:
-
-    holder, held   the message that has it, and until when
-    due            when the holder goes on, if it waits
-    request, left  a caller's request, and the cursor that a repeat of it goes on from
-    """
-
-    def __init__(self, message: Message, place: Place, key: str, holder: str) -> None:
-        self._message = message
-        self._table = table_of(message.host)
-        self._key = cursors.cursor_key(place.key, key)
-        self._facts = {"block": place.label, "key": key[:1000], "holder": holder}
-        self.item: Item = {}
-
-    def look(self) -> Item:
-        self.item = self._table.get(self._key) or {}
-        return self.item
-
-    def take(self, **facts: str) -> bool:
-        """Call `look` first."""
-        now = self._message.host.clock.time()
-        # flowless 0.2 had its lease in this item.
-        is_free = " AND ".join(
-            f"(attribute_not_exists(#{end}) OR #{end} <= :now)" for end in ("held", "until")
-        )
-        changes = {**self._facts, "held": self._message.run.deadline + 1, "due": 0, "request": "", **facts}
-        return self._update(changes, f"#holder = :holder OR {is_free}", now=now)
-
-    def hold(self, until: float) -> None:
-        """Keep it while the message waits. With 0, the message does not come back."""
-        self._change({"held": until and until + _GRACE, "due": until, "request": ""})
-
-    def release(self, *, finished: bool = False) -> None:
-        now = self._message.host.clock.time()
-        self._change({"held": 0, "request": "", "lastSuccess": now} if finished else {"held": 0})
-
-    def _change(self, changes: Item) -> None:
-        self._update({**changes, "holder": self._facts["holder"]}, "#holder = :holder")
-
-    def _update(self, changes: Item, condition: str, **values: Any) -> bool:
-        if "cursor" not in self.item:
-            changes["expires"] = int(self._message.host.clock.time() + cursors.KEPT)
-        return self._table.update(self._key, _setting(changes), condition, **changes, **values) is not None
 
 
 class Lease:
@@ -168,7 +122,7 @@ class Lease:
             vars = blobs.stow(self._host, message.visible_vars(), PARKED_MESSAGES + urandom(16).hex())
             changes.update(finished=True, lastSuccess=now, pages=pages, vars=vars, until=0, owner="")
             removed = "#cursor, #seen, #notes" + ", #message" * blobs.is_in_bucket(item["message"])
-        change = f"{_setting(changes)} REMOVE {removed}"
+        change = f"{setting(changes)} REMOVE {removed}"
         if table_of(self._host).update(self._key, change, "#via = :me", me=self._via, **changes):
             for name in ("message", "vars"):
                 blobs.discard(self._host, item[name])
@@ -184,7 +138,7 @@ class Lease:
 
     def hold(self, until: float) -> None:
         """Keep the lease while the message waits."""
-        self._own({"wake": until, "until": until + _GRACE})
+        self._own({"wake": until, "until": until + GRACE})
 
     def _beginning(self, facts: Item, now: float) -> Item:
         message, text = self._message, _cursor_text(facts["cursor"])
@@ -213,16 +167,12 @@ class Lease:
 
     def _update(self, changes: Item, condition: str, removed: str, **values: Any) -> bool:
         changes = {**changes, "stamp": urandom(8).hex()}
-        change = _setting(changes) + (f" REMOVE {removed}" if removed else "")
+        change = setting(changes) + (f" REMOVE {removed}" if removed else "")
         # The SDK's repeat of a call that did succeed knows its own write by the stamp.
         condition += " OR #stamp = :stamp"
         item = table_of(self._host).update(self._key, change, condition, **changes, **values)
         self.item = item or self.item
         return item is not None
-
-
-def _setting(changes: Item) -> str:
-    return "SET #v = :v" + "".join(f", #{name} = :{name}" for name in changes)
 
 
 def _cursor_text(cursor: Any) -> str:

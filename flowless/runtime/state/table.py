@@ -160,6 +160,11 @@ def table_of(host: Host) -> Table:
     return Table(host.aws, host.config["table"])
 
 
+def setting(changes: Item) -> str:
+    """The change that sets each of these attributes to the value of the same name."""
+    return "SET #v = :v" + "".join(f", #{name} = :{name}" for name in changes)
+
+
 def key_of(item: Item) -> Key:
     return item["pk"], item["sk"]
 

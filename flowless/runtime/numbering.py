@@ -1,4 +1,4 @@
-"""What a message has done that its next attempt must know: its sends, and the counts of its waiting blocks.
+"""Numbers a run's equal sends.
 
 A send's id holds no block's identity. It comes from the event id, the subject, the content, and the send's
 number among equal ones, so an edit around the sending block does not change it.
@@ -19,26 +19,6 @@ if TYPE_CHECKING:
     from flowless.runtime.message import Message
 
     Json: TypeAlias = dict[str, Any]
-
-
-class Progress:
-    """Kept when a run fails or waits."""
-
-    reply_bytes = 0
-
-    def __init__(self, stored: Json | None = None) -> None:
-        self.counters: dict[str, Json] = stored.get("counters", {}) if stored else {}
-        """A `retry`'s attempts or a `throttle`'s turn, while it is under way. A redrive clears them."""
-        self.sent: Json = dict(stored.get("sent", ())) if stored else {}
-        """The finished sends, oldest first, each with its reply. A consumer forgets them after 14 days."""
-        self.source: Json = stored.get("source", {}) if stored else {}
-        """For a message that stands for many, such as a file: how far it has been read."""
-        self.attempts: int = stored.get("attempts", 0) if stored else 0
-        """Those that it had used up when it was last sent to its queue anew."""
-
-    def to_json(self) -> Json:
-        members = {**vars(self), "sent": list(map(list, self.sent.items())), "reply_bytes": 0}
-        return {name: value for name, value in members.items() if value}
 
 
 class Numbering:
@@ -75,6 +55,11 @@ class Repeating(Numbering):
             while len(numbers) <= index:
                 numbers.append(self._outer.take(send))
         return numbers[index]
+
+
+def numbering_of(message: Message) -> Numbering:
+    # The run's own is made on first use, by whichever branch of a fork comes first.
+    return message.numbering or vars(message.run).setdefault("numbering", Numbering(message.run.counts))
 
 
 @contextmanager
