@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 def plan(site: Site) -> None:
     plan_access(site, space_of(site.settings.volatile), "update")
+    site.needs.queues.records_more = True
 
 
 @block("object-update", plan=plan)
@@ -25,7 +26,7 @@ def object_update(
 ) -> Step:
     """Change a value in the object store atomically, so that no simultaneous update is lost.
 
-    The body is unchanged. A retry or a redrive within 29 days does not make the update again.
+    The body is unchanged. A retry or a redrive does not make the update again.
 
     key: Any text.
     value: The new value. It sees the present one as `current`, which is null if there is none.

@@ -160,6 +160,8 @@ def what_runs(source):
             node.body = []
         elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
             node.value = ast.Name("text")
+        elif isinstance(node, ast.arg | ast.FunctionDef):
+            node.annotation = node.returns = None
     return ast.dump(tree), [getattr(node, "lineno", 0) for node in ast.walk(tree)]
 
 

@@ -68,15 +68,32 @@ def _bytecode(compiler: Compiler) -> dict[str, bytes]:
 
 
 def slim(source: str) -> str:
-    """Without docstrings and what only a type checker runs: a tenth of a bundle. Lines keep their numbers."""
-    lines = source.split("\n")
+    """Without docstrings and what is only for a type checker: a sixth of a bundle. Lines keep their numbers."""
+    lines = _without_annotations(source).split("\n")
     # Inner statements first, so that one around them has the last word.
-    for node in reversed(list(ast.walk(ast.parse(source)))):
+    for node in reversed(list(ast.walk(ast.parse("\n".join(lines))))):
         if isinstance(node, ast.Expr) and isinstance(getattr(node.value, "value", None), str):
             _replace(lines, node, node, '""')
         elif isinstance(node, ast.If) and is_for_types(node):
             _replace(lines, node.body[0], node.body[-1], "pass")
     return "\n".join(lines)
+
+
+def _without_annotations(source: str) -> str:
+    """Those of functions, which are built at each import. A class's can say what its fields are."""
+    text = source.encode()
+    starts = [0, 0, *accumulate(len(line) + 1 for line in text.split(b"\n"))]
+    spans = []
+    for node in ast.walk(ast.parse(source)):
+        mark, hint = (
+            (b":", node.annotation) if isinstance(node, ast.arg) else (b"->", getattr(node, "returns", None))
+        )
+        if hint and hint.lineno == hint.end_lineno:
+            start = starts[hint.lineno] + hint.col_offset
+            if text.endswith(mark + b" ", 0, start):
+                spans.append((start - len(mark) - 1, starts[hint.lineno] + hint.end_col_offset))
+    ends = [0, *(edge for span in sorted(spans) for edge in span), len(text)]
+    return b"".join(text[start:end] for start, end in zip(ends[::2], ends[1::2], strict=True)).decode()
 
 
 def _replace(lines: list[str], first: ast.stmt, last: ast.stmt, statement: str) -> None:

@@ -146,6 +146,8 @@ class QueueNeeds:
     consumes: list[Queue] = field(default_factory=list)
     sends: list[Send] = field(default_factory=list)
     slips: list[Slip] = field(default_factory=list)
+    records_more: bool = False
+    """Whether a message's progress can grow large with more than its sends."""
 
     @property
     def source(self) -> Queue | None:
@@ -324,7 +326,7 @@ def _configure(queue: Queue, consumers: list[Queue]) -> None:
         state.use_bucket(limits.PAYLOADS, "PutObject")
     if config["inbox"]:
         state.use_table(f"{limits.INBOX}{queue.name}#", "PutItem", "UpdateItem")
-        if function.needs.waits.defers or function.needs.queues.sends:
+        if function.needs.waits.defers or function.needs.queues.sends or function.needs.queues.records_more:
             state.use_bucket(limits.WAITING, "GetObject", "PutObject", "DeleteObject", "ListBucket")
     if queue.arn:
         config["plain"] = True

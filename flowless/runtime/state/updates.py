@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from flowless.runtime.definitions import Place
     from flowless.runtime.host import Host
     from flowless.runtime.message import Message
+    from flowless.runtime.state.table import Key
 
 
 class Updater:
@@ -34,8 +35,15 @@ class Updater:
 
     def update(self, message: Message, name: str, change: Callable[[Any], Any]) -> Any:
         """`change` gets the value, or None. With `keeps_result`, a repeat gives what the first time gave."""
+        id, done = message.derive_id(message.path, *self._place.key, name), message.run.progress.sent
+        # Receipts expire, and a dead letter keeps this record for as long as it lasts.
+        if id not in done or (self._keeps_result and not done[id]):
+            result = self._update_once(message, (f"{self._space}#{id}", "update"), name, change)
+            done[id] = {"result": result} if self._keeps_result else None
+        return done[id] and done[id]["result"]
+
+    def _update_once(self, message: Message, key: Key, name: str, change: Callable[[Any], Any]) -> Any:
         table = table_of(self._host)
-        key = f"{self._space}#{message.derive_id(message.path, *self._place.key, name)}", "update"
         for _ in attempts_within(seconds_for(message)):
             # This raises if the branch was cancelled during the pause.
             seconds_for(message)
