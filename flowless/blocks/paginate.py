@@ -110,8 +110,10 @@ def paginate(
         try:
             if lock:
                 lock.take()
+            # An enclosing `retry` has moved on since the cursor's variables were saved.
+            is_retried = "attempt" in message.path and "run" not in state
             lease = take_lease(message, state)
-            lease.restore()
+            lease.restore(keep=["attempt"] if is_retried else [])
             halt = None if "finished" in lease.item else run_pages(message, state, lease)
         except LeaseLost:
             give_way(message, "its run has moved on, or was reset", goes_on=True)

@@ -73,8 +73,8 @@ class Lease:
             raise FlowError("paginate: another run took this key at the same moment", kind=INTERMITTENT)
         return TAKEN
 
-    def restore(self) -> None:
-        """Make the message that of the run, as it stood after the last whole page."""
+    def restore(self, keep: list[str]) -> None:
+        """Make the message that of the run, as it stood after the last whole page, apart from `keep`."""
         message, run, item = self._message, self._message.run, self.item
         if "message" in item:
             frozen = blobs.unstow(self._host, item["message"])
@@ -83,8 +83,8 @@ class Lease:
                 frozen["raw"],
                 frozen["correlationID"],
             )
-        credentials = {name: message.vars[name] for name in message.private if name in message.vars}
-        message.vars = {**blobs.unstow(self._host, item["vars"]), **credentials}
+        own = {name: message.vars[name] for name in (*message.private, *keep) if name in message.vars}
+        message.vars = {**blobs.unstow(self._host, item["vars"]), **own}
         if item["run"] != run.event_id:
             # A page that is repeated, by whichever tick, must repeat the ids of its sends.
             for each in (message, run.message):

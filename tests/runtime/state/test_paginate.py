@@ -221,3 +221,26 @@ def test_the_dead_letter_of_a_later_invocation_has_the_id_of_the_run(world_of):
     world.start("sync", {"pages": 5}, event_id="first")
     world.settle()
     assert [letter.event_id for letter in world.dead_letters()] == ["first"]
+
+
+@pytest.mark.parametrize("delay", ["1s", "1m"])
+def test_a_retry_around_it_goes_on_from_the_cursor_with_its_own_attempt(world_of, delay):
+    world = world_of(f"""
+        flows:
+          - name: sync
+            source: {{type: queue, settings: {{subject: sync}}}}
+            process:
+              - type: retry
+                initialDelay: {delay}
+                process:
+                  - type: paginate
+                    next: 'vars.page < 2 ? vars.page : null'
+                    process:
+                      - {{type: log, name: page, message: '[vars.page, vars.attempt]'}}
+                      - {{type: if, condition: vars.page > vars.attempt, then: [{{type: fail, kind: intermittent}}]}}
+                  - {{type: if, condition: vars.attempt < 3, then: [{{type: fail, kind: intermittent}}]}}
+                  - {{type: log, name: done, message: vars.attempt}}
+    """)
+    world.send(world.function("sync"), None)
+    world.settle()
+    assert (world.said("page"), world.said("done")) == ([[1, 1], [2, 1], [2, 2]], [3])
