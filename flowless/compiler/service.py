@@ -10,6 +10,7 @@ from typing import Any
 
 from flowless.compiler import names
 from flowless.compiler.codegen import Module, write_module
+from flowless.compiler.edits.outline import Outline
 from flowless.compiler.graph import Graph, flow_graph
 from flowless.compiler.needs import Needs
 from flowless.compiler.registry import Registry
@@ -79,6 +80,8 @@ class Service:
     functions: dict[str, Function] = field(default_factory=dict)
     notices: list[Problem] = field(default_factory=list)
     """Warnings, and files that were skipped."""
+    outline: Outline | None = None
+    """Set once its blocks have inherited their keys from the version that it replaces."""
 
     @property
     def name(self) -> str:

@@ -113,7 +113,8 @@ class World:
                 self._pump.in_background = True
 
     def replace(self, services: Sequence[Service]) -> None:
-        """Swap in recompiled services. Queues and state keep their contents, and runs under way finish."""
+        """Swap in recompiled services, as a deploy does. Queues and state stay, and runs under way finish."""
+        self._inherit(services)
         with self._hosts_lock:
             self.services = list(services)
             self._hosts = {}
@@ -122,6 +123,27 @@ class World:
                 self._account.replace(self.services)
                 self._pump.replace(self.services)
         self.stirred.set()
+
+    def stranded_by(self, services: Sequence[Service]) -> list[str]:
+        """What the data guards would stop a deploy of these services for. Call it before `replace`."""
+        if self._account is None:
+            return []
+
+        from flowless.local.stranded import stranded
+
+        return [text for old, new in self._inherit(services) for text in stranded(old, new, self._account)]
+
+    def _inherit(self, services: Sequence[Service]) -> list[tuple[Service, Service]]:
+        """Gives each service that replaces a running one, after that one."""
+        from flowless.compiler.edits.keys import inherit
+        from flowless.compiler.edits.outline import outline_of
+
+        running = {(service.name, service.stage): service for service in self.services}
+        pairs = [(running.get((service.name, service.stage), service), service) for service in services]
+        pairs = [(old, new) for old, new in pairs if old is not new]
+        for old, new in pairs:
+            inherit(new, outline_of(old))
+        return pairs
 
     def send(
         self, function: Function, body: Any, vars: Mapping[str, Any] | None = None, group: str = "all"

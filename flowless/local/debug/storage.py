@@ -10,6 +10,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from flowless.compiler import names
+from flowless.compiler.edits.keys import inherit
+from flowless.compiler.edits.outline import Outline
 from flowless.compiler.service import Service
 from flowless.language.problems import UserError
 from flowless.local.world import World
@@ -38,6 +41,9 @@ def stored_in(folder: Path, world: World) -> Iterator[None]:
             db.execute(f"PRAGMA user_version = {VERSION}")
             db.execute("CREATE TABLE IF NOT EXISTS items (store TEXT, item TEXT)")
             db.execute("CREATE TABLE IF NOT EXISTS objects (store TEXT, key TEXT, data BLOB)")
+            db.execute("CREATE TABLE IF NOT EXISTS outlines (store TEXT PRIMARY KEY, outline TEXT)")
+            for service in world.services:
+                _inherit_keys(db, service)
             tables, buckets = (_names(world.services, kind) for kind in ("table", "bucket"))
             _restore(db, world, tables, buckets)
             yield
@@ -45,6 +51,14 @@ def stored_in(folder: Path, world: World) -> Iterator[None]:
             db.execute("COMMIT")
     except sqlite3.Error as error:
         raise UserError(f"{path}: {error}") from None
+
+
+def _inherit_keys(db: sqlite3.Connection, service: Service) -> None:
+    """The flows may have been edited since the last run, as between two deploys."""
+    store = names.table_name(service.name, service.stage)
+    row = db.execute("SELECT outline FROM outlines WHERE store = ?", (store,)).fetchone()
+    outline = inherit(service, Outline.from_json(json.loads(row[0])) if row else None)
+    db.execute("REPLACE INTO outlines VALUES (?, ?)", (store, json.dumps(outline.to_json())))
 
 
 def _names(services: list[Service], kind: str) -> set[str]:

@@ -92,12 +92,14 @@ class Workspace:
             started = time.perf_counter()
             try:
                 services = self._compile()
+                stranded = self.world.stranded_by(services)
                 self.world.replace(services)
             # A plugin can raise anything as it is imported, SystemExit too.
             except BaseException as error:
                 self._refuse(error)
                 continue
             self._adopt(services)
+            console.say_lines("\n".join(f"warning: a deploy would stop here: {text}" for text in stranded))
             self._drivers.restart()
             self.reloads += 1
             self.problem = ""

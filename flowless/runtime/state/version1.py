@@ -35,14 +35,14 @@ def read_inbox_item(claim: InboxClaim) -> None:
     delivery.attempt += item.get(f"tries:{copy}", 0)
     if own := item.get(f"wait:{copy}"):
         delivery.progress.counters = blobs.read_json(own)["notes"]
-    if not claim.has_checkpoint and (kept := _kept(item)):
+    if not claim.has_checkpoint and (kept := deferral_in(item)):
         claim.has_checkpoint, item["until"] = True, kept["until"]
         claim.changes["adopted"] = True
 
 
 def checkpoint_of(delivery: Delivery) -> Continuation:
     """It is before the top-level block that holds the waiting one, which finds its counter."""
-    host, kept = delivery.invocation.host, _kept(delivery.claim.item)
+    host, kept = delivery.invocation.host, deferral_in(delivery.claim.item)
     label, number, count = kept["block"]
     alike = [node for node in host.flow.process.nodes if node.label == label]
     key = host.waits.keys.get(alike[number]) if len(alike) == count and hasattr(host, "waits") else None
@@ -109,7 +109,7 @@ def _inside(message: Message, key: Key, shape: str, event_id: str, state: Json) 
     return continuation
 
 
-def _kept(item: Item) -> Json:
+def deferral_in(item: Item) -> Json:
     for name, text in () if "restarted" in item else item.items():
         # A copy that came after that release's dead letter may be a corrected message.
         is_live = f"dead:{name[5:]}" not in item or "adopted" in item

@@ -137,7 +137,7 @@ def test_a_parked_message_resumes_after_blocks_were_inserted_before_its_block(wo
 def test_a_resume_whose_block_is_gone_is_dead_lettered_and_can_be_redriven(world_of):
     world = world_of(splitting("name: old"))
     world.start("f", ["a"])
-    world.redeploy(splitting("name: new"))
+    world.redeploy(splitting("name: new, items: body"))
     world.settle()
     (letter,) = world.dead_letters()
     assert letter.body == "a" and "split:old" in letter.error

@@ -1,0 +1,170 @@
+"""Says what an edit does to the messages that are waiting now."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from flowless.compiler.edits.matching import STATE
+from flowless.compiler.edits.outline import BlockOutline, FlowOutline, Outline
+from flowless.compiler.edits.risks import WAIT, Edit, Risk, placed
+from flowless.compiler.edits.routes import Route, routes_of
+from flowless.compiler.edits.stores import Stores
+from flowless.language.problems import counted
+
+_GROUPS_STAY = "the groups stay in the table, where `flowless status` lists them, until the block is back"
+
+
+@dataclass(frozen=True)
+class Stranding:
+    """Messages that would not go on as they should."""
+
+    place: str
+    messages: str
+    why: str
+    remedy: str
+    fate: str
+    """What becomes of them if the edit is deployed all the same."""
+
+    def __str__(self) -> str:
+        return f"{self.place} holds {self.messages}, and {self.why}"
+
+
+@dataclass
+class Effects:
+    stranded: list[Stranding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def effects_of(old: Outline, new: Outline, stores: Stores) -> Effects:
+    """It reads the table only if the edit puts some wait at risk."""
+    if old.is_partial and new.is_partial:
+        return Effects()
+    return _Survey(Edit(old, new), stores).run()
+
+
+class _Survey:
+    def __init__(self, edit: Edit, stores: Stores) -> None:
+        self._edit = edit
+        self._stores = stores
+        self._effects = Effects()
+
+    def run(self) -> Effects:
+        edit, notes = self._edit, self._effects.notes
+        for flow in filter(edit.changes, edit.old.flows.values()):
+            risks = {route: edit.risk_at(route, flow) for route in routes_of(edit.old, flow).values()}
+            count = len(self._effects.stranded)
+            self._check_first_format(flow)
+            if any(risks.values()):
+                for route, risk in risks.items():
+                    self._check(flow, route, risk)
+            elif risks and len(self._effects.stranded) == count:
+                held = counted(sum(self._stores.depth(queue[1]) for queue in flow.queues.values()), "message")
+                notes.append(
+                    f'in flow "{flow.name}", all that waits goes on where it is; its queues hold {held}'
+                )
+            for block in flow.blocks:
+                if block.key not in edit.now and (state := STATE.get(block.type)):
+                    notes.append(f"warning: {self._forgetting(flow, block, state)}")
+        return self._effects
+
+    def _forgetting(self, flow: FlowOutline, block: BlockOutline, state: str) -> str:
+        text = f'{block} in flow "{flow.name}" is gone, and with it {state}'
+        if candidates := self._edit.new.doubts.get(block.key):
+            which = " or ".join(map(placed, candidates))
+            text += f"; if it is now {which}, first deploy only a name for it"
+        return text
+
+    def _check(self, flow: FlowOutline, route: Route, risk: Risk | None) -> None:
+        place, stores = self._place(flow, route), self._stores
+        is_aggregate = route.block.type == "aggregate"
+        groups = stores.open_groups(route.block.key) if is_aggregate else []
+        found = []
+        if risk and risk.only_groups:
+            groups = list(filter(risk.only_groups, groups))
+        elif not is_aggregate:
+            found += self._checkpoints(flow, route.at)
+        if groups:
+            messages = counted(int(sum(head["count"] for head in groups)), "message")
+            found.append(f"{messages} in {counted(len(groups), 'open group')}")
+        if route.block.type == "paginate" and (runs := stores.unfinished_cursors(route.block.key)):
+            found.append(counted(runs, "unfinished run"))
+        if risk and not risk.only_groups and not found and (stored := self._stored(flow, route)):
+            found.append(stored)
+        if risk and found:
+            fate = _GROUPS_STAY if groups and route.block.key not in self._edit.now else risk.fate
+            self._effects.stranded.append(Stranding(place, " and ".join(found), risk.why, risk.remedy, fate))
+        elif found:
+            self._effects.notes.append(
+                f"{place} holds {' and '.join(found)}, which the edit leaves as they are"
+            )
+        elif risk and not risk.only_groups:
+            self._effects.notes.append(
+                f"no message waits at {place}; if one comes before the change, {risk.why}"
+            )
+
+    def _place(self, flow: FlowOutline, route: Route) -> str:
+        block = self._edit.now.get(route.block.key, route.block)
+        calls = "".join(f', which calls "{each.calls}"' for each, _ in route.around if each.calls)
+        if block.at or block.name or self._edit.old.is_partial:
+            return f'{placed(block)} in flow "{flow.name}"{calls}{calls and ","}'
+        position = ".".join(str(step.chain.blocks.index(step.block) + 1) for step in route.steps)
+        return f'{block} (block {position}) in flow "{flow.name}"{calls}{calls and ","}'
+
+    def _checkpoints(self, flow: FlowOutline, at: tuple[Any, ...]) -> list[str]:
+        if not flow.queues:
+            return []
+        if self._stores.checkpoints is None:
+            held = sum(self._stores.depth(name) for _, *names in flow.queues.values() for name in names)
+            return (
+                [f"up to {counted(held, 'message')} (the table is too large to look through)"] if held else []
+            )
+        queues = [name for _, name, _ in flow.queues.values()]
+        counts = Counter(it.is_dead for it in self._stores.checkpoints if it.at == at and it.queue in queues)
+        return [
+            counted(counts[is_dead], "dead letter" if is_dead else "message") for is_dead in sorted(counts)
+        ]
+
+    def _stored(self, flow: FlowOutline, route: Route) -> str:
+        """Only by receiving them could those in the internal queue be told apart."""
+        can_store = flow.source == "file" or any(step.block.waits == "stored" for step in route.steps)
+        if not (can_store and "own" in flow.queues):
+            return ""
+        key, *names = flow.queues["own"]
+        held = sum(map(self._stores.depth, names))
+        return f"up to {counted(held, 'message')} (those in queue {key} and its dead letters)" if held else ""
+
+    def _check_first_format(self, flow: FlowOutline) -> None:
+        """A checkpoint of flowless 0.2 finds its top-level block by its label, and not by a key."""
+        edit = self._edit
+        if not (edit.old.upgraded and flow.queues):
+            return
+        successor = next(iter(edit.successors(flow)), None)
+        now = _labels(successor) if successor else {}
+        if edit.old.is_partial:
+            found = {it.at for it in self._stores.checkpoints or () if isinstance(it.at[0], str)}
+            lost = {at: f'"{at[0]}"' for at in sorted(found) if at not in now}
+        else:
+            waiting = {route.steps[0].block for route in routes_of(edit.old, flow).values()}
+            lost = {
+                at: placed(edit.now.get(block.key, block))
+                for at, block in _labels(flow).items()
+                if block in waiting
+                and block.waits != "stored"
+                and (at not in now or now[at].key != block.key)
+            }
+        for at, block in lost.items():
+            if messages := " and ".join(self._checkpoints(flow, at)):
+                why = "flowless 0.2 deferred them, so they find that block only by its name and its order"
+                remedy = f"{WAIT}, or leave the top-level blocks called {at[0]} as they were"
+                place = f'{block} in flow "{flow.name}"'
+                self._effects.stranded.append(Stranding(place, messages, why, remedy, Risk.fate))
+
+
+def _labels(flow: FlowOutline) -> dict[tuple[Any, ...], BlockOutline]:
+    labels = [block.label for block in flow.process.blocks]
+    return {
+        (block.label, labels[:index].count(block.label), labels.count(block.label)): block
+        for index, block in enumerate(flow.process.blocks)
+    }

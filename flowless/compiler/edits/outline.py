@@ -1,0 +1,290 @@
+"""A service's blocks and their keys, in a form that is stored with it, for the next version to match against.
+
+Settings enter it only as fingerprints.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+from flowless.compiler import names
+from flowless.compiler.tree import Block, EnvSetting, Expression, Struct, SubFlow, Use, values_in
+from flowless.compiler.waits import Key, waits_of
+from flowless.language.problems import Position, UserError
+
+if TYPE_CHECKING:
+    from flowless.compiler.service import Function, Service
+
+VERSION = 1
+
+Json = dict[str, Any]
+
+_OPTIONAL = ("calls", "waits", "facts", "neighbours")
+
+
+@dataclass(eq=False)
+class ChainOutline:
+    label: str
+    """What tells it from its block's other chains: its port, or for a case a fingerprint of that."""
+    blocks: list[BlockOutline]
+    shape: str | None = None
+    """As in `waits.Step`. None unless a message can wait inside it."""
+    is_loop: bool = False
+
+
+@dataclass(eq=False)
+class BlockOutline:
+    type: str
+    name: str
+    key: Key
+    first_id: str = ""
+    settings: str = ""
+    """A fingerprint of all but its chains."""
+    chains: list[ChainOutline] = field(default_factory=list)
+    calls: str = ""
+    waits: str = ""
+    """As `Block.waits`, if a message can in fact wait at it."""
+    facts: Json = field(default_factory=dict)
+    """The settings that its stored state depends on."""
+    neighbours: list[str] = field(default_factory=list)
+    """Of a retired block: fingerprints of what stood before it, of itself, and of what followed."""
+    source: Block | None = None
+    """None in an outline that was read back."""
+
+    @property
+    def label(self) -> str:
+        return self.name or self.type
+
+    @property
+    def at(self) -> Position | None:
+        return self.source.at if self.source else None
+
+    @cached_property
+    def content(self) -> str:
+        """A fingerprint of it and its nested blocks, without any of their names."""
+        return names.digest(self.type, self.settings, self.nested_content, length=12)
+
+    @cached_property
+    def nested_content(self) -> str:
+        return content_of(self.chains)
+
+    @cached_property
+    def nested(self) -> list[BlockOutline]:
+        return list(walk(self.chains))
+
+    def __str__(self) -> str:
+        return f'{self.type} "{self.name}"' if self.name else self.type
+
+
+@dataclass(eq=False)
+class FlowOutline:
+    name: str
+    origin: str
+    """The first part of its blocks' keys: the name that it was first deployed under."""
+    chains: list[ChainOutline]
+    """`process`, and then `error`."""
+    source: str = ""
+    """Its source's type."""
+    entrance: str = ""
+    """A fingerprint of the queue or route that it takes messages from."""
+    queues: dict[str, list[str]] = field(default_factory=dict)
+    """Its `source` queue and its `own`, each as its key, its name and its dead-letter queue's name."""
+
+    @property
+    def process(self) -> ChainOutline:
+        return self.chains[0]
+
+    @cached_property
+    def blocks(self) -> list[BlockOutline]:
+        return list(walk(self.chains))
+
+
+@dataclass(eq=False)
+class Outline:
+    flows: dict[str, FlowOutline]
+    retired: list[BlockOutline] = field(default_factory=list)
+    """Blocks that were removed, oldest first. No other block may have their keys."""
+    forgotten: int = 0
+    """How many have dropped out of `retired`."""
+    upgraded: bool = False
+    """Whether flowless 0.2 once ran the service, so that its checkpoints may remain."""
+    is_partial: bool = False
+    """Of flowless 0.2, which recorded only the blocks that park messages."""
+    doubts: dict[Key, list[BlockOutline]] = field(default_factory=dict)
+    """For each block that this version could not recognise, those that it may have become. Not stored."""
+
+    @property
+    def blocks(self) -> Iterator[BlockOutline]:
+        return (block for flow in self.flows.values() for block in flow.blocks)
+
+    def to_json(self) -> Json:
+        retired = [[block.key[0], _pack_block(block)] for block in self.retired]
+        history = {"retired": retired, "forgotten": self.forgotten, "upgraded": self.upgraded}
+        flows = {name: pack_flow(flow) for name, flow in self.flows.items()}
+        return {"v": VERSION, "flows": flows, **_given(history)}
+
+    @classmethod
+    def from_json(cls, data: Json) -> Outline:
+        if data["v"] > VERSION:
+            raise UserError("a newer flowless last ran this service; use that one")
+        flows = {name: _unpack_flow(name, flow) for name, flow in data["flows"].items()}
+        retired = [_unpack_block(origin, block) for origin, block in data.get("retired", ())]
+        return cls(flows, retired, data.get("forgotten", 0), data.get("upgraded", False))
+
+
+def outline_of(service: Service) -> Outline:
+    """With the keys that its blocks have now."""
+    return service.outline or sketch(service)
+
+
+def sketch(service: Service) -> Outline:
+    """An outline with no history."""
+    shapes: dict[SubFlow | None, str] = {}
+    waiting = set()
+    for wait in (wait for function in service.functions.values() for wait in waits_of(function)):
+        waiting.add(wait.block)
+        shapes.update((inner.block.parent, outer.shape) for outer, inner in pairwise(wait.route))
+
+    def of_chain(chain: SubFlow, label: str) -> ChainOutline:
+        shape = shapes.get(chain) if chain.owner else None
+        return ChainOutline(label, list(map(of_block, chain.blocks)), shape, chain.is_loop)
+
+    def of_block(block: Block) -> BlockOutline:
+        cases = _cases_of(block)
+        chains = [of_chain(chain, cases.get(chain, chain.port)) for chain in block.chains]
+        settings, waits = _fingerprint(block.settings), block.waits if block in waiting else ""
+        made = BlockOutline(block.type, block.name, block.key, block.first_id, settings, chains, block.calls)
+        made.waits, made.facts, made.source = waits, _facts_of(block), block
+        return made
+
+    def of_flow(function: Function) -> FlowOutline:
+        flow = function.flow
+        chains = [of_chain(chain, chain.port) for chain in (flow.process, flow.error)]
+        queues = {
+            "own" if queue.kind == "own" else "source": [queue.key, queue.name, queue.dead_letter_name]
+            for queue in function.needs.queues.consumes
+        }
+        source = flow.source.type if flow.source else ""
+        return FlowOutline(flow.name, flow.name, chains, source, _entrance_of(function), queues)
+
+    return Outline({name: of_flow(function) for name, function in service.functions.items()})
+
+
+def walk(chains: Iterable[ChainOutline]) -> Iterator[BlockOutline]:
+    for chain in chains:
+        for block in chain.blocks:
+            yield block
+            yield from block.nested
+
+
+def content_of(chains: Iterable[ChainOutline]) -> str:
+    parts = (part for chain in chains for part in (chain.label, *(block.content for block in chain.blocks)))
+    return names.digest(*parts, length=12)
+
+
+def _entrance_of(function: Function) -> str:
+    if queue := function.needs.queues.source:
+        return names.digest(queue.kind, queue.key)
+    written = (route for route in function.needs.routes.routes if not (route.allow or route.is_preflight))
+    routes = sorted(route.key for route in written)
+    return names.digest(*routes) if routes else ""
+
+
+def _cases_of(block: Block) -> dict[SubFlow, str]:
+    """A case keeps its fingerprint when another is put before it, which its port does not."""
+    cases = [value for value in values_in(block.settings.given) if isinstance(value, Struct)]
+    return {
+        chain: _fingerprint(case)
+        for case in cases
+        for chain in case.given.values()
+        if isinstance(chain, SubFlow) and chain.index is not None
+    }
+
+
+def _facts_of(block: Block) -> Json:
+    settings = block.settings
+    if block.type == "barrier":
+        return {"awaits": sorted(each.flow for each in settings.await_)}
+    if block.type != "aggregate":
+        return {}
+    values = {
+        "correlation": settings.correlation,
+        "window": settings.window and {**settings.window.given, "allowed_lateness": None},
+        "completionSize": settings.completion_size,
+        "storeKey": settings.store_key,
+    }
+    flags = {
+        "completionTimeout": settings.completion_timeout,
+        "completionExpression": settings.completion_expression,
+        "strategy": settings.expression,
+    }
+    facts: Json = {name: _fingerprint(value) for name, value in _given(values).items()}
+    return facts | dict.fromkeys(_given(flags), 1)
+
+
+def _fingerprint(value: Any) -> str:
+    return names.digest(ascii(_plain(value)))
+
+
+def _plain(value: Any) -> Any:
+    match value:
+        case Struct():
+            return _plain(value.given)
+        case dict():
+            return sorted((str(key), _plain(each)) for key, each in value.items() if each is not None)
+        case list():
+            return list(map(_plain, value))
+        case Expression():
+            return " ".join(value.source.split())
+        case EnvSetting():
+            return value.parts
+        case Use():
+            return value.label
+        case SubFlow():
+            return ""
+        case float():
+            return float(value)
+    return value
+
+
+def _given(values: Json) -> Json:
+    return {name: value for name, value in values.items() if value}
+
+
+def pack_flow(flow: FlowOutline) -> Json:
+    more = {"source": flow.source, "entrance": flow.entrance, "queues": flow.queues}
+    origin = {"origin": flow.origin} if flow.origin != flow.name else {}
+    return {"chains": list(map(_pack_chain, flow.chains)), **origin, **_given(more)}
+
+
+def _pack_chain(chain: ChainOutline) -> list[Any]:
+    more = [chain.shape, int(chain.is_loop)] if chain.shape is not None or chain.is_loop else []
+    return [chain.label, list(map(_pack_block, chain.blocks)), *more]
+
+
+def _pack_block(block: BlockOutline) -> list[Any]:
+    more = {name: getattr(block, name) for name in _OPTIONAL}
+    more = _given({**more, "chains": list(map(_pack_chain, block.chains))})
+    return [block.type, block.name, block.key[1], block.first_id, block.settings, *filter(None, [more])]
+
+
+def _unpack_flow(name: str, packed: Json) -> FlowOutline:
+    origin = packed.get("origin", name)
+    chains = [_unpack_chain(origin, *chain) for chain in packed["chains"]]
+    return FlowOutline(name, **{**packed, "origin": origin, "chains": chains})
+
+
+def _unpack_chain(
+    origin: str, label: str, blocks: list[Any], shape: str | None = None, is_loop: int = 0
+) -> ChainOutline:
+    return ChainOutline(label, [_unpack_block(origin, block) for block in blocks], shape, bool(is_loop))
+
+
+def _unpack_block(origin: str, packed: list[Any]) -> BlockOutline:
+    type, name, identity, first_id, settings, more, *_ = (*packed, {})
+    chains = [_unpack_chain(origin, *chain) for chain in more.get("chains", ())]
+    return BlockOutline(type, name, (origin, identity), first_id, settings, **{**more, "chains": chains})

@@ -1,0 +1,163 @@
+"""Finds the waits that an edit puts at risk, from the two outlines alone."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from flowless.compiler.edits.outline import BlockOutline, FlowOutline, Outline, pack_flow
+from flowless.compiler.edits.routes import Route, Tally, flows_run_by, routes_of
+
+Head = dict[str, Any]
+
+DEAD_LETTERS = "they become dead letters"
+WAIT = "let them finish first"
+
+
+@dataclass
+class Risk:
+    why: str
+    """Ends the sentence "Messages wait at this block, and …"."""
+    remedy: str
+    fate: str = DEAD_LETTERS
+    """What becomes of them if the edit is deployed all the same."""
+    only_groups: Callable[[Head], bool] | None = None
+    """If set, it concerns only the open groups that pass this test."""
+
+
+def placed(block: BlockOutline) -> str:
+    return f"{block} ({block.at.file}:{block.at.line})" if block.at else str(block)
+
+
+class Edit:
+    def __init__(self, old: Outline, new: Outline) -> None:
+        self.old, self.new = old, new
+        self.now = {block.key: block for block in new.blocks}
+        shared = {block.key for block in old.blocks} & self.now.keys()
+        self._tallies = Tally(old, shared), Tally(new, shared)
+        self._routes: dict[FlowOutline, dict[Any, Route]] = {}
+        self._same = {
+            name
+            for name, flow in old.flows.items()
+            if name in new.flows and pack_flow(flow) == pack_flow(new.flows[name])
+        }
+
+    def changes(self, flow: FlowOutline) -> bool:
+        """Whether it changes the old flow, or one that this calls."""
+        return self.old.is_partial or any(it.name not in self._same for it in flows_run_by(self.old, flow))
+
+    def successors(self, flow: FlowOutline) -> list[FlowOutline]:
+        """The flows that will get the old one's messages."""
+        flows = self.new.flows.values()
+        itself = [each for each in flows if each.origin == flow.origin]
+        queue = flow.queues.get("source")
+        consumers = [each for each in flows if queue and each.queues.get("source") == queue]
+        return itself if not consumers or set(itself) & set(consumers) else consumers
+
+    def risk_at(self, route: Route, flow: FlowOutline) -> Risk | None:
+        """For a wait of an old flow."""
+        if self.new.is_partial:
+            return Risk(
+                "the version that would run, flowless 0.2, cannot read them", WAIT, "they may run twice"
+            )
+        successors = self.successors(flow)
+        if not successors:
+            return Risk(
+                "that flow is removed", f"{WAIT}, or rename a flow in a deploy that does nothing else"
+            )
+        risks = (self._risk_in(route, flow, successor) for successor in successors)
+        return next(filter(None, risks), None)
+
+    def _risk_in(self, route: Route, flow: FlowOutline, successor: FlowOutline) -> Risk | None:
+        if successor not in self._routes:
+            self._routes[successor] = routes_of(self.new, successor)
+        now = self._routes[successor].get(route.at)
+        if now is None or (not self.old.is_partial and list(now.frames) != list(route.frames)):
+            return self._lost_way(route, now)
+        if self.old.is_partial:
+            return None
+        return next(self._moves(route, now), None) or _changed_state(route.block, now.block, flow, successor)
+
+    def _lost_way(self, route: Route, now: Route | None) -> Risk:
+        for block in (route.block, *route.frames.values()):
+            if block.key not in self.now and (candidates := self.new.doubts.get(block.key)):
+                which = "it" if block is route.block else f"the {block} around it"
+                return Risk(
+                    f"flowless cannot tell whether {which} is now {' or '.join(map(placed, candidates))}",
+                    f"first deploy only a name for that {block.type}, and keep the name in this edit",
+                )
+        if route.block.key not in self.now:
+            remedy = f"{WAIT}. If it is only renamed, deploy the new name before any other change to it"
+            return Risk("that block is gone", remedy)
+        if now is None:
+            return Risk("the way to it has changed, so that they cannot go on there", WAIT)
+        left = [f"no longer inside {it}" for frame, it in route.frames.items() if frame not in now.frames]
+        joined = [f"now inside {placed(it)}" for frame, it in now.frames.items() if frame not in route.frames]
+        if {key for key, _ in route.frames} == {key for key, _ in now.frames}:
+            return Risk("a block around it now keeps other state for them", WAIT)
+        return Risk(f"it is {' and '.join(left + joined)}", WAIT)
+
+    def _moves(self, route: Route, now: Route) -> Iterator[Risk]:
+        before, after = self._tallies[0].progress(route), self._tallies[1].progress(now)
+        remedy = f"{WAIT}, or leave the order as it was"
+        once, still_once = before.behind - before.looped, after.behind - after.looped
+        repeated = (before.behind - after.behind) & (after.ahead - before.ahead)
+        repeated += (once - still_once) & (after.looped - before.looped)
+        for token in repeated:
+            why = f"{placed(self._tallies[1].blocks[token])}, which they have passed, would run again"
+            yield Risk(why, remedy, "they go on, and repeat that block")
+        skipped = (before.ahead - after.ahead) & (
+            after.behind + after.entered - before.behind - before.entered
+        )
+        skipped += (before.looped - after.looped) & (still_once - once)
+        for token in skipped:
+            why = f"{placed(self._tallies[1].blocks[token])}, which is still ahead of them, would be skipped"
+            yield Risk(why, remedy, "they go on, and skip that block")
+        branches = {block.key: (block, chain.label) for block, chain in route.around}
+        for block, chain in now.around:
+            was, label = branches.get(block.key, (block, chain.label))
+            labels = [{each.label for each in it.chains} for it in (was, block)]
+            if label != chain.label and {label, chain.label} <= labels[0] & labels[1]:
+                why = f"it has moved to another branch of {placed(block)}"
+                yield Risk(why, remedy, "they go on in that branch")
+
+
+def _changed_state(
+    old: BlockOutline, new: BlockOutline, flow: FlowOutline, successor: FlowOutline
+) -> Risk | None:
+    if unheard := Counter[str](old.facts.get("awaits")) - Counter(new.facts.get("awaits")):
+        return Risk(
+            f'it would no longer hear of flow "{min(unheard)}"', WAIT, "they wait until they time out"
+        )
+    if old.type != "aggregate":
+        return None
+    changed = {name for name in old.facts | new.facts if old.facts.get(name) != new.facts.get(name)}
+    remedy = "let those groups close first, or undo that change"
+    fate = "those with a timeout or a window close with what they have, and the rest stay open"
+    if names := sorted(changed & {"correlation", "window", "strategy"}):
+        why = f"with another {' and '.join(names)}, no message could join their groups"
+        return Risk(why, remedy, fate, lambda head: True)
+
+    has_other_splits = _splits_before(old, flow) != _splits_before(new, successor)
+    closes_by_count = new.facts.keys() & {"completionSize", "completionExpression"}
+
+    def is_stuck(head: Head) -> bool:
+        if "span" in head or "of" in head:
+            # With a timeout, an element that ends on its way leaves no gap.
+            loses_gaps = "completionTimeout" in changed and "deadline" not in head
+            return has_other_splits or "completionSize" in changed or loses_gaps
+        return not (closes_by_count or "deadline" in head or "size" in head)
+
+    if has_other_splits or changed - {"storeKey"}:
+        what = "the splits before it" if has_other_splits else " and ".join(sorted(changed))
+        return Risk(
+            f"after the change to {what}, their groups could not be completed", remedy, fate, is_stuck
+        )
+    return None
+
+
+def _splits_before(block: BlockOutline, flow: FlowOutline) -> list[Any]:
+    earlier = flow.process.blocks[: flow.process.blocks.index(block)]
+    return [each.key for each in earlier if each.type in ("split", "aggregate")]
