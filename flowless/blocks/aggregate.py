@@ -45,6 +45,9 @@ def plan(site: Site) -> None:
     site.needs.waits.spawn(site)
     if settings.store_key:
         site.block.key = (site.flow.name, f"aggregate:{settings.store_key}")
+    if settings.max_groups and site.known(settings.on_overflow) in ("fail", None):
+        # A message can then wait in its queue for as long as the groups stay open.
+        site.needs.waits.defers = True
     plan_groups(site)
     size, starts = settings.completion_size, element_starts(site)
     # An element that has ended may have any body.

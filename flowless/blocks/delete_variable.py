@@ -3,7 +3,7 @@ from __future__ import annotations
 from flowless.plugin import Message, Step, block
 
 
-@block("delete-variable")
+@block("delete-variable", effect="variables")
 def delete_variable(name: str) -> Step:
     """Remove a variable, if it is set.
 

@@ -8,7 +8,7 @@ def plan(site: Site) -> None:
         site.check_variable(name, "setVars", name)
 
 
-@block("enrich", plan=plan, skippable=False)
+@block("enrich", plan=plan, skippable=False, effect="variables")
 def enrich(body: Chain, set_body: Expr | None = None, set_vars: dict[str, Expr] | None = None) -> Step:
     """Run a sub-flow on a copy of the message, and keep only what you name from its result.
 

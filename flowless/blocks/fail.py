@@ -14,7 +14,7 @@ def fail(
     kind: Literal["logical", "intermittent"] | None = None,
     retry_after: Expr | None = None,
 ) -> Step:
-    """Fail with an error of your own. At the end of an `error:` chain it keeps a queue's message.
+    """Fail with an error of your own. In an error chain, the block that failed first keeps the blame.
 
     message: The error's text. Without it, the error being handled is raised again as it was.
     kind: A `logical` failure, the default, is dead-lettered at once. An `intermittent` one is retried.
@@ -31,6 +31,7 @@ def fail(
             status=status if type(status) is int else None,
             retry_after=_seconds(retry_after(current) if retry_after else caught.get("retryAfter")),
         )
+        error.repeats = "blame" if message else "all"
         if not kind and type(attempts := caught.get("attempts")) is int:
             error.attempts = attempts
         raise error

@@ -7,7 +7,7 @@ def plan(site: Site) -> None:
     site.may_skip()
 
 
-@block("filter", plan=plan)
+@block("filter", plan=plan, effect="")
 def filter(condition: Condition) -> Step:
     """Drop the message unless a condition holds. A queue acknowledges it; an HTTP caller gets 204.
 

@@ -21,15 +21,17 @@ def handle_errors(
     """
 
     def run(message: Message) -> Halt:
+        caught = None
         if not message.resumes_in(error):
             try:
                 return process(message)
             except FlowError as failure:
-                expose(failure, place.name, message)
+                caught = failure
+            expose(caught, place.name, message)
         try:
             return error(message)
         except FlowError as failure:
-            failure.within("scope alternative")
+            failure.after(caught or failure, "scope alternative")
             raise
 
     return run

@@ -78,7 +78,7 @@ def _plan_inline(site: Site) -> None:
         site.problem(f'"{key}" {error}', key)
 
 
-@block("jwt-validate", plan=plan)
+@block("jwt-validate", plan=plan, effect="variables")
 def jwt_validate(
     host: Host,
     place: Place,

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from typing import Annotated, Literal
 
 
-@block("log")
+@block("log", effect="")
 def log(
     host: Host,
     place: Place,

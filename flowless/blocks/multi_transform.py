@@ -37,7 +37,7 @@ def plan(site: Site) -> None:
                 site.problem(f'the path "{path}" has an empty step', "transforms", index)
 
 
-@block("multi-transform", plan=plan)
+@block("multi-transform", plan=plan, effect="variables")
 def multi_transform(transforms: Annotated[list[Transform], Setting(least=1)]) -> Step:
     """Make several changes to the body and variables. If one fails, the message is unchanged.
 

@@ -12,7 +12,7 @@ def plan(site: Site) -> None:
     plan_access(site, space_of(site.settings.volatile), "read")
 
 
-@block("object-read", plan=plan)
+@block("object-read", plan=plan, effect="variables")
 def object_read(
     host: Host,
     key: TextExpr,

@@ -77,8 +77,9 @@ def paginate(
     process: Handles one page. After a crash it can run again for the same page. A `filter` or `dedupe` skips
         the rest of the page. Any other drop, or a stop, ends the run and forgets its cursor, unless it is a
         rejection that makes a dead letter.
-    next: The next page's cursor, read from the result of `process`. Null ends the run, and the flow goes
-        on with the incoming body. A cursor that comes round again is an error.
+    next: The next page's cursor, read from the result of `process`. Null, false, or an empty text, list
+        or map ends the run, and the flow goes on with the incoming body. A cursor that comes round again is
+        an error.
     key: Messages with the same key wait their turn, and page one after another. A cron flow has one run at a
         time for each key, or for the block, and skips a tick that comes while it is under way.
     start: The first page's cursor. By default, null.
@@ -172,6 +173,10 @@ def paginate(
         earlier_sends = state.setdefault("sent", len(sent))
         while True:
             item = lease.item
+            if item["pages"] and _is_last(read_json(item["cursor"])):
+                # flowless 0.2 took an empty cursor for that of another page.
+                message.vars.pop("cursor", None)
+                return None
             if item["pages"] >= max_pages:
                 raise FlowError(f"there are more than {max_pages:,} pages, which is maxPages")
             if state.get("pages") != item["pages"] or not message.lane.route:
@@ -185,7 +190,7 @@ def paginate(
                 return halt
             cursor = next(message)
             message.take_body(entry)
-            if cursor is None:
+            if _is_last(cursor):
                 message.vars.pop("cursor", None)
                 return None
             lease.advance(cursor)
@@ -222,6 +227,11 @@ def paginate(
         raise Suspend(DROP, goes_on=goes_on)
 
     return run
+
+
+def _is_last(cursor: Any) -> bool:
+    """An offset can be 0."""
+    return cursor is None or cursor is False or cursor in ("", [], {})
 
 
 def _visit(message: Message) -> str:

@@ -15,7 +15,7 @@ def plan(site: Site) -> None:
     site.expect_markup(site.settings.content_type, value=site.settings.value)
 
 
-@block("set-payload", plan=plan)
+@block("set-payload", plan=plan, effect="body")
 def set_payload(
     value: Expr, raw_body: bool = False, content_type: str = "", encoding: Literal["text", "base64"] = "text"
 ) -> Step:

@@ -11,7 +11,7 @@ def plan(site: Site) -> None:
     site.check_variable(site.settings.name, "name")
 
 
-@block("set-variable", plan=plan)
+@block("set-variable", plan=plan, effect="variables")
 def set_variable(
     name: Annotated[str, Setting(least=1)],
     value: Annotated[Expr, Setting(context='set-variable "{name}" value')],

@@ -15,7 +15,7 @@ def plan(site: Site) -> None:
     site.expect_markup(settings.content_type, template=settings.id)
 
 
-@block("template-resource", plan=plan)
+@block("template-resource", plan=plan, effect="variables")
 def template_resource(
     id: Annotated[str, Setting(fixed=True)], target: str = "", raw_body: bool = False, content_type: str = ""
 ) -> Step:

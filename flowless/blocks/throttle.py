@@ -15,14 +15,14 @@ from flowless.plugin import (
 )
 from flowless.runtime.queues.limits import SHORT
 from flowless.runtime.state.slots import SLOTS, Slots
-from flowless.runtime.waiting import counter_key
+from flowless.runtime.waiting import CannotWait, counter_key
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Annotated
 
 _ONE_SECOND = Duration(1)
-_CALLERS_WAIT = 300
+_SLEPT_AT_MOST = 300
 
 
 def plan(site: Site) -> None:
@@ -30,7 +30,7 @@ def plan(site: Site) -> None:
     site.needs.waits.add(site, "sometimes")
 
 
-@block("throttle", plan=plan)
+@block("throttle", plan=plan, effect="")
 def throttle(
     host: Host,
     place: Place,
@@ -48,21 +48,27 @@ def throttle(
     key: The service's flows share one count for each key; give them the same `limit` and `interval`. By
         default the block has a count of its own.
     interval: Its length.
-    maxWait: A message whose turn would come later fails as `intermittent`, with status 429. Its queue does
-        not count that as an attempt. By default it is 5m where the wait would be slept, and otherwise there
-        is no limit.
+    maxWait: A message whose turn would come later fails as `intermittent`, with status 429. An HTTP caller
+        gets that status and `Retry-After`, and a queue does not count it as an attempt. By default it is 5m
+        where the wait would be slept, and otherwise there is no limit.
     """
 
+    def refusal(name: str, longest: float, retry_after: float) -> FlowError:
+        text = f'throttle "{name}" has no free slot within maxWait, {longest:.3g}s'
+        error = FlowError(text, kind=INTERMITTENT, status=429, retry_after=retry_after)
+        error.is_wait = True
+        return error
+
     def join_line(slots: Slots, name: str, message: Message) -> float:
-        longest: float | None = max_wait
-        if longest is None and not host.waits.can_suspend(message, place):
-            longest = _CALLERS_WAIT
-        turn = slots.join_line(longest)
-        if turn is None:
-            text = f'throttle "{name}" has no free slot within maxWait, {longest:g}s'
-            error = FlowError(text, kind=INTERMITTENT, status=429, retry_after=max(longest or 0, interval))
-            error.is_wait = True
-            raise error
+        run, sleeps = message.run, not host.waits.can_suspend(message, place)
+        longest: float | None = _SLEPT_AT_MOST if max_wait is None and sleeps else max_wait
+        is_request = sleeps and host.config["synchronous"] and not run.transport.retries
+        if is_request:
+            # A request does not come back for its turn, which would go unused.
+            longest = min(longest or 0, run.time_left())
+        if (turn := slots.join_line(longest)) is None:
+            wait = slots.line_opens() - host.clock.time() if is_request else max(longest or 0, interval)
+            raise refusal(name, longest or 0, wait)
         return turn
 
     def run(message: Message) -> None:
@@ -77,7 +83,12 @@ def throttle(
             counters[mine] = {"turn": join_line(slots, name, message), "misses": 0}
         counter = counters[mine]
         while True:
-            host.waits.suspend(message, place, counter["turn"])
+            try:
+                host.waits.suspend(message, place, counter["turn"])
+            except CannotWait as error:
+                if run.transport.retries:
+                    raise
+                raise refusal(name, run.allowed, error.retry_after or interval) from None
             # Booked no further ahead than a sleep, since a deferred message can come late for its slot.
             slot = slots.pass_within(min(SHORT, run.time_left()) / 2)
             if slot is not None:

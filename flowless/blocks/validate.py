@@ -28,7 +28,7 @@ class Rule(Settings):
     message: str = ""
 
 
-@block("validate", branching=True)
+@block("validate", branching=True, effect="")
 def validate(
     place: Place,
     rules: Annotated[list[Rule], Setting(least=1)],

@@ -12,7 +12,7 @@ from flowless.cel.emitter import runtime_module
 from flowless.cel.functions import Definitions, imports
 from flowless.compiler.shapes import parameters_of
 from flowless.compiler.tree import Block, EnvSetting, Expression, PlaceOf, Struct, SubFlow, Use
-from flowless.runtime import engine, env_settings, plugin_steps
+from flowless.runtime import engine, env_settings, plugin_steps, recovery
 from flowless.runtime.definitions import Place
 from flowless.runtime.templates import Templates
 
@@ -32,6 +32,17 @@ def write_module(function: Function) -> Module:
     return _Writer(function).module()
 
 
+def _reached_by_errors(function: Function) -> set[Block]:
+    """The blocks of the flows' error chains, and of the flows that those call."""
+    found: set[Block] = set()
+    waiting = [block for flow in function.flows for block in flow.error.walk()]
+    while waiting:
+        if (block := waiting.pop()) not in found:
+            found.add(block)
+            waiting += function.service.flows[block.calls].walk() if block.calls else ()
+    return found
+
+
 class _Writer:
     def __init__(self, function: Function) -> None:
         self._function = function
@@ -40,6 +51,7 @@ class _Writer:
         self._connectors: dict[Use, Code] = {}
         self._wiring: list[str] = []
         self._flow = ""
+        self._handlers = _reached_by_errors(function)
 
     def module(self) -> Module:
         self._wire()
@@ -67,7 +79,10 @@ class _Writer:
             self._wiring.append(f"host.templates = {self._call(Templates, templates).text}")
         for flow in function.flows:
             self._flow = flow.name
-            made = self._call(engine.Flow, flow.name, flow.process, flow.error)
+            if flow.error:
+                made = self._call(recovery.GuardedFlow, flow.name, flow.process, flow.error)
+            else:
+                made = self._call(engine.Flow, flow.name, flow.process)
             self._wiring.append(f"host.flows[{code.literal(flow.name).text}] = {made.text}")
         self._flow = function.name
         for factory, values in function.additions:
@@ -118,6 +133,8 @@ class _Writer:
         step = self._construct(block)
         if self._function.service.registry.plugin_of(block.definition):
             step = self._call(plugin_steps.checked, step, block.type)
+        if block in self._handlers and (effect := block.effect):
+            step = self._call(recovery.with_effect, step, effect)
         return self._local("node", self._call(engine.Node, self._flow, block.id, block.label, step))
 
     def _value(self, value: Any) -> Code:

@@ -12,6 +12,7 @@ from flowless.language.models import FlowEntry
 from flowless.language.nodes import Node
 from flowless.language.problems import Position
 from flowless.runtime.definitions import Definition
+from flowless.runtime.recovery import ACTION
 
 
 @dataclass(eq=False)
@@ -107,6 +108,13 @@ class Block(Use):
     """Set by its plan, if a setting changes what the block keeps while a message waits inside it."""
     waits: Literal["", "sometimes", "stored", "inside"] = ""
     """Whether a message can wait at it: if it cannot sleep, always, or only if one can wait inside it."""
+
+    @property
+    def effect(self) -> str:
+        """What it counts as in a flow's `error:` chain: see `runtime.recovery`."""
+        if self.definition.effect is not None:
+            return self.definition.effect
+        return "" if self.chains or self.calls else ACTION
 
 
 @dataclass(eq=False)

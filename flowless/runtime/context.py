@@ -94,6 +94,11 @@ class Transport:
     has_caller = True
     """Whether someone may want an answer from this run."""
 
+    def is_awaited(self, run: Run) -> bool:
+        """Whether a caller hears how the run ends. A direct run stands in for the flow's source."""
+        host = run.invocation.host
+        return not self.retries and (host.trigger is None or host.config["synchronous"])
+
     def ending_after(self, error: FlowError, run: Run | None) -> str:
         """REFUSED, RETRIED or DEAD."""
         return REFUSED

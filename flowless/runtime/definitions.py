@@ -9,7 +9,7 @@ from __future__ import annotations
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any, Protocol, TypeVar, dataclass_transform
+    from typing import Any, Literal, Protocol, TypeVar, dataclass_transform
 
     from flowless.compiler.site import Site
     from flowless.runtime.message import Message
@@ -134,46 +134,47 @@ class Setting:
 class Definition:
     """What a decorator below records about its function or class."""
 
+    skippable = False
+    branching = False
+    effect: str | None = None
+
     def __init__(
-        self,
-        kind: str,
-        type: str,
-        factory: Callable[..., Any],
-        plan: Planner | None,
-        skippable: bool,
-        branching: bool,
+        self, kind: str, type: str, factory: Callable[..., Any], plan: Planner | None, **more: Any
     ) -> None:
         self.kind = kind
         self.type = type
         self.factory = factory
         self.plan = plan
-        self.skippable = skippable
-        self.branching = branching
+        vars(self).update(more)
 
 
-def _define(
-    kind: str, type: str, plan: Planner | None, skippable: bool = False, branching: bool = False
-) -> Callable[[Factory], Factory]:
+def _define(kind: str, type: str, plan: Planner | None, **more: Any) -> Callable[[Factory], Factory]:
     if not isinstance(type, str):
         raise TypeError(f'a {kind} needs its type, as in @{kind}("my-type")')
 
     def mark(factory: Factory) -> Factory:
-        factory.__flowless__ = Definition(kind, type, factory, plan, skippable, branching)  # type: ignore[attr-defined]
+        factory.__flowless__ = Definition(kind, type, factory, plan, **more)  # type: ignore[attr-defined]
         return factory
 
     return mark
 
 
 def block(
-    type: str, *, plan: Planner | None = None, skippable: bool = True, branching: bool = False
+    type: str,
+    *,
+    plan: Planner | None = None,
+    skippable: bool = True,
+    branching: bool = False,
+    effect: Literal["", "variables", "body", "action"] | None = None,
 ) -> Callable[[Factory], Factory]:
     """Define a block: a function from its settings to the step that runs on each message.
 
     `plan` runs at build time, to check the settings and declare what the block needs from AWS.
     A composite that always runs one of its sub-flows is not `skippable`: it has no `pass` port.
     A `branching` one only chooses a sub-flow, so it can be put around a block at which messages wait.
+    `effect` is what it does about a failure in a flow's `error:` chain. By default a leaf takes an action.
     """
-    return _define("block", type, plan, skippable, branching)
+    return _define("block", type, plan, skippable=skippable, branching=branching, effect=effect)
 
 
 def source(type: str, *, plan: Planner | None = None) -> Callable[[Factory], Factory]:

@@ -233,28 +233,17 @@ def expose(error: FlowError, scope: str, message: Message) -> None:
 
 
 class Flow:
-    """A flow's `process` and `error` chains."""
+    """A flow's `process` chain. `recovery` has the kind that also has an `error:` chain."""
 
-    __slots__ = ("error", "name", "process")
+    __slots__ = ("name", "process")
 
-    def __init__(self, name: str, process: Chain, error: Chain) -> None:
+    def __init__(self, name: str, process: Chain) -> None:
         self.name = name
         self.process = process
-        self.error = error
 
     def run(self, message: Message) -> str:
         """Gives "ok", "recovered" or a halt."""
-        try:
-            return self.process(message) or "ok"
-        except FlowError as error:
-            if not self.error:
-                raise
-            expose(error, self.name, message)
-        try:
-            return self.error(message) or "recovered"
-        except FlowError as error:
-            error.within("error path")
-            raise
+        return self.process(message) or "ok"
 
     def call(self, message: Message) -> Halt:
         """Run as part of another flow's run."""

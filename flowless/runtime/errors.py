@@ -25,6 +25,8 @@ class FlowError(Exception):
     code = "error"
     attempts = 0
     """Those of a `retry` that has given up. Nothing tries such a failure again."""
+    repeats = ""
+    """Set by `fail`: "all" if it is the error that is being handled, and "blame" if it has its own text."""
     is_wait = False
     """The message only has to wait its turn, so its queue does not count this as an attempt."""
 
@@ -52,6 +54,15 @@ class FlowError(Exception):
     @property
     def is_final(self) -> bool:
         return self.kind == LOGICAL or self.attempts > 0
+
+    def after(self, handled: FlowError, context: str) -> None:
+        """For an error that has left the chain which was handling another."""
+        if self.repeats:
+            self.block, self.origin = handled.block, handled.origin
+        if self.repeats == "all":
+            self.text, self.is_wait = handled.text, handled.is_wait
+        else:
+            self.within(context)
 
     def within(self, context: str) -> FlowError:
         """Prefix the text with where it happened, and return the error to raise again."""

@@ -27,6 +27,7 @@ class Message:
     __slots__ = (
         "body",
         "correlation_id",
+        "effects",
         "event_id",
         "host",
         "lane",
@@ -60,6 +61,8 @@ class Message:
         """Variables that hold credentials, which stay out of logs, queues and topics."""
         self.path: tuple[object, ...] = ()
         """The calls and loop passes that led here: the same when the run is retried."""
+        self.effects: set[str] | None = None
+        """While a flow's `error:` chain runs, what its blocks have done."""
         self.numbering: Numbering | None = None
         """What tells equal sends apart here, if not the run's own count."""
 
@@ -69,6 +72,7 @@ class Message:
         twin.raw = self.raw
         twin.private = self.private
         twin.path = self.path
+        twin.effects = self.effects
         twin.numbering = self.numbering
         twin.run = self.run
         twin.lane = self.lane

@@ -137,6 +137,8 @@ class Run:
     """For the transport to keep, when the outcome is `deferred`."""
     answer: Message | None = None
     """What a caller gets in place of a message that has been stored."""
+    recovered_with: dict[str, Any] | None = None
+    """The variables that its `error:` chain set, if that made no body. The body is then half made."""
     is_forwarded = False
     """Whether it has gone on along a routing slip, at whose end the caller is answered."""
     _callbacks: Mapping[object, tuple[bool, Callable[[Run], object]]] = {}
@@ -221,6 +223,7 @@ class Run:
         callbacks.setdefault(once or callback, (not first, callback))
 
     def conclude(self, store: Callable[[], None] | None) -> None:
+        self.message.lane.route = ()
         self._decide()
         if store:
             self._follow_up(lambda _: store())

@@ -21,24 +21,15 @@ if sys.version_info.releaselevel in ("final", "candidate") and getattr(sys, "abi
     print(sys.implementation.cache_tag, sys.version_info.micro, sys.executable, sep="\\n")
 """
 
-# The flags word 1 means "hash-based, never checked against the source". flowless's own docstrings and
-# signatures are read only at build time; other code may rely on its own, and on its assertions.
+# The flags word 1 means "hash-based, never checked against the source". flowless's own docstrings are
+# read only at build time; other code may rely on its own, and on its assertions.
 _COMPILE = """
 import gc, importlib.util, marshal, sys
 gc.disable()
-def untyped(source):
-    import ast
-    tree = ast.parse(source)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.arg):
-            node.annotation = None
-        elif isinstance(node, ast.FunctionDef):
-            node.returns = None
-    return tree
 for path, source in marshal.loads(sys.stdin.buffer.read()):
     level = 2 if path.startswith("flowless/") else 0
     try:
-        code = compile(untyped(source) if level else source, path, "exec", dont_inherit=True, optimize=level)
+        code = compile(source, path, "exec", dont_inherit=True, optimize=level)
     except (SyntaxError, ValueError, RecursionError) as error:
         result = getattr(error, "lineno", None) or 1, getattr(error, "msg", str(error))
     else:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ast
 import hashlib
+import io
 import os
 import sys
+import tokenize
 from collections.abc import Iterable
 from functools import cache
 from itertools import accumulate
@@ -68,8 +70,11 @@ def _bytecode(compiler: Compiler) -> dict[str, bytes]:
 
 
 def slim(source: str) -> str:
-    """Without docstrings and what is only for a type checker: a sixth of a bundle. Lines keep their numbers."""
+    """Without docstrings, comments and what is only for a type checker. Lines keep their numbers."""
     lines = _without_annotations(source).split("\n")
+    for token in tokenize.generate_tokens(io.StringIO("\n".join(lines)).readline):
+        if token.type == tokenize.COMMENT:
+            lines[token.start[0] - 1] = lines[token.start[0] - 1][: token.start[1]].rstrip()
     # Inner statements first, so that one around them has the last word.
     for node in reversed(list(ast.walk(ast.parse("\n".join(lines))))):
         if isinstance(node, ast.Expr) and isinstance(getattr(node.value, "value", None), str):
@@ -88,7 +93,7 @@ def _without_annotations(source: str) -> str:
         mark, hint = (
             (b":", node.annotation) if isinstance(node, ast.arg) else (b"->", getattr(node, "returns", None))
         )
-        if hint and hint.lineno == hint.end_lineno:
+        if hint and hint.end_col_offset and hint.lineno == hint.end_lineno:
             start = starts[hint.lineno] + hint.col_offset
             if text.endswith(mark + b" ", 0, start):
                 spans.append((start - len(mark) - 1, starts[hint.lineno] + hint.end_col_offset))

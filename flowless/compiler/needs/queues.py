@@ -171,8 +171,9 @@ class QueueNeeds:
             site.problem('"subject" is empty', "subject")
             return
         if site.flow.error and all(block.type == "log" for block in site.flow.error.blocks):
-            text = "the error chain only logs, so a failed message is deleted, with no retry or dead letter"
-            site.problems.add(site.flow.error.blocks[-1].at, f'{text}; end it with "fail"', "warning")
+            text = "the error chain only logs, so the message is still retried or dead-lettered"
+            advice = 'end it with "fail" to say so, or with a "filter" to drop the message'
+            site.problems.add(site.flow.error.blocks[-1].at, f"{text}; {advice}", "warning")
         queue = Queue(kind, subject, function, at, subscription, listeners, listeners == 1, inbox, timeout)
         self.consumes.append(queue)
         if timeout:

@@ -24,7 +24,7 @@ class WaitNeeds:
     sites: list[Site] = field(default_factory=list)
     spawning: list[Block] = field(default_factory=list)
     defers: bool = False
-    """Whether its queued messages can have checkpoints."""
+    """Whether its messages can wait in their queues, which takes receives, and can have checkpoints."""
 
     def add(self, site: Site, when: Literal["sometimes", "stored", "inside"]) -> None:
         """For the plan of a block that calls `host.waits`. See `Block.waits`."""

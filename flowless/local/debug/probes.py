@@ -13,6 +13,7 @@ from flowless.local.debug.addresses import Address, BlockKey, resolve
 from flowless.runtime.engine import DROP, STOP, Halt, Step
 from flowless.runtime.errors import Suspend, Timeout
 from flowless.runtime.message import Message
+from flowless.runtime.recovery import with_effect
 
 if TYPE_CHECKING:
     from flowless.local.debug.mocks import Mock
@@ -67,7 +68,10 @@ class Probes:
     def attach(self, host: Host) -> None:
         for node in host.nodes:
             key = (host.service, node.flow, node.id)
-            node.step = self._stand_ins.get(key, node.step)
+            if stand_in := self._stand_ins.get(key):
+                # In an error chain, a mock counts as what it stands in for.
+                effect = getattr(node.step, "effect", "")
+                node.step = with_effect(stand_in, effect) if effect else stand_in
             if key in self._spied:
                 node.step = self._spy(node.step, self._spied[key])
             if key == self._breakpoint:

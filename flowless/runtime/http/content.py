@@ -42,7 +42,7 @@ def read_request(
     if variable:
         message.vars[variable] = message.body["rawData"] if text is None and data else text or ""
     if is_multipart and data:
-        from flowless.runtime.cel.multipart import decode_parts
+        from flowless.runtime.http.form_parts import decode_parts
 
         try:
             message.body["parts"] = decode_parts(data, content_type)

@@ -112,12 +112,17 @@ def responder(header_names: Sequence[str]) -> Callable[[Run], dict[str, Any]]:
         if run.error or (run.outcome in (DROP, PARKED) and not run.answer):
             return _unfinished(run)
         message = run.message
-        status = message.vars.get("httpStatus", 200)
-        status = int(status) if type(status) in (int, float) and status in range(100, 600) else 200
+        # A half-made body never leaves, nor the status and headers that were meant for it.
+        is_failed = run.recovered_with is not None
+        vars, usual = (run.recovered_with or {}, 500) if is_failed else (message.vars, 200)
+        status = vars.get("httpStatus", usual)
+        status = int(status) if type(status) in (int, float) and status in range(100, 600) else usual
         headers: dict[str, str] = {}
         response: dict[str, Any] = {"statusCode": status, "headers": headers}
         for name, key in listed:
-            _add_header(response, key, message.vars.get(name))
+            _add_header(response, key, vars.get(name))
+        if is_failed:
+            message.set_body({"error": "flow failed", "eventID": run.event_id})
         body = message.body
         if body is None or status in (204, 304):
             return response
@@ -172,6 +177,9 @@ def _add_header(response: dict[str, Any], key: str, value: Any) -> None:
 def _unfinished(run: Run) -> dict[str, Any]:
     if run.outcome == "timeout":
         return json_response(504, {"error": "flow timed out"})
+    if run.error and run.error.is_wait and run.error.status == 429:
+        wait = {"retry-after": str(-int(-(run.error.retry_after or 1) // 1))}
+        return json_response(429, {"error": "too many requests", "eventID": run.event_id}, **wait)
     if run.error:
         return json_response(500, {"error": "flow failed", "eventID": run.event_id})
     if run.outcome == PARKED:

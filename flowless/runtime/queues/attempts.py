@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     """Gives the run that it made, if any. It may also fail, with FlowError."""
 
 _FIRST_DELAY, _GROWTH, _LONGEST_DELAY = 2, 4, 900
-_LAST_RECEIVES = 50
+_LAST_RECEIVES = 10
 """With only so many left of those that SQS allows, a waiting message is sent anew."""
 
 

@@ -106,14 +106,17 @@ class Delivery(Transport):
     def save(self, continuation: Continuation) -> None:
         self.claim.save(continuation)
 
+    def is_awaited(self, run: Run | None) -> bool:
+        reply = self.context.reply
+        return bool(reply and self.invocation.host.clock.time() + _REPLY_TIME < reply["until"])
+
     def ending_after(self, error: FlowError, run: Run | None) -> str:
-        reply, now = self.context.reply, self.invocation.host.clock.time()
-        if error.kind == LOGICAL and reply and now + _REPLY_TIME < reply["until"]:
+        if error.kind == LOGICAL and self.is_awaited(run):
             return REFUSED
         if self.is_excused(error, run):
             return RETRIED
         # The day that `lasts_until` keeps in hand covers any backoff.
-        due = now + min(error.retry_after or 0, LONGEST_WAIT)
+        due = self.invocation.host.clock.time() + min(error.retry_after or 0, LONGEST_WAIT)
         is_spent = self.attempt >= self.queue["maxReceives"] or not self.lasts_until(due)
         return DEAD if error.is_final or is_spent else RETRIED
 

@@ -86,6 +86,7 @@ def watch(
 
 def _has_finished(run: Run) -> bool:
     """A rejection never has, nor a request that is answered with an error of the flow's own."""
-    status = run.message.vars.get("httpStatus")
+    is_http_error = run.recovered_with is not None and run.invocation.host.config["synchronous"]
+    status = 500 if is_http_error else run.message.vars.get("httpStatus")
     is_refused = not run.transport.retries and type(status) in (int, float) and status >= 400  # type: ignore[operator]
     return run.ending in (COMPLETED, DROPPED) and run.outcome != STOP and not is_refused

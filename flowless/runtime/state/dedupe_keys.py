@@ -70,9 +70,8 @@ class DedupeKey:
             self._claim.commit(self._ttl)
             return
         result = _result(entry, self._message)
-        facts: dict[str, Any] = {"heir": "" if result else self._visit, **result}
-        if not self._message.run.transport.retries:
-            facts.update(self._until_run_ends())
+        facts = {**self._until_run_ends(), **result}
+        facts["heir"] = facts["heir"] or ("" if result else self._visit)
         self._claim.commit(self._ttl, visit=self._visit, **facts)
 
     def hold(self, due: float) -> None:
@@ -116,15 +115,13 @@ class DedupeKey:
     def _until_run_ends(self) -> dict[str, Any]:
         """What marks the key as used for now, and for good if the run ends well."""
         run = self._message.run
-        if run.transport.retries:
+        # A key that an error chain uses is no part of what failed.
+        if run.transport.retries or self._message.effects is not None:
             return {"heir": ""}
-        # A key that the error chain used is no part of what failed.
-        caught = self._message.vars.get("error")
-        heir = f"{_ANYONE}:{digest(run.pid, self._place.key, caught)}"
+        heir = f"{_ANYONE}:{digest(run.pid, self._place.key)}"
 
         def record(run: Run) -> None:
-            is_whole = run.outcome != "recovered" or caught == run.message.vars.get("error")
-            is_used = is_whole and run.ending in (COMPLETED, DROPPED, CONTINUED)
+            is_used = run.outcome != "recovered" and run.ending in (COMPLETED, DROPPED, CONTINUED)
             item = {"used": is_used, "expires": int(self._host.clock.time() + self._ttl) + 1}
             text = "the end of the run was not recorded; a repeat of it will go on after dedupe"
             self._try(lambda: table_of(self._host).put(_ending_of(heir), item), text)

@@ -49,9 +49,15 @@ class Slots:
         return self._take(_GATE, now, now + seconds)
 
     def gate_opens(self) -> float:
+        return self._first_free(_GATE)
+
+    def line_opens(self) -> float:
+        return self._first_free(_TURN)
+
+    def _first_free(self, row: str) -> float:
         # A write that changes nothing, so that the block needs only the one right.
         item = self._update([], "") or {}
-        return float(item.get(f"{_GATE}0", 0) / _MICROS)
+        return float(item.get(f"{row}0", 0) / _MICROS)
 
     def _take(self, row: str, first: float, last: float) -> float | None:
         if self._take_free((row,), first) is not None:

@@ -116,16 +116,6 @@ def test_long_ids_that_start_alike_are_different_messages(make):
     assert len(world.runs) == 2
 
 
-def test_an_error_chain_acknowledges_unless_it_ends_in_fail(make):
-    chain = "        error: [{type: if, condition: body.keep, then: [{type: fail}]}]\n"
-    world = make(service() + chain)
-    world.run("sender", {"fail": "passing", "keep": False})
-    world.run("sender", {"fail": "passing", "keep": True})
-    world.settle()
-    assert [(letter.body["keep"], letter.attempts) for letter in world.dead_letters()] == [(True, 5)]
-
-
-@pytest.mark.parametrize(("delivery", "runs"), [("once", 1), ("at-least-once", 3)])
 def test_a_completed_message_does_not_run_again(make, delivery, runs):
     world = make(service(f"delivery: {delivery}"))
     world.run("sender", {})

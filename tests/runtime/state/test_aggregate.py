@@ -367,3 +367,95 @@ def test_a_dead_letter_is_no_gap_and_its_redrive_completes_the_group(world_of):
     world.redrive()
     world.settle()
     assert world.said("out") == [["size", [7, 1]]]
+
+
+LINES = """
+    flows:
+      - name: f
+        process:
+          - {type: split}
+          - {type: foreach, items: body, body: [{type: set-payload, value: vars.item}, {type: queue-dispatch, subject: '"lines"'}]}
+      - name: lines
+        source: {type: queue, settings: {subject: lines}}
+        process: [{type: aggregate, SETTINGS}, {type: log, name: out, message: '[vars.aggregateReason, body]'}]
+"""
+
+
+def test_messages_that_inherit_one_index_are_no_repeats(world_of):
+    world = world_of(LINES.replace("SETTINGS", "completionSize: '5', completionTimeout: 1m"))
+    world.start("f", [["a1", "a2", "a3", "a4"], ["b1"]])
+    world.settle()
+    assert world.said("out") == [["size", ["a1", "a2", "a3", "a4", "b1"]]]
+
+
+def test_a_second_message_for_one_place_in_a_split_is_a_dead_letter(world_of):
+    world = world_of(LINES.replace("SETTINGS", ""))
+    world.start("f", [["a1", "a2"], ["b1", "b2"]])
+    world.settle()
+    assert world.said("out") == [["size", ["a1", "b1"]]]
+    assert [(each.body, "has its place" in each.error) for each in world.dead_letters()] == [
+        ("a2", True),
+        ("b2", True),
+    ]
+
+
+def test_a_late_element_is_a_dead_letter_and_can_be_sent_on_alone(world_of):
+    slow = "- {type: split}\n- {type: retry, initialDelay: 10m, process: [{type: if, condition: body == 2 && vars.attempt < 2, then: [{type: fail, kind: intermittent}]}]}\n"
+    world = world_of(aggregating("completionTimeout: 1m", slow))
+    world.start("f", [1, 2])
+    world.settle()
+    assert [letter.body for letter in world.dead_letters()] == [2]
+    world.redeploy(aggregating("completionTimeout: 1m, onLate: alone", slow))
+    world.redrive()
+    world.settle()
+    assert (world.said("out"), world.dead_letters()) == ([["timeout", [1, None]], ["late", [2]]], [])
+
+
+@pytest.mark.parametrize(
+    ("numbers", "groups"),
+    [([1, 2, 3, 4, 5], [[1, 2], [3, 4], [5]]), ([1, 0, 2, 3, 0], [[1, 2], [3]]), ([1, 2, 0], [[1, 2]])],
+)
+def test_the_last_group_of_a_split_closes_when_the_split_is_spent(world_of, numbers, groups):
+    world = world_of(
+        aggregating("completionSize: '2'", "- {type: split}\n- {type: filter, condition: body > 0}\n")
+    )
+    world.start("f", numbers)
+    world.settle()
+    assert [body for _, body in world.said("out")] == groups
+    assert all("expires" in item for item in world.items("group#key"))
+
+
+def test_the_elements_that_an_abort_drops_leave_gaps(world_of):
+    before = "- {type: split, onError: abort}\n- {type: set-payload, value: 6 / body}\n"
+    world = world_of(aggregating("", before))
+    world.start("f", [0, 2])
+    world.settle()
+    world.redeploy(aggregating("", before.replace("6 / body", "body")))
+    world.redrive()
+    world.settle()
+    assert world.said("out") == [["size", [0, None]]]
+
+
+def test_groups_by_a_key_with_no_rule_to_close_them_are_refused(tmp_path):
+    (problem,) = problems_of(
+        write_service(tmp_path, aggregating("correlation: body.user", "- {type: split}\n"))
+    )
+    assert "could wait for ever" in problem
+
+
+def test_a_message_that_finds_too_many_groups_open_waits_without_using_attempts(world_of):
+    text = "queues: [{subject: work, maxReceives: 1}]\n" + aggregating(
+        "correlation: body, completionTimeout: 20m, maxGroups: 1"
+    )
+    world = world_of(
+        text.replace("name: f\n", "name: f\n    source: {type: queue, settings: {subject: work}}\n")
+    )
+    for key in (1, 2, 3):
+        world.put("f", key)
+    world.settle()
+    assert (sorted(body for _, body in world.said("out")), world.dead_letters()) == ([[1], [2], [3]], [])
+
+
+def test_by_default_any_number_of_groups_may_be_open(world_of):
+    world = world_of(aggregating("correlation: body, window: {size: 1h}"))
+    assert {world.start("f", key).outcome for key in range(1001)} == {"parked"}

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.aws_calls import intercepting, refused
 from tests.support.flows import problems_of, write_service
+from tests.support.lambda_events import http_event
 from tests.support.process_events import check_events
 from tests.support.state_world import interleave
 
@@ -170,3 +171,38 @@ def test_a_paged_run_has_finished_only_after_its_last_page(world_of):
     ship(world)
     world.settle()
     assert world.said("out") == [1, 2, *SHIPPED]
+
+
+APPROVAL = """
+    flows:
+      - name: order
+        process:
+          - {type: barrier, timeout: 72h, await: [{flow: approve, key: body, by: vars.id}]}
+          - {type: log, name: out, message: body}
+      - name: approve
+        source: {type: http, settings: {path: "/approve/{id}/{how}"}}
+        process:
+          - type: validate
+            rules: [{expr: vars.how != "forged"}]
+            onReject: [{type: set-variable, settings: {name: httpStatus, value: "403"}}]
+          - type: switch
+            cases:
+              - {when: vars.how == "denied", process: [{type: set-variable, settings: {name: httpStatus, value: "403"}}]}
+              - {when: vars.how == "outage", process: [{type: fail, kind: intermittent}]}
+              - {when: vars.how == "mistyped", process: [{type: fail}]}
+"""
+
+
+@pytest.mark.parametrize(
+    ("how", "status"), [("forged", 403), ("denied", 403), ("outage", 500), ("mistyped", 500)]
+)
+def test_a_request_that_is_refused_or_fails_decides_nothing(world_of, how, status):
+    world = world_of(APPROVAL)
+
+    def click(how):
+        response = world.host(world.function("approve")).call(http_event("POST", f"/approve/A7/{how}"))
+        world.settle(horizon=60)
+        return response["statusCode"], world.said("out"), world.dead_letters()
+
+    world.start("order", "A7")
+    assert [click(how), click("good")] == [(status, [], []), (200, ["A7"], [])]

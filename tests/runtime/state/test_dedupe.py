@@ -180,4 +180,4 @@ def test_the_repeat_of_a_run_that_timed_out_after_the_block_goes_on(world_of):
 def test_a_key_that_the_error_chain_used_stays_used(world_of):
     chain = "[{type: dedupe, key: body, process: [{type: log}]}, {type: log, name: out, message: body}]"
     world = world_of(f"flows: [{{name: f, process: [{{type: fail}}], error: {chain}}}]")
-    assert [world.start("f", 1).outcome for _ in range(2)] == ["recovered", "drop"]
+    assert [world.start("f", 1).outcome for _ in range(2)] == ["error", "drop"]

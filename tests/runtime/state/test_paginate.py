@@ -244,3 +244,99 @@ def test_a_retry_around_it_goes_on_from_the_cursor_with_its_own_attempt(world_of
     world.send(world.function("sync"), None)
     world.settle()
     assert (world.said("page"), world.said("done")) == ([[1, 1], [2, 1], [2, 2]], [3])
+
+
+def queued(settings="key: body.customer"):
+    cron = next(line for line in SERVICE.splitlines() if "cron" in line)
+    text = SERVICE.replace(cron, "        source: {type: queue, settings: {subject: jobs}}")
+    return text.replace('start: "10"', f'start: "10", {settings}')
+
+
+def finished(world):
+    return [body["request"] for body, *_ in world.said("done")]
+
+
+@pytest.mark.parametrize("error", [ConnectionError("once"), ValueError("until it is redriven")])
+def test_two_messages_with_one_key_each_finish_once(world_of, error):
+    world, failures = world_of(queued()), [error]
+
+    def fail_once(message):
+        if message.vars["page"] == 2 and failures:
+            raise failures.pop()
+
+    before_fetching(world, fail_once)
+    for request in "AB":
+        world.put("sync", {"pages": 3, "customer": 1, "request": request})
+    world.settle()
+    world.clock.advance(60 * 86400)
+    world.redrive()
+    world.settle()
+    assert (sorted(finished(world)), sorted(page for page, _ in world.said("page"))) == (
+        ["A", "B"],
+        [1, 1, 2, 2, 3, 3],
+    )
+    assert [(each["key"], each["state"], bool(each["lastSuccess"])) for each in cursors(world)] == [
+        ("1", "idle", True)
+    ]
+
+
+def test_a_message_waits_its_turn_at_a_busy_key(world_of):
+    world = world_of(queued("key: body.customer, reserve: 1h"))
+    for request in "ABC":
+        world.put("sync", {"pages": 3, "customer": 1, "request": request})
+    world.settle()
+    assert ([page for page, _ in world.said("page")], sorted(finished(world))) == (
+        [1, 2, 3] * 3,
+        ["A", "B", "C"],
+    )
+
+
+def test_only_the_same_request_goes_on_from_a_caller_s_failed_run(world_of):
+    world = world_of(queued())
+    first, other = ({"pages": 3, "customer": 1, "request": request} for request in "AB")
+    before_fetching(world, failing_at(2, ConnectionError()))
+    assert [world.start("sync", body).outcome for body in (other, first)] == ["error"] * 2
+    before_fetching(world, lambda message: None)
+    assert [world.start("sync", body).outcome for body in (first, other)] == ["ok"] * 2
+    assert ([page for page, _ in world.said("page")], finished(world)) == ([1, 1, 2, 3, 1, 2, 3], ["A", "B"])
+
+
+def test_a_dead_tick_whose_run_the_next_has_finished_does_not_finish_it_again(world_of):
+    world = world_of(SERVICE)
+    before_fetching(world, failing_at(3, ValueError()))
+    tick(world)
+    world.settle()
+    before_fetching(world, lambda message: None)
+    for _ in range(2):
+        world.clock.advance(86400)
+        tick(world)
+        world.settle()
+    world.redrive()
+    world.settle()
+    assert (world.said("page"), len(world.said("done"))) == (FIVE * 2, 2)
+
+
+def test_the_elements_of_a_tick_are_not_skipped_as_overlapping_ticks(world_of):
+    split = "          - {type: split, items: '[body, body]'}\n          - type: paginate"
+    world = world_of(
+        SERVICE.replace("          - type: paginate", split).replace('"10"', '"10", reserve: 1h')
+    )
+    tick(world)
+    world.settle()
+    assert len(world.said("done")) == 2
+
+
+def test_a_filter_skips_its_page(world_of):
+    log = "              - {type: log, name: page"
+    world = world_of(
+        SERVICE.replace(log, f"              - {{type: filter, condition: vars.page != 2}}\n{log}")
+    )
+    assert world.start("sync", {"pages": 5}).outcome == "ok"
+    assert world.said("page") == [FIVE[0], *FIVE[2:]]
+    check_events(world.events())
+
+
+@pytest.mark.parametrize(("last", "pages"), [('""', 2), ("{}", 2), ("[]", 2), ("false", 2), ("0", 3)])
+def test_an_empty_cursor_ends_the_run(world_of, last, pages):
+    world = world_of(SERVICE.replace("next: body.next", f"next: '[dyn(11), {last}, null][vars.page - 1]'"))
+    assert (world.start("sync", {"pages": 5}).outcome, len(world.said("page"))) == ("ok", pages)
