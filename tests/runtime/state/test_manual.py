@@ -16,7 +16,7 @@ def page(name):
     return (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8")
 
 
-PAGES = page("state") + page("joining") + page("patterns")
+PAGES = page("state") + page("waiting") + page("joining") + page("patterns")
 RECIPES = re.findall(r"```yaml\n([^`]*)```\n\n```console\n\$ (.*)\n([^`]*)```", PAGES + page("queues"))
 
 
