@@ -11,7 +11,8 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from flowless.aws.bundle.bundler import Bundle, bundle_service
+from flowless.aws.bundle.bundler import Bundle, bundle_keeper, bundle_service
+from flowless.aws.stack import keeper
 from flowless.aws.stack.functions import HANDLER
 from flowless.aws.stack.metadata import Template
 from flowless.aws.stack.naming import code_key
@@ -25,23 +26,25 @@ from flowless.language.problems import UserError
 class Build:
     service: Service
     bundles: dict[str, Bundle]
+    """By flow. That of the dead letters' keeper is among them, under a name that no flow has."""
     keys: dict[str, str]
-    """Each bundle's key in the artifact bucket, by flow."""
+    """Each bundle's key in the artifact bucket."""
     template: Template
 
     def write(self, folder: Path) -> dict[str, Any]:
         """Write the zips, `template.json` and `manifest.json`. Gives the manifest."""
         files = _file_names(list(self.bundles))
+        settings = {flow: function.aws for flow, function in self.service.functions.items()}
         functions = {
             flow: {
                 "zip": files[flow],
                 "handler": HANDLER,
-                "runtime": function.aws.runtime,
-                "architecture": function.aws.architecture,
-                "bytes": self.bundles[flow].size,
+                "runtime": settings.get(flow, self.service.files.aws).runtime,
+                "architecture": settings.get(flow, self.service.files.aws).architecture,
+                "bytes": bundle.size,
                 "key": self.keys[flow],
             }
-            for flow, function in self.service.functions.items()
+            for flow, bundle in self.bundles.items()
         }
         manifest = {"version": 1, "functions": functions}
         try:
@@ -57,6 +60,8 @@ class Build:
 
 def build(service: Service, say: Callable[[str], None] = lambda text: None) -> Build:
     bundles = bundle_service(service, say)
+    if name := keeper.bundle_name(service):
+        bundles[name] = bundle_keeper(service.files.aws.runtime)
     keys = {flow: code_key(service.name, service.stage, bundle.digest) for flow, bundle in bundles.items()}
     return Build(service, bundles, keys, render(service, keys))
 

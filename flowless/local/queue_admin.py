@@ -67,11 +67,12 @@ def redrive(services: Sequence[Service], account: Account, ids: Iterable[str] | 
         for queue, letter in _dead_letters(services, account)
         if wanted is None or {letter.id, letter.event_id} & wanted
     ]
-    for queue, letter in sorted(chosen, key=lambda entry: entry[1].order):
-        bucket = _bucket(queue, account) if letter.payload else None
-        params = resent(letter, queue.fifo, bucket, overtake)
+    for queue, letter in sorted(chosen, key=lambda entry: entry[1].rank):
+        for key in letter.objects:
+            _bucket(queue, account).renew(key)
+        params = resent(letter, queue.fifo, overtake)
         account.aws.client("sqs").send_message(QueueUrl=account.aws.queue_url(queue.name), **params)
-        account.queues.delete(queue.dead_letter_name, {letter.id})
+        account.queues.delete(queue.dead_letter_name, {letter.received["MessageId"]})
     return len(chosen)
 
 

@@ -70,7 +70,7 @@ def with_plugin(project, source=PLUGIN, requirements=""):
 
 def test_the_manifest_names_each_flows_zip(orders):
     functions = json.loads((orders / "manifest.json").read_text())["functions"]
-    assert set(functions) == {"orders-api", "billing", "shipping", "daily-report"}
+    assert set(functions) == {"orders-api", "billing", "shipping", "daily-report", "dead-letter-keeper"}
     for flow, entry in functions.items():
         assert (entry["zip"], entry["runtime"]) == (f"{flow}.zip", "python3.13")
         archive = zipfile.ZipFile(orders / entry["zip"])

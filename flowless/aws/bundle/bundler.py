@@ -59,6 +59,18 @@ def bundle_service(service: Service, say: Callable[[str], None]) -> dict[str, Bu
     return {name: bundles[name] for name in service.functions}
 
 
+def bundle_keeper(runtime: str) -> Bundle:
+    """Of the function that keeps dead letters. It needs no library."""
+    handler = _handler("keeper.py")
+    modules, _ = reach(imports_in(handler[1], handler[0]))
+    compiler = find_compiler(runtime.removeprefix("python"))
+    return Bundle(with_modules(Archive(), frozenset(modules), compiler).extended(dict([handler])).chunks)
+
+
+def _handler(template: str) -> Source:
+    return "handler.py", data_path(f"templates/{template}").read_bytes().replace(b"\r\n", b"\n")
+
+
 class _Packer:
     """Stacks each zip's layers: libraries, flowless's modules, the project's files, and the flow."""
 
@@ -69,7 +81,7 @@ class _Packer:
         self._compiling: Iterator[tuple[Source, bytes | Failure]] = iter(())
 
     def bundles(self, functions: list[Function]) -> dict[str, Bundle]:
-        handler = ("handler.py", data_path("templates/handler.py").read_bytes().replace(b"\r\n", b"\n"))
+        handler = _handler("handler.py")
         always = imports_in(handler[1], handler[0]) - {MODULE_NAME}
         contents = [_contents(function, always) for function in functions]
         if self._compiler:

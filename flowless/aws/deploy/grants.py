@@ -21,7 +21,8 @@ def grants_in(template: Template, labels: Mapping[str, Label]) -> list[tuple[str
     description = description_of(template)
     roles = {about["roleLogicalId"]: flow for flow, about in description["flows"].items()}
     # Every flow may write its own log, and reports to the service's own topic.
-    routine = {about["logGroupLogicalId"] for about in description["flows"].values()} | {TOPIC_ID}
+    functions = (*description["flows"].values(), *description.get("keepers", ()))
+    routine = {about["logGroupLogicalId"] for about in functions} | {TOPIC_ID}
     words = _Words(labels, routine)
     found = list(_peers(description))
     for logical_id, resource in template["Resources"].items():

@@ -71,9 +71,10 @@ def without_entrances(old: Template) -> Template | None:
     resources = old["Resources"]
     if not any(is_counted(resources[name]) for name in doomed_by_delete(old)):
         return None
-    return _without(
-        old, {name for name, it in resources.items() if it["Type"] in _TRIGGERS} | _admissions(old)
-    )
+    triggers = {name for name, it in resources.items() if it["Type"] in _TRIGGERS}
+    # If a dead letter arrives meanwhile, the stack stays as this template leaves it.
+    triggers -= {keeper["scheduleLogicalId"] for keeper in description_of(old).get("keepers", ())}
+    return _without(old, triggers | _admissions(old))
 
 
 def without_outdated_mappings(old: Template, new: Template) -> Template | None:

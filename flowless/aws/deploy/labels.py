@@ -62,6 +62,12 @@ def labels_of(*templates: Template) -> dict[str, Label]:
             labels[schedule["deadLetterLogicalId"]] = Label(
                 "dead-letter queue", f"of {flow}'s schedule", False
             )
+        for keeper in description.get("keepers", ()):
+            labels[keeper["logicalId"]] = Label("keeper", "of dead letters")
+            labels[keeper["roleLogicalId"]] = Label("keeper", "of dead letters", False)
+            labels[keeper["logGroupLogicalId"]] = Label("log group", "of the keeper", False)
+            for name in (keeper["scheduleLogicalId"], keeper["scheduleRoleLogicalId"]):
+                labels[name] = Label("schedule", "of the keeper", False)
         for subject in description.get("topics", ()):
             labels[topic_id(subject)] = Label("topic", subject)
         for alarm in description.get("alarms", ()):

@@ -97,8 +97,8 @@ class Release:
                 raise self._failure(progress)
         artifacts = self._artifacts or self._use_bucket(foundation.create(self.account, self._say))
         keys = {
-            self._template["Resources"][flow["logicalId"]]["Properties"]["Code"]["S3Key"]
-            for flow in self._description["flows"].values()
+            self._template["Resources"][function["logicalId"]]["Properties"]["Code"]["S3Key"]
+            for function in (*self._description["flows"].values(), *self._description.get("keepers", ()))
         }
         missing = artifacts.missing(keys)
         if gone := missing - self._bundles.keys():

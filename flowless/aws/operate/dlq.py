@@ -18,7 +18,7 @@ from flowless.aws.operate.dlq_queues import dead_letter_queues
 from flowless.aws.operate.dlq_reading import Reading
 from flowless.language.problems import counted
 from flowless.runtime.errors import FlowError
-from flowless.runtime.queues.limits import SQS_BATCH
+from flowless.runtime.queues.limits import DAY, RENEW_AFTER, SQS_BATCH
 
 if TYPE_CHECKING:
     from flowless.aws.deployed import DeployedStack
@@ -153,7 +153,8 @@ def _chosen(stack: DeployedStack, choice: Choice, pace: float, report: Report) -
             if reading.unread > 0
         ]
         chosen = [(reading, letter) for reading in readings for letter in reading.letters]
-        chosen.sort(key=lambda entry: entry[1].order)
+        chosen.sort(key=lambda entry: entry[1].rank)
+        report.notices += _unrenewed(stack, [letter for _, letter in chosen])
         missing = ids.difference(*({letter.id, letter.event_id} for _, letter in chosen))
         report.failures += [f"no dead letter with id {id} was found" for id in sorted(missing)]
         if choice.limit and len(chosen) > choice.limit:
@@ -161,6 +162,18 @@ def _chosen(stack: DeployedStack, choice: Choice, pace: float, report: Report) -
         yield chosen[: choice.limit]
     finally:
         _release(readings, seconds, report)
+
+
+def _unrenewed(stack: DeployedStack, letters: list[DeadLetter]) -> list[str]:
+    overdue = (time.time() - RENEW_AFTER - DAY) * 1000
+    if not (count := sum(int(each.received["Attributes"]["SentTimestamp"]) < overdue for each in letters)):
+        return []
+    logs = " and ".join(keeper["logGroup"] for keeper in stack.description.get("keepers", ()))
+    advice = f"if that lasts over an hour, see the log {logs}" if logs else "deploy again to keep them"
+    return [
+        f"warning: {counted(count, 'dead letter')} should have been renewed by now, and SQS deletes a "
+        f"message after 14 days; {advice}"
+    ]
 
 
 def _load(reading: Reading, letter: DeadLetter, report: Report) -> None:

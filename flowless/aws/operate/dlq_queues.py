@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from flowless.aws.sqs import call_batch
+from flowless.runtime.aws.sqs_batches import call_batch
 from flowless.runtime.errors import FlowError
 from flowless.runtime.queues.limits import SQS_BYTES
 from flowless.runtime.queues.objects import Bucket
@@ -35,6 +35,8 @@ class DeadLetterQueue:
         self.sqs = stack.account.client("sqs")
         self._stack = stack
         self._described = described
+        self._renewed: set[str] = set()
+        """Objects' keys. A split's elements share one."""
 
     def read(self, message: Json) -> DeadLetter:
         return read_dead_letter(self.key, self.flow, message)
@@ -44,8 +46,10 @@ class DeadLetterQueue:
         entries, failures = {}, {}
         for letter in letters:
             try:
-                bucket = self.bucket if letter.payload else None
-                entries[letter.id] = resent(letter, self._source.endswith(".fifo"), bucket, overtake)
+                for key in set(letter.objects) - self._renewed:
+                    self.bucket.renew(key)
+                    self._renewed.add(key)
+                entries[letter.id] = resent(letter, self._source.endswith(".fifo"), overtake)
             except (BotoCoreError, ClientError, FlowError) as error:
                 failures[letter.id] = str(error)
         # A batch may be no larger than one message, and JSON is never shorter than its text.
@@ -73,7 +77,8 @@ class FailedTicks(DeadLetterQueue):
     def read(self, message: Json) -> DeadLetter:
         letter = super().read(message)
         letter.event_id = letter.id
-        told = {name: each.get("StringValue") for name, each in message.get("MessageAttributes", {}).items()}
+        attributes = letter.message.get("MessageAttributes", {})
+        told = {name: each.get("StringValue") for name, each in attributes.items()}
         letter.error = told.get("ERROR_MESSAGE") or letter.error
         if scheduled := told.get("SCHEDULED_TIME"):
             # Scheduler's own record can wrap the tick in the request that it tried to make.

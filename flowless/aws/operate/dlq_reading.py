@@ -5,22 +5,23 @@ SQS can only show a message by hiding it from others, so all that were read must
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container
+from itertools import zip_longest
 from threading import Event, Lock
 from typing import TYPE_CHECKING, Any
 
-from flowless.aws.sqs import call_batch, depths
-from flowless.runtime.queues.limits import SQS_BATCH
+from flowless.aws.sqs import depths
+from flowless.runtime.aws.sqs_batches import call_batch
+from flowless.runtime.queues.limits import MAX_HIDDEN, SQS_BATCH
 
 if TYPE_CHECKING:
     from flowless.aws.operate.dlq_queues import DeadLetterQueue
     from flowless.runtime.queues.redrive import DeadLetter
 
-MAX_READ = 100_000
-"""From one queue in one command. SQS lets little more be hidden at once."""
 _MOST_READERS = 8
-_EMPTY_ANSWERS = 3
-"""SQS can answer with nothing although messages wait. This many end a pass that is short of its count."""
+_EMPTY_ANSWERS = 5
+"""This many end a pass that is short of its count. SQS can answer with nothing although messages wait, and
+the keeper shows what it holds again a second after it has found no more."""
 
 
 class Reading:
@@ -29,20 +30,22 @@ class Reading:
     def __init__(self, queue: DeadLetterQueue) -> None:
         self.queue = queue
         found = depths(queue.account, queue.url)
-        self._waiting, self.total = found.get("waiting", 0), sum(found.values())
-        self.readers = min(self._waiting // (5 * SQS_BATCH) + 1, _MOST_READERS)
+        self.total = sum(found.values())
+        self.readers = min(self.total // (5 * SQS_BATCH) + 1, _MOST_READERS)
         self.letters: list[DeadLetter] = []
         """Those that were wanted."""
-        self._receipts: dict[str, str] = {}
+        self._receipts: dict[str, dict[str, str]] = {}
+        """By a letter's id, and then by its copy's. It has two if the keeper died while renewing it."""
+        self._copies = 0
         self._lock = Lock()
 
     @property
     def unread(self) -> int:
-        return self.total - len(self._receipts)
+        return self.total - self._copies
 
     def read(self, wanted: Callable[[DeadLetter], bool], hidden_for: int, stop: Event) -> None:
         empty_answers = 0
-        while len(self._receipts) < MAX_READ and not stop.is_set():
+        while self._copies < MAX_HIDDEN and not stop.is_set():
             messages = self.queue.sqs.receive_message(
                 QueueUrl=self.queue.url,
                 MaxNumberOfMessages=SQS_BATCH,
@@ -52,20 +55,15 @@ class Reading:
                 MessageSystemAttributeNames=["All"],
                 MessageAttributeNames=["All"],
             ).get("Messages", [])
-            with self._lock:
-                new = {
-                    each["MessageId"]: each for each in messages if each["MessageId"] not in self._receipts
-                }
-                # Only the latest receipt is sure to work.
-                self._receipts.update({each["MessageId"]: each["ReceiptHandle"] for each in messages})
-            self.letters.extend([each for each in map(self.queue.read, new.values()) if wanted(each)])
+            new = [letter for letter in map(self.queue.read, messages) if self._hold(letter)]
+            self.letters.extend(list(filter(wanted, new)))
             empty_answers = 0 if new else empty_answers + 1
-            if empty_answers >= (_EMPTY_ANSWERS if len(self._receipts) < self._waiting else 1):
+            if empty_answers >= (_EMPTY_ANSWERS if self.unread > 0 else 1):
                 break
 
     def delete(self, ids: list[str]) -> dict[str, str]:
         """One batch. Gives the reason for each that stays, by id."""
-        failures = call_batch(self.queue.sqs.delete_message_batch, self.queue.url, self._entries(ids))
+        failures = self._call(self.queue.sqs.delete_message_batch, ids)
         for id in ids:
             if id not in failures:
                 del self._receipts[id]
@@ -78,8 +76,21 @@ class Reading:
 
     def release(self, ids: list[str]) -> dict[str, str]:
         """One batch. Gives the reason for each that stays hidden, by id."""
-        entries = self._entries(ids, VisibilityTimeout=0)
-        return call_batch(self.queue.sqs.change_message_visibility_batch, self.queue.url, entries)
+        return self._call(self.queue.sqs.change_message_visibility_batch, ids, VisibilityTimeout=0)
 
-    def _entries(self, ids: Iterable[str], **more: Any) -> dict[str, dict[str, Any]]:
-        return {id: {"ReceiptHandle": self._receipts[id], **more} for id in ids}
+    def _hold(self, letter: DeadLetter) -> bool:
+        """Whether this is the first that was read of it."""
+        with self._lock:
+            is_new, receipts = letter.id not in self._receipts, self._receipts.setdefault(letter.id, {})
+            self._copies += letter.received["MessageId"] not in receipts
+            # Only the latest receipt is sure to work.
+            receipts[letter.received["MessageId"]] = letter.received["ReceiptHandle"]
+            return is_new
+
+    def _call(self, call: Callable[..., Any], ids: list[str], **more: Any) -> dict[str, str]:
+        """On each letter's first copy, then on each second one, and so on."""
+        failures: dict[str, str] = {}
+        for receipts in zip_longest(*(self._receipts[id].values() for id in ids)):
+            entries = {id: {"ReceiptHandle": it, **more} for id, it in zip(ids, receipts, strict=True) if it}
+            failures |= call_batch(call, self.queue.url, entries)
+        return failures

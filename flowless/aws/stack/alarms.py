@@ -35,7 +35,9 @@ def alarm_id(of: str, kind: str) -> str:
 def _on_dead_letters(stack: Stack, function: Function, key: str, queue: dict[str, Any]) -> None:
     if function.aws.alarms and function.aws.alarms.dead_letters:
         metric = _queue_metric("ApproximateNumberOfMessagesVisible", queue["deadLetterName"])
-        _add(stack, function, "dead-letters", key, "has dead letters", "dlq list", **metric, Threshold=1)
+        # The keeper and `flowless dlq` hide the letters for a moment, which must not clear the alarm.
+        rule = {"Threshold": 1, "EvaluationPeriods": 3, "DatapointsToAlarm": 1}
+        _add(stack, function, "dead-letters", key, "has dead letters", "dlq list", **metric, **rule)
 
 
 def _on_message_age(stack: Stack, function: Function, key: str, queue: dict[str, Any]) -> None:

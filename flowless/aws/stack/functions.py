@@ -104,7 +104,7 @@ def _role(stack: Stack, function: Function) -> dict[str, Any]:
         for extra in aws.permissions
     ]
     return {
-        "RoleName": sub(naming.role_name(function)),
+        "RoleName": sub(naming.role_name(function.service, function.name)),
         "AssumeRolePolicyDocument": trust_policy("lambda"),
         # Inline, so that the policy is there by the time a queue's mapping checks it.
         "Policies": [{"PolicyName": "flow", "PolicyDocument": policy_document(statements)}],

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from flowless.compiler import names
 
 if TYPE_CHECKING:
-    from flowless.compiler.service import Function
+    from flowless.compiler.service import Function, Service
 
 
 def stack_name(service: str, stage: str) -> str:
@@ -37,7 +37,7 @@ def log_group_name(function: Function) -> str:
     return f"/aws/lambda/{function_name(function)}"
 
 
-def role_name(function: Function) -> str:
+def role_name(service: Service, *parts: str) -> str:
     """For `Fn::Sub`. IAM is global, so the name has the region in it."""
-    start = names.service_id(function.service.name, function.service.stage)
-    return f"{start}-${{AWS::Region}}-{names.readable_name(function.name, limit=26)}"
+    start = names.service_id(service.name, service.stage)
+    return f"{start}-${{AWS::Region}}-{names.readable_name(*parts, limit=26)}"

@@ -41,9 +41,8 @@ def _add_schedule(stack: Stack, function: Function, schedule: Schedule) -> None:
             "DestinationConfig": {"OnFailure": {"Destination": arn_of(queue)}},
         },
     )
-    role = stack.add(
-        names.logical_id("ScheduleRole", function.name), "AWS::IAM::Role", _role(function, queue)
-    )
+    caller = scheduler_role(function.logical_id, queue)
+    role = stack.add(names.logical_id("ScheduleRole", function.name), "AWS::IAM::Role", caller)
     logical_id = stack.add(
         names.logical_id("Schedule", function.name),
         "AWS::Scheduler::Schedule",
@@ -71,12 +70,12 @@ def _add_schedule(stack: Stack, function: Function, schedule: Schedule) -> None:
     }
 
 
-def _role(function: Function, queue: str) -> dict[str, Any]:
+def scheduler_role(function: str, queue: str = "") -> dict[str, Any]:
+    """Lets Scheduler call the function, and report to the queue. Both are logical ids."""
     own_account = {"StringEquals": {"aws:SourceAccount": ref("AWS::AccountId")}}
-    statements = [
-        {"Effect": "Allow", "Action": ["lambda:InvokeFunction"], "Resource": [arn_of(function.logical_id)]},
-        {"Effect": "Allow", "Action": ["sqs:SendMessage"], "Resource": [arn_of(queue)]},
-    ]
+    statements = [{"Effect": "Allow", "Action": ["lambda:InvokeFunction"], "Resource": [arn_of(function)]}]
+    if queue:
+        statements.append({"Effect": "Allow", "Action": ["sqs:SendMessage"], "Resource": [arn_of(queue)]})
     return {
         "AssumeRolePolicyDocument": trust_policy("scheduler", Condition=own_account),
         "Policies": [{"PolicyName": "tick", "PolicyDocument": policy_document(statements)}],

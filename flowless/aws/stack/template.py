@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,7 @@ from flowless.aws.stack import (
     env,
     events,
     functions,
+    keeper,
     queues,
     quotas,
     routes,
@@ -30,7 +32,7 @@ _PARTS = (routes, api_settings, queues, schedules, alarms, state, events, env)
 
 
 def render(service: Service, code_keys: Mapping[str, str] | None = None) -> Template:
-    """Raises LoadError for what AWS would refuse. Without `code_keys`, by flow, it is only fit to read."""
+    """Raises LoadError for what AWS would refuse. Without `code_keys`, by bundle, it is only fit to read."""
     stack = _stack_of(service, code_keys)
     sections: dict[str, Any] = {
         "AWSTemplateFormatVersion": "2010-09-09",
@@ -59,9 +61,11 @@ def _stack_of(service: Service, code_keys: Mapping[str, str] | None) -> Stack:
     stack.description.update(service=service.name, stage=service.stage, tags=service.files.aws.tags)
     for part in _PARTS:
         part.add(stack)
+    code_keys = code_keys or defaultdict(lambda: code_key(service.name, service.stage, "0" * 64))
+    if bundle := keeper.bundle_name(service):
+        keeper.add(stack, code_keys[bundle])
     user_resources.add(stack, problems)
-    unbuilt = code_key(service.name, service.stage, "0" * 64)
-    functions.add(stack, code_keys or dict.fromkeys(service.functions, unbuilt))
+    functions.add(stack, code_keys)
     user_resources.check_references(stack, problems)
     api_settings.check(stack, problems)
     problems.raise_errors()

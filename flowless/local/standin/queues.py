@@ -49,7 +49,7 @@ class QueueStore:
         limits = {"MessageRetentionPeriod": str(RETENTION), "MaximumMessageSize": str(SQS_BYTES)}
         queue = self._backend.create_queue(name, None, **limits, **order)
         # moto works out every attribute on each send, and so would count the messages three times.
-        queue.BASE_ATTRIBUTES, queue.FIFO_ATTRIBUTES = ["QueueArn"], ["FifoQueue"]
+        queue.BASE_ATTRIBUTES, queue.FIFO_ATTRIBUTES = ["MessageRetentionPeriod", "QueueArn"], ["FifoQueue"]
 
     def take(self, queue: Queue, visibility: int) -> list[Json]:
         """A batch of Lambda's records, hidden for these seconds."""

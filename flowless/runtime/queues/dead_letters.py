@@ -9,7 +9,7 @@ from __future__ import annotations
 from base64 import b64decode
 
 from flowless.runtime.queues.envelope import byte_size, queue_json, text_attribute
-from flowless.runtime.queues.limits import OVERTAKE, SQS_BYTES
+from flowless.runtime.queues.limits import OVERTAKE, RENEWED, SQS_BYTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 VERSION = 1
 FAILURE = "flowless.failure"
+NOT_PASSED_ON = (FAILURE, OVERTAKE, RENEWED)
+"""The attributes that belong to one dead letter or one redrive, and not to the message."""
 MAX_ATTRIBUTES = 10
 _LONGEST_ERROR = 2000
 
@@ -42,8 +44,8 @@ def send_dead_letter(delivery: Delivery, error: FlowError, attempts: int, order:
         "group": group,
         **({} if order is None else {"order": order}),
     }
-    original = {name: as_sent(value) for name, value in (record.get("messageAttributes") or {}).items()}
-    original.pop(OVERTAKE, None)
+    given = record.get("messageAttributes") or {}
+    original = {name: as_sent(value) for name, value in given.items() if name not in NOT_PASSED_ON}
     attributes = {**original, FAILURE: text_attribute(queue_json(failure))}
     # Only an outside producer's message can leave no room. Then the failure is in the log alone.
     described = fits(record["body"], attributes)

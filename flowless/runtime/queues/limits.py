@@ -3,6 +3,8 @@
 DAY = 86_400
 RETENTION = 14 * DAY
 """The longest that SQS keeps a message. Queues, dead letters and the inbox all use it."""
+RENEW_AFTER = 7 * DAY
+"""The age at which a dead letter is replaced with a new copy."""
 REMEMBERED = 2 * RETENTION + DAY
 """How long finished state is kept: a copy of a message can be in its queue, and then a dead letter."""
 LONGEST_TIMEOUT = 14 * DAY
@@ -17,6 +19,8 @@ REPLY_DAYS = 15
 SQS_BYTES = 1024 * 1024
 SQS_BATCH = 10
 """The most messages in one call."""
+MAX_HIDDEN = 100_000
+"""The most dead letters that are read from a queue in one go. SQS lets little more be hidden at once."""
 SNS_BYTES = 256 * 1024
 HEADROOM = 16 * 1024
 """Kept free in each message, for its attributes and for the record of its failure."""
@@ -36,6 +40,8 @@ OVERTAKE = "flowless.overtake"
 """The attribute of a redriven message that is not to wait for the dead letters before it."""
 FROM_START = "flowless.fromStart"
 """The attribute of a redriven message that is not to go on from its checkpoint."""
+RENEWED = "flowless.renewed"
+"""The attribute of a dead letter that has replaced an older copy."""
 
 INBOX = "inbox#"
 HOLDS = "hold#"

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.queues import envelope
-from flowless.runtime.queues.dead_letters import FAILURE, fits
-from flowless.runtime.queues.limits import OVERTAKE
+from flowless.runtime.queues.dead_letters import FAILURE, NOT_PASSED_ON, fits
+from flowless.runtime.queues.limits import OVERTAKE, PAYLOADS
+from flowless.runtime.queues.renewal import first_copy, sendable_attributes
 from flowless.runtime.values import from_json
 
 if TYPE_CHECKING:
@@ -19,13 +20,18 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
+OBJECT_PREFIXES = (PAYLOADS, "parked/")
+"""Of the objects that a message refers to, which the bucket would let expire."""
+
 
 @dataclass
 class DeadLetter:
     subject: str
     flow: str
     message: Json = field(repr=False)
-    """As ReceiveMessage gives it."""
+    """As ReceiveMessage gave it, or would have before it was renewed."""
+    received: Json = field(repr=False)
+    """The copy that is in the queue now."""
     event_id: str = ""
     correlation_id: str = ""
     body: Any = None
@@ -41,10 +47,17 @@ class DeadLetter:
     """What a redrive sorts by: the time, or in a held group the time of its first dead letter."""
     payload: str | None = None
     """The key of an oversized message, whose body and variables `load` reads."""
+    objects: list[str] = field(default_factory=list)
+    """The keys of all that it needs in the bucket: its payload, and the variables that a split shares."""
 
     @property
     def id(self) -> str:
         return str(self.message["MessageId"])
+
+    @property
+    def rank(self) -> tuple[float, int]:
+        """Sorts the oldest first. SQS can move several of a FIFO group within one millisecond."""
+        return self.order, int(self.message["Attributes"].get("SequenceNumber", 0))
 
     def load(self, bucket: Bucket) -> None:
         """Raises FlowError."""
@@ -71,10 +84,12 @@ class DeadLetter:
         }
 
 
-def read_dead_letter(subject: str, flow: str, message: Json) -> DeadLetter:
+def read_dead_letter(subject: str, flow: str, received: Json) -> DeadLetter:
     """Whatever cannot be understood is shown as text, and can still be sent again."""
+    message = first_copy(received)
     attributes, system = message.get("MessageAttributes", {}), message["Attributes"]
-    letter = DeadLetter(subject, flow, message, body=message["Body"], group=system.get("MessageGroupId"))
+    letter = DeadLetter(subject, flow, message, received, body=message["Body"])
+    letter.group = system.get("MessageGroupId")
     letter.order = letter.time = int(system["SentTimestamp"]) / 1000
     # When SQS itself moves a message, it keeps its id.
     letter.event_id = attributes.get(envelope.PLAIN_ID, {}).get("StringValue") or envelope.id_from(letter.id)
@@ -91,20 +106,29 @@ def read_dead_letter(subject: str, flow: str, message: Json) -> DeadLetter:
             letter.correlation_id, letter.payload = found["correlationID"], found.get("payload")
             content = found.get("message", {"body": None, "vars": {}})
             letter.body, letter.vars = content["body"], content["vars"]
+            letter.objects = _objects_of(found)
         else:
             letter.body = from_json(message["Body"])
     return letter
 
 
-def resent(letter: DeadLetter, is_fifo: bool, bucket: Bucket | None, overtake: bool = False) -> Json:
-    """The parameters that put the message back in its queue, with its id and all its attempts ahead of it."""
-    if letter.payload and bucket:
-        bucket.renew(letter.payload)
+def _objects_of(found: Json) -> list[str]:
+    data = found["sys"].get("data")
+    stowed = data.values() if isinstance(data, dict) else ()
+    keys = [found.get("payload"), *(text[1:] for text in stowed if isinstance(text, str) and text[:1] == "@")]
+    return [key for key in keys if isinstance(key, str) and key.startswith(OBJECT_PREFIXES)]
+
+
+def resent(letter: DeadLetter, is_fifo: bool, overtake: bool = False) -> Json:
+    """The parameters that put the message back in its queue, with its id and all its attempts ahead of it.
+
+    The caller renews its `objects` first.
+    """
     body = letter.message["Body"]
     attributes = {
-        name: {key: value[key] for key in ("DataType", "StringValue", "BinaryValue") if value.get(key)}
-        for name, value in letter.message.get("MessageAttributes", {}).items()
-        if name not in (FAILURE, OVERTAKE)
+        name: value
+        for name, value in sendable_attributes(letter.message).items()
+        if name not in NOT_PASSED_ON
     }
     named = {**attributes, envelope.PLAIN_ID: envelope.text_attribute(letter.event_id)}
     if envelope.MARK not in attributes and fits(body, named):

@@ -96,6 +96,15 @@ def wait_for_dead_letters(stack, key, count):
     )
 
 
+def renew_now(stack):
+    """The keeper's scheduled run, as if every letter were due."""
+    [keeper] = stack.description["keepers"]
+    target = stack.account.client("scheduler").get_schedule(Name=keeper["name"])["Target"]
+    event = {**json.loads(target["Input"]), "renewAfter": 0}
+    answer = stack.account.client("lambda").invoke(FunctionName=target["Arn"], Payload=json.dumps(event))
+    assert "FunctionError" not in answer, answer["Payload"].read()
+
+
 def test_a_groups_dead_letters_are_listed_kept_and_replayed_in_order(deployed, stack):
     deployed.post(False, [{"n": n, "pad": ""} for n in range(12)])
     wait_for_dead_letters(stack, "ordered", 12)
@@ -110,6 +119,10 @@ def test_a_groups_dead_letters_are_listed_kept_and_replayed_in_order(deployed, s
         "correlationID": "t-1",
     }
     assert facts.items() <= letters[0].items()
+    renew_now(stack)
+    again = dlq.list_dead_letters(stack, Choice()).letters
+    assert [letter.to_dict() for letter in again] == letters
+    assert not [letter for letter in again if letter.received["MessageId"] == letter.id]
 
     deployed.post(True)
     rehearsal = deployed.dlq("redrive", "--dry-run", "--filter", 'body.n < 2 && error.block == "gate"').ok()
@@ -139,7 +152,9 @@ def test_a_groups_dead_letters_are_listed_kept_and_replayed_in_order(deployed, s
 def test_a_large_event_is_redriven_by_its_id(deployed, stack):
     deployed.post(False, event={"n": 1, "pad": "x" * 2_000_000})
     wait_for_dead_letters(stack, "placed/mailer", 1)
+    renew_now(stack)
     [letter] = dlq.list_dead_letters(stack, Choice(["placed"], filter="size(body.pad) > 1000")).letters
+    assert letter.received["MessageId"] != letter.id
 
     deployed.post(True)
     done = deployed.dlq("redrive", "--id", letter.event_id, "--id", "absent", "--json")
@@ -167,6 +182,7 @@ def test_a_kafka_record_is_listed_and_redriven_by_its_flows_name(deployed, stack
 def test_a_failed_tick_is_run_again(deployed, stack):
     url = stack.queue_url(stack.description["schedules"]["nightly"]["deadLetterLogicalId"])
     stack.account.client("sqs").send_message(QueueUrl=url, MessageBody=json.dumps(FAILED_RUN))
+    renew_now(stack)
     [letter] = dlq.redrive(stack, Choice(["nightly"])).letters
     assert (letter.error, letter.attempts, letter.body) == ("no report", 3, TICK)
     eventually(lambda: deployed.logged("nightly"), 60)

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from collections import Counter
 
 import pytest
@@ -12,6 +13,8 @@ from flowless.aws.operate import dlq
 from flowless.aws.operate.dlq_choice import Choice
 from flowless.aws.stack.metadata import with_description
 from flowless.language.problems import UserError
+from flowless.runtime.queues.limits import DAY
+from flowless.runtime.queues.renewal import renewed
 from tests.support.aws_stub import Stub
 
 QUEUE = {"flow": "worker", "arn": None, "logicalId": "Work", "deadLetterLogicalId": "Dead"}
@@ -24,7 +27,8 @@ class Sqs:
         self.bodies = {str(number): body for number, body in enumerate(bodies)}
         self.visible, self.attributes = list(self.bodies), attributes
         self.sent, self.faults, self.calls = [], {}, Counter()
-        self.empty_answers, self.told = 0, {}
+        self.empty_answers, self.told, self.marks, self.held_by_others = 0, {}, {}, 0
+        self.sent_from = int(time.time() * 1000)
         self._lock = threading.Lock()
 
     def __call__(self, request):
@@ -32,7 +36,12 @@ class Sqs:
         with self._lock:
             self.calls[operation] += 1
             if operation == "GetQueueAttributes":
-                answer = {"Attributes": {"ApproximateNumberOfMessages": str(len(self.visible))}}
+                answer = {
+                    "Attributes": {
+                        "ApproximateNumberOfMessages": str(len(self.visible) - self.held_by_others)
+                    }
+                }
+                answer["Attributes"]["ApproximateNumberOfMessagesNotVisible"] = str(self.held_by_others)
             elif operation == "ReceiveMessage":
                 answer = {"Messages": self._receive()}
             else:
@@ -45,10 +54,11 @@ class Sqs:
         self.empty_answers -= 1
         ids = self.visible[:10] if self.empty_answers < 0 else []
         del self.visible[: len(ids)]
-        about = {"MessageAttributes": {name: {"StringValue": text} for name, text in self.told.items()}}
+        told = {name: {"StringValue": text} for name, text in self.told.items()}
         return [
-            {"MessageId": id, "ReceiptHandle": id, "Body": self.bodies[id], **about}
-            | {"Attributes": {"SentTimestamp": id, **self.attributes}}
+            {"MessageId": id, "ReceiptHandle": id, "Body": self.bodies[id]}
+            | {"MessageAttributes": told | self.marks.get(id, {})}
+            | {"Attributes": {"SentTimestamp": str(self.sent_from + int(id)), **self.attributes}}
             for id in ids
         ]
 
@@ -150,6 +160,45 @@ def test_a_discard_deletes_only_those_that_were_shown(stack_on):
 
     assert sorted(sqs.visible) == sorted(sqs.bodies) == ["0", "1", "5", "99"]
     assert (len(report.letters), report.failures) == (22, ["5 could not be deleted: Injected"])
+
+
+@pytest.mark.parametrize("action", ["redrive", "discard"])
+def test_two_copies_that_a_dead_keeper_left_are_one_letter(stack_on, action):
+    sqs = Sqs(numbered(12) * 2)
+    for number in range(12):
+        first = {
+            "MessageId": str(number),
+            "Body": "",
+            "Attributes": {"SentTimestamp": str(sqs.sent_from + number)},
+        }
+        sqs.marks[str(12 + number)] = renewed(first, False)["MessageAttributes"]
+    sqs.visible.reverse()
+    stack = stack_on(sqs)
+
+    listed = dlq.list_dead_letters(stack, Choice())
+    assert ([letter.id for letter in listed.letters], listed.notices, len(sqs.visible)) == (
+        numbered(12),
+        [],
+        24,
+    )
+
+    report = dlq.redrive(stack, Choice()) if action == "redrive" else dlq.discard(stack, Choice(), len)
+    assert (len(report.letters), report.failures, sqs.bodies) == (12, [], {})
+    assert sqs.sent == (numbered(12) if action == "redrive" else [])
+
+
+def test_a_command_waits_for_the_letters_that_the_keeper_holds(stack_on):
+    sqs = Sqs(numbered(3))
+    sqs.held_by_others, sqs.empty_answers = 3, 3
+    dlq.redrive(stack_on(sqs), Choice())
+    assert sqs.sent == numbered(3)
+
+
+def test_a_listing_warns_of_letters_that_nothing_renews(stack_on):
+    sqs = Sqs(numbered(2))
+    sqs.sent_from -= 9 * DAY * 1000
+    [notice] = dlq.list_dead_letters(stack_on(sqs), Choice()).notices
+    assert notice.startswith("warning: 2 dead letters should have been renewed") and "deploy again" in notice
 
 
 def test_a_tick_that_scheduler_gave_up_on_keeps_its_time(stack_on):

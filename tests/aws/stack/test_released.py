@@ -86,10 +86,12 @@ def test_every_resource_keeps_its_id_and_its_names(released, template):
 
 
 def test_its_metadata_serves_a_plan(released, template):
-    old = {**template, "Metadata": released["Metadata"]}
+    resources = {id: template["Resources"][id] for id in released["Resources"]}
+    old = {**template, "Resources": resources, "Metadata": released["Metadata"]}
     removed = {str(change) for change in explain(old, {}, every_resource(old, "Remove"))}
     assert {"- queue ordered", "- route POST /orders/{id}", "- schedule of sync", "- topic placed"} <= removed
-    assert explain(old, template, []) == stranded_messages(old, template) == []
+    assert all(it.action == "add" and "keeper" in it.name for it in explain(old, template, []))
+    assert stranded_messages(old, template) == []
     assert "OrderedFifoQueue7c52c4b5Policy" not in interim.without_entrances(old)["Resources"]
     assert description_of(old)["env"] == description_of(template)["env"]
 
