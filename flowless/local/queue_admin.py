@@ -60,7 +60,9 @@ def dead_letters(services: Sequence[Service], account: Account) -> list[DeadLett
     return sorted(found, key=lambda letter: letter.time)
 
 
-def redrive(services: Sequence[Service], account: Account, ids: Iterable[str] | None, overtake: bool) -> int:
+def redrive(
+    services: Sequence[Service], account: Account, ids: Iterable[str] | None, overtake: bool, from_start: bool
+) -> int:
     wanted = None if ids is None else set(ids)
     chosen = [
         (queue, letter)
@@ -68,9 +70,9 @@ def redrive(services: Sequence[Service], account: Account, ids: Iterable[str] | 
         if wanted is None or {letter.id, letter.event_id} & wanted
     ]
     for queue, letter in sorted(chosen, key=lambda entry: entry[1].rank):
-        for key in letter.objects:
-            _bucket(queue, account).renew(key)
-        params = resent(letter, queue.fifo, overtake)
+        if letter.objects:
+            letter.renew_objects(_bucket(queue, account), set())
+        params = resent(letter, queue.fifo, overtake, from_start)
         account.aws.client("sqs").send_message(QueueUrl=account.aws.queue_url(queue.name), **params)
         account.queues.delete(queue.dead_letter_name, {letter.received["MessageId"]})
     return len(chosen)

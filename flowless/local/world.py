@@ -164,11 +164,16 @@ class World:
 
         return dead_letters(self.services, self._account) if self._account else []
 
-    def redrive(self, ids: Iterable[str] | None = None, *, overtake: bool = False) -> int:
-        """Put the dead letters with these ids, or all, back in their queues. Gives their number."""
+    def redrive(
+        self, ids: Iterable[str] | None = None, *, overtake: bool = False, from_start: bool = False
+    ) -> int:
+        """Put the dead letters with these ids, or all, back in their queues. Gives their number.
+
+        Each goes on from its last stored wait, or with `from_start` as it arrived.
+        """
         from flowless.local.queue_admin import redrive
 
-        return redrive(self.services, self._account, ids, overtake) if self._account else 0
+        return redrive(self.services, self._account, ids, overtake, from_start) if self._account else 0
 
     def close(self) -> None:
         with self._lock:

@@ -39,6 +39,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
             action.add_argument(
                 "--overtake", action="store_true", help="in a held group, skip earlier letters"
             )
+            action.add_argument(
+                "--from-start", action="store_true", help="run each as it arrived, not from its last wait"
+            )
         if name == "discard":
             operating.add_yes(action)
         if name != "list":
@@ -67,7 +70,7 @@ def run(args: argparse.Namespace) -> int:
     stack = operating.deployed(args)
     with stack.account.explained():
         if action == "redrive":
-            report = dlq.redrive(stack, choice, args.rate, args.overtake)
+            report = dlq.redrive(stack, choice, args.rate, args.overtake, args.from_start)
         elif action == "discard":
             report = dlq.discard(stack, choice, (lambda letters: None) if args.yes else _confirm)
         else:

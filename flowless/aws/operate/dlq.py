@@ -12,6 +12,8 @@ from functools import partial
 from threading import Event
 from typing import TYPE_CHECKING
 
+from botocore.exceptions import BotoCoreError, ClientError
+
 from flowless.aws.account import at_once
 from flowless.aws.operate.dlq_choice import Choice, matcher
 from flowless.aws.operate.dlq_queues import dead_letter_queues
@@ -51,7 +53,11 @@ def list_dead_letters(stack: DeployedStack, choice: Choice) -> Report:
 
 
 def redrive(
-    stack: DeployedStack, choice: Choice, rate: float | None = None, overtake: bool = False
+    stack: DeployedStack,
+    choice: Choice,
+    rate: float | None = None,
+    overtake: bool = False,
+    from_start: bool = False,
 ) -> Report:
     """Send each queue's again, oldest first and at most `rate` a second. Each is deleted after its resend."""
     report, stop = Report(), Event()
@@ -71,7 +77,7 @@ def redrive(
                 if each.group in stuck
             }
             failures = behind | reading.queue.resend(
-                [each for each in batch if each.id not in behind], overtake
+                [each for each in batch if each.id not in behind], overtake, from_start
             )
             stuck.update(each.group for each in batch if each.group and each.id in failures)
             report.failures += [f"{id} could not be sent, and stays: {why}" for id, why in failures.items()]
@@ -108,11 +114,31 @@ def discard(stack: DeployedStack, choice: Choice, confirm: Callable[[list[DeadLe
         for failures in at_once(lambda batch: batch[0].delete(batch[1]), batches, _CALLS_AT_ONCE):
             report.failures += [f"{id} could not be deleted: {reason}" for id, reason in failures.items()]
             ids -= failures.keys()
+        _forget([(reading, letter) for reading, letter in chosen if letter.id in ids], report)
     report.letters = [letter for letter in listed.letters if letter.id in ids]
     if any(letter.group for letter in report.letters):
         report.notices.append("a held group stays held until a later letter is redriven with --overtake")
     report.notices = list(dict.fromkeys(report.notices))
     return report
+
+
+def _forget(discarded: Chosen, report: Report) -> None:
+    """Only after the delete, since a letter must not be left without its checkpoint."""
+
+    def forget(reading: Reading, letter: DeadLetter) -> str:
+        try:
+            reading.queue.forget(letter)
+        except (BotoCoreError, ClientError, FlowError) as error:
+            return str(error)
+        return ""
+
+    # A message that was corrected and sent again has the same inbox item, and may be a dead letter too.
+    needed = {reading: reading.held_inbox_ids() for reading in {reading for reading, _ in discarded}}
+    unneeded = [(reading, letter) for reading, letter in discarded if letter.inbox_id not in needed[reading]]
+    if reasons := list(filter(None, at_once(lambda entry: forget(*entry), unneeded, _CALLS_AT_ONCE))):
+        report.notices.append(
+            f"warning: the inbox items of {counted(len(reasons), 'dead letter')} stay in the table: {reasons[0]}"
+        )
 
 
 def _batches(letters: list[DeadLetter], rate: float | None) -> Iterator[list[DeadLetter]]:

@@ -5,19 +5,22 @@ from __future__ import annotations
 import json
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from botocore.exceptions import BotoCoreError, ClientError
 
 from flowless.runtime.aws.sqs_batches import call_batch
 from flowless.runtime.errors import FlowError
+from flowless.runtime.queues import inbox
 from flowless.runtime.queues.limits import SQS_BYTES
 from flowless.runtime.queues.objects import Bucket
 from flowless.runtime.queues.redrive import DeadLetter, read_dead_letter, resent
+from flowless.runtime.state.table import Table
 from flowless.runtime.ticks import SCHEDULER_INPUT
 
 if TYPE_CHECKING:
     from flowless.aws.deployed import DeployedStack
+    from flowless.runtime.aws.clients import Aws
 
 Json = dict[str, Any]
 
@@ -36,20 +39,18 @@ class DeadLetterQueue:
         self._stack = stack
         self._described = described
         self._renewed: set[str] = set()
-        """Objects' keys. A split's elements share one."""
 
     def read(self, message: Json) -> DeadLetter:
         return read_dead_letter(self.key, self.flow, message)
 
-    def resend(self, letters: list[DeadLetter], overtake: bool) -> dict[str, str]:
+    def resend(self, letters: list[DeadLetter], overtake: bool, from_start: bool) -> dict[str, str]:
         """At most a batch. Gives the reason for each that was not sent, by id."""
         entries, failures = {}, {}
         for letter in letters:
             try:
-                for key in set(letter.objects) - self._renewed:
-                    self.bucket.renew(key)
-                    self._renewed.add(key)
-                entries[letter.id] = resent(letter, self._source.endswith(".fifo"), overtake)
+                if letter.objects:
+                    letter.renew_objects(self.bucket, self._renewed)
+                entries[letter.id] = resent(letter, self._source.endswith(".fifo"), overtake, from_start)
             except (BotoCoreError, ClientError, FlowError) as error:
                 failures[letter.id] = str(error)
         # A batch may be no larger than one message, and JSON is never shorter than its text.
@@ -57,6 +58,15 @@ class DeadLetterQueue:
         for batch in [entries] if entries and fit else [{id: entry} for id, entry in entries.items()]:
             failures |= call_batch(self.sqs.send_message_batch, self._source, batch)
         return failures
+
+    def forget(self, letter: DeadLetter) -> None:
+        """Let go of what the inbox keeps for the redrive of a letter that has been discarded."""
+        described = self._stack.description
+        if "table" in described:
+            # The table's code asks only for a client.
+            table = Table(cast("Aws", self.account), described["table"])
+            bucket = self.bucket if "bucket" in described else None
+            inbox.forget(table, bucket, self._described["name"], letter.inbox_id, letter.id)
 
     @cached_property
     def bucket(self) -> Bucket:
@@ -91,7 +101,7 @@ class FailedTicks(DeadLetterQueue):
             letter.error = record["responsePayload"]["errorMessage"]
         return letter
 
-    def resend(self, letters: list[DeadLetter], overtake: bool) -> dict[str, str]:
+    def resend(self, letters: list[DeadLetter], overtake: bool, from_start: bool) -> dict[str, str]:
         function, failures = self._stack.function_name(self.flow), {}
         for letter in letters:
             try:
@@ -101,6 +111,9 @@ class FailedTicks(DeadLetterQueue):
             except (BotoCoreError, ClientError) as error:
                 failures[letter.id] = str(error)
         return failures
+
+    def forget(self, letter: DeadLetter) -> None:
+        """A tick has no inbox item."""
 
 
 def dead_letter_queues(stack: DeployedStack) -> list[DeadLetterQueue]:

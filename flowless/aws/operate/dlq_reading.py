@@ -37,6 +37,7 @@ class Reading:
         self._receipts: dict[str, dict[str, str]] = {}
         """By a letter's id, and then by its copy's. It has two if the keeper died while renewing it."""
         self._copies = 0
+        self._inbox_ids: dict[str, str] = {}
         self._lock = Lock()
 
     @property
@@ -74,6 +75,10 @@ class Reading:
         ids = [id for id in self._receipts if among is None or id in among]
         return [ids[start : start + SQS_BATCH] for start in range(0, len(ids), SQS_BATCH)]
 
+    def held_inbox_ids(self) -> set[str]:
+        """Of those that have not been deleted."""
+        return {self._inbox_ids[id] for id in self._receipts}
+
     def release(self, ids: list[str]) -> dict[str, str]:
         """One batch. Gives the reason for each that stays hidden, by id."""
         return self._call(self.queue.sqs.change_message_visibility_batch, ids, VisibilityTimeout=0)
@@ -82,6 +87,7 @@ class Reading:
         """Whether this is the first that was read of it."""
         with self._lock:
             is_new, receipts = letter.id not in self._receipts, self._receipts.setdefault(letter.id, {})
+            self._inbox_ids[letter.id] = letter.inbox_id
             self._copies += letter.received["MessageId"] not in receipts
             # Only the latest receipt is sure to work.
             receipts[letter.received["MessageId"]] = letter.received["ReceiptHandle"]

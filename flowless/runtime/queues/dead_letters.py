@@ -9,7 +9,7 @@ from __future__ import annotations
 from base64 import b64decode
 
 from flowless.runtime.queues.envelope import byte_size, queue_json, text_attribute
-from flowless.runtime.queues.limits import OVERTAKE, RENEWED, SQS_BYTES
+from flowless.runtime.queues.limits import FROM_START, OVERTAKE, RENEWED, SQS_BYTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 VERSION = 1
 FAILURE = "flowless.failure"
-NOT_PASSED_ON = (FAILURE, OVERTAKE, RENEWED)
+NOT_PASSED_ON = (FAILURE, FROM_START, OVERTAKE, RENEWED)
 """The attributes that belong to one dead letter or one redrive, and not to the message."""
 MAX_ATTRIBUTES = 10
 _LONGEST_ERROR = 2000

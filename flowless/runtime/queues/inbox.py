@@ -170,12 +170,19 @@ def object_of(key: Key, attribute: str) -> str:
     return f"{WAITING}{digest(*key)}/{attribute}"
 
 
-def forget(table: Table, bucket: Bucket | None, queue: str, id: str) -> None:
-    """Drop the checkpoint and the record of sends of a discarded dead letter, by its envelope's id."""
+def forget(table: Table, bucket: Bucket | None, queue: str, id: str, copy: str = "") -> None:
+    """Drop the checkpoint and the record of sends of a discarded dead letter, by its envelope's id.
+
+    A letter that SQS itself moved was never buried, but still has the id of the `copy` that ran.
+    """
     key = key_of(queue, id)
     item = table.get(key) or {}
-    # A copy of the message may be under way.
-    if "buried" in item and table.delete(key, "attribute_exists(#buried) AND attribute_not_exists(#holder)"):
+    if "buried" in item:
+        # A copy of the message may be under way.
+        is_gone = table.delete(key, "attribute_exists(#buried) AND attribute_not_exists(#holder)")
+    else:
+        is_gone = f"attempts:{copy}" in item and table.delete(key, "attribute_not_exists(#done)")
+    if is_gone:
         for name in STOWED:
             if bucket and item.get(name) == f"@{object_of(key, name)}":
                 bucket.delete(object_of(key, name))

@@ -19,12 +19,11 @@ from typing import Any, NamedTuple
 from botocore.exceptions import BotoCoreError, ClientError
 
 from flowless.runtime.aws.clients import Aws
-from flowless.runtime.aws.errors import AwsError
 from flowless.runtime.aws.sqs_batches import call_batch
 from flowless.runtime.errors import FlowError
 from flowless.runtime.queues.limits import DAY, MAX_HIDDEN, RENEW_AFTER, RETENTION, SQS_BATCH
 from flowless.runtime.queues.objects import Bucket
-from flowless.runtime.queues.redrive import read_dead_letter
+from flowless.runtime.queues.redrive import DeadLetter, read_dead_letter
 from flowless.runtime.queues.renewal import renewed
 
 Json = dict[str, Any]
@@ -85,7 +84,6 @@ class _Pass:
         """The hidden copies of each letter, by their own ids."""
         self._renewed: list[str] = []
         self._objects: set[str] = set()
-        """Those that it has renewed. A split's elements share one."""
         self._is_whole = False
         self._lock = Lock()
 
@@ -128,9 +126,7 @@ class _Pass:
         for id, letter in letters.items():
             age = self._started - copies[id].sent / 1000
             # A letter waits for its objects as long as it safely can.
-            if age > self._event["renewAfter"] and (
-                all(list(map(self._renew_object, letter.objects))) or age > RETENTION - 2 * DAY
-            ):
+            if age > self._event["renewAfter"] and (self._renew_objects(letter) or age > RETENTION - 2 * DAY):
                 due[id] = renewed(letter.received, self._name.endswith(".fifo"))
         sent = self._call(self._sqs.send_message_batch, self._sqs.send_message, due)
         self._renewed += sent
@@ -139,18 +135,14 @@ class _Pass:
             for id, copy in copies.items():
                 self._held[letters[id].id][id] = copy
 
-    def _renew_object(self, key: str) -> bool:
-        """False if a later try may do better."""
-        if key in self._objects or not self._event["bucket"]:
-            return True
+    def _renew_objects(self, letter: DeadLetter) -> bool:
+        aws, name = self._aws, self._event["bucket"]
         try:
-            aws = self._aws
-            Bucket(aws.client("s3"), self._event["bucket"], aws.account, aws.region).renew(key)
+            if letter.objects and name:
+                letter.renew_objects(Bucket(aws.client("s3"), name, aws.account, aws.region), self._objects)
         except FlowError as error:
-            if not (isinstance(error, AwsError) and error.aws_code == "NoSuchKey"):
-                self.failures.append(f"{key}: {error}")
-                return False
-        self._objects.add(key)
+            self.failures.append(f"{letter.id}: {error}")
+            return False
         return True
 
     def _delete(self, receipts: list[str]) -> None:

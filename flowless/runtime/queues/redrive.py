@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
+from flowless.runtime.aws.errors import AwsError
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.queues import envelope
 from flowless.runtime.queues.dead_letters import FAILURE, NOT_PASSED_ON, fits
-from flowless.runtime.queues.limits import OVERTAKE, PAYLOADS
+from flowless.runtime.queues.limits import FROM_START, OVERTAKE, PARKED_MESSAGES, PAYLOADS
 from flowless.runtime.queues.renewal import first_copy, sendable_attributes
 from flowless.runtime.values import from_json
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
-OBJECT_PREFIXES = (PAYLOADS, "parked/")
+OBJECT_PREFIXES = (PAYLOADS, PARKED_MESSAGES)
 """Of the objects that a message refers to, which the bucket would let expire."""
 
 
@@ -33,6 +34,8 @@ class DeadLetter:
     received: Json = field(repr=False)
     """The copy that is in the queue now."""
     event_id: str = ""
+    inbox_id: str = ""
+    """The same as its event id, except for some of an internal queue's messages."""
     correlation_id: str = ""
     body: Any = None
     vars: Json = field(default_factory=dict)
@@ -64,6 +67,17 @@ class DeadLetter:
         if self.payload:
             content = envelope.unpack(bucket.get(self.payload))["message"]
             self.body, self.vars = content["body"], content["vars"]
+
+    def renew_objects(self, bucket: Bucket, renewed: set[str]) -> None:
+        """All but those in `renewed`, to which it adds. A split's elements share one. Raises FlowError."""
+        for key in set(self.objects) - renewed:
+            try:
+                bucket.renew(key)
+            except AwsError as error:
+                # A message that goes on from a checkpoint may not need it.
+                if error.aws_code != "NoSuchKey":
+                    raise
+            renewed.add(key)
 
     def to_dict(self) -> Json:
         return {
@@ -99,9 +113,11 @@ def read_dead_letter(subject: str, flow: str, received: Json) -> DeadLetter:
         for name in ("flow", "block", "error", "kind", "status", "attempts", "time", "group"):
             setattr(letter, name, failure[name])
         letter.order = failure.get("order", letter.time)
+    letter.inbox_id = letter.event_id
     with suppress(ValueError, LookupError, TypeError, AttributeError, FlowError):
         if envelope.MARK in attributes:
             found = envelope.unpack(message["Body"])
+            letter.inbox_id = found["id"]
             letter.event_id = envelope.event_id_of(found["id"], found["sys"])
             letter.correlation_id, letter.payload = found["correlationID"], found.get("payload")
             content = found.get("message", {"body": None, "vars": {}})
@@ -119,10 +135,10 @@ def _objects_of(found: Json) -> list[str]:
     return [key for key in keys if isinstance(key, str) and key.startswith(OBJECT_PREFIXES)]
 
 
-def resent(letter: DeadLetter, is_fifo: bool, overtake: bool = False) -> Json:
+def resent(letter: DeadLetter, is_fifo: bool, overtake: bool = False, from_start: bool = False) -> Json:
     """The parameters that put the message back in its queue, with its id and all its attempts ahead of it.
 
-    The caller renews its `objects` first.
+    Call its `renew_objects` first.
     """
     body = letter.message["Body"]
     attributes = {
@@ -135,6 +151,8 @@ def resent(letter: DeadLetter, is_fifo: bool, overtake: bool = False) -> Json:
         attributes = named
     if overtake and letter.group:
         attributes[OVERTAKE] = envelope.text_attribute("1")
+    if from_start:
+        attributes[FROM_START] = envelope.text_attribute("1")
     params: Json = {"MessageBody": body, "MessageAttributes": attributes}
     if is_fifo:
         # SQS would silently discard the first deduplication id for five minutes.

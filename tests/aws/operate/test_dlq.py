@@ -42,6 +42,17 @@ SERVICE = """
       - name: reader
         source: {type: kafka, settings: {topic: orders}}
         process: [{ref: mended}, {ref: check}, {type: log, message: '"read " + string(body.n) + " " + vars.kafkaKey'}]
+      - name: patient
+        source: {type: queue, settings: {subject: slow}}
+        process:
+          - {type: log, message: '"began " + string(body.n)'}
+          - type: retry
+            jitter: false
+            initialDelay: 6s
+            process: [{type: if, condition: vars.attempt < 2, then: [{type: fail, kind: intermittent, message: '"down"'}]}]
+          - {ref: mended}
+          - {ref: check}
+          - {ref: done}
       - {name: nightly, source: {type: cron, settings: {schedule: "@yearly", payload: now}}, process: [{type: log, message: '"tick " + body'}]}
 """
 TICK = {"flowless.tick": 1, "time": "2027-01-01T00:00:00Z"}
@@ -177,6 +188,34 @@ def test_a_kafka_record_is_listed_and_redriven_by_its_flows_name(deployed, stack
     deployed.post(True)
     assert len(dlq.redrive(stack, Choice(["reader"])).letters) == 1
     eventually(lambda: deployed.logged("reader") == ["read 4 k"], 60)
+
+
+def test_a_letter_that_waited_goes_on_starts_again_or_is_forgotten(deployed, stack):
+    deployed.post(False)
+    for n in range(3):
+        body = json.dumps({"n": n, "pad": "x" * 200_000})
+        stack.account.client("sqs").send_message(
+            QueueUrl=deployed.summary["queues"]["slow"], MessageBody=body
+        )
+    wait_for_dead_letters(stack, "slow", 3)
+    renew_now(stack)
+
+    def checkpoints():
+        items = stack.account.client("dynamodb").scan(TableName=stack.description["table"])["Items"]
+        bucket = stack.description["bucket"].format(account=stack.account.id, region=stack.account.region)
+        objects = stack.account.client("s3").list_objects_v2(Bucket=bucket, Prefix="waiting/")
+        return sum("resume" in item for item in items), objects["KeyCount"]
+
+    assert checkpoints() == (3, 3)
+    assert not dlq.discard(stack, Choice(["slow"], filter="body.n == 0"), len).notices
+    assert checkpoints() == (2, 2)
+
+    deployed.post(True)
+    dlq.redrive(stack, Choice(["slow"], filter="body.n == 1"))
+    deployed.dlq("redrive", "--subject", "slow", "--from-start").ok()
+    eventually(lambda: sum(line.startswith("done") for line in deployed.logged("patient")) == 2, 60)
+    steps = sorted(" ".join(line.split()[:2]) for line in deployed.logged("patient"))
+    assert steps == ["began 0", "began 1", "began 2", "began 2", "done 1", "done 2"]
 
 
 def test_a_failed_tick_is_run_again(deployed, stack):

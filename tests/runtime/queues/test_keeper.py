@@ -10,9 +10,11 @@ import pytest
 from flowless.runtime.queues.limits import DAY, RENEWED, SQS_BYTES
 from flowless.runtime.queues.redrive import read_dead_letter
 from tests.runtime.queues.work_service import service
+from tests.support import waiting_flows as waiting
 from tests.support.ageing import Ageing
 from tests.support.aws_calls import intercepting, recording, refused, timed_out
 from tests.support.queue_world import Crash
+from tests.support.waiting_flows import worlds as worlds
 
 EVERY_KIND = """
     queues: [{subject: ordered, fifo: true}]
@@ -81,6 +83,29 @@ def test_every_kind_of_letter_is_the_same_after_months_and_its_redrive_has_its_o
     for flow in ("worker", "mailer", "callee"):
         assert sorted(world.inputs_of(flow)) == ["first", "last", large]
     assert sum("shared 20000" in line for line in world.lines) == 2
+
+
+def test_a_held_group_goes_on_from_its_checkpoint_and_in_order_after_months(world):
+    def flow(failure):
+        waits = waiting.retry(waiting.until_attempt(2))
+        process = (
+            f"{waiting.BEFORE}, {waits}, {failure}{{type: log, name: done, message: 'body.substring(0, 1)'}}"
+        )
+        source = "{type: queue, settings: {subject: work, onDeadLetter: hold}}"
+        return waiting.service(process, source, top="queues: [{subject: work, fifo: true}]")
+
+    app = world(flow("{type: fail}, "))
+    ageing = Ageing(app)
+    for body in ("a" * 200_000, "b", "c"):
+        app.send(app.function("work"), body)
+    app.settle()
+
+    ageing.pass_days(50)
+    app.redeploy(flow(""))
+    app.redrive()
+    app.settle()
+
+    assert (app.said("done"), len(app.said("before")), app.dead_letters()) == (["a", "b", "c"], 3, [])
 
 
 def test_without_the_keeper_these_tests_world_loses_letters_and_objects(make):
@@ -211,7 +236,7 @@ def test_a_letter_waits_for_an_object_that_cannot_be_renewed_but_is_never_lost_f
 
     for days, is_renewed in ((8, False), (5, True)):
         ageing.pass_days(days, kept=False)
-        with intercepting(no_s3), pytest.raises(RuntimeError, match=r"payloads/.*InternalError"):
+        with intercepting(no_s3), pytest.raises(RuntimeError, match="CopyObject failed with InternalError"):
             ageing.keep()
         [letter] = world.dead_letters()
         assert (RENEWED in letter.received["MessageAttributes"]) == is_renewed
