@@ -136,9 +136,8 @@ def _forget(discarded: Chosen, report: Report) -> None:
     needed = {reading: reading.held_inbox_ids() for reading in {reading for reading, _ in discarded}}
     unneeded = [(reading, letter) for reading, letter in discarded if letter.inbox_id not in needed[reading]]
     if reasons := list(filter(None, at_once(lambda entry: forget(*entry), unneeded, _CALLS_AT_ONCE))):
-        report.notices.append(
-            f"warning: the inbox items of {counted(len(reasons), 'dead letter')} stay in the table: {reasons[0]}"
-        )
+        letters = counted(len(reasons), "dead letter")
+        report.notices.append(f"warning: the inbox items of {letters} stay in the table: {reasons[0]}")
 
 
 def _batches(letters: list[DeadLetter], rate: float | None) -> Iterator[list[DeadLetter]]:

@@ -205,7 +205,7 @@ def test_a_tick_that_scheduler_gave_up_on_keeps_its_time(stack_on):
     sqs = Sqs([json.dumps({"FunctionName": "arn", "InvocationType": "Event", "Payload": "{}"})])
     sqs.told = {"ERROR_MESSAGE": "denied", "SCHEDULED_TIME": "2027-01-01T06:00:00Z"}
     [letter] = dlq.list_dead_letters(stack_on(sqs, kind="schedules"), Choice()).letters
-    assert (letter.error, letter.body) == ("denied", {"flowless.tick": 1, "time": "2027-01-01T06:00:00Z"})
+    assert (letter.error, letter.body) == ("denied", {"flowless.tick": 2, "time": "2027-01-01T06:00:00Z"})
 
 
 def test_a_stack_without_its_queues_is_explained(stack_on):

@@ -20,7 +20,9 @@ BROKEN = service(f"{BEFORE}, {WAIT}, {{type: fail}}")
 
 def with_rate(rate):
     check = "{type: if, condition: vars.rate == 0, then: [{type: fail}]}"
-    return service(f"{{type: set-variable, name: rate, value: '{rate}'}}, {WAIT}, {check}, {AFTER}")
+    return service(
+        f"{{type: set-variable, settings: {{name: rate, value: '{rate}'}}}}, {WAIT}, {check}, {AFTER}"
+    )
 
 
 def discard(app, choice):
@@ -88,6 +90,7 @@ def test_a_discard_leaves_no_item_and_no_object(world, moved_by, is_plain):
     while not app.is_empty():
         app.clock.advance(60)
         app.receive("work")
+    app.clock.advance(1)
     assert len(app.items("inbox#")) == len(app.objects("waiting/")) == 1
 
     assert len(discard(app, Choice()).letters) == 1
