@@ -90,7 +90,7 @@ DENIED = [
 
 def test_each_role_can_make_its_calls_and_no_others(tmp_path):
     service = compile_service(write_service(tmp_path, FLOWS), purpose="deploy")
-    resources = render(service, dict.fromkeys(service.functions, "code.zip"))["Resources"]
+    resources = render(service)["Resources"]
 
     def request(flow, action, resource):
         (policy,) = resources[logical_id("Role", flow)]["Properties"]["Policies"]
