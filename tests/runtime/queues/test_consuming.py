@@ -116,6 +116,7 @@ def test_long_ids_that_start_alike_are_different_messages(make):
     assert len(world.runs) == 2
 
 
+@pytest.mark.parametrize(("delivery", "runs"), [("once", 1), ("at-least-once", 3)])
 def test_a_completed_message_does_not_run_again(make, delivery, runs):
     world = make(service(f"delivery: {delivery}"))
     world.run("sender", {})
