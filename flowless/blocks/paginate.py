@@ -154,7 +154,7 @@ def paginate(
         while (outcome := lease.take(run, begin)) != TAKEN:
             if outcome == LEASED:
                 host.waits.suspend(message, place, lease.item["until"] + 0.01)
-            elif outcome == MOVED_ON and lease.item.get("reset") == run and "pages" not in state:
+            elif outcome == MOVED_ON and run and lease.item.get("reset") == run and "pages" not in state:
                 run = None
             elif outcome == MOVED_ON:
                 give_way(message, "its run has moved on, or was reset", goes_on="cursor" in lease.item)

@@ -61,7 +61,9 @@ def throttle(
 
     def join_line(slots: Slots, name: str, message: Message) -> float:
         run, sleeps = message.run, not host.waits.can_suspend(message, place)
-        longest: float | None = _SLEPT_AT_MOST if max_wait is None and sleeps else max_wait
+        # A direct run that stands in for a queued message waits as that would.
+        is_bounded = sleeps and (run.transport.retries or run.transport.is_awaited(run))
+        longest: float | None = _SLEPT_AT_MOST if max_wait is None and is_bounded else max_wait
         is_request = sleeps and host.config["synchronous"] and not run.transport.retries
         if is_request:
             # A request does not come back for its turn, which would go unused.
