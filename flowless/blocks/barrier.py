@@ -16,7 +16,7 @@ from flowless.plugin import (
     block,
 )
 from flowless.runtime.continuation import RESUME, Continuation
-from flowless.runtime.queues.limits import LONGEST_TIMEOUT, PARKED_MESSAGES, REMEMBERED
+from flowless.runtime.queues.limits import LONGEST_TIMEOUT, REMEMBERED, WAITING
 from flowless.runtime.queues.own import Task, kind_of, own_queue
 from flowless.runtime.state import blobs, version1
 from flowless.runtime.state.awaited import WAKE, entry_of, partition_of, watch
@@ -48,6 +48,8 @@ class Awaited(Settings):
 
 def plan(site: Site) -> None:
     site.needs.waits.add(site, "stored")
+    site.needs.state.use_bucket(WAITING, "GetObject", "PutObject", "DeleteObject", "ListBucket")
+    # flowless 0.2 kept a large message there.
     site.needs.waits.use_parked_objects(site)
     site.needs.state.use_table("barrier#", "GetItem", "PutItem", "UpdateItem", "DeleteItem")
     awaited = site.settings.await_
@@ -107,11 +109,9 @@ def barrier(
         table, id, deadline = table_of(host), continuation.resume["leaves"], continuation.until
         expires = int(deadline + REMEMBERED)
         waiter = {name: state[name] for name in ("awaits", "arrived")}
-        waiter["message"] = blobs.stow(host, {**continuation.content, "sys": sys}, PARKED_MESSAGES + id)
+        waiter["message"] = blobs.stow(host, {**continuation.content, "sys": sys}, WAITING + id)
         # A copy of the message finds the first one's item, and finishes whatever that left undone.
-        table.put(
-            _waiter(id), {**waiter, "deadline": deadline, "expires": expires}, "attribute_not_exists(#pk)"
-        )
+        table.put(_waiter(id), {**waiter, "deadline": deadline}, "attribute_not_exists(#pk)")
         queue.remind(timer, digest(id, _TIMER), {"waiter": id}, invocation, deadline)
         for _, partition in blobs.read_json(state["awaits"]):
             table.put((partition, f"wait#{id}"), {"id": id, "flow": flow, "expires": expires})
@@ -131,7 +131,13 @@ def barrier(
             waiter = table.update(_waiter(id), change, "attribute_exists(#message)", verdict=verdict)
             if waiter is None:
                 return None
-        content = blobs.unstow(host, waiter["message"])
+        try:
+            content = blobs.unstow(host, waiter["message"])
+        except blobs.MissingBlob:
+            if "message" in (table.get(_waiter(id)) or ()):
+                raise
+            # Another run has just sent it on.
+            return None
         sys = content.pop("sys")
         continuation = (
             Continuation(content) if RESUME in content else version1.waiter_of(host, place.key, content)
@@ -143,7 +149,12 @@ def barrier(
         queue.send([Task.resuming(host, id, continuation, {"ids": 1, **sys})], invocation)
         for _, partition in blobs.read_json(waiter["awaits"]):
             table.delete((partition, f"wait#{id}"))
-        table.update(_waiter(id), "REMOVE #message")
+        # Only now may it expire. Until then, a timer that is a dead letter can still be redriven.
+        table.update(
+            _waiter(id), "SET #expires = :at REMOVE #message", at=int(host.clock.time() + REMEMBERED)
+        )
+        if waiter["message"].startswith(f"@{WAITING}"):
+            blobs.discard(host, waiter["message"])
         return None
 
     def wake(delivery: Delivery) -> None:

@@ -12,7 +12,7 @@ from flowless.cel.emitter import runtime_module
 from flowless.cel.functions import Definitions, imports
 from flowless.compiler.shapes import parameters_of
 from flowless.compiler.tree import Block, EnvSetting, Expression, PlaceOf, Struct, SubFlow, Use
-from flowless.runtime import engine, env_settings, plugin_steps, recovery
+from flowless.runtime import engine, env_settings, numbering, plugin_steps, recovery
 from flowless.runtime.definitions import Place
 from flowless.runtime.templates import Templates
 
@@ -126,7 +126,11 @@ class _Writer:
         )
         if chain.is_loop and chain.owner:
             ids = ("/".join(chain.owner.key), chain.owner.first_id)
-            return self._call(engine.Loop, made, *(f"{id}.{chain.port}" for id in ids))
+            return self._call(
+                engine.Loop if chain.can_resume else numbering.LoopApart,
+                made,
+                *(f"{id}.{chain.port}" for id in ids),
+            )
         return made
 
     def _node(self, block: Block) -> Code:

@@ -6,6 +6,7 @@ from _thread import allocate_lock
 from time import perf_counter, time
 
 from flowless.runtime.engine import DROP
+from flowless.runtime.errors import Suspend
 from flowless.runtime.metrics import DIMENSIONS, emf_tail
 
 TYPE_CHECKING = False
@@ -53,6 +54,9 @@ class _Meter:
             halt = self._step(message)
             sent, failed = halt != DROP, False
             return halt
+        except Suspend as wait:
+            sent, failed = wait.outcome != DROP, False
+            raise
         finally:
             self._passes.append(((perf_counter() - started) * 1000, sent, failed))
             if len(self._passes) >= _MOST_VALUES:

@@ -9,6 +9,8 @@ from __future__ import annotations
 from _thread import allocate_lock
 from contextlib import contextmanager
 
+from flowless.runtime.engine import Loop
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from typing import Any, TypeAlias
 
     from flowless.runtime.definitions import Place
+    from flowless.runtime.engine import Halt
     from flowless.runtime.message import Message
 
     Json: TypeAlias = dict[str, Any]
@@ -55,6 +58,16 @@ class Repeating(Numbering):
             while len(numbers) <= index:
                 numbers.append(self._outer.take(send))
         return numbers[index]
+
+
+class LoopApart(Loop):
+    """For a loop that no run resumes in, such as a plugin's. Passes with one index repeat their sends."""
+
+    __slots__ = ()
+
+    def __call__(self, message: Message, index: object) -> Halt:
+        with numbered(message, Numbering({}, ascii((message.path, self.id, index)))):
+            return super().__call__(message, index)
 
 
 def numbering_of(message: Message) -> Numbering:

@@ -313,3 +313,34 @@ def test_a_duplicate_waits_while_the_first_waits_inside_dedupe(world_of):
         world.put("f", 1)
     world.settle()
     assert (said(world, "work"), said(world, "last"), world.dead_letters()) == ([1], [1], [])
+
+
+@pytest.mark.parametrize(("indexes", "handled"), [("[0, 0]", [1]), ("[0, 1]", [1, 1])])
+def test_the_passes_of_a_plugin_s_loop_repeat_a_send_if_they_share_an_index(world_of, indexes, handled):
+    plugin = """
+from flowless.plugin import Loop, Step, block
+
+@block("again")
+def again(process: Loop, indexes: list[int]) -> Step:
+    def run(message):
+        for index in indexes:
+            process(message, index)
+    return run
+"""
+    world = world_of(service(SEND))
+    text = service(f"{{type: again, indexes: {indexes}, process: [{SEND}]}}")
+    write_service(world.folder, text, **{"plugins/loops.py": plugin})
+    world.redeploy(text)
+    world.put("f", 1)
+    world.settle()
+    assert said(world, "got") == handled
+
+
+def test_a_large_message_at_a_barrier_does_not_expire_and_leaves_no_object(world_of):
+    world = world_of(service(f"{WAITS['barrier']}, {say('last', 'size(body)')}"))
+    world.put("f", ["x" * 200_000])
+    world.settle(horizon=1)
+    assert ["expires" in item for item in world.items("barrier#waiter")] == [False]
+    world.put("sink", 1)
+    world.settle()
+    assert (said(world, "last"), world.objects()) == ([1], [])
