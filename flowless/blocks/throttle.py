@@ -69,7 +69,11 @@ def throttle(
             # A request does not come back for its turn, which would go unused.
             longest = min(longest or 0, run.time_left())
         if (turn := slots.join_line(longest)) is None:
-            wait = slots.line_opens() - host.clock.time() if is_request else max(longest or 0, interval)
+            wait = (
+                round(slots.line_opens() - host.clock.time(), 3)
+                if is_request
+                else max(longest or 0, interval)
+            )
             raise refusal(name, longest or 0, wait)
         return turn
 
