@@ -116,6 +116,10 @@ class Continuation:
         return [self.content["body"], *(vars[name] for name in sorted(vars)), *self.resume.get("values", ())]
 
 
-def block_gone(key: Key, why: str = "that block is gone") -> FlowError:
-    remedy = "undo that change and redrive, or redrive with --from-start"
-    return FlowError(f'the message waited at {key[1]} in flow "{key[0]}", and {why}; {remedy}')
+class BlockGone(FlowError):
+    """An edit has taken away the place where a message waited."""
+
+    def __init__(self, key: Key, why: str = "that block is gone") -> None:
+        super().__init__(
+            f'the message waited at {key[1]} in flow "{key[0]}", and {why}; undo that and redrive'
+        )

@@ -6,7 +6,7 @@ or stores it. The blocks that lead to a wait each have a frame while they run, w
 
 from __future__ import annotations
 
-from flowless.runtime.continuation import Continuation, block_gone
+from flowless.runtime.continuation import BlockGone, Continuation
 from flowless.runtime.engine import DEFERRED, NOTHING, PARKED
 from flowless.runtime.errors import INTERMITTENT, Abort, FlowError, Suspend
 from flowless.runtime.queues.limits import SHORT
@@ -137,10 +137,10 @@ class Waits:
                     return [nodes[index + continuation.resume.get("after", 0)]]
         route = self._routes.get(at)
         if route is None or frames is None:
-            raise block_gone(at[-1])
+            raise BlockGone(at[-1])
         shapes = [[list(self.keys[node]), shape] for node, shape in route if shape]
         if shapes != [[frame["key"], frame["shape"]] for frame in frames]:
-            raise block_gone(at[-1], "the blocks around it have changed")
+            raise BlockGone(at[-1], "the blocks around it have changed")
         return [node for node, _ in route]
 
     def resume(self, continuation: Continuation, run: Run) -> None:
@@ -203,7 +203,7 @@ def _framed(step: Step, node: Node, key: Key) -> Step:
         try:
             halt = step(message)
             if lane.route:
-                raise Abort(block_gone(key, "that block did not run the sub-flow in which it waited"))
+                raise Abort(BlockGone(key, "that block did not run the sub-flow in which it waited"))
             return halt
         finally:
             if lane.route:

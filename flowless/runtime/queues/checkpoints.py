@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from flowless.runtime.context import Progress
-from flowless.runtime.continuation import RESUME, Continuation, block_gone
+from flowless.runtime.continuation import RESUME, BlockGone, Continuation
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.message import Message
 from flowless.runtime.queues import envelope, replies
@@ -67,6 +67,15 @@ def stow(claim: InboxClaim, continuation: Continuation | None) -> Item:
 
 def resume(delivery: Delivery, resumed: Continuation | None, timeout: float | None) -> Run | None:
     """Run from the checkpoint, or else from where the message itself says. Raises FlowError."""
+    try:
+        return _resume(delivery, resumed, timeout)
+    except BlockGone as error:
+        # A message that was parked has no start to go back to.
+        error.text += ", or redrive with --from-start" * delivery.claim.has_checkpoint
+        raise
+
+
+def _resume(delivery: Delivery, resumed: Continuation | None, timeout: float | None) -> Run | None:
     invocation, progress = delivery.invocation, delivery.progress
     host = invocation.host
     if delivery.claim.has_checkpoint:
@@ -76,7 +85,7 @@ def resume(delivery: Delivery, resumed: Continuation | None, timeout: float | No
     content = resumed.content if resumed else delivery.content()
     facts = content.get(RESUME, {})
     if resumed and not hasattr(host, "waits"):
-        raise block_gone(resumed.at[-1])
+        raise BlockGone(resumed.at[-1])
 
     earlier = Progress(content.get("progress"))
     progress.sent = {**earlier.sent, **progress.sent}

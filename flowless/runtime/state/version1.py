@@ -5,7 +5,7 @@ It had a checkpoint in the inbox for `retry` and `throttle`, and a kind of task 
 
 from __future__ import annotations
 
-from flowless.runtime.continuation import Continuation, block_gone
+from flowless.runtime.continuation import BlockGone, Continuation
 from flowless.runtime.message import Message
 from flowless.runtime.queues.limits import REMEMBERED
 from flowless.runtime.state import blobs
@@ -47,7 +47,7 @@ def checkpoint_of(delivery: Delivery) -> Continuation:
     alike = [node for node in host.flow.process.nodes if node.label == label]
     key = host.waits.keys.get(alike[number]) if len(alike) == count and hasattr(host, "waits") else None
     if key is None:
-        raise block_gone((host.flow.name, label))
+        raise BlockGone((host.flow.name, label))
     frozen = blobs.unstow(host, kept["message"])
     facts = {"eventID": frozen["runID"], "messageID": frozen["eventID"], "context": kept["sys"]}
     return Continuation.of(_thaw(host, frozen), [key], **facts)
