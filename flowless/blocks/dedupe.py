@@ -86,12 +86,13 @@ def dedupe(
             if used.get("visit") != state["visit"]:
                 return on_duplicate(message) if on_duplicate else SKIP
             apply_result(used["result"], message)
+            halt = {"skip": SKIP, "drop": DROP}.get(used.get("halt", ""))
         elif halt and halt != DROP:
             claim.release()
         else:
             # The forward or the reply can still fail after the flow's last block.
-            is_done = halt or (is_last and not (context.slip or context.reply))
-            claim.use(None if is_done else state["entry"])
+            is_done = is_last and not (on_duplicate or context.slip or context.reply)
+            claim.use(None if is_done else state["entry"], "skip" if halt is SKIP else halt)
         return halt
 
     return run

@@ -115,7 +115,9 @@ def paginate(
             is_retried = "attempt" in message.path and "run" not in state
             lease = take_lease(message, state)
             lease.restore(keep=["attempt"] if is_retried else [])
-            halt = None if "finished" in lease.item else run_pages(message, state, lease)
+            if is_finished := "finished" in lease.item:
+                message.run.abandon_route()
+            halt = None if is_finished else run_pages(message, state, lease)
         except LeaseLost:
             give_way(message, "its run has moved on, or was reset", goes_on=True)
         except Suspend as wait:

@@ -82,7 +82,8 @@ class Delivery(Transport):
 
     def fingerprint(self) -> str:
         """The same for copies with the same content."""
-        content = self._envelope and (self.payload or self._envelope["message"])
+        # Read anew, since a run changes the state that a continuation brings.
+        content = self._envelope and (self.payload or envelope.unpack(self.record["body"])["message"])
         return envelope.id_from(envelope.queue_json(content) if content else self.record["body"])
 
     def run(

@@ -1,7 +1,8 @@
 """The keys of a `dedupe` block. Each is a claim, whose item goes through these states:
 
 owner            the sub-flow is running; with `due`, its message waits inside until then
-visit, result    used, by that pass of that message. Its retry goes on with the result
+visit, result    used, by that pass of that message. Its retry goes on with the result, or if
+                 there is a `halt`, is skipped or dropped as it was then
 heir, run, busy  used by a caller's or a batch's run, whose repeat has another id. That run is over at the
                  time `busy`, and its `ending` item says whether it ended well. If not, the next message
                  with the key goes on with the result
@@ -64,13 +65,13 @@ class DedupeKey:
                 return {**rival, "visit": self._visit}
         return rival
 
-    def use(self, entry: Message | None) -> None:
+    def use(self, entry: Message | None, halt: str | None) -> None:
         """With the message as it entered, what the sub-flow has changed is kept for a retry."""
         if entry is None:
             self._claim.commit(self._ttl)
             return
         result = _result(entry, self._message)
-        facts = {**self._until_run_ends(), **result}
+        facts = {**self._until_run_ends(), **result, **({"halt": str(halt)} if halt else {})}
         facts["heir"] = facts["heir"] or ("" if result else self._visit)
         self._claim.commit(self._ttl, visit=self._visit, **facts)
 

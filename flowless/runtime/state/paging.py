@@ -115,7 +115,7 @@ class Lease:
         item = self.item or table_of(self._host).get(self._key) or {}
         if "cursor" not in item:
             return
-        changes: Item = {"expires": int(now + (REMEMBERED if item["oneOff"] else cursors.KEPT))}
+        changes: Item = {"expires": int(now + (self._remembered() if item["oneOff"] else cursors.KEPT))}
         removed = cursors.FORGET.removeprefix("REMOVE ")
         if pages is not None:
             # An enclosing `retry` can come back to the block, which then goes on with these.
@@ -129,7 +129,7 @@ class Lease:
 
     def release(self) -> None:
         """Keep the cursor for a retry, a redrive or the next tick."""
-        expiry = {"expires": int(self._host.clock.time() + REMEMBERED)} if self.item["oneOff"] else {}
+        expiry = {"expires": int(self._host.clock.time() + self._remembered())} if self.item["oneOff"] else {}
         self._own({"owner": "", "until": 0, **expiry})
 
     def keep(self) -> None:
@@ -139,6 +139,11 @@ class Lease:
     def hold(self, until: float) -> None:
         """Keep the lease while the message waits."""
         self._own({"wake": until, "until": until + GRACE})
+
+    def _remembered(self) -> int:
+        """Inside a `retry`, a dead letter can come back to pages that it had left behind."""
+        is_retried = self._message.run.transport.retries and "attempt" in self._message.path
+        return cursors.KEPT if is_retried else REMEMBERED
 
     def _beginning(self, facts: Item, now: float) -> Item:
         message, text = self._message, _cursor_text(facts["cursor"])

@@ -181,3 +181,41 @@ def test_a_key_that_the_error_chain_used_stays_used(world_of):
     chain = "[{type: dedupe, key: body, process: [{type: log}]}, {type: log, name: out, message: body}]"
     world = world_of(f"flows: [{{name: f, process: [{{type: fail}}], error: {chain}}}]")
     assert [world.start("f", 1).outcome for _ in range(2)] == ["error", "drop"]
+
+
+def test_what_the_sub_flow_has_dropped_is_no_duplicate_in_the_next_attempt(world_of):
+    world = world_of("""
+        flows:
+          - name: f
+            process:
+              - type: retry
+                process:
+                  - type: foreach
+                    items: body
+                    body:
+                      - type: dedupe
+                        key: vars.item
+                        process: [{type: filter, condition: vars.item > 1}]
+                        onDuplicate: [{type: log, name: duplicate, message: vars.item}]
+                      - {type: log, name: kept, message: vars.item}
+                  - {type: if, condition: vars.attempt == 1, then: [{type: fail, kind: intermittent}]}
+    """)
+    assert world.start("f", [1, 2]).outcome == "ok"
+    assert (world.said("kept"), world.said("duplicate")) == ([2, 2], [])
+
+
+def test_a_copy_of_a_message_is_no_duplicate_at_the_flow_s_last_block(world_of):
+    world = world_of("""
+        flows:
+          - name: f
+            source: {type: queue, settings: {subject: f, delivery: at-least-once}}
+            process:
+              - type: dedupe
+                key: body
+                process: [{type: log, name: work, message: body}]
+                onDuplicate: [{type: log, name: duplicate, message: body}]
+    """)
+    world.send(world.function("f"), 1)
+    records = world.receive("f")
+    assert world.handle("f", *records) == world.handle("f", *records) == []
+    assert (world.said("work"), world.said("duplicate")) == ([1], [])

@@ -340,3 +340,40 @@ def test_a_filter_skips_its_page(world_of):
 def test_an_empty_cursor_ends_the_run(world_of, last, pages):
     world = world_of(SERVICE.replace("next: body.next", f"next: '[dyn(11), {last}, null][vars.page - 1]'"))
     assert (world.start("sync", {"pages": 5}).outcome, len(world.said("page"))) == ("ok", pages)
+
+
+MOVING = """
+    flows:
+      - name: sync
+        source: {type: queue, settings: {subject: sync}}
+        process: [BLOCKS]
+      - {name: load, source: {type: queue, settings: {subject: load}}, process: [{type: log, name: loaded, message: vars.page}]}
+"""
+PAGES = "{type: paginate, reserve: 15m, next: 'vars.page < 2 ? vars.page : null', process: [INSIDE]}"
+LOAD = "{type: queue-dispatch, subject: '\"load\"'}"
+
+
+def test_a_redrive_goes_on_from_the_last_checkpoint_of_a_message_that_has_moved(world_of):
+    moving = PAGES.replace("INSIDE", "{type: log, name: page, message: vars.page}")
+    staying = PAGES.replace("15m", "1s").replace("INSIDE", "{type: log}")
+    blocks = f"{moving}, {LOAD}, {{type: log, name: before, message: '1'}}, {staying}, {{type: fail}}"
+    world = world_of(MOVING.replace("BLOCKS", blocks))
+    world.send(world.function("sync"), None)
+    world.settle()
+    assert world.redrive() == 1
+    world.settle()
+    assert (world.said("page"), world.said("before")) == ([1, 2], [1])
+
+
+def test_a_retry_that_is_redriven_late_does_not_repeat_its_pages(world_of):
+    pages = PAGES.replace("INSIDE", LOAD).replace("15m", "1s")
+    world = world_of(
+        MOVING.replace("BLOCKS", f"{{type: retry, process: [{pages}, {{type: fail, kind: intermittent}}]}}")
+    )
+    world.send(world.function("sync"), None)
+    world.settle()
+    world.clock.advance(60 * 86400)
+    world.account.tidy()
+    assert world.redrive() == 1
+    world.settle()
+    assert sorted(world.said("loaded")) == [1, 2]
