@@ -174,7 +174,7 @@ class LocalService:
         """Any caller's thread may deliver any message, so a run belongs where its sender does."""
         journey = getattr(self._calling, "journey", None)
         if journey is None or journey:
-            journey = self._journeys.get((run.context.parent or {}).get("parentPid", ""), self._unclaimed)
+            journey = self._journeys.get((run.parent or {}).get("parentPid", ""), self._unclaimed)
             if not journey:
                 return
         journey.append(run)

@@ -48,7 +48,7 @@ class Metrics:
         more = ""
         if run.correlation_id:
             more = f',"correlation_id":{quoted(self._host.redact(run.correlation_id)[:ID_LENGTH])}'
-        if parent := run.context.parent:
+        if parent := run.parent:
             for key, name in (("parentPid", "pid"), ("parentFlow", "flow"), ("parentNode", "node")):
                 more += f',"parent_{name}":{quoted(str(parent.get(key, "")))}'
         if attempt := run.transport.attempt:

@@ -68,9 +68,10 @@ class Invocation:
         seconds = self.deadline - now
         if timeout is not None and timeout < seconds:
             seconds = timeout
-        run = message.run = Run(
-            self, message, now, seconds, transport, context or Context(), progress or Progress()
-        )
+        run = message.run = Run(self, message, now + seconds, seconds)
+        if transport is not CALLER:
+            run.transport, run.context, run.progress = transport, context or Context(), progress or Progress()
+            run.parent = run.context.parent
         message.lane = Lane(run.trace.append if host.event_level == "full" else None)
         if resumed:
             run.resumed, run.counts = resumed, resumed.resume.get("counts", {})
@@ -115,17 +116,28 @@ def _interrupted(interrupt: Interrupt, flow: str, seconds: float) -> FlowError:
     return error
 
 
+class _OnFirstUse:
+    """An attribute that most runs never need. The branches of a fork get the same value."""
+
+    def __init__(self, make: Callable[[], object]) -> None:
+        self._make = make
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, run: Run, _: type) -> object:
+        return vars(run).setdefault(self._name, self._make())
+
+
+_on_first_use: Any = _OnFirstUse
+
+
 class Run:
     """One message's passage through a flow: a process, in the terms of the events.
 
     Most runs never set what is declared here with a value.
     """
 
-    outcome = ""
-    """ok, recovered, drop, stop, error, timeout, cancel, parked or deferred; empty while running."""
-    ending = ""
-    """What has become of the message: one of the endings in `context`."""
-    error: FlowError | None = None
     rejection: FlowError | None = None
     goes_on = False
     """Whether another run has the message now."""
@@ -143,33 +155,32 @@ class Run:
     """Whether it has gone on along a routing slip, at whose end the caller is answered."""
     _callbacks: Mapping[object, tuple[bool, Callable[[Run], object]]] = {}
 
-    def __init__(
-        self,
-        invocation: Invocation,
-        message: Message,
-        now: float,
-        allowed: float,
-        transport: Transport,
-        context: Context,
-        progress: Progress,
-    ) -> None:
+    transport: Transport = CALLER
+    parent: dict[str, str] | None = None
+    """The sender, as `parentPid`, `parentFlow` and `parentNode`."""
+    context: Context = _on_first_use(Context)
+    progress: Progress = _on_first_use(Progress)
+    counts: dict[str, int] = _on_first_use(dict)
+    """How many equal sends it has made of each: see `numbering`."""
+    passes: dict[Loop, int] = _on_first_use(dict)
+    saved_frames: dict[Node, tuple[Message, dict[str, Any]]] = _on_first_use(dict)
+    """The message and state of each block that a resumed run has yet to enter again."""
+
+    def __init__(self, invocation: Invocation, message: Message, deadline: float, allowed: float) -> None:
         self.invocation = invocation
         self.message = message
         self.event_id = message.event_id
         self.correlation_id = message.correlation_id
+        self.deadline = deadline
         self.allowed = allowed
         """The seconds that it had at its start."""
-        self.deadline = now + allowed
-        self.transport = transport
-        self.context = context
-        self.progress = progress
-        self.counts: dict[str, int] = {}
-        """How many equal sends it has made of each: see `numbering`."""
+        self.outcome = ""
+        """ok, recovered, drop, stop, error, timeout, cancel, parked or deferred; empty while running."""
+        self.ending = ""
+        """What has become of the message: one of the endings in `context`."""
+        self.error: FlowError | None = None
         self.started = time()
         self.trace: deque[Jot] = deque()
-        self.passes: dict[Loop, int] = {}
-        self.saved_frames: dict[Node, tuple[Message, dict[str, Any]]] = {}
-        """The message and state of each block that a resumed run has yet to enter again."""
         self._random = next(_PIDS)
 
     @property
@@ -223,17 +234,18 @@ class Run:
         callbacks.setdefault(once or callback, (not first, callback))
 
     def conclude(self, store: Callable[[], None] | None) -> None:
-        self.message.lane.route = ()
         self._decide()
-        if store:
-            self._follow_up(lambda _: store())
-        if self._callbacks:
+        if store or self._callbacks or self.answer:
+            self.message.lane.route = ()
+            if store:
+                self._follow_up(lambda _: store())
             for _, callback in sorted(self._callbacks.values(), key=lambda entry: entry[0]):
                 self._follow_up(callback)
-        if self.answer and self.outcome == PARKED:
-            self.message.take_content(self.answer)
-        elif self.answer:
-            self.answer = None
+            if self.answer and self.outcome == PARKED:
+                self.message.take_content(self.answer)
+            else:
+                self.answer = None
+            self._callbacks = {}
         self.finish(self.outcome, self.error)
 
     @property
@@ -243,7 +255,9 @@ class Run:
 
     def _decide(self) -> None:
         """The one place that says what has become of the message."""
-        if failure := self.failure:
+        if self.outcome == "ok":
+            self.ending = COMPLETED
+        elif failure := self.failure:
             self.ending = self.transport.ending_after(failure, self)
         else:
             self.ending = CONTINUED if self.goes_on else DROPPED if self.outcome == DROP else COMPLETED
@@ -286,7 +300,8 @@ class Run:
         """Break the cycles of a finished run, so that its data is freed as soon as nothing holds it."""
         if getattr(self.message, "run", None) is self:
             del self.message.run
-        self._callbacks, self.resumed, self.deferred = {}, None, None
+        if self.ending != COMPLETED or self.is_resumed:
+            self.resumed = self.deferred = None
         if error := self.error:
             error.__traceback__ = error.__cause__ = error.__context__ = None
 

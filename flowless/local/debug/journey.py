@@ -56,7 +56,7 @@ def journey_json(result: Result, letters: Sequence[DeadLetter]) -> dict[str, Any
 
 def _run_line(later: Result) -> str:
     run = later.run
-    sender = (run.context.parent or {}).get("parentFlow", later.flow)
+    sender = (run.parent or {}).get("parentFlow", later.flow)
     queues = run.invocation.host.function.needs.queues.consumes  # type: ignore[attr-defined]
     way = [
         sender,

@@ -101,7 +101,7 @@ class _Process:
             "detailLevel": host.event_level,
             "correlationID": run.correlation_id and host.redact(run.correlation_id)[:ID_LENGTH],
             "requestID": run.invocation.request_id,
-            **(run.context.parent or {}),
+            **(run.parent or {}),
         }
         detail = {"flow": flow.name, "node": "start", **{key: text for key, text in known.items() if text}}
         self._emit("proc.start", "", compact(detail))

@@ -27,7 +27,7 @@ def test_the_consumer_gets_a_copy_with_the_variables_and_no_credentials(make):
     assert (worker.message.body, worker.correlation_id) == (body, "t-1")
     assert worker.message.vars["X-Org"] == "acme"
     assert worker.event_id != sender.event_id
-    assert worker.context.parent == {"parentPid": sender.pid, "parentFlow": "api", "parentNode": "hand-over"}
+    assert worker.parent == {"parentPid": sender.pid, "parentFlow": "api", "parentNode": "hand-over"}
     assert [call.operation for call in calls] == ["SendMessage", "PutItem", "PutItem"]
     assert "hush" not in repr(calls[0].params) and "\uffff" not in calls[0].params["MessageBody"]
 

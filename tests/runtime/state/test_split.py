@@ -73,7 +73,7 @@ def test_elements_keep_variables_and_correlation_but_no_credentials(world_of):
         ("c1", "acme", False)
     ] * 2
     first, *elements = world.runs
-    assert {run.context.parent["parentPid"] for run in elements} == {first.pid}
+    assert {run.parent["parentPid"] for run in elements} == {first.pid}
     assert len({run.event_id for run in world.runs}) == 3
     check_events(world.events(), forbid=["hush"])
 
