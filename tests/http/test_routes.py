@@ -8,7 +8,7 @@ from flowless.aws.stack import routes
 from flowless.aws.stack.builder import Stack
 from flowless.compiler.compile import compile_service
 from tests.support.commands import command
-from tests.support.flows import problems_of
+from tests.support.flows import problems_of, write_service
 from tests.support.web import Api, http_flow, payload, write_flows
 
 
@@ -212,3 +212,15 @@ def test_a_large_service_takes_one_route_a_path(tmp_path):
     api = Api(tmp_path, *(named(f"f{n}", f"/p{n}/{{id}}", "GET") for n in range(200)))
     assert sum(len(function.needs.routes.routes) for function in api.service.functions.values()) == 200
     assert [served(api(method, "/p7/1")) for method in ("GET", "PUT")] == [("f7", {"id": "1"}), 405]
+
+
+@pytest.mark.parametrize(
+    ("flow", "problem"),
+    [
+        ('source: {type: http, settings: {path: "/pay/{method}"}}', "would replace the path's {method}"),
+        ("workers: 1, source: {type: http, settings: {path: /in, durable: true}}", "keeps no order"),
+    ],
+)
+def test_a_route_that_would_silently_do_otherwise_is_refused(tmp_path, flow, problem):
+    (found,) = problems_of(write_service(tmp_path, f"flows: [{{name: f, {flow}, process: []}}]"))
+    assert problem in found

@@ -48,7 +48,9 @@ class RouteNeeds:
             site.problem(f'"path" {error}', "path")
             return
         for name in {"method", "query", "queryValues"} & set(path.names):
-            site.warn(f"the request's own vars.{name} replaces the path's {{{name}}}", "path")
+            site.problem(
+                f"the request's own vars.{name} would replace the path's {{{name}}}; rename that", "path"
+            )
         has_cors = bool(connector.cors and connector.cors.allowed_origins)
         if has_cors:
             site.needs.modules.add("flowless.runtime.http.cors")
@@ -73,7 +75,8 @@ def _plan_durable(site: Site) -> None:
             "a durable source answers before its flow runs, so it sends none of these", "responseHeaders"
         )
     if site.flow.entry.workers == 1:
-        site.warn("a durable source keeps no order; for that, dispatch to a flow with workers: 1", "durable")
+        text = 'a durable source keeps no order; remove "workers: 1", or dispatch to a flow that has it'
+        site.problem(text, "durable")
 
 
 def _answered(methods: tuple[str, ...]) -> list[str]:
