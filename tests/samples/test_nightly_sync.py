@@ -11,9 +11,12 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from flowless.aws.deploy.plan import stranded_messages
 from flowless.aws.stack.template import render
 from flowless.compiler.compile import compile_service
+from flowless.compiler.edits.effects import effects_of
+from flowless.compiler.edits.keys import inherit
+from flowless.compiler.edits.outline import outline_of
+from flowless.compiler.edits.stores import Stores
 from flowless.local.schedules import firings
 from flowless.runtime.state.cursors import read_cursors, reset_cursors
 from flowless.runtime.ticks import single_tick
@@ -379,9 +382,10 @@ def test_a_deploy_in_mid_run_resumes_on_the_new_code(job):
 def test_the_plan_warns_when_the_paging_block_goes(tmp_path):
     start, end = FLOWS.index("      - type: paginate"), FLOWS.index("      - {type: object-write")
     (tmp_path / "sync.yaml").write_text(FLOWS[:start] + FLOWS[end:])
-    old, new = (render(compile_service(folder, purpose="build")) for folder in (SAMPLE, tmp_path))
-    (warning,) = stranded_messages(old, new)
-    assert "pages" in warning
+    old = outline_of(compile_service(SAMPLE, purpose="build"))
+    new = inherit(compile_service(tmp_path, purpose="build"), old)
+    notes = effects_of(old, new, Stores(None, None, lambda queue: 0)).notes
+    assert 'paginate "pages"' in notes[-1] and "the time of its last success" in notes[-1]
 
 
 @pytest.mark.parametrize("day", ["2037-03-27", "2037-10-23"])

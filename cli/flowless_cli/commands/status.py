@@ -39,6 +39,7 @@ def _print(status: dict[str, Any], stage: str) -> None:
     depths = {"waiting": "WAITING", "inFlight": "IN FLIGHT", "delayed": "DELAYED"}
     table("queues", subject="QUEUE", flow="FLOW", **depths, deadLetters="DEAD LETTERS")
     table("schedules", flow="SCHEDULE", expression="WHEN", timezone="ZONE", deadLetters="DEAD LETTERS")
+    _print_groups(status["groups"])
     operating.print_cursors(status["cursors"])
     alarms = status["alarms"]
     raised = [(it["kind"], it["of"], it["state"]) for it in alarms if it["state"] in ("ALARM", "MISSING")]
@@ -47,3 +48,16 @@ def _print(status: dict[str, Any], stage: str) -> None:
         print(f"\nnone of {len(alarms)} alarms is raised")
     if dead := sum(row["deadLetters"] or 0 for row in status["queues"] + status["schedules"]):
         print(f"\n{counted(dead, 'dead letter')}: see `flowless dlq list --stage {stage}`")
+
+
+def _print_groups(blocks: list[dict[str, Any]]) -> None:
+    rows = [
+        (
+            it["flow"],
+            it["block"] + (" (removed)" if it["removed"] else ""),
+            *(f"{it[key]}{'+' if it['hasMore'] else ''}" for key in ("groups", "messages")),
+            operating.moment(it["oldest"]),
+        )
+        for it in blocks
+    ]
+    operating.print_table(("AGGREGATING", "BLOCK", "OPEN GROUPS", "MESSAGES", "OLDEST"), rows)

@@ -16,7 +16,7 @@ from flowless.language.problems import UserError
 
 _PREFIX = "flowless-"
 _NO_CHANGES = ("didn't contain changes", "No updates are to be performed")
-_OVERTAKEN = "another deploy changed the stack after this plan was made; run it again"
+OVERTAKEN = "another deploy changed the stack after this plan was made; run it again"
 
 
 class ChangeSet:
@@ -63,7 +63,7 @@ class ChangeSet:
         """CloudFormation withdraws a change set when anything else updates its stack."""
         with self._unless_overtaken():
             if self._client.describe_change_set(**self._which)["ExecutionStatus"] != "AVAILABLE":
-                raise UserError(_OVERTAKEN)
+                raise UserError(OVERTAKEN)
 
     def execute(self) -> None:
         with self._unless_overtaken():
@@ -77,7 +77,7 @@ class ChangeSet:
             self._client.exceptions.InvalidChangeSetStatusException,
             self._client.exceptions.ChangeSetNotFoundException,
         ):
-            raise UserError(_OVERTAKEN) from None
+            raise UserError(OVERTAKEN) from None
 
     def discard(self) -> None:
         """Leaves nothing behind, if AWS lets it: a leftover harms no later deploy."""

@@ -15,6 +15,7 @@ from flowless.aws.deployed import DeployedStack
 from flowless.aws.sqs import depths
 from flowless.aws.stack.metadata import Template, description_of
 from flowless.aws.stack.state import BUCKET_ID, TABLE_ID
+from flowless.compiler.edits.effects import Stranding
 from flowless.language.problems import UserError, counted
 from flowless.runtime.data.intake import TABLE_PREFIX as FILE_PLACES
 from flowless.runtime.queues import limits
@@ -138,6 +139,19 @@ def refuse(found: list[Loss], what: str) -> None:
             f"this {what} would delete data, so nothing was changed:{listing}\n"
             f"Drain the queues and dead letters and move what you need, or add {FLAG} to lose it."
         )
+
+
+def refuse_to_strand(found: list[Stranding], what: str) -> None:
+    if found:
+        raise UserError(
+            f"this {what} would strand waiting messages, so no flow was changed:{explain_stranded(found)}"
+        )
+
+
+def explain_stranded(found: list[Stranding]) -> str:
+    return "".join(
+        f"\n  {each}\n    To go ahead, {each.remedy}.\n    With {FLAG}, {each.fate}." for each in found
+    )
 
 
 def halt(found: list[Loss], what: str, stage: str) -> None:

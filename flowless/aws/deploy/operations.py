@@ -20,6 +20,9 @@ from flowless.aws.deploy.secrets import missing_secrets
 from flowless.aws.deploy.watched_buckets import check_watched_buckets
 from flowless.aws.deployed import DeployedStack
 from flowless.aws.stack.naming import artifact_prefix, stack_name
+from flowless.aws.stack.outline import outline_in, with_history_of
+from flowless.aws.stack.template import render
+from flowless.compiler.edits.keys import inherit
 from flowless.compiler.service import Service
 from flowless.language.loader import ServiceFiles
 from flowless.language.problems import UserError, did_you_mean
@@ -58,9 +61,9 @@ def rollback(files: ServiceFiles, request: Request) -> DeployedStack:
                 f"{stack.name} has no earlier deploy of other code or resources to return to. "
                 "To undo a change of an env value, deploy with the old one"
             )
-        template = earlier["template"]
+        template = with_history_of(stack.template, earlier["template"])
         values = choose_values(template, files, stack, request.unset, earlier["givenEnv"])
-        with Release(account, stack, template, values, request.say) as release:
+        with Release(account, stack, template, values, request.say, outline=outline_in(template)) as release:
             return _carry_out(release, request, "rollback")
 
 
@@ -80,19 +83,22 @@ def destroy(files: ServiceFiles, request: Request) -> Plan:
 
 @contextmanager
 def _release(service: Service, request: Request, repair: bool) -> Iterator[Release]:
-    built, files = build(service, request.say), service.files
+    files = service.files
     given = {name: v.given for name, v in files.env.variables.items() if v.given is not None}
-    check_values(built.template, given)
+    # Mistakes are reported before any call to AWS, and the bundles must wait for the stack's keys.
+    check_values(render(service), given)
     account = Account.for_stage(files, request.profile, request.region)
     with account.explained():
         check_watched_buckets(service, account, request.say)
         confirm = request.confirm if repair else None
         stack = recovery.changeable_stack(account, files.name, files.stage, request.say, confirm)
         live = stack if stack and stack.status != recovery.DEAD else None
+        outline = inherit(service, outline_in(live.template) if live else None)
+        built = build(service, request.say)
         values = choose_values(built.template, files, live, request.unset)
         values.origins = {**_stack_origins(service), **values.origins}
         bundles = {built.keys[flow]: bundle for flow, bundle in built.bundles.items()}
-        with Release(account, stack, built.template, values, request.say, bundles) as release:
+        with Release(account, stack, built.template, values, request.say, bundles, outline) as release:
             release.plan.notes += missing_secrets(service, account)
             if not live and files.stages and files.stage not in (*files.stages, "dev"):
                 text = f'stage "{files.stage}" is new, and has none of the settings under aws.stages'
@@ -117,11 +123,14 @@ def _carry_out(release: Release, request: Request, what: str) -> DeployedStack:
     request.say(str(release.plan))
     if release.plan.action != "none":
         if not request.delete_data:
+            guards.refuse_to_strand(release.plan.stranded, what)
             guards.refuse(release.plan.losses, what)
         request.confirm(f"Go ahead with this {what}?")
         release.prepare()
+        release.check_keys_are_current()
         if not request.delete_data:
             # Messages may have come in since the plan.
+            guards.refuse_to_strand(release.effects().stranded, what)
             guards.refuse(release.losses(), what)
         if what != "rollback":
             release.note_predecessor()

@@ -8,9 +8,10 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from flowless.aws.deploy.grants import grants_in
-from flowless.aws.deploy.guards import FLAG, Loss
+from flowless.aws.deploy.guards import FLAG, Loss, explain_stranded
 from flowless.aws.deploy.labels import labels_of
 from flowless.aws.stack.metadata import Template, description_of
+from flowless.compiler.edits.effects import Stranding
 
 _SIGNS = {"add": "+", "change": "~", "replace": "!", "remove": "-"}
 _ORDER = (
@@ -52,6 +53,7 @@ class Plan:
     env: dict[str, str] = field(default_factory=dict)
     """Where each variable's value comes from."""
     losses: list[Loss] = field(default_factory=list)
+    stranded: list[Stranding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
@@ -65,6 +67,8 @@ class Plan:
             lines += ["Env values come from", *(f"  {name}: {self.env[name]}" for name in sorted(self.env))]
         if self.losses:
             lines += [f"Data would be deleted, which needs {FLAG}", *(f"  {loss}" for loss in self.losses)]
+        if self.stranded:
+            lines.append(f"Waiting messages would not go on as they should{explain_stranded(self.stranded)}")
         return "\n".join(lines)
 
 
@@ -102,17 +106,6 @@ def explain(old: Template, new: Template, changes: list[dict[str, Any]]) -> list
         found += [Change("add", *grant) for grant in has if grant not in had]
         found += [Change("remove", *grant) for grant in had if grant not in has]
     return found
-
-
-def stranded_messages(old: Template, new: Template) -> list[str]:
-    """A warning for each block that is gone although messages may be parked at it."""
-    before, after = (description_of(template).get("parking", {}) for template in (old, new))
-    return [
-        f'warning: flow "{flow}" no longer has {block}; messages parked there will be dead-lettered'
-        for flow, blocks in before.items()
-        for block in blocks
-        if block not in after.get(flow, ())
-    ]
 
 
 def renamed_subscribers(old: Template, new: Template) -> list[str]:

@@ -13,15 +13,19 @@ from flowless.aws.bundle.bundler import Bundle
 from flowless.aws.deploy import foundation, guards, interim, recovery
 from flowless.aws.deploy.artifacts import Artifacts
 from flowless.aws.deploy.buckets import delete_bucket, empty_bucket
-from flowless.aws.deploy.change_set import ChangeSet
+from flowless.aws.deploy.change_set import OVERTAKEN, ChangeSet
 from flowless.aws.deploy.env_values import EnvValues, current_values, given_in
 from flowless.aws.deploy.labels import labels_of
-from flowless.aws.deploy.plan import Plan, every_resource, explain, renamed_subscribers, stranded_messages
+from flowless.aws.deploy.plan import Plan, every_resource, explain, renamed_subscribers
 from flowless.aws.deploy.progress import Progress, Say
 from flowless.aws.deployed import DeployedStack
 from flowless.aws.stack.functions import BUCKET_PARAMETER
 from flowless.aws.stack.metadata import Template, description_of
 from flowless.aws.stack.naming import artifact_prefix, stack_name
+from flowless.aws.stack.outline import outline_in
+from flowless.aws.waiting import stores_of
+from flowless.compiler.edits.effects import Effects, effects_of
+from flowless.compiler.edits.outline import Outline
 from flowless.language.problems import UserError
 
 _CLEANING_UP = "UPDATE_COMPLETE_CLEANUP_IN_PROGRESS"
@@ -51,8 +55,12 @@ class Release:
         values: EnvValues,
         say: Say,
         bundles: Mapping[str, Bundle] | None = None,
+        outline: Outline | None = None,
     ) -> None:
-        """`bundles` are by key. Any other code must be in the artifact bucket already."""
+        """`bundles` are by key. Any other code must be in the artifact bucket already.
+
+        With the `outline` of the template's flows, the plan says what becomes of waiting messages.
+        """
         self.account = account
         self._description = description_of(template)
         self.service: str = self._description["service"]
@@ -65,6 +73,7 @@ class Release:
         self._values = values
         self._say = say
         self._bundles = bundles or {}
+        self._outline = outline
         self._artifacts: Artifacts | None = None
         self._change_set: ChangeSet | None = None
         self._doomed: list[str] = []
@@ -87,6 +96,18 @@ class Release:
             return []
         in_use = guards.replaced_in_use(self._old, self._template, self._doomed)
         return guards.losses(self._stack, self._doomed, in_use)
+
+    def effects(self) -> Effects:
+        if not (self._stack and self._outline):
+            return Effects()
+        return effects_of(outline_in(self._old), self._outline, stores_of(self._stack))
+
+    def check_keys_are_current(self) -> None:
+        """Another deploy may have come between the reading of the stack and the making of the change set."""
+        if self._stack and "outline" in self._description:
+            now = DeployedStack.find(self.account, self.service, self.stage).description
+            if now.get("outline") != self._stack.description.get("outline"):
+                raise UserError(OVERTAKEN)
 
     def prepare(self) -> None:
         """Everything short of changing the stack."""
@@ -125,6 +146,8 @@ class Release:
             with Release(self.account, stack, template, values, self._say) as step:
                 if not has_moved:
                     self._change_set.check_current()
+                elif not delete_data and step.replaces_flows():
+                    guards.refuse_to_strand(self.effects().stranded, what)
                 has_moved |= step.pass_through(delete_data)
             stack = DeployedStack.find(self.account, self.service, self.stage)
         if not has_moved:
@@ -133,7 +156,12 @@ class Release:
         with Release(self.account, stack, self._template, self._values, self._say) as last:
             if not delete_data:
                 guards.halt(last.plan.losses, what, self.stage)
+                if last.replaces_flows():
+                    guards.refuse_to_strand(self.effects().stranded, what)
             last.execute(delete_data)
+
+    def replaces_flows(self) -> bool:
+        return self._description.get("outline") != description_of(self._old).get("outline")
 
     def pass_through(self, delete_data: bool = False) -> bool:
         """For an interim template. False if the stack has reached it already."""
@@ -229,7 +257,9 @@ class Release:
         if self._stack:
             self._doomed = guards.doomed_by_update(self._stack, self._template, changes)
             plan.losses = self.losses()
-            plan.notes += stranded_messages(self._old, self._template)
+            effects = self.effects()
+            plan.stranded = effects.stranded
+            plan.notes += effects.notes
             plan.notes += renamed_subscribers(self._old, self._template)
             if interim.without_outdated_mappings(self._old, self._template):
                 plan.notes.append("first, the changed Kafka sources stop; their groups keep their offsets")

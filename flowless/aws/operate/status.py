@@ -8,6 +8,7 @@ from flowless.aws.account import at_once
 from flowless.aws.deployed import DeployedStack
 from flowless.aws.operate.cursors import cursors_of
 from flowless.aws.sqs import UNKNOWN_DEPTHS, depths
+from flowless.aws.waiting import open_groups_of
 
 Json = dict[str, Any]
 
@@ -53,6 +54,7 @@ def status_of(stack: DeployedStack) -> Json:
             }
             for flow, it in schedules.items()
         ],
+        "groups": open_groups_of(stack),
         "cursors": cursors_of(stack),
         "alarms": _alarms(stack),
     }

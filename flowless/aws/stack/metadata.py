@@ -20,6 +20,13 @@ def with_description(template: Template, description: dict[str, Any]) -> Templat
     return {**template, "Metadata": {"Flowless": {"Version": VERSION, "Digest": digest, "Description": text}}}
 
 
+def redescribed(template: Template, **entries: Any) -> Template:
+    """It keeps its digest, under which its history is stored."""
+    changed = with_description(template, description_of(template) | entries)
+    changed["Metadata"]["Flowless"]["Digest"] = digest_of(template)
+    return changed
+
+
 def description_of(template: Template) -> dict[str, Any]:
     """Empty for a template that flowless did not write."""
     own = (template.get("Metadata") or {}).get("Flowless")

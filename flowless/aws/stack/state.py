@@ -18,12 +18,6 @@ def add(stack: Stack) -> None:
         _add_table(stack)
     if any(function.needs.state.bucket for function in stack.functions):
         _add_bucket(stack)
-    stored = {
-        f.name: [site.block.key[1] for site in f.needs.waits.sites if site.block.waits == "stored"]
-        for f in stack.functions
-    }
-    if parking := {flow: blocks for flow, blocks in stored.items() if blocks}:
-        stack.description["parking"] = parking
 
 
 def _add_table(stack: Stack) -> None:

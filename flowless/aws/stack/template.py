@@ -15,6 +15,7 @@ from flowless.aws.stack import (
     events,
     functions,
     keeper,
+    outline,
     queues,
     quotas,
     routes,
@@ -28,7 +29,7 @@ from flowless.aws.stack.naming import code_key
 from flowless.compiler.service import Service
 from flowless.language.problems import LoadError, Problem, Problems
 
-_PARTS = (routes, api_settings, queues, schedules, alarms, state, events, env)
+_PARTS = (routes, api_settings, queues, schedules, alarms, state, outline, events, env)
 
 
 def render(service: Service, code_keys: Mapping[str, str] | None = None) -> Template:

@@ -8,12 +8,16 @@ from typing import Any
 
 from flowless.compiler.edits.matching import STATE
 from flowless.compiler.edits.outline import BlockOutline, FlowOutline, Outline
-from flowless.compiler.edits.risks import WAIT, Edit, Risk, placed
+from flowless.compiler.edits.risks import WAIT, Edit, Risk, one_of, placed
 from flowless.compiler.edits.routes import Route, routes_of
 from flowless.compiler.edits.stores import Stores
 from flowless.language.problems import counted
 
 _GROUPS_STAY = "the groups stay in the table, where `flowless status` lists them, until the block is back"
+_UPGRADE = (
+    "flowless 0.2 deployed this stack and kept no outline of its flows, so this deploy can follow no edit; "
+    "if you have edited them, first deploy them as they were"
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ class _Survey:
 
     def run(self) -> Effects:
         edit, notes = self._edit, self._effects.notes
+        if edit.old.is_partial:
+            notes.append(_UPGRADE)
         for flow in filter(edit.changes, edit.old.flows.values()):
             risks = {route: edit.risk_at(route, flow) for route in routes_of(edit.old, flow).values()}
             count = len(self._effects.stranded)
@@ -65,15 +71,14 @@ class _Survey:
                     f'in flow "{flow.name}", all that waits goes on where it is; its queues hold {held}'
                 )
             for block in flow.blocks:
-                if block.key not in edit.now and (state := STATE.get(block.type)):
+                if block.key not in edit.now and not edit.new.is_partial and (state := STATE.get(block.type)):
                     notes.append(f"warning: {self._forgetting(flow, block, state)}")
         return self._effects
 
     def _forgetting(self, flow: FlowOutline, block: BlockOutline, state: str) -> str:
         text = f'{block} in flow "{flow.name}" is gone, and with it {state}'
         if candidates := self._edit.new.doubts.get(block.key):
-            which = " or ".join(map(placed, candidates))
-            text += f"; if it is now {which}, first deploy only a name for it"
+            text += f"; if it is now {one_of(candidates)}, first deploy only a name for it"
         return text
 
     def _check(self, flow: FlowOutline, route: Route, risk: Risk | None) -> None:
@@ -138,7 +143,7 @@ class _Survey:
     def _check_first_format(self, flow: FlowOutline) -> None:
         """A checkpoint of flowless 0.2 finds its top-level block by its label, and not by a key."""
         edit = self._edit
-        if not (edit.old.upgraded and flow.queues):
+        if not (edit.old.has_old_checkpoints and flow.queues):
             return
         successor = next(iter(edit.successors(flow)), None)
         now = _labels(successor) if successor else {}

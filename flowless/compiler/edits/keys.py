@@ -40,7 +40,7 @@ def remember(previous: Outline, outline: Outline) -> None:
     dropped = set(sorted(retired, key=has_state)[: max(len(retired) - MAX_RETIRED, 0)])
     outline.retired = [block for block in retired if block not in dropped]
     outline.forgotten = max(outline.forgotten, previous.forgotten) + len(dropped)
-    outline.upgraded |= previous.upgraded
+    outline.has_old_checkpoints |= previous.has_old_checkpoints
 
 
 def _hand_on(previous: Outline, outline: Outline) -> None:

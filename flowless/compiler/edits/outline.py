@@ -23,7 +23,8 @@ VERSION = 1
 
 Json = dict[str, Any]
 
-_OPTIONAL = ("calls", "waits", "facts", "neighbours")
+_OPTIONAL_IN_FLOW = ("source", "entrance", "queues", "takes_batches", "lacks_inbox")
+_OPTIONAL_IN_BLOCK = ("calls", "waits", "facts", "neighbours")
 
 
 @dataclass(eq=False)
@@ -93,6 +94,9 @@ class FlowOutline:
     """A fingerprint of the queue or route that it takes messages from."""
     queues: dict[str, list[str]] = field(default_factory=dict)
     """Its `source` queue and its `own`, each as its key, its name and its dead-letter queue's name."""
+    takes_batches: bool = False
+    lacks_inbox: bool = False
+    """Then it cannot tell that a message of its source has a checkpoint."""
 
     @property
     def process(self) -> ChainOutline:
@@ -110,8 +114,8 @@ class Outline:
     """Blocks that were removed, oldest first. No other block may have their keys."""
     forgotten: int = 0
     """How many have dropped out of `retired`."""
-    upgraded: bool = False
-    """Whether flowless 0.2 once ran the service, so that its checkpoints may remain."""
+    has_old_checkpoints: bool = False
+    """Whether flowless 0.2 could defer its messages, whose checkpoints may then remain."""
     is_partial: bool = False
     """Of flowless 0.2, which recorded only the blocks that park messages."""
     doubts: dict[Key, list[BlockOutline]] = field(default_factory=dict)
@@ -123,7 +127,11 @@ class Outline:
 
     def to_json(self) -> Json:
         retired = [[block.key[0], _pack_block(block)] for block in self.retired]
-        history = {"retired": retired, "forgotten": self.forgotten, "upgraded": self.upgraded}
+        history = {
+            "retired": retired,
+            "forgotten": self.forgotten,
+            "oldCheckpoints": self.has_old_checkpoints,
+        }
         flows = {name: pack_flow(flow) for name, flow in self.flows.items()}
         return {"v": VERSION, "flows": flows, **_given(history)}
 
@@ -133,7 +141,7 @@ class Outline:
             raise UserError("a newer flowless last ran this service; use that one")
         flows = {name: _unpack_flow(name, flow) for name, flow in data["flows"].items()}
         retired = [_unpack_block(origin, block) for origin, block in data.get("retired", ())]
-        return cls(flows, retired, data.get("forgotten", 0), data.get("upgraded", False))
+        return cls(flows, retired, data.get("forgotten", 0), data.get("oldCheckpoints", False))
 
 
 def outline_of(service: Service) -> Outline:
@@ -169,7 +177,10 @@ def sketch(service: Service) -> Outline:
             for queue in function.needs.queues.consumes
         }
         source = flow.source.type if flow.source else ""
-        return FlowOutline(flow.name, flow.name, chains, source, _entrance_of(function), queues)
+        made = FlowOutline(flow.name, flow.name, chains, source, _entrance_of(function), queues)
+        if queue := function.needs.queues.source:
+            made.takes_batches, made.lacks_inbox = bool(queue.batch), not function.config["queue"]["inbox"]
+        return made
 
     return Outline({name: of_flow(function) for name, function in service.functions.items()})
 
@@ -256,7 +267,7 @@ def _given(values: Json) -> Json:
 
 
 def pack_flow(flow: FlowOutline) -> Json:
-    more = {"source": flow.source, "entrance": flow.entrance, "queues": flow.queues}
+    more = {name: getattr(flow, name) for name in _OPTIONAL_IN_FLOW}
     origin = {"origin": flow.origin} if flow.origin != flow.name else {}
     return {"chains": list(map(_pack_chain, flow.chains)), **origin, **_given(more)}
 
@@ -267,7 +278,7 @@ def _pack_chain(chain: ChainOutline) -> list[Any]:
 
 
 def _pack_block(block: BlockOutline) -> list[Any]:
-    more = {name: getattr(block, name) for name in _OPTIONAL}
+    more = {name: getattr(block, name) for name in _OPTIONAL_IN_BLOCK}
     more = _given({**more, "chains": list(map(_pack_chain, block.chains))})
     return [block.type, block.name, block.key[1], block.first_id, block.settings, *filter(None, [more])]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from flowless.compiler.edits.outline import BlockOutline, FlowOutline, Outline, pack_flow
@@ -29,6 +29,10 @@ class Risk:
 
 def placed(block: BlockOutline) -> str:
     return f"{block} ({block.at.file}:{block.at.line})" if block.at else str(block)
+
+
+def one_of(blocks: list[BlockOutline]) -> str:
+    return " or ".join([*map(placed, blocks[:3]), *(["another"] if blocks[3:] else [])])
 
 
 class Edit:
@@ -67,8 +71,22 @@ class Edit:
             return Risk(
                 "that flow is removed", f"{WAIT}, or rename a flow in a deploy that does nothing else"
             )
-        risks = (self._risk_in(route, flow, successor) for successor in successors)
-        return next(filter(None, risks), None)
+        risk = next(filter(None, (self._risk_in(route, flow, each) for each in successors)), None)
+        # The other kinds of wait have left the source's queue.
+        if route.block.type in ("split", "aggregate", "barrier"):
+            return risk
+        if risk and successors[0].lacks_inbox:
+            return replace(risk, fate="they start again, since `delivery: at-least-once` then keeps no inbox")
+        return risk or self._changed_source(flow, successors[0])
+
+    def _changed_source(self, flow: FlowOutline, successor: FlowOutline) -> Risk | None:
+        if successor.takes_batches and not flow.takes_batches and not self.old.is_partial:
+            return Risk("the flow now takes batches, which cannot go on in mid-flow", WAIT)
+        queue = successor.queues.get("source")
+        rivals = [it for it in self.new.flows.values() if queue and it.queues.get("source") == queue]
+        if successor.name != flow.name and len(rivals) > 1:
+            return Risk("the flow is renamed, so another flow that reads its queue could take them", WAIT)
+        return None
 
     def _risk_in(self, route: Route, flow: FlowOutline, successor: FlowOutline) -> Risk | None:
         if successor not in self._routes:
@@ -85,7 +103,7 @@ class Edit:
             if block.key not in self.now and (candidates := self.new.doubts.get(block.key)):
                 which = "it" if block is route.block else f"the {block} around it"
                 return Risk(
-                    f"flowless cannot tell whether {which} is now {' or '.join(map(placed, candidates))}",
+                    f"flowless cannot tell whether {which} is now {one_of(candidates)}",
                     f"first deploy only a name for that {block.type}, and keep the name in this edit",
                 )
         if route.block.key not in self.now:

@@ -13,12 +13,13 @@ import pytest
 from flowless.aws.account import Account
 from flowless.aws.deploy import interim
 from flowless.aws.deploy.env_values import given_in
-from flowless.aws.deploy.plan import every_resource, explain, stranded_messages
+from flowless.aws.deploy.plan import every_resource, explain
 from flowless.aws.deployed import DeployedStack
 from flowless.aws.operate import dlq
 from flowless.aws.operate.dlq_choice import Choice
 from flowless.aws.operate.status import status_of
 from flowless.aws.stack.metadata import description_of
+from flowless.aws.stack.outline import outline_in
 from flowless.aws.stack.template import render
 from flowless.compiler.compile import compile_service
 from tests.support.aws_stub import Stub
@@ -91,7 +92,9 @@ def test_its_metadata_serves_a_plan(released, template):
     removed = {str(change) for change in explain(old, {}, every_resource(old, "Remove"))}
     assert {"- queue ordered", "- route POST /orders/{id}", "- schedule of sync", "- topic placed"} <= removed
     assert all(it.action == "add" and "keeper" in it.name for it in explain(old, template, []))
-    assert stranded_messages(old, template) == []
+    deployed, now = outline_in(old), outline_in(template)
+    parked = {block.key for block in now.blocks if block.waits == "stored"}
+    assert {block.key for block in deployed.blocks} == parked != set()
     assert "OrderedFifoQueue7c52c4b5Policy" not in interim.without_entrances(old)["Resources"]
     assert description_of(old)["env"] == description_of(template)["env"]
 

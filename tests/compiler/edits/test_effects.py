@@ -7,7 +7,7 @@ from flowless.compiler.edits import stores
 from tests.support.aws_calls import recording
 from tests.support.commands import command
 from tests.support.flows import write_service
-from tests.support.waiting_flows import AFTER, BEFORE, retry, service, until_attempt, worlds  # noqa: F401
+from tests.support.waiting_flows import AFTER, BEFORE, QUEUE, retry, service, until_attempt, worlds  # noqa: F401
 
 WAIT = retry(until_attempt(2))
 OTHER = "{type: log, message: '\"other\"'}"
@@ -88,6 +88,15 @@ def test_a_message_that_cannot_go_on_is_named_and_becomes_a_dead_letter(world, b
     app.redeploy(flow(*after))
     app.settle()
     assert (app.said("before"), app.said("tried"), len(app.dead_letters())) == (["before"], [1], 1)
+
+
+def test_a_changed_source_can_strand_a_message_too(world):
+    rival = f"- {{name: rival, source: {QUEUE}, process: [{OTHER}]}}\n"
+    app = waiting(world, flow(WAIT))
+    assert stranded_by(app, flow(WAIT) + rival) == []
+    assert "could take them" in stranded_by(app, flow(WAIT).replace("name: work", "name: labour") + rival)[0]
+    batches = flow(WAIT).replace("subject: work", "subject: work, batch: {size: 5}")
+    assert "now takes batches" in stranded_by(app, batches)[0]
 
 
 def test_the_same_edit_passes_once_the_message_has_finished(world):

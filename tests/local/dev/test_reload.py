@@ -139,3 +139,11 @@ def test_state_and_dead_letters_outlast_a_reload_and_the_fix_takes_them(dev, fol
     assert dev.http("GET", "/last").json() == "order 7"
     assert dev.control("redrive", service="demo", queue="work").json() == {"redriven": 1}
     eventually(lambda: "INFO work: worked on order 7" in dev.log)
+
+
+def test_a_save_that_strands_a_message_is_warned_of(dev, folder):
+    grouped = "{type: aggregate, correlation: '1', completionSize: '2'}, {type: log}"
+    write_service(folder, flow(grouped, "rows"))
+    eventually(lambda: dev.http("POST", "/rows", "1").status == 202)
+    write_service(folder, flow(payload(1), "rows"))
+    eventually(lambda: "holds 1 message in 1 open group, and that block is gone" in dev.log)
