@@ -19,13 +19,19 @@ _PUBLIC_PROVIDERS = (
     "www.facebook.com",
 )
 """Anyone can register an application with these, and so get tokens that they have signed."""
-_NEEDS_AUDIENCE = (
-    '"audience" is needed, since this provider signs tokens for other people\'s applications too'
-)
 
 
-def _is_public(url: str) -> bool:
-    return url.lower().removeprefix("https://").partition("/")[0] in _PUBLIC_PROVIDERS
+def _audience_problem(has_audience: bool, any_audience: bool, provider: str) -> str:
+    if has_audience:
+        return 'give "audience" or "anyAudience", not both' if any_audience else ""
+    if provider.lower().removeprefix("https://").partition("/")[0] in _PUBLIC_PROVIDERS:
+        return '"audience" is needed, since this provider signs tokens for other people\'s applications too'
+    if any_audience:
+        return ""
+    return (
+        '"audience" is needed, or a token that was made for any other application would pass; '
+        "if that is what you want, write anyAudience: true"
+    )
 
 
 def plan(site: Site) -> None:
@@ -45,10 +51,9 @@ def plan(site: Site) -> None:
                 locate(site.known(url))
         except ValueError as error:
             site.problem(f'in mode {settings.mode}, "{key}" {error}', key)
-    if not settings.audience and _is_public(site.known(settings.issuer or settings.jwks_url) or ""):
-        site.problem(_NEEDS_AUDIENCE)
-    elif not settings.audience and settings.mode != "inline":
-        site.warn('without "audience", a token that the issuer made for another application is accepted')
+    provider = site.known(settings.issuer or settings.jwks_url) or ""
+    if problem := _audience_problem(site.known(settings.audience) != "", settings.any_audience, provider):
+        site.problem(problem)
     source, header = site.function.flow.source, settings.token_header
     if (
         source
@@ -85,6 +90,7 @@ def jwt_validate(
     mode: Annotated[Literal["discover", "jwks", "inline"], Setting(fixed=True)] = "discover",
     issuer: str = "",
     audience: str = "",
+    any_audience: Annotated[bool, Setting(fixed=True)] = False,
     jwks_url: str = "",
     public_key: str = "",
     public_key_resource: Annotated[str, Setting(fixed=True)] = "",
@@ -103,8 +109,10 @@ def jwt_validate(
 
     mode: Where the keys come from: OIDC discovery at `issuer`, `jwksUrl`, or a key given here.
     issuer: The token's `iss` must be this.
-    audience: The token's `aud` must hold this. Without it, a token that the issuer made for any other
-        application is good, so it is required where the issuer is Google, Microsoft, Apple or Facebook.
+    audience: The token's `aud` must hold this. For an access token of Amazon Cognito, which has no `aud`,
+        its `client_id` must be this. It is required, unless `anyAudience` is set.
+    anyAudience: Accept a token that was made for any application. It is refused where the issuer is Google,
+        Microsoft, Apple or Facebook, with whom anyone can register one.
     jwksUrl: For mode `jwks`.
     publicKey: For mode `inline`: a public key or a certificate, in PEM form.
     publicKeyResource: For mode `inline`: a file that holds one.
@@ -118,8 +126,8 @@ def jwt_validate(
     """
     from flowless.runtime.http.signing_keys import InlineKey, PublishedKeys, verified_claims
 
-    if not audience and _is_public(issuer or jwks_url):
-        raise ValueError(f"jwt-validate: {_NEEDS_AUDIENCE}")
+    if problem := _audience_problem(bool(audience), any_audience, issuer or jwks_url):
+        raise ValueError(f"jwt-validate: {problem}")
     keys = (
         InlineKey(public_key)
         if mode == "inline"

@@ -1,8 +1,10 @@
 from __future__ import annotations
 
+import os
 from importlib import import_module
 
 from flowless.plugin import Connector, Duration, Host, Setting, connector
+from flowless.runtime.project import BUNDLE_FOLDER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,8 +22,11 @@ class Database(Connector):
     driver: `postgres`, which needs `pip install "flowless[postgres]"`, or `sqlite`. A deployed function can
         only read SQLite, from a file that is bundled with it.
     dsn: For PostgreSQL, a URL or `key=value` pairs, as libpq takes them. For SQLite, a path from the
-        service's folder, or `:memory:`.
+        service's folder, or `:memory:`. A remote server's certificate is verified, unless this has an
+        `sslmode` of its own.
     password: For PostgreSQL, in place of any in `dsn`. It needs no escaping.
+    caFile: For PostgreSQL, a PEM file in the service's folder with the authorities to trust, in place of
+        the system's. It is bundled. For Amazon RDS, use AWS's `global-bundle.pem`.
     maxOpenConns: The most connections that one instance of a function opens. 0 is no limit.
     maxIdleConns: The most that it keeps for later.
     connMaxLifetime: An older connection is not used again. 0 is no limit.
@@ -33,6 +38,7 @@ class Database(Connector):
         driver: Annotated[Literal["postgres", "sqlite"], Setting(fixed=True)],
         dsn: Annotated[str, Setting(least=1)],
         password: str = "",
+        ca_file: Annotated[str, Setting(fixed=True)] = "",
         max_open_conns: Annotated[int, Setting(least=0)] = 8,
         max_idle_conns: Annotated[int, Setting(least=0)] = 2,
         conn_max_lifetime: Duration = _HALF_AN_HOUR,
@@ -40,6 +46,7 @@ class Database(Connector):
         self.host = host
         self.dsn = dsn
         self.password = password
+        self.ca_file = ca_file and os.path.join(host.folder, "" if host.local else BUNDLE_FOLDER, ca_file)
         self.max_open = max_open_conns
         self.max_idle = max_idle_conns
         self.max_lifetime = conn_max_lifetime

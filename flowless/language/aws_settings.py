@@ -120,7 +120,7 @@ class Authorizer(Entry):
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        if self.type == "jwt" and not (self.issuer and self.audience):
+        if self.type == "jwt" and not (self.issuer and self.audience and all(self.audience)):
             raise ValueError("of type jwt needs an issuer and an audience")
         return self
 

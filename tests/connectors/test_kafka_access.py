@@ -46,6 +46,24 @@ def test_mtls_trusts_the_private_authority_and_shows_its_certificate(tmp_path):
         del producer
 
 
+@pytest.mark.parametrize(("host", "trusted"), [(None, False), ("other.invalid", True)])
+def test_a_broker_whose_certificate_proves_nothing_is_refused(tmp_path, host, trusted):
+    pem = loopback_certificate(tmp_path, host)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(pem, pem.with_suffix(".key"))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(20)
+        config = config_of(
+            {"SecretString": json.dumps({"certificate": pem.read_text()})},
+            brokers=[f"127.0.0.1:{server.getsockname()[1]}"],
+            root_ca_secret_arn=SECRET * trusted,
+        )
+        producer = Producer(config)
+        with pytest.raises(ssl.SSLError, match=r"unknown ca|bad certificate"):
+            tls.wrap_socket(server.accept()[0], server_side=True)
+        del producer
+
+
 @pytest.mark.parametrize("kind", ["plain", "scram-sha-256", "scram-sha-512"])
 def test_a_password_comes_from_its_secret(kind):
     settings = {"brokers": [f"127.0.0.1:{free_port()}"], "auth": Auth(type=kind, secret_arn=SECRET)}

@@ -13,7 +13,7 @@ CORS = {"name": "web", "type": "http", "settings": {"cors": {"allowedOrigins": [
 
 def test_the_real_zip_checks_a_token_and_keeps_its_connection_through_a_freeze(tmp_path):
     flow = http_flow(
-        {"type": "jwt-validate", "settings": {"mode": "inline", "publicKey": PEM}},
+        {"type": "jwt-validate", "settings": {"mode": "inline", "publicKey": PEM, "audience": "shop"}},
         {"type": "rest", "settings": {"connector": "api", "query": {"wait": "vars.query.wait"}}},
         headers=["Authorization"],
         timeout="2s",

@@ -41,7 +41,7 @@ def forged(algorithm, secret=None):
 
 def guarded(**settings):
     return http_flow(
-        {"type": "jwt-validate", "settings": settings},
+        {"type": "jwt-validate", "settings": {"audience": "shop", **settings}},
         payload("[vars.sub, vars.jwt.aud]"),
         headers=["Authorization"],
         responseHeaders=["WWW-Authenticate"],
@@ -78,11 +78,46 @@ def test_a_rejection_is_logged_with_its_reason(tmp_path):
 
 def test_a_provider_that_signs_for_anyone_needs_an_audience(tmp_path):
     google = "https://accounts.google.com"
-    [problem] = problems_of(write_flows(tmp_path / "written", guarded(issuer=google)))
+    [problem] = problems_of(
+        write_flows(tmp_path / "written", guarded(issuer=google, audience="", anyAudience=True))
+    )
     assert '"audience" is needed' in problem
-    folder = write_flows(tmp_path / "env", guarded(issuer="${ISSUER}"), env=[{"name": "ISSUER"}])
+    flow = guarded(issuer="${ISSUER}", audience="", anyAudience=True)
+    folder = write_flows(tmp_path / "env", flow, env=[{"name": "ISSUER"}])
     with pytest.raises(Exception, match='"audience" is needed'):
         flowless.load(folder, env={"ISSUER": google}).invoke("f")
+
+
+@pytest.mark.parametrize("keys", [{"issuer": ISSUER}, {"mode": "inline", "publicKey": PEM}])
+def test_an_audience_is_needed_unless_the_flow_wants_any(tmp_path, keys):
+    [problem] = problems_of(write_flows(tmp_path, guarded(audience=None, **keys)))
+    assert problem.startswith("2:") and "anyAudience: true" in problem
+    folder = write_flows(tmp_path, guarded(audience="${AUD}", **keys), env=[{"name": "AUD"}])
+    assert problems_of(folder, env={"AUD": ""}) == [problem]
+
+
+def test_any_audience_and_cognitos_client_id(tmp_path):
+    keys = {"mode": "inline", "publicKey": PEM}
+    assert (
+        ask(Api(tmp_path, guarded(audience="", anyAudience=True, **keys)), token(aud="other")).status == 200
+    )
+    api = Api(
+        tmp_path, http_flow({"type": "jwt-validate", "audience": "shop", **keys}, headers=["Authorization"])
+    )
+    claims = [
+        (None, "shop", "access"),
+        (None, "other", "access"),
+        ("other", "shop", "access"),
+        (None, "shop", None),
+    ]
+    tokens = [token(aud=aud, client_id=client, token_use=use) for aud, client, use in claims]
+    assert [ask(api, each).status for each in tokens] == [200, 401, 401, 401]
+
+
+@pytest.mark.parametrize("audience", [{}, {"audience": []}, {"audience": ""}])
+def test_the_gateways_authorizer_needs_an_audience_too(tmp_path, audience):
+    aws = {"authorizer": {"type": "jwt", "issuer": ISSUER, **audience}}
+    assert "audience" in problems_of(write_flows(tmp_path, http_flow(), aws=aws))[0]
 
 
 def test_a_good_token_sets_the_claims(inline):

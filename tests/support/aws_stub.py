@@ -96,8 +96,8 @@ def _read(peer, stream, connection):
     return Request(method, path, headers, stream.read(int(headers.get("content-length", 0))), connection)
 
 
-def loopback_certificate(folder):
-    """The path of a new self-signed certificate for 127.0.0.1, with its key beside it."""
+def loopback_certificate(folder, host=None):
+    """The path of a new self-signed certificate for 127.0.0.1, or else that host, with its key beside it."""
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes
     from cryptography.hazmat.primitives.asymmetric import ec
@@ -105,14 +105,13 @@ def loopback_certificate(folder):
 
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "loopback")])
+    subject = x509.DNSName(host) if host else x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
     certificate = (
         x509.CertificateBuilder(
             name, name, key.public_key(), x509.random_serial_number(), now - day, now + day
         )
-        .add_extension(
-            x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False
-        )
+        .add_extension(x509.SubjectAlternativeName([subject]), False)
         .sign(key, hashes.SHA256())
     )
     path = Path(folder, "loopback.pem")

@@ -25,18 +25,21 @@ _numbers = itertools.count()
 class Server:
     """It ends with this process. With `copy_of`, it starts from a backup of that one, as a standby that takes over."""
 
-    def __init__(self, copy_of=None):
+    def __init__(self, copy_of=None, certificate=None):
         # Debian keeps the server's programs off the PATH.
         initdb = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
         programs = Path(initdb or lacking("PostgreSQL")).resolve().parent
         folder, self.port = Path(tempfile.mkdtemp(prefix="flowless-postgres-")), free_port()
         (folder / "password").write_text(PASSWORD)
+        if certificate:
+            shutil.copy(certificate, folder / "tls.pem")
+            Path(shutil.copy(certificate.with_suffix(".key"), folder / "tls.key")).chmod(0o600)
         options = {"cwd": folder, "check": True, "stdout": subprocess.DEVNULL}
         # The server refuses to run as root.
         if os.geteuid() == 0:
             nobody = pwd.getpwnam("nobody")
             options.update(user=nobody.pw_uid, group=nobody.pw_gid, extra_groups=[])
-            for path in (folder, folder / "password"):
+            for path in (folder, *folder.iterdir()):
                 os.chown(path, nobody.pw_uid, nobody.pw_gid)
 
         def run(program, *args):
@@ -52,6 +55,8 @@ class Server:
         else:
             run("initdb", "-U", "app", "--pwfile=password", "-Ascram-sha-256", "-EUTF8", "--no-locale", "-N")
         settings = f"-p {self.port} -h 127.0.0.1 -F -c unix_socket_directories= -c timezone=Europe/Berlin"
+        if certificate:
+            settings += f" -l -c ssl_cert_file={folder}/tls.pem -c ssl_key_file={folder}/tls.key"
         run("pg_ctl", "-w", "-l", folder / "log", "-o", settings, "start")
         atexit.register(stop)
 

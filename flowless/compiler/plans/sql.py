@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 from flowless.compiler.site import Site
 from flowless.language.problems import counted
+from flowless.runtime.data.postgres_tls import RDS_REMEDY, is_rds
 from flowless.runtime.project import BUNDLE_FOLDER
 
 _TOKEN = re.compile(
@@ -29,10 +30,26 @@ def plan_database(site: Site) -> None:
     if settings.driver == "sqlite":
         return
     site.require_extra("postgres", "psycopg", "psycopg[binary]>=3.2")
+    _plan_authorities(site)
     if isinstance(settings.dsn, str) and _PASSWORD.search(settings.dsn):
         site.warn('a password written here is in the bundle for all to read; take "dsn" from ${ENV}', "dsn")
     if settings.password and isinstance(settings.password, str):
         site.warn("a password written here is in the bundle for all to read; take it from ${ENV}", "password")
+
+
+def _plan_authorities(site: Site) -> None:
+    name, dsn = site.settings.ca_file, site.known(site.settings.dsn) or ""
+    if not name:
+        if any(map(is_rds, re.findall(r"[\w.-]+", dsn))) and not re.search("sslmode|sslrootcert", dsn):
+            site.warn(
+                f"the server's certificate is verified, and RDS has its own authorities; {RDS_REMEDY}", "dsn"
+            )
+    elif (text := site.read_file(name, "caFile")) is not None:
+        if "-----BEGIN CERTIFICATE-----" not in text:
+            site.problem(f'"{name}" holds no certificate in PEM form', "caFile")
+        elif PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
+            site.problem('"caFile" must be a path from the service\'s folder, without ".."', "caFile")
+        site.needs.files[str(PurePosixPath(BUNDLE_FOLDER, name))] = site.service.files.root / name
 
 
 def plan_sql(site: Site) -> None:

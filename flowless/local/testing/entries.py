@@ -27,6 +27,7 @@ class SharedEntry(Entry):
     env: Raw = None
     timeout: Seconds | None = Field(default=None, gt=0)
     deliver: bool | None = None
+    network: bool | None = None
     now: Annotated[float, BeforeValidator(_as_epoch_seconds)] | None = None
 
 

@@ -77,6 +77,7 @@ class _Reader:
             mocks=read_mocks(entry.mocks, problems, self._mocks),
             timeout=entry.timeout or file.timeout or DEFAULT_TIMEOUT,
             deliver=bool(file.deliver if entry.deliver is None else entry.deliver),
+            network=bool(file.network if entry.network is None else entry.network),
             now=entry.now or file.now,
             steps=steps,
             tallies=read_tallies(entry, problems) if entry.steps else Tallies(),

@@ -74,6 +74,8 @@ class Case:
     mocks: dict[str, Mock]
     timeout: float
     deliver: bool
+    network: bool
+    """Whether it may reach servers that are not on this machine."""
     now: float | None
     steps: list[Step]
     tallies: Tallies

@@ -16,6 +16,7 @@ from flowless.local.host import LocalHost
 from flowless.local.json_copy import with_sorted_data
 from flowless.local.testing.checks import Failure, Seen, SeriesCheck, listing
 from flowless.local.testing.coverage import Coverage
+from flowless.local.testing.network import NetworkGuard
 from flowless.local.testing.plan import PlannedCase
 from flowless.local.testing.responses import response_failures
 from flowless.local.testing.suite import Queued, Request, Step, Tallies, Tick
@@ -61,6 +62,7 @@ class Trial:
         self._case = case = planned.case
         self._coverage = coverage
         self._probes = Probes(planned.services, case.mocks, case.spies)
+        self._guard = NetworkGuard(case.network)
         self._clock = SkippingClock(case.now, frozen=case.now is not None)
         self._runs: list[tuple[Run, dict[str, Any]]] = []
         """Each with its message as it came in."""
@@ -90,7 +92,11 @@ class Trial:
         case = self._case
         so_far = _Happenings()
         for number, step in enumerate(case.steps, 1):
-            failures = self._play_step(step)
+            with self._guard:
+                failures = self._play_step(step)
+            if self._guard.refusals:
+                # Whatever else went wrong may follow from this.
+                return [Failure(step.at, text) for text in dict.fromkeys(self._guard.refusals)]
             earlier, so_far = so_far, self._happenings()
             happened = so_far.since(earlier)
             failures += self._tally(step.tallies, happened, step.at)
@@ -108,6 +114,7 @@ class Trial:
 
     def _make_host(self, function: Function) -> LocalHost:
         host = _CaseHost(function, self._world, self._case.env, self._scratch.name)
+        self._guard.attach(host)
         if self._coverage:
             self._coverage.watch_blocks(host)
         self._probes.attach(host)

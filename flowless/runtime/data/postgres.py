@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import re
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -17,8 +18,9 @@ from weakref import finalize
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from flowless.runtime.data import postgres_results, postgres_values
+from flowless.runtime.data import postgres_results, postgres_tls, postgres_values
 from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
+from flowless.runtime.loopback import CONNECTING
 
 if TYPE_CHECKING:
     from flowless.connectors.database import Database
@@ -116,6 +118,9 @@ class Postgres:
             **self._parse_dsn(),
             "client_encoding": "UTF8",
         }
+        options |= postgres_tls.tls_options(options, self._settings.ca_file)
+        for host in postgres_tls.remote_hosts(options):
+            sys.audit(CONNECTING, host)
         try:
             connection = _Connection.connect(
                 autocommit=True,
@@ -127,6 +132,8 @@ class Postgres:
             )
         except psycopg.Error as error:
             text = " ".join(str(error).split())
+            if remedy := postgres_tls.remedy_for(text, options):
+                raise FlowError(f"sql: {self._redact(text)}; {remedy}") from None
             kind = LOGICAL if _REFUSED_FOR_GOOD.search(text) else INTERMITTENT
             raise FlowError(f"sql: {self._redact(text)}", kind=kind) from None
         connection.opened_at = time.time()

@@ -126,22 +126,27 @@ def verified_claims(
     """Raises ValueError, with the reason, for a bad token, and FlowError if there are no keys to be had."""
     if len(token) > MAX_TOKEN_CHARACTERS:
         raise ValueError("the token is too long")
-    # Times are checked below, on the host's clock.
-    options: Any = {f"verify_{claim}": False for claim in ("exp", "nbf", "iat", "sub", "jti")}
-    options["verify_aud"] = bool(audience)
+    # The audience is checked below, and so are the times, on the host's clock.
+    options: Any = {f"verify_{claim}": False for claim in ("exp", "nbf", "iat", "sub", "jti", "aud")}
     try:
         header = jwt.get_unverified_header(token)
         if header.get("alg") not in algorithms:
             raise ValueError("its algorithm is not among those allowed")
         for key in keys.candidates(header, message):
             with suppress(jwt.InvalidSignatureError, jwt.InvalidKeyError, TypeError):
-                claims = jwt.decode(
-                    token, key, algorithms, options, audience=audience or None, issuer=issuer or None
-                )
+                claims = jwt.decode(token, key, algorithms, options, issuer=issuer or None)
+                if audience and audience not in _audiences(claims):
+                    raise ValueError("Audience doesn't match")
                 return _in_date(claims, message.host.clock.time())
     except (jwt.PyJWTError, RecursionError) as error:
         raise ValueError(str(error)) from None
     raise ValueError("no key verifies its signature")
+
+
+def _audiences(claims: dict[str, Any]) -> list[Any]:
+    # Cognito's access tokens name their application only in `client_id`.
+    named = claims.get("aud", claims.get("client_id") if claims.get("token_use") == "access" else None)
+    return named if isinstance(named, list) else [named]
 
 
 def _in_date(claims: dict[str, Any], now: float) -> dict[str, Any]:

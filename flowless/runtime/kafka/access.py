@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
+import sys
 from functools import partial
 from importlib import import_module
 
 from flowless.runtime.aws.clients import region_of
 from flowless.runtime.errors import FlowError
+from flowless.runtime.loopback import CONNECTING
 from flowless.runtime.values import from_json
 
 TYPE_CHECKING = False
@@ -20,12 +23,16 @@ _MSK_LISTS = {"iam": "SaslIam", "scram-sha-512": "SaslScram"}
 
 def client_config(cluster: Kafka) -> dict[str, Any]:
     if cluster.host.local:
+        for broker in cluster.local_brokers.replace(",", " ").split():
+            sys.audit(CONNECTING, re.sub(r"^\w+://|:\d+$", "", broker))
         return {"bootstrap.servers": cluster.local_brokers}
     kind = cluster.auth.type if cluster.auth else ""
     secret_arn = cluster.auth.secret_arn if cluster.auth else ""
     config: dict[str, Any] = {
         "bootstrap.servers": ",".join(cluster.brokers) if cluster.brokers else _msk_brokers(cluster, kind),
         "security.protocol": "SASL_" * (kind not in ("", "mtls")) + ("SSL" if cluster.tls else "PLAINTEXT"),
+        # Before version 2, librdkafka accepts a certificate for any host by default.
+        "ssl.endpoint.identification.algorithm": "https",
     }
     if kind == "iam":
         region = region_of(cluster.cluster_arn)
