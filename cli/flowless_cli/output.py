@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import sys
 from collections.abc import Iterable
 from typing import Any
 
 from flowless.language.problems import LoadError, Problem, UserError
+from flowless.runtime.values import dumps
 
 
 def print_json(value: Any) -> None:
     indent = 2 if sys.stdout.isatty() else None
-    print(json.dumps(value, indent=indent, ensure_ascii=False, separators=None if indent else (",", ":")))
+    print(dumps(value, indent=indent, ensure_ascii=False, separators=None if indent else (",", ":")))
 
 
 def say(text: str) -> None:

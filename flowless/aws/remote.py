@@ -7,6 +7,7 @@ from typing import Any
 from flowless.aws.account import Account
 from flowless.aws.deployed import DeployedStack
 from flowless.compiler.service import MAX_TIMEOUT, Service
+from flowless.runtime.direct import from_text, with_text
 from flowless.runtime.values import from_json, to_json
 
 
@@ -18,8 +19,8 @@ def invoke_remote(account: Account, service: Service, flow: str, event: dict[str
         client = account.client(
             "lambda", retries={"total_max_attempts": 1}, read_timeout=MAX_TIMEOUT + 30, tcp_keepalive=True
         )
-        response = client.invoke(FunctionName=name, Payload=to_json(event).encode())
+        response = client.invoke(FunctionName=name, Payload=to_json(with_text(event)).encode())
         answer: dict[str, Any] = from_json(response["Payload"].read().decode())
     if response.get("FunctionError"):
         return {"error": f"function {name} failed: {answer.get('errorMessage', answer)}"}
-    return answer
+    return from_text(answer)

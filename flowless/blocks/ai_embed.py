@@ -49,4 +49,6 @@ def ai_embed(
 
 
 def _is_vector(value: Any) -> bool:
-    return type(value) is list and bool(value) and all(type(x) in (int, float) and isfinite(x) for x in value)
+    if type(value) is not list or not value:
+        return False
+    return all((isinstance(x, float) or type(x) is int) and isfinite(x) for x in value)

@@ -109,7 +109,7 @@ def _item(row: Any, index: int, keys: list[str], compared: list[str]) -> Item:
     if not isinstance(row, dict):
         raise FlowError(f"item {index} is not an object")
     for name in keys:
-        if type(row.get(name)) not in (str, int, float) or row[name] == "":
+        if not isinstance(part := row.get(name), str | int | float) or isinstance(part, bool) or part == "":
             raise FlowError(f'item {index} needs a number or a text that is not empty as its key "{name}"')
     for name in compared:
         if name not in row:

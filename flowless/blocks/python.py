@@ -48,7 +48,7 @@ def python(
     def run(message: Message) -> None:
         nonlocal target
         given = {key: arg(message) for key, arg in args.items()} if args is not None else message.body
-        given = marshal.loads(marshal.dumps(given, _MARSHAL_WITHOUT_REFERENCES))
+        given = _copy(given)
         try:
             target = target or load()
             result = target(given) if args is None else target(**given)
@@ -76,6 +76,16 @@ def python(
         except (Exception, SystemExit):
             pass
     return run
+
+
+def _copy(value: Any) -> Any:
+    try:
+        return marshal.loads(marshal.dumps(value, _MARSHAL_WITHOUT_REFERENCES))
+    except ValueError:
+        # marshal refuses a subclass of float.
+        from flowless.runtime.exact_numbers import replaced
+
+        return replaced([value], lambda number: number)[0]
 
 
 def _may_pass(error: BaseException | None) -> bool:

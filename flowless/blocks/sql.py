@@ -27,7 +27,7 @@ def sql(
 ) -> Step:
     """Run a SQL statement in a transaction of its own. The body becomes a list of row objects.
 
-    Integers are exact. A decimal that a JSON number cannot hold exactly, from 16 digits on, is text.
+    Integers and decimals keep every digit.
 
     connector: A `database` connector.
     query: The statement, with `$1` or `?` for each argument. Both work with both drivers.

@@ -93,7 +93,7 @@ def _number(value: Value, slot: str) -> str:
     if value.type.kind in NUMERIC:
         return slot
     kept = "T" if slot == "A" else "U"
-    return f"({kept} if type({kept} := {slot}) is int or type({kept}) is float else None)"
+    return f"({kept} if type({kept} := {slot}) is int or isinstance({kept}, float) else None)"
 
 
 def _from_data(*operands: Value) -> bool:

@@ -15,6 +15,7 @@ from flowless.compiler.tree import Block, EnvSetting, Expression, PlaceOf, Struc
 from flowless.runtime import engine, env_settings, numbering, plugin_steps, recovery
 from flowless.runtime.definitions import Place
 from flowless.runtime.templates import Templates
+from flowless.runtime.values import is_exact, read_number
 
 if TYPE_CHECKING:
     from flowless.compiler.service import Function
@@ -147,6 +148,8 @@ class _Writer:
                 return code.literal(value)
             case Code():
                 return value
+            case float() if is_exact(value):
+                return self._call(read_number, repr(value))
             case float():
                 return code.literal(float(value))
             case list():

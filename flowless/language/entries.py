@@ -150,7 +150,7 @@ def _data(node: Node, resolve: Resolver | None) -> Any:
         return [_data(child, resolve) for child in node.value]
     if resolve and isinstance(node.value, str):
         node = resolve(node)
-    if type(node.value) not in (int, float):
+    if type(node.value) is not int and not isinstance(node.value, float):
         return node.value
     number = (_WrittenInt if type(node.value) is int else _WrittenFloat)(node.value)
     number.text = node.text

@@ -16,7 +16,7 @@ from flowless.compiler.paths import ONE, REST, specificity
 from flowless.compiler.routing import ANY, Route
 from flowless.compiler.service import Function, Service
 from flowless.runtime.http.serving import MAX_PAYLOAD_BYTES
-from flowless.runtime.values import to_text
+from flowless.runtime.values import dumps, read_number, to_text
 
 if TYPE_CHECKING:
     from flowless.local.world import World
@@ -37,7 +37,7 @@ class Response(NamedTuple):
         return next((value for key, value in self.headers if key == name.lower()), None)
 
     def json(self) -> Any:
-        return json.loads(self.body)
+        return json.loads(self.body, parse_float=read_number)
 
 
 class Match(NamedTuple):
@@ -101,7 +101,7 @@ class Gateway:
             event["requestContext"]["authorizer"] = {"jwt": {"claims": claims, "scopes": None}}
         if (
             len(body) > MAX_PAYLOAD_BYTES // 7
-            and len(json.dumps(event, ensure_ascii=False).encode()) > MAX_PAYLOAD_BYTES
+            and len(dumps(event, ensure_ascii=False).encode()) > MAX_PAYLOAD_BYTES
         ):
             return _error(413, "Request Entity Too Large")
         try:
@@ -192,7 +192,7 @@ def _text(body: bytes, content_type: str) -> str | None:
 
 def _response(result: Any) -> Response:
     if not isinstance(result, dict) or "statusCode" not in result:
-        return Response(200, [("content-type", "application/json")], json.dumps(result).encode())
+        return Response(200, [("content-type", "application/json")], dumps(result).encode())
     status, text = result["statusCode"], result.get("body") or ""
     if status not in range(100, 600) or not isinstance(text, str):
         raise ValueError("the result needs a status from 100 to 599, and a body that is text")

@@ -5,11 +5,12 @@ from __future__ import annotations
 import gc
 import math
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from typing import Any, TypeVar
 
 from flowless.language.problems import UserError
 from flowless.runtime.cel.results import json_number
-from flowless.runtime.values import MAX_JSON_DEPTH, from_json, to_json
+from flowless.runtime.values import MAX_JSON_DEPTH, from_json, is_exact, to_json
 
 MAX_OUTPUT_DEPTH = 450
 """A flow may wrap the deepest input that it accepts."""
@@ -104,6 +105,13 @@ def _copy(value: Any, depth: int) -> Any:
 
 
 def _converted(value: Any, depth: int) -> Any:
+    if is_exact(value):
+        return value
+    if isinstance(value, Decimal) and value.is_finite():
+        try:
+            return from_json(str(value))
+        except ValueError as error:
+            raise _NotJson(f"cannot be JSON: {error}") from None
     if isinstance(value, float):
         if not math.isfinite(value):
             raise _NotJson(f"is {value}, which JSON cannot hold")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 
+from flowless.runtime.values import dumps, read_number
+
 _SHOWN_ELSEWHERE = {"level", "location", "message", "timestamp", "service", "flow", "pid"}
 _IDS = {"event_id", "run_event_id", "correlation_id", "function_request_id"}
 
@@ -18,7 +20,7 @@ def printable(text: str) -> str:
 def log_text(line: str) -> str:
     """A flow's log line, without the fields that only a log search needs."""
     try:
-        record = json.loads(line)
+        record = json.loads(line, parse_float=read_number)
         own = {key: value for key, value in record.items() if key not in _SHOWN_ELSEWHERE | _IDS}
         fields = "".join(f" {key}={field_text(value)}" for key, value in own.items())
         return f"{record['level']} {record['flow']}: {record['message']}{fields}"
@@ -27,4 +29,4 @@ def log_text(line: str) -> str:
 
 
 def field_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else dumps(value, ensure_ascii=False)

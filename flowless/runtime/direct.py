@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from flowless.runtime.host import DIRECT
 from flowless.runtime.message import Message
+from flowless.runtime.values import MAX_JSON_DEPTH, from_json, holds_exact, to_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,10 +42,19 @@ def outcome_of(run: Run) -> dict[str, Any]:
     return {"dropped": True} if run.status == "dropped" else {"result": run.message.to_dict()}
 
 
+def with_text(value: dict[str, Any]) -> dict[str, Any]:
+    """Lambda's runtime reads and writes numbers as doubles, so longer ones also travel in `text`."""
+    return {**value, "text": to_json(value)} if holds_exact(value) else value
+
+
+def from_text(value: dict[str, Any]) -> dict[str, Any]:
+    return from_json(value["text"], 2 * MAX_JSON_DEPTH) if "text" in value else value
+
+
 def invoke_directly(event: Any, invocation: Invocation) -> Any:
     """Answer a request with its outcome. Any other event is the body, and the answer is the flow's."""
     if type(event) is dict and DIRECT in event:
-        return outcome_of(run_request(event, invocation))
+        return with_text(outcome_of(run_request(from_text(event), invocation)))
     run = invocation.run(Message(invocation.host, event))
     if run.error:
         raise run.error from None

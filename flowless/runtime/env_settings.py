@@ -63,7 +63,9 @@ def _convert(text: str, kind: str, whole: bool) -> Any:
         return parse_duration(text)
     if kind in _EXPECTED:
         description, types = _EXPECTED[kind]
-        if type(value := typed_scalar(text)) not in types:
+        value = typed_scalar(text)
+        value = float(value) if isinstance(value, float) else value
+        if type(value) not in types:
             raise ValueError(f"must be {description}")
         return value
     return typed_scalar(text) if kind == "any" and whole else text

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from flowless.runtime.values import is_exact, read_number
+
 _WORDS = {
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),
@@ -29,7 +31,11 @@ def typed_scalar(text: str) -> str | int | float | bool | None:
     if number["int"]:
         return int(text, 0)
     # JSON has no infinity, and text such as 12345e678 is more likely an id than a number.
-    return text if abs(value := float(text)) == float("inf") else value
+    if abs(value := float(text)) == float("inf"):
+        return text
+    # JSON has no plus sign or leading zero, and has a digit on each side of a point.
+    as_json = re.sub(r"^(?:\+|(-))?0*(?=[0-9])|\.(?![0-9])", r"\1", re.sub(r"(?<![0-9])\.", "0.", text))
+    return exact if is_exact(exact := read_number(as_json)) else value
 
 
 def duration_nanos(text: str) -> int | None:

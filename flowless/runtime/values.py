@@ -1,4 +1,4 @@
-"""JSON values to and from text. Integers stay exact; NaN and infinity are errors."""
+"""JSON values to and from text. Numbers keep their digits; NaN and infinity are errors."""
 
 from __future__ import annotations
 
@@ -14,6 +14,9 @@ MAX_JSON_DEPTH = 256
 EXPONENT_FORM_FROM = 1e21
 """A whole double below this is written as an integer."""
 
+_exact: Any = None
+"""The module `exact_numbers`, once a number has needed it."""
+
 _BRACKETS_AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(range(256)).translate(None, b'[{]}"')
 _HIGH, _LOW = r"\\u[dD][89abAB]..", r"\\u[dD][c-fC-F].."
@@ -28,18 +31,34 @@ def _refuse_value(value: Any) -> Any:
     raise ValueError(f"JSON cannot hold a value of type {type(value).__name__}")
 
 
-def _number(text: str) -> float:
-    """`10.0` is read as `10`, so that whole numbers print alike wherever they come from."""
+def read_number(text: str) -> float:
+    """A JSON number with a point or an exponent, as an `ExactNumber` if a double would change it.
+
+    `10.0` is read as `10`, so that whole numbers print alike wherever they come from. Raises ValueError.
+    """
+    global _exact
     value = float(text)
     fraction = value % 1.0
-    if fraction > 0.0:
-        return value
-    if fraction != 0.0:
+    # A double holds any 15 digits, unless it is very close to zero.
+    if 1e-300 < fraction < 1.0:
+        if len(text) < 17 or repr(value) == text:
+            return value
+    elif fraction == 0.0:
+        if len(text) < 17 and (0.0 < abs(value) < 1e15 or not text.strip("-0.")):
+            return int(value)
+        if -EXPONENT_FORM_FROM < value < EXPONENT_FORM_FROM:
+            value = int(value)
+    elif fraction != fraction:
         raise ValueError(f"the number {text[:40]} is too large")
-    return int(value) if -EXPONENT_FORM_FROM < value < EXPONENT_FORM_FROM else value
+    if _exact is None:
+        from flowless.runtime import exact_numbers as _exact
+    # No double prints more than 17 digits.
+    if len(digits := text.strip("-0.")) > 18 and digits.replace(".", "").isdigit():
+        return _exact.ExactNumber(text)  # type: ignore[no-any-return]
+    return _exact.unless_rounded(text, value)  # type: ignore[no-any-return]
 
 
-_decoder = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_number)
+_decoder = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=read_number)
 _scan = _decoder.scan_once  # type: ignore[attr-defined]
 # json.dumps builds this encoder anew on each call, which costs more than encoding a small value.
 _encode = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
@@ -85,10 +104,30 @@ def _encodable(text: str) -> str:
     return text
 
 
+def _compact(value: Any) -> str:
+    return "".join(_encode(value, 0))
+
+
+def dumps(value: Any, **options: Any) -> str:
+    """`json.dumps` that keeps every digit, for a layout other than `to_json`'s."""
+    encode = json.JSONEncoder(**options).encode
+    return _exact.encode_exactly(encode, value) if _exact else encode(value)
+
+
+def is_exact(value: Any) -> bool:
+    """Whether it is an `ExactNumber`."""
+    return _exact is not None and type(value) is _exact.ExactNumber
+
+
+def holds_exact(value: Any) -> bool:
+    """Whether there is an `ExactNumber` anywhere in it."""
+    return _exact is not None and _exact.encode_exactly(_compact, value) != _compact(value)
+
+
 def to_json(value: Any) -> str:
     """Compact JSON with sorted keys, which always encodes as UTF-8. Raises ValueError."""
     try:
-        text = "".join(_encode(value, 0))
+        text = _exact.encode_exactly(_compact, value) if _exact else "".join(_encode(value, 0))
     except RecursionError:
         raise ValueError("the value is nested too deeply for JSON") from None
     return text if text.isascii() else _encodable(text)

@@ -215,7 +215,7 @@ def test_postgres_values_become_json(tmp_path, db):
         "12.50::numeric(10,2)": 12.5,
         "10.00::numeric": 10,
         "-0.000000123456789012345::numeric": -0.000000123456789012345,
-        "1234567890.1234567::numeric": "1234567890.1234567",
+        "1234567890.1234567::numeric": 1234567890.1234567,
         "0.1::float4": 0.1,
         "'2027-01-02 03:04:05.5+02'::timestamptz": "2027-01-02T01:04:05.5Z",
         "'infinity'::timestamptz": "infinity",

@@ -1,11 +1,11 @@
 from __future__ import annotations
 
 import argparse
-import json
 from typing import TYPE_CHECKING
 
 from flowless.local.log_lines import field_text, printable
 from flowless.runtime.logs import LEVELS
+from flowless.runtime.values import dumps
 from flowless_cli import operating
 from flowless_cli.output import say
 
@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _as_json(line: Line) -> str:
     content = {"record": line.record} if line.record else {"text": line.text}
-    return json.dumps({"time": line.time, "flow": line.flow, "level": line.level, **content})
+    return dumps({"time": line.time, "flow": line.flow, "level": line.level, **content})
 
 
 def _as_text(line: Line) -> str:

@@ -1,13 +1,13 @@
 from __future__ import annotations
 
 import argparse
-import json
 import sys
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flowless.language.problems import UserError
+from flowless.runtime.values import dumps
 from flowless_cli import options
 from flowless_cli.files import write_file
 from flowless_cli.output import print_failure, print_json, say
@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
         if args.junit:
             write_file(args.junit, reports.junit_report(results))
         if args.report_json:
-            write_file(args.report_json, json.dumps(reports.json_report(results), indent=2) + "\n")
+            write_file(args.report_json, dumps(reports.json_report(results), indent=2) + "\n")
     except UserError as error:
         print_failure(error, as_json=False)
         return 2

@@ -1,11 +1,11 @@
 from __future__ import annotations
 
 import argparse
-import json
 
 from flowless.aws.operate.run_trees import TracedRun, as_json, tree_of
 from flowless.language.problems import UserError
 from flowless.local.log_lines import printable
+from flowless.runtime.values import dumps
 from flowless_cli import operating, options
 from flowless_cli.output import print_json, say
 
@@ -86,7 +86,7 @@ def _as_json(request: list[TracedRun]) -> dict[str, object]:
 
 
 def _print_json_line(request: list[TracedRun]) -> None:
-    print(json.dumps(_as_json(request)), flush=True)
+    print(dumps(_as_json(request)), flush=True)
 
 
 def _print_tree(request: list[TracedRun]) -> None:

@@ -17,6 +17,7 @@ from flowless.aws.account import at_once
 from flowless.aws.deployed import DeployedStack
 from flowless.runtime.logs import LEVELS
 from flowless.runtime.metrics import ID_LENGTH, RUN_MARK
+from flowless.runtime.values import read_number
 
 ID_KEYS = ("correlation_id", "event_id", "run_event_id", "pid", "function_request_id")
 _READERS = 4
@@ -41,7 +42,7 @@ class Line:
     def record(self) -> dict[str, Any]:
         """Empty unless the line is a JSON object."""
         try:
-            parsed = json.loads(self.text)
+            parsed = json.loads(self.text, parse_float=read_number)
         except (ValueError, RecursionError):
             return {}
         return parsed if isinstance(parsed, dict) else {}

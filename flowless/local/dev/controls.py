@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import time
 from typing import Any
 from urllib.parse import quote
@@ -15,7 +14,7 @@ from flowless.local.dev.host import latest_runs
 from flowless.local.dev.workspace import Workspace
 from flowless.runtime import direct
 from flowless.runtime.queues.redrive import DeadLetter
-from flowless.runtime.values import from_json, to_json
+from flowless.runtime.values import dumps, from_json, to_json
 
 MAX_SHOWN = 20_000
 """Characters of an answer."""
@@ -73,7 +72,7 @@ class Controls:
             {
                 "id": letter.id,
                 "error": _cut(letter.error, _LETTER_SHOWN),
-                "body": _cut(json.dumps(letter.body, ensure_ascii=False), _LETTER_SHOWN),
+                "body": _cut(dumps(letter.body, ensure_ascii=False), _LETTER_SHOWN),
             }
             for letter in self._letters(fields)[::-1][:MAX_LETTERS]
         ]

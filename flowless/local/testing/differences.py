@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from flowless.runtime.values import to_json
+from flowless.runtime.values import dumps, to_json
 
 _MOST_SHOWN = 12
 _ABSENT = object()
@@ -21,7 +20,7 @@ def same(expected: Any, actual: Any) -> bool:
 
 
 def brief(value: Any, most: int = 160) -> str:
-    text = json.dumps(value, ensure_ascii=False, sort_keys=True)
+    text = dumps(value, ensure_ascii=False, sort_keys=True)
     return text if len(text) <= most else f"{text[:most]}… ({len(text):,} characters)"
 
 

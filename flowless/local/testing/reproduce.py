@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import shlex
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from flowless.local.debug.reading import Input, data_of
 from flowless.local.service import DEFAULT_TIMEOUT
 from flowless.local.testing.plan import Options, PlannedCase
+from flowless.runtime.values import dumps
 
 _LONGEST_COMMAND = 2000
 
@@ -69,4 +69,4 @@ def _path(path: Path) -> str:
 
 
 def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -4,24 +4,33 @@ from __future__ import annotations
 
 import math
 
-from flowless.runtime.cel.kinds import MAX_INT, MAX_UINT, MIN_INT, Uint, check_length, kind_of, no_overload
+from flowless.runtime.cel.kinds import (
+    MAX_INT,
+    MAX_UINT,
+    MIN_INT,
+    NUMBERS,
+    Uint,
+    check_length,
+    kind_of,
+    no_overload,
+)
 from flowless.runtime.errors import EvaluationError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_NUMBERS = (int, float, Uint)
 _MAX_DOUBLE_BITS = 1024
 
 
 def _are_numbers(left: Any, right: Any, from_data: bool) -> bool:
-    return type(left) in _NUMBERS and (type(right) is type(left) or (from_data and type(right) in _NUMBERS))
+    first, second = kind_of(left), kind_of(right)
+    return first in NUMBERS and (second == first or (from_data and second in NUMBERS))
 
 
 def fit(result: Any, kind: type, operation: str) -> Any:
     """The result as a value of the operands' kind, if that can hold it."""
-    if kind is float or (kind is int and MIN_INT <= result <= MAX_INT):
+    if issubclass(kind, float) or (kind is int and MIN_INT <= result <= MAX_INT):
         return result
     if kind is Uint and 0 <= result <= MAX_UINT:
         return Uint(result)
@@ -74,7 +83,7 @@ def multiply(left: Any, right: Any, from_data: bool) -> Any:
 def divide(left: Any, right: Any, from_data: bool) -> Any:
     if not _are_numbers(left, right, from_data):
         raise no_overload("/", left, right)
-    if from_data or type(left) is float:
+    if from_data or isinstance(left, float):
         return left / right if right else left * math.copysign(math.inf, right)
     if not right:
         raise EvaluationError("division by zero")
@@ -85,9 +94,9 @@ def divide(left: Any, right: Any, from_data: bool) -> Any:
 def modulo(left: Any, right: Any, from_data: bool) -> Any:
     if from_data:
         left, right = (
-            int(side) if type(side) is float and side.is_integer() else side for side in (left, right)
+            int(side) if isinstance(side, float) and side.is_integer() else side for side in (left, right)
         )
-    if not _are_numbers(left, right, from_data) or float in (type(left), type(right)):
+    if not _are_numbers(left, right, from_data) or "double" in (kind_of(left), kind_of(right)):
         raise no_overload("%", left, right)
     if not right:
         raise EvaluationError("modulus by zero")
@@ -98,7 +107,7 @@ def modulo(left: Any, right: Any, from_data: bool) -> Any:
 
 
 def negate(value: Any, from_data: bool) -> Any:
-    if type(value) in (int, float):
+    if type(value) is int or isinstance(value, float):
         return -value if from_data else fit(-value, type(value), "-")
     if kind_of(value) == "duration":
         return type(value)(-value.value)

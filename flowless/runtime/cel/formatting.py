@@ -10,6 +10,7 @@ from flowless.runtime.cel.convert import to_bytes, to_string
 from flowless.runtime.cel.ops import expect
 from flowless.runtime.cel.results import double_text
 from flowless.runtime.errors import EvaluationError
+from flowless.runtime.values import is_exact
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -77,6 +78,10 @@ def clause(value: Any, verb: str, specification: str, from_data: bool) -> str:
         return digits.upper() if verb == "X" else digits
     if type(value) is float and not math.isfinite(value):
         return double_text(value)
+    if verb == "f" and is_exact(value):
+        from decimal import Decimal
+
+        value = Decimal(value.text)
     return format(value, specification)
 
 

@@ -63,7 +63,8 @@ def absolute(value: Any, from_data: bool) -> Any:
 
 
 def sign(value: Any) -> Any:
-    return type(value)((value > 0) - (value < 0)) if value == value else value
+    kind = float if isinstance(value, float) else type(value)
+    return kind((value > 0) - (value < 0)) if value == value else value
 
 
 def square_root(value: float) -> float:

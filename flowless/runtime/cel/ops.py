@@ -2,7 +2,17 @@
 
 from __future__ import annotations
 
-from flowless.runtime.cel.kinds import NONE, BoolKey, Boxed, Optional, Uint, brief, kind_of, no_overload
+from flowless.runtime.cel.kinds import (
+    NONE,
+    NUMBERS,
+    BoolKey,
+    Boxed,
+    Optional,
+    Uint,
+    brief,
+    kind_of,
+    no_overload,
+)
 from flowless.runtime.errors import EvaluationError
 
 TYPE_CHECKING = False
@@ -10,8 +20,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Any, NoReturn
 
-_NUMBERS = (int, float, Uint)
-_ORDERED = (*_NUMBERS, str, bytes, bool)
+_ORDERED = (int, float, Uint, str, bytes, bool)
 _ABSENT = object()
 
 _MOST_KEYS_COMPARED = 64
@@ -52,13 +61,13 @@ def expect(value: Any, kinds: str, role: str, from_data: bool = False) -> Any:
 def _find(container: Any, key: Any) -> Any:
     kind = type(key)
     if type(container) is dict:
-        if kind is str or kind in _NUMBERS:
+        if kind is str or kind_of(key) in NUMBERS:
             return container.get(key, _ABSENT)
         if kind is bool:
             return container.get(BoolKey(key), _ABSENT)
         raise EvaluationError(f"no such overload: a map cannot have a key that is {kind_of(key)}")
-    if type(container) is list and kind in _NUMBERS:
-        if kind is float and not key.is_integer():
+    if type(container) is list and (kind is int or kind_of(key) in NUMBERS):
+        if isinstance(key, float) and not key.is_integer():
             raise EvaluationError(f"a list index must be a whole number, not {key}")
         return container[int(key)] if 0 <= key < len(container) else _ABSENT
     if kind is str:
@@ -108,7 +117,7 @@ def has_field(container: Any, key: str) -> bool:
 def equal(left: Any, right: Any, from_data: bool = True) -> bool:
     kind = type(left)
     if kind is not type(right):
-        if kind not in _NUMBERS or type(right) not in _NUMBERS:
+        if kind_of(left) not in NUMBERS or kind_of(right) not in NUMBERS:
             return False
         if not from_data:
             left, right = _common_type(left, right)
@@ -132,7 +141,7 @@ def compare(left: Any, right: Any, operator: str, from_data: bool) -> bool:
     kind = type(left)
     if kind is type(right) and kind in _ORDERED:
         pass
-    elif kind in _NUMBERS and type(right) in _NUMBERS:
+    elif kind_of(left) in NUMBERS and kind_of(right) in NUMBERS:
         if not from_data:
             left, right = _common_type(left, right)
     elif kind is type(right) and isinstance(left, Boxed) and left.ordered:

@@ -6,7 +6,7 @@ import math
 
 from flowless.runtime.cel.kinds import NONE, Boxed, Optional, Uint, brief, kind_of
 from flowless.runtime.errors import EvaluationError
-from flowless.runtime.values import EXPONENT_FORM_FROM
+from flowless.runtime.values import EXPONENT_FORM_FROM, is_exact
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -54,6 +54,8 @@ def json_value(value: Any) -> Any:
         return [json_value(item) for item in value]
     if kind is dict:
         return {key: json_value(item) for key, item in json_keys(value).items()}
+    if is_exact(value):
+        return value
     if kind is Uint:
         return int(value)
     if kind is bytes:

@@ -29,7 +29,13 @@ def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
     return dumper.represent_scalar(_STRING_TAG, text, style)
 
 
+def _represent_exactly(dumper: _Dumper, number: float) -> yaml.Node:
+    return dumper.represent_scalar("tag:yaml.org,2002:float", repr(number))
+
+
 _Dumper.add_representer(str, _represent_text)
+# Subclasses only: a plain float has a representer of its own.
+_Dumper.add_multi_representer(float, _represent_exactly)
 
 
 def yaml_text(value: Any) -> str:

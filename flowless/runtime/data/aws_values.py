@@ -28,6 +28,8 @@ def to_sdk(value: Any, shape: Any) -> Any:
             except (TypeError, ValueError):
                 raise FlowError('the "base64" of a blob is not base64 text') from None
         return to_text(value).encode()
+    if kind in ("integer", "long") and isinstance(value, float) and value.is_integer():
+        return int(value)
     return value
 
 

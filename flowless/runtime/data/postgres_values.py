@@ -14,7 +14,7 @@ from psycopg.types.string import ByteaLoader, TextLoader
 
 from flowless.runtime.data.results import finite, timestamp_text
 from flowless.runtime.errors import FlowError
-from flowless.runtime.values import from_json, to_json, to_text
+from flowless.runtime.values import from_json, read_number, to_json, to_text
 
 _TYPES = psycopg.postgres.types
 _NOT_ARRAYS = {_TYPES[name].oid for name in ("json", "jsonb", "text", "varchar")}
@@ -25,7 +25,7 @@ def to_postgres(arguments: list[Any], types: list[int]) -> list[Any]:
     values = list(arguments)
     for index, value in enumerate(values):
         kind = type(value)
-        if kind is float:
+        if isinstance(value, float):
             values[index] = Decimal(repr(value))
         elif kind is dict or (kind is list and types[index] in _NOT_ARRAYS):
             values[index] = to_json(value)
@@ -53,8 +53,7 @@ def _numeric(text: str) -> Any:
         raise ValueError(f"{text} is not a JSON number")
     if not fraction.strip("0"):
         return int(whole)
-    # A double holds any 15 digits. It holds some longer numbers too, but a type should not depend on luck.
-    return float(text) if len((whole + fraction).strip("-0")) <= 15 and len(text) < 300 else text
+    return read_number(text)
 
 
 def _timestamp(text: str) -> str:

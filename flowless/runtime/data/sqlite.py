@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sqlite3
 import threading
 import time
@@ -14,7 +15,7 @@ from flowless.runtime.data.results import finite
 from flowless.runtime.data.statements import check_columns
 from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
 from flowless.runtime.project import BUNDLE_FOLDER
-from flowless.runtime.values import to_json
+from flowless.runtime.values import is_exact, to_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
 
 MEMORY = ":memory:"
 _PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_INTERRUPT)
+_INTEGERS = range(-(2**63), 2**63)
+_ORDERED = r"(?i)(?:<=?|(?<!<)>=?|\bbetween(?:\s+\S+\s+and)?)\s*{0}|{0}\s*(?:<(?!>)|>|between\b)"
+"""Finds a placeholder that is an operand of `<`, `>` or BETWEEN."""
 _temporary: WeakKeyDictionary[object, dict[tuple[str, str], Sqlite]] = WeakKeyDictionary()
 
 
@@ -106,7 +110,7 @@ def _execute(
     rows: Rows = []
     affected = 0
     for arguments in bound:
-        values = [_to_sqlite(argument) for argument in arguments]
+        values = [_to_sqlite(value, number, statement) for number, value in enumerate(arguments, 1)]
         before = connection.total_changes
         for part in statement.parts:
             cursor = connection.execute(part, values)
@@ -127,8 +131,14 @@ def _execute(
     return rows, affected
 
 
-def _to_sqlite(value: Any) -> Any:
-    too_large = type(value) is int and not -(2**63) <= value < 2**63
+def _to_sqlite(value: Any, number: int, statement: Statement) -> Any:
+    if is_exact(value):
+        if value.is_integer() and int(value) in _INTEGERS:
+            return int(value)
+        # Only text holds all its digits, but SQLite takes any text for greater than a computed number.
+        is_ordered = re.search(_ORDERED.format(rf"\?{number}\b"), statement.parts[-1])
+        return float(value) if is_ordered else to_json(value)
+    too_large = type(value) is int and value not in _INTEGERS
     return to_json(value) if too_large or isinstance(value, dict | list) else value
 
 

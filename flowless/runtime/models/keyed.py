@@ -5,15 +5,13 @@ A call is one POST of JSON. The providers' own libraries take a second or two to
 
 from __future__ import annotations
 
-import json
-
 from flowless.runtime.definitions import Duration, Setting
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.host import Host
 from flowless.runtime.http.connections import Patience
 from flowless.runtime.http.fetching import Fetcher, Request, locate
 from flowless.runtime.models.interface import Model, too_slow
-from flowless.runtime.values import from_json
+from flowless.runtime.values import dumps, from_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -86,5 +84,5 @@ class KeyedModel(Model):
         if self._key:
             headers["authorization"] = f"Bearer {self._key}"
         # Not `to_json`, which sorts keys: a model writes a tool's arguments in its schema's order.
-        body = json.dumps(content, separators=(",", ":")).encode()
+        body = dumps(content, separators=(",", ":")).encode()
         return Request(f"the call of {_API}", "POST", origin, target, headers, body)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
+
 from flowless.runtime.errors import FlowError
 from flowless.runtime.numbering import numbering_of
-from flowless.runtime.queues.envelope import content_of, id_from
+from flowless.runtime.queues.envelope import content_of, id_from, queue_json
 from flowless.runtime.queues.limits import MAX_PASSES
 
 TYPE_CHECKING = False
@@ -36,8 +38,15 @@ def send_id(message: Message, place: Place, kind: str, subject: str, content: st
     id = message.derive_id(sender, numbering.seed, equal, numbering.take(equal))
     if run.context.ids == 1:
         origin = message.derive_id(message.path, config["service"], place.key[0], place.first_node, subject)
-        return id_from(origin, content), mark_of(id)
+        return id_from(origin, _rounded(content)), mark_of(id)
     return id, mark_of(id)
+
+
+def _rounded(content: str) -> str:
+    """As flowless 0.2 wrote it, which read every number with a point or an exponent as a double."""
+    from flowless.runtime.data.results import finite
+
+    return queue_json(json.loads(content, parse_float=lambda text: finite(float(text))))
 
 
 def mark_of(id: str) -> str:
