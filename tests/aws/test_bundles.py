@@ -155,6 +155,7 @@ def test_a_file_of_the_project_replaces_a_librarys_of_the_same_name():
 def what_runs(source):
     """The syntax tree with its line numbers, short of docstrings and of what is for type checkers."""
     tree = ast.parse(source)
+    tree.body = [node for node in tree.body if getattr(node, "module", "") != "__future__"]
     for node in ast.walk(tree):
         if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
             node.body = []
@@ -169,7 +170,10 @@ def test_slimming_changes_nothing_that_runs():
     for name in ("runtime", "blocks", "sources", "connectors"):
         for path in (ROOT / "flowless" / name).rglob("*.py"):
             source = path.read_text(encoding="utf-8")
-            assert what_runs(slim(source)) == what_runs(source), path
+            slimmed = slim(source)
+            assert what_runs(slimmed) == what_runs(source), path
+            # An annotation that is left must not name what only a type checker imports.
+            exec(slimmed, {"__name__": __name__})
 
 
 def test_an_http_flow_of_many_kinds_of_block_is_small(tmp_path):

@@ -39,7 +39,9 @@ class Archive:
                     entry = zipfile.ZipInfo(name)
                     entry.create_system = _UNIX
                     entry.external_attr = (0o100755 if name in executables else 0o100644) << 16
-                    archive.writestr(entry, files[name], zipfile.ZIP_DEFLATED)
+                    # The best level is too slow for megabytes of libraries.
+                    level = 9 if name.startswith("flowless") else None
+                    archive.writestr(entry, files[name], zipfile.ZIP_DEFLATED, level)
                 end = file.tell()
             file.seek(start)
             chunks = (*layers, file.read(end - start), file.read())

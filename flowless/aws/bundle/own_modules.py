@@ -22,6 +22,7 @@ from flowless.aws.bundle.imports import imports_in, is_for_types
 IN_LAMBDA = frozenset({"boto3", "botocore", "urllib3"})
 
 _ROOT = Path(__file__).parents[3]
+_LAZY_ANNOTATIONS = "\nfrom __future__ import annotations\n"
 
 
 class _Module(NamedTuple):
@@ -81,7 +82,19 @@ def slim(source: str) -> str:
             _replace(lines, node, node, '""')
         elif isinstance(node, ast.If) and is_for_types(node):
             _replace(lines, node.body[0], node.body[-1], "pass")
-    return "\n".join(lines)
+    text = "\n".join(lines)
+    return text if _has_annotations(ast.parse(text)) else text.replace(_LAZY_ANNOTATIONS, "\n\n", 1)
+
+
+def _has_annotations(node: ast.AST, in_function: bool = False) -> bool:
+    """Any that Python would evaluate. It skips those of a function's variables."""
+    is_variable = isinstance(node, ast.AnnAssign)
+    if getattr(node, "annotation", None) and not (is_variable and in_function):
+        return True
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        in_function = isinstance(node, ast.FunctionDef)
+    parts = (_has_annotations(part, in_function) for part in ast.iter_child_nodes(node))
+    return bool(getattr(node, "returns", None)) or any(parts)
 
 
 def _without_annotations(source: str) -> str:
