@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import itertools
 import math
 from collections.abc import Iterator
@@ -24,7 +25,9 @@ def firings(function: Function, after: float, deployed: float | None = None) -> 
             origin = math.floor(after if deployed is None else deployed) if period.is_in_minutes else 0
             yield from itertools.count(origin + (int((after - origin) // length) + 1) * length, length)
         case Calendar() as calendar:
-            yield from (time for time in _matches(calendar, after) if time > after)
+            minutes = function.needs.schedules.missed_minutes
+            missed = (minute + second for minute in minutes for second in calendar.seconds)
+            yield from (time for time in heapq.merge(_matches(calendar, after), missed) if time > after)
 
 
 def _matches(calendar: Calendar, after: float) -> Iterator[int]:

@@ -19,6 +19,8 @@ CLAIMS = "tick#"
 """Starts the table's keys for the ticks that have run."""
 
 SCHEDULER_INPUT = {TICK: VERSION, "time": "<aws.scheduler.scheduled-time>"}
+CLOCK_CHANGE = "clockChange"
+"""Marks the event of the second schedule, which fires on each day on which the clocks may change."""
 
 
 def single_tick(at: float) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from flowless.plugin import (
 from flowless.runtime.context import DEAD, DEAD_LETTERED, RETRIED, Context, Progress, Transport
 from flowless.runtime.state.claims import Claim
 from flowless.runtime.state.table import DAY, digest
-from flowless.runtime.ticks import CLAIMS, failure_record, read_tick, seconds_within, version_of
+from flowless.runtime.ticks import CLAIMS, CLOCK_CHANGE, failure_record, read_tick, seconds_within, version_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ def cron(
     correlation_id: Annotated[str, Setting(key="correlationID")] = "",
     payload_source: Annotated[str, Setting(planned=True)] = "",
     within_minute: Annotated[Any, Setting(planned=True)] = None,
+    missed_minutes: Annotated[Any, Setting(planned=True)] = (),
 ) -> Trigger:
     """Run the flow on a schedule.
 
@@ -116,8 +117,13 @@ def cron(
         record(lambda: claim.release(sent=sent) if error else claim.commit(_REMEMBERED))
         return error
 
+    def is_due(event: Any, tick: int) -> bool:
+        return not (isinstance(event, dict) and CLOCK_CHANGE in event) or tick - tick % 60 in missed_minutes
+
     def run_now(event: Any, invocation: Invocation) -> None:
         tick, is_single = read_tick(event, host.clock.time())
+        if not is_due(event, tick):
+            return
         ids = version_of(event)
         error = run_tick(tick, ids, invocation, Progress()) if is_single else run_once(tick, ids, invocation)
         if error and (not error.is_final or host.local):
@@ -140,6 +146,8 @@ def cron(
 
     def enqueue(event: Any, invocation: Invocation) -> None:
         start, is_single = read_tick(event, host.clock.time())
+        if not is_due(event, start):
+            return
         delays = [0]
         if within_minute and not is_single:
             # Scheduler calls at some point in the minute. Counting from the call keeps ticks evenly spaced.

@@ -9,12 +9,13 @@ from types import SimpleNamespace
 import pytest
 from cronsim import CronSim
 
+from flowless.compiler.needs.schedules import ScheduleNeeds
 from flowless.language.schedule import read_schedule
 from flowless.local.schedules import firings
 
 
 def fired(text, after, count, deployed=None):
-    function = SimpleNamespace(needs=SimpleNamespace(schedules=SimpleNamespace(schedule=read_schedule(text))))
+    function = SimpleNamespace(needs=SimpleNamespace(schedules=ScheduleNeeds(read_schedule(text))))
     times = itertools.islice(firings(function, datetime.fromisoformat(after).timestamp(), deployed), count)
     return [datetime.fromtimestamp(time, UTC) for time in times]
 
@@ -67,15 +68,6 @@ def test_translation(text, expression):
 def test_refusals(text, reason):
     with pytest.raises(ValueError, match=re.escape(reason)):
         read_schedule(text)
-
-
-def test_a_time_that_daylight_saving_skips_does_not_fire_and_a_repeated_one_fires_once():
-    def days(after):
-        return [f"{time:%d %H:%M}" for time in fired("CRON_TZ=Europe/Berlin 0 30 2 * * *", after, 3)]
-
-    assert days("2027-03-27T00:00Z") == ["27 01:30", "29 00:30", "30 00:30"]
-    assert days("2027-10-30T00:00Z") == ["30 00:30", "31 00:30", "01 01:30"]
-    assert days("2027-10-31T01:10Z")[0] == "01 01:30"
 
 
 def test_periods():

@@ -59,6 +59,9 @@ def labels_of(*templates: Template) -> dict[str, Label]:
         for flow, schedule in description.get("schedules", {}).items():
             labels[names.logical_id("ScheduleRole", flow)] = Label("schedule", f"of {flow}", False)
             labels[schedule["logicalId"]] = Label("schedule", f"of {flow}")
+            labels[names.logical_id("ClockChangeSchedule", flow)] = Label(
+                "schedule", f"of {flow} for the nights when the clocks change"
+            )
             labels[schedule["deadLetterLogicalId"]] = Label(
                 "dead-letter queue", f"of {flow}'s schedule", False
             )

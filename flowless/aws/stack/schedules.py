@@ -8,9 +8,10 @@ from flowless.compiler import names
 from flowless.compiler.needs.schedules import failed_ticks_name
 from flowless.compiler.policies import policy_document, trust_policy
 from flowless.compiler.service import Function
+from flowless.language.clock_changes import covering
 from flowless.language.schedule import Schedule
 from flowless.runtime.queues.limits import RETENTION
-from flowless.runtime.ticks import SCHEDULER_INPUT
+from flowless.runtime.ticks import CLOCK_CHANGE, SCHEDULER_INPUT
 
 
 def add(stack: Stack) -> None:
@@ -43,10 +44,9 @@ def _add_schedule(stack: Stack, function: Function, schedule: Schedule) -> None:
     )
     caller = scheduler_role(function.logical_id, queue)
     role = stack.add(names.logical_id("ScheduleRole", function.name), "AWS::IAM::Role", caller)
-    logical_id = stack.add(
-        names.logical_id("Schedule", function.name),
-        "AWS::Scheduler::Schedule",
-        {
+
+    def add(kind: str, name: str, schedule: Schedule, event: dict[str, Any]) -> str:
+        properties = {
             "Name": name,
             "ScheduleExpression": schedule.expression,
             "ScheduleExpressionTimezone": schedule.timezone,
@@ -54,12 +54,17 @@ def _add_schedule(stack: Stack, function: Function, schedule: Schedule) -> None:
             "Target": {
                 "Arn": arn_of(function.logical_id),
                 "RoleArn": arn_of(role),
-                "Input": json.dumps(SCHEDULER_INPUT),
+                "Input": json.dumps(event),
                 "DeadLetterConfig": {"Arn": arn_of(queue)},
             },
-        },
-        DependsOn=[retries],
-    )
+        }
+        logical_id = names.logical_id(kind, function.name)
+        return stack.add(logical_id, "AWS::Scheduler::Schedule", properties, DependsOn=[retries])
+
+    logical_id = add("Schedule", name, schedule, SCHEDULER_INPUT)
+    if missed := function.needs.schedules.missed_minutes:
+        second = names.readable_name(service.name, service.stage, function.name, "clock-change", limit=64)
+        add("ClockChangeSchedule", second, covering(missed), {**SCHEDULER_INPUT, CLOCK_CHANGE: True})
     stack.description.setdefault("schedules", {})[function.name] = {
         "name": name,
         "logicalId": logical_id,

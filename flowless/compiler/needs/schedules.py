@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from flowless.compiler import names
+from flowless.language.clock_changes import in_utc_if_hourly, missed_minutes
 from flowless.language.problems import Problems
-from flowless.language.schedule import Period, Schedule, check_timezone, read_schedule
+from flowless.language.schedule import Calendar, Period, Schedule, check_timezone, read_schedule
 from flowless.runtime.state import claims
 from flowless.runtime.ticks import CLAIMS
 
@@ -22,6 +23,9 @@ RUN_SECONDS = 299
 @dataclass
 class ScheduleNeeds:
     schedule: Schedule | None = None
+    """As Scheduler is given it."""
+    missed_minutes: tuple[int, ...] = ()
+    """Those that Scheduler would miss when the clocks change. A second schedule fires in them."""
 
     def plan(self, site: Site) -> None:
         """Of a cron source."""
@@ -30,10 +34,16 @@ class ScheduleNeeds:
         try:
             timezone = settings.timezone and check_timezone(settings.timezone)
             key = "schedule"
-            self.schedule = schedule = read_schedule(settings.schedule, timezone)
+            schedule = read_schedule(settings.schedule, timezone)
         except ValueError as error:
             site.problem(f'cron {key} "{settings[key]}": {error}', key)
             return
+        if isinstance(schedule, Calendar):
+            schedule = in_utc_if_hourly(schedule)
+            self.missed_minutes = missed_minutes(schedule)
+        self.schedule = schedule
+        if self.missed_minutes:
+            site.provide(missed_minutes=self.missed_minutes)
         site.needs.timeout = RUN_SECONDS
         if settings.payload:
             site.provide(payload_source=settings.payload.source)
