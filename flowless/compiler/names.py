@@ -57,5 +57,10 @@ def topic_name(service: str, stage: str, subject: str, *, fifo: bool) -> str:
     return readable_name(service, stage, subject, "topic", limit=_QUEUE_LIMIT) + _suffix(fifo)
 
 
+def consumer_group(service: str, stage: str, flow: str, topic: str) -> str:
+    """Of a Kafka source that names none."""
+    return readable_name(service, stage, flow, topic, limit=200)
+
+
 def _suffix(fifo: bool) -> str:
     return ".fifo" if fifo else ""

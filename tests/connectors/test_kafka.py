@@ -1,6 +1,7 @@
 """The Kafka source and block."""
 
 import json
+import re
 import zipfile
 from base64 import b64encode
 from contextlib import suppress
@@ -9,6 +10,8 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 import flowless
+from flowless.aws.deploy.guards import forgotten_offsets
+from flowless.aws.stack.template import render
 from flowless.compiler.compile import compile_service
 from flowless.runtime.errors import FlowError
 from tests.support.aws_calls import intercepting, refused
@@ -214,3 +217,21 @@ flows:
         assert service.invoke(flow, None, vars={"key": key}).status == "completed"
     records = {each.key(): each.value() for each in published(cluster, 4)}
     assert records == dict.fromkeys([b"a", b"", b"b", None])
+
+
+@pytest.mark.parametrize(
+    ("name", "more", "is_stopped"),
+    [("f", "", False), ("g", "", True), ("g", ", groupId: OLD", False), ("g", ", groupId: afresh", False)],
+)
+def test_a_rename_that_would_forget_the_offsets_is_stopped(tmp_path, name, more, is_stopped):
+    def template(name, more):
+        text = f"""
+        connectors: [{{name: k, type: kafka, settings: {{brokers: ["broker.example:9092"]}}}}]
+        flows: [{{name: {name}, source: {{type: kafka, settings: {{topic: clicks{more}}}}}, process: []}}]
+        """
+        return render(compile_service(write_service(tmp_path, text), purpose="build"))
+
+    old = template("f", "")
+    (group,) = re.findall(r'"ConsumerGroupId": "(.*?)"', json.dumps(old))
+    losses = forgotten_offsets(old, template(name, more.replace("OLD", group)))
+    assert [f"groupId: {group}" in str(loss) for loss in losses] == [True] * is_stopped

@@ -16,6 +16,7 @@ from flowless.aws.sqs import depths
 from flowless.aws.stack.metadata import Template, description_of
 from flowless.aws.stack.state import BUCKET_ID, TABLE_ID
 from flowless.compiler.edits.effects import Stranding
+from flowless.compiler.names import consumer_group
 from flowless.language.problems import UserError, counted
 from flowless.runtime.data.intake import TABLE_PREFIX as FILE_PLACES
 from flowless.runtime.queues import limits
@@ -29,6 +30,7 @@ BUCKET = "AWS::S3::Bucket"
 _ENOUGH_OBJECTS = 10_000
 _MOST_OBJECTS, _MOST_PAGES = 200_000, 200
 """Past these, a count of what may all be bookkeeping would take many minutes."""
+_KAFKA_CONFIGS = ("AmazonManagedKafkaEventSourceConfig", "SelfManagedKafkaEventSourceConfig")
 _KEPT = ("Retain", "RetainExceptOnCreate")
 # These serve messages, which are counted in their queues, or can be computed again.
 _PASSING_ITEMS = (limits.INBOX, limits.HOLDS, FILE_PLACES, TICK_CLAIMS, SLOTS, f"{CACHE}#")
@@ -103,6 +105,31 @@ def replaced_in_use(old: Template, new: Template, doomed: Iterable[str]) -> list
         and before[name]["Type"] != BUCKET
         and before[name].get("Properties") != after[name].get("Properties")
     ]
+
+
+def forgotten_offsets(old: Template, new: Template) -> list[Loss]:
+    """A renamed flow's Kafka source gets a new consumer group, which would skip or repeat records."""
+    before, after = _consumer_groups(old), _consumer_groups(new)
+    begun = {topic for group, (topic, is_default) in after.items() if is_default and group not in before}
+    return [
+        Loss(f'the consumer group of topic "{topic}"', f"holds its offsets; keep them with groupId: {group}")
+        for group, (topic, _) in before.items()
+        if group not in after and topic in begun
+    ]
+
+
+def _consumer_groups(template: Template) -> dict[str, tuple[str, bool]]:
+    """Each one's topic, and whether flowless chose its name."""
+    described, found = description_of(template), {}
+    stack = described["service"], described["stage"]
+    for resource in template["Resources"].values():
+        for key in _KAFKA_CONFIGS:
+            match resource.get("Properties"):
+                case {"Topics": [str(topic)], **rest} if key in rest:
+                    group = str(rest[key].get("ConsumerGroupId"))
+                    names = (consumer_group(*stack, flow, topic) for flow in described["flows"])
+                    found[group] = topic, group in names
+    return found
 
 
 def is_counted(resource: dict[str, Any]) -> bool:

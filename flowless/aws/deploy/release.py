@@ -95,7 +95,8 @@ class Release:
         if not self._stack:
             return []
         in_use = guards.replaced_in_use(self._old, self._template, self._doomed)
-        return guards.losses(self._stack, self._doomed, in_use)
+        offsets = guards.forgotten_offsets(self._old, self._template)
+        return guards.losses(self._stack, self._doomed, in_use) + offsets
 
     def effects(self) -> Effects:
         if not (self._stack and self._outline):

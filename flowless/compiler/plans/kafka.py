@@ -135,9 +135,7 @@ def group_of(function: Function) -> str:
     assert function.flow.source
     settings, service = function.flow.source.settings, function.service
     topic = settings.given.get("topic", "")
-    return settings.group_id or names.readable_name(
-        service.name, service.stage, function.name, topic, limit=200
-    )
+    return settings.group_id or names.consumer_group(service.name, service.stage, function.name, topic)
 
 
 def _plan_time(site: Site) -> None:

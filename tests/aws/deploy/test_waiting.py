@@ -1,9 +1,7 @@
 """Deploys that meet waiting messages, with IAM enforced."""
 
 import json
-import os
 import re
-import subprocess
 import time
 from collections import Counter
 from contextlib import suppress
@@ -12,10 +10,9 @@ import pytest
 
 from flowless.aws.deploy import operations
 from tests.support.cli import cli
-from tests.support.environment import ROOT, lacking, needs
+from tests.support.release import checkout
 from tests.support.waiting import eventually
 
-RELEASED = "633c954"
 JSON = {"content-type": "application/json"}
 
 PATIENTLY = "backoff: fixed, initialDelay: 6s, jitter: false, maxAttempts: 50"
@@ -195,13 +192,7 @@ def shop(project, ministack):
 
 @pytest.fixture
 def released_code(tmp_path_factory):
-    git = needs("git")
-    archive = subprocess.run([git, "archive", RELEASED], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        lacking(f"commit {RELEASED}")
-    folder = tmp_path_factory.mktemp("released")
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    return {"PYTHONPATH": f"{folder}{os.pathsep}{folder / 'cli'}"}
+    return checkout(tmp_path_factory.mktemp("released"))
 
 
 def test_a_message_in_each_kind_of_wait_finishes_once_after_an_edit(shop):
