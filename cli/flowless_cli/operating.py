@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 from flowless.language.problems import UserError
 from flowless.local.log_lines import printable
 from flowless.runtime.scalars import parse_duration
-from flowless.runtime.values import dumps
 from flowless_cli import options
 
 if TYPE_CHECKING:
@@ -94,9 +93,8 @@ def print_cursors(cursors: Sequence[dict[str, Any]]) -> None:
     rows = [
         (
             *(cursor[key] for key in ("flow", "block", "key", "state", "pages")),
-            None if cursor["cursor"] is None else dumps(cursor["cursor"], ensure_ascii=False)[:60],
             moment(cursor["lastSuccess"]),
         )
         for cursor in cursors
     ]
-    print_table(("PAGING", "BLOCK", "KEY", "STATE", "PAGES", "CURSOR", "LAST SUCCESS"), rows)
+    print_table(("PAGING", "BLOCK", "KEY", "STATE", "PAGES", "LAST SUCCESS"), rows)

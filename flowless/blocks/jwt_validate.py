@@ -36,6 +36,7 @@ def _audience_problem(has_audience: bool, any_audience: bool, provider: str) -> 
 
 def plan(site: Site) -> None:
     settings = site.settings
+    site.needs.modules.add("flowless.runtime.masking")
     for index, name in enumerate(settings.algorithms):
         if name not in ALGORITHMS:
             site.problem(f'"algorithms" may hold {", ".join(ALGORITHMS)}, not "{name}"', "algorithms", index)

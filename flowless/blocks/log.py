@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from flowless.connectors.logger import Logger
 from flowless.plugin import Host, Message, Place, Setting, Step, TextExpr, block
+from flowless.runtime.credentials import conceal
 from flowless.runtime.values import to_json
 
 TYPE_CHECKING = False
@@ -20,7 +21,8 @@ def log(
 ) -> Step:
     """Write a log line, as JSON in the format of Powertools' Logger, and pass the message on.
 
-    message: The text. By default, the body and variables as JSON.
+    message: The text. By default, the body and variables as JSON, with `***` for each field that is
+        named as a credential.
     level: Lines below `POWERTOOLS_LOG_LEVEL`, or the logger's level, are left out.
     full: Attach the whole message.
     logger: A `logger` connector to write through.
@@ -29,9 +31,10 @@ def log(
     location = f"{place.flow}:{place.node}"
 
     def run(current: Message) -> None:
-        text = (
-            message(current) if message else to_json({"body": current.body, "vars": current.printable_vars()})
-        )
-        writer.write(level, text, location, current, {"event": current.to_dict()} if full else None)
+        if message:
+            text = message(current)
+        else:
+            text = to_json(conceal({"body": current.body, "vars": current.printable_vars()}))
+        writer.write(level, text, location, current, {"event": conceal(current.to_dict())} if full else None)
 
     return run

@@ -128,7 +128,7 @@ def paginate(
             raise
         except Exception as error:
             if isinstance(error, FlowError) and lease and "cursor" in lease.item:
-                error.within(f"page {lease.item['pages'] + 1}, cursor {lease.item['cursor'][:200]}")
+                error.within(f"page {lease.item['pages'] + 1}")
             let_go(message, lease, lock)
             raise
         if halt == STOP:
@@ -150,7 +150,7 @@ def paginate(
         lease = Lease(message, place, state["name"], state["via"])
 
         def begin() -> Json:
-            shown = state["key"] if key or is_shared else message.run.event_id
+            shown = message.redact(state["key"]) if key or is_shared else message.run.event_id
             return {"cursor": start(message) if start else None, "key": shown[:1000], "oneOff": not is_shared}
 
         while (outcome := lease.take(run, begin)) != TAKEN:

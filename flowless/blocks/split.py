@@ -159,7 +159,7 @@ def split(
         group = message.derive_id(*place.key, blobs.write_json(elements))
         enter_group(message.vars, group, len(elements))
         answer_with(message, build_response)
-        vars, data = message.visible_vars(), {"group": group}
+        vars, data = message.stored_vars(), {"group": group}
         if len(elements) > 1 and len(text := blobs.write_json(vars)) > _LARGEST_COPIED:
             data["vars"] = blobs.stow_in_bucket(host, text, PARKED_MESSAGES + digest(group, text))
             vars = {"groupId": group}

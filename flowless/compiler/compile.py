@@ -12,7 +12,7 @@ from flowless.compiler.calls import check_calls
 from flowless.compiler.env_config import env_config
 from flowless.compiler.expressions import Expressions
 from flowless.compiler.flows import FlowReader
-from flowless.compiler.needs import operations, queues, routes, schedules, state, waits
+from flowless.compiler.needs import credentials, operations, queues, routes, schedules, state, waits
 from flowless.compiler.plugins import place_of
 from flowless.compiler.registry import Registry
 from flowless.compiler.service import Function, Service
@@ -56,6 +56,7 @@ def compile_service(
         planner.write_config()
     if check_calls(service, problems):
         waits.finish(service, problems)
+        credentials.finish(service, problems)
     for needs in (routes, schedules, queues, state, operations):
         needs.finish(service, problems)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,7 @@ from flowless.language.models import EnvEntry
 from flowless.language.nodes import PLACEHOLDER, Node
 from flowless.language.problems import LoadError, Position, Problem, Problems, did_you_mean
 from flowless.language.text_files import read_text
+from flowless.runtime.credentials import is_credential
 from flowless.runtime.scalars import typed_scalar
 
 ENVIRONMENT = "the environment"
@@ -83,19 +85,26 @@ class Environment:
             self.note_placeholder(match[1], node, match.start())
         return PLACEHOLDER.split(node.text)
 
-    def resolve_now(self, node: Node) -> Node:
+    def resolve_now(self, node: Node, is_route: bool = False) -> Node:
         """The scalar with its `${NAME}`s filled in, for a value that shapes infrastructure."""
         if "${" not in node.text or len(parts := self.use(node)) == 1:
             return node
         is_whole = len(parts) == 3 and not parts[0] and not parts[2]
-        parts[1::2] = [self._value_now(name, node.at) for name in parts[1::2]]
+        parts[1::2] = [self._value_now(name, node.at, is_route) for name in parts[1::2]]
         text = "".join(parts)
         return Node(typed_scalar(text) if is_whole else text, node.at, text)
 
-    def _value_now(self, name: str, at: Position) -> str:
+    def _value_now(self, name: str, at: Position, is_route: bool) -> str:
         variable = self.variables.get(name)
-        if variable and variable.source:
-            self._problems.add(at, f"env {name} is a secret, and this value is written into the stack")
+        if variable and _is_secret(variable, is_route):
+            text = f"env {name} is a secret, and this value is written into the stack"
+            if is_route:
+                text += (
+                    "; write {secret} in its place, and begin the flow with a validate block whose rule is "
+                    f"secureCompare(vars.secret, env.{name})"
+                )
+            is_guess = not (variable.source or variable.secret)
+            self._problems.add(at, text + "; if it is no secret, declare it with secret: false" * is_guess)
         elif variable and variable.value is None:
             self._problems.add(at, f"env {name} has no value, and this one is needed at build time")
         elif variable and variable.value is not None:
@@ -115,6 +124,19 @@ class Environment:
                 at = variable.at if variable.required else self.in_use[name]
                 problems.append(Problem(at, f"env {name} has no value; set it in the environment or in .env"))
         return problems
+
+
+def _is_secret(variable: Variable, is_route: bool) -> bool:
+    """Stricter than masking, since subnets, buckets and the like come from the environment too."""
+    if variable.source or variable.secret is not None:
+        return bool(variable.source or variable.secret)
+    if variable.given in (None, variable.default):
+        return False
+    looks_random = re.search(
+        r"(?=[a-zA-Z]*\d)[a-zA-Z\d]{16}|[\da-f]{8}(-[\da-f]{4}){3}", variable.given or ""
+    )
+    is_key = variable.name.upper().endswith("KEY")
+    return is_credential(variable.name) or (is_route and bool(is_key or looks_random))
 
 
 def _variable(

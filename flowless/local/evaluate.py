@@ -23,7 +23,7 @@ def message_function(source: str, result: str = "json") -> Callable[..., Any]:
 
 def lone_message(body: Any, vars: Mapping[str, Any], env: Mapping[str, str] | None = None) -> Message:
     """A message that is part of no run."""
-    host = SimpleNamespace(env=dict(env or {}), clock=time, templates=Templates({}))
+    host = SimpleNamespace(env=dict(env or {}), clock=time, templates=Templates({}), guarded={})
     return Message(cast("Host", host), body, dict(vars))
 
 

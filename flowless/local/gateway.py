@@ -57,6 +57,7 @@ class Gateway:
             for route in function.needs.routes.routes
         ]
         self._routes.sort(key=lambda each: (specificity(each[2].shape), each[2].method != ANY), reverse=True)
+        self._has_secret_paths = any(_has_secret_path(function) for *_, function in self._routes)
 
     def match(self, method: str, path: str) -> Match | None:
         """The route of a decoded path."""
@@ -64,6 +65,11 @@ class Gateway:
             if route.method in (method, ANY) and (found := pattern.fullmatch(path)):
                 return Match(function, route, dict(zip(names, found.groups(), strict=True)))
         return None
+
+    def printable_path(self, method: str, path: str) -> str:
+        """The route's own form, if a credential is part of the path."""
+        match = self.match(method, unquote(path)) if self._has_secret_paths else None
+        return match.route.path if match and _has_secret_path(match.function) else path
 
     def request(
         self, method: str, target: str, headers: Sequence[tuple[str, str]] = (), body: bytes = b""
@@ -111,6 +117,11 @@ class Gateway:
                 f'the function of flow "{match.function.name}" failed\n{traceback.format_exc()}'
             )
             return _error(500, "Internal Server Error")
+
+
+def _has_secret_path(function: Function) -> bool:
+    routes = function.needs.routes
+    return bool(routes.endpoint and routes.private.intersection(routes.endpoint.path.names))
 
 
 def _regex(route: Route) -> str:

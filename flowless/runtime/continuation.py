@@ -47,7 +47,7 @@ class Continuation:
     @classmethod
     def of(cls, message: Message, at: Sequence[Key], **facts: Any) -> Continuation:
         """For a block that keeps no state, and stands in none that does."""
-        content = {"body": message.body, "raw": message.raw, "vars": message.visible_vars()}
+        content = {"body": message.body, "raw": message.raw, "vars": message.stored_vars()}
         return cls({**content, RESUME: {"v": VERSION, "at": list(map(list, at)), **facts}})
 
     @classmethod
@@ -62,7 +62,7 @@ class Continuation:
 
         def pack(value: Any) -> Any:
             if isinstance(value, Message):
-                vars = {name: pack(each) for name, each in value.visible_vars().items()}
+                vars = {name: pack(each) for name, each in value.stored_vars().items()}
                 return [pack(value.body), value.raw, vars, value.event_id]
             if id(value) not in indexes:
                 indexes[id(value)] = len(values)

@@ -30,6 +30,8 @@ def request(
 
 def run_request(event: dict[str, Any], invocation: Invocation) -> Run:
     message = Message(invocation.host, event["body"], dict(event["vars"]))
+    if mark := invocation.host.mark_credentials:
+        mark(message)
     if event["contentType"]:
         message.set_raw(event["contentType"], event["body"])
     return invocation.run(message, event["timeout"])

@@ -78,6 +78,8 @@ class Host:
     waits: Waits
     """Only in a function with a block that can wait."""
     templates = Templates({})
+    mark_credentials: Callable[[Message], None] | None = None
+    """Set by a source whose variables can be credentials, so that a direct run hides the same ones."""
 
     def __init__(
         self,
@@ -90,6 +92,8 @@ class Host:
         self.module = module
         self.config: dict[str, Any] = module.CONFIG
         self.service: str = self.config["service"]
+        self.guarded: dict[str, str] = self.config.get("guarded", {})
+        """The variables that hold `headers` or a `cursor`, whose credentials only a wait may store."""
         self.watchdog = watchdog
         self.clock = clock
         self.write_log = write_log

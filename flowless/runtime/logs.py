@@ -79,7 +79,7 @@ class Logger:
     ) -> None:
         if self.wants(level):
             record = self.record(level, text, location, message, fields)
-            line, redact = self._format(record), self._host.redact
+            line, redact = self._format(record), message.redact if message else self._host.redact
             if redact(line) != line:
                 # Masking the line itself could break its syntax, or an id that a search depends on.
                 for key in ("message", "correlation_id", *(fields or ())):

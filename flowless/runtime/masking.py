@@ -1,22 +1,21 @@
-"""Decides which values are secret, and finds them in text in the shapes that errors give them."""
+"""Decides which values are secret, and which of their parts. Only functions that can hold one bundle it."""
 
 from __future__ import annotations
 
 import json
 import re
-from binascii import b2a_base64
+
+from flowless.runtime.credentials import conceal, is_credential
+from flowless.runtime.env import redact_within
+from flowless.runtime.masker import HEAD, SHORTEST, Masker
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
     from typing import Any
 
-MASK = "***"
+    from flowless.runtime.message import Message
 
-_SHORTEST = 4
-_HEAD = 8
-"""A text that was cut short is known by this many of its first characters."""
-_ENDS = " \t\r\n\"'`…,;)]}<>"
 
 # Compiled on use, as most values are settled before they need them all.
 _CREDENTIAL = r"(?i)(pass(word|wd|phrase|code)?|pwd|secret|token|key|pin|salt|auth|credential)s?[_\d]*$"
@@ -29,52 +28,39 @@ _ADDRESS = r"[\w+.-]+://(?:([^:/@]*+):?(.*)@)?[^/?#]*(.*)"
 
 
 def is_secret(name: str, value: str, declared: bool = False) -> bool:
-    if len(value) < _SHORTEST or value.lower() in ("true", "false", "null"):
+    if len(value) < SHORTEST or value.lower() in ("true", "false", "null"):
         return False
     return declared or bool(re.search(_CREDENTIAL, name)) or not re.fullmatch(_HARMLESS, value)
 
 
-def secrets_in(name: str, value: Any) -> Iterator[str]:
-    """Those in a variable that holds credentials: a header's text, or cookies by name."""
-    return (text for key, text in _leaves(name, value) if is_secret(key, text, isinstance(value, str)))
+def masker(secrets: Iterable[str]) -> Masker:
+    return Masker({part for secret in secrets for part in _parts(secret)})
 
 
-class Masker:
-    def __init__(self, secrets: Iterable[str]) -> None:
-        self._forms: dict[str, dict[str, bool]] = {}
-        """By their first characters, each with whether it is opaque."""
-        for part, opaque in {part for secret in secrets for part in _parts(secret)}:
-            for form in _forms(part):
-                alike = self._forms.setdefault(form[:_HEAD], {})
-                alike[form] = opaque or alike.get(form, False)
+def secrets_of(message: Message) -> Iterator[tuple[str, bool]]:
+    """The parts of the credentials in its private and its guarded variables."""
+    for name in message.vars.keys() & {*message.private, *message.host.guarded}:
+        value = message.vars[name]
+        for key, text in _leaves(name, value):
+            # A header's text is one for certain, but not every cookie is.
+            is_sure = value is text or is_credential(key)
+            if (name in message.private or is_credential(key)) and is_secret(key, text, is_sure):
+                yield from _parts(text)
 
-    def __call__(self, text: str) -> str:
-        heads = [head for head in self._forms if head in text]
-        if not heads:
-            return text
-        kept, done = [], 0
-        for start, end in sorted(span for head in heads for span in self._spans(head, text)):
-            if start >= done:
-                kept += [text[done:start], MASK]
-            done = max(done, end)
-        return "".join(kept) + text[done:]
 
-    def _spans(self, head: str, text: str) -> Iterator[tuple[int, int]]:
-        forms, start = self._forms[head], -1
-        letters = "".join(forms)
-        stretch = re.compile(f"[^{re.escape(''.join(end for end in _ENDS if end not in letters))}\0]*")
-        while (start := text.find(head, start + 1)) >= 0:
-            whole = max((form for form in forms if text.startswith(form, start)), key=len, default="")
-            longest = max(
-                (len(f) for f, opaque in forms.items() if opaque and f.startswith(whole)), default=0
-            )
-            # It may be a secret cut short. What follows goes whether it matches or not, or a caller
-            # who is shown `vars.error` could guess a secret letter by letter.
-            rest = stretch.match(text, start, start + longest) if longest > len(whole) else None
-            if end := max(rest.end() - start if rest else 0, len(whole)):
-                yield start, start + end
-                # Of the heads inside this span the last reaches furthest. Trying all is quadratic.
-                start = max(start, text.rfind(head, start, start + end) - 1)
+def guard(vars: dict[str, Any], message: Message) -> None:
+    """Take out the credentials among headers, and a cursor that holds one."""
+    for name, kind in message.host.guarded.items():
+        if (value := vars.get(name)) and kind == "headers":
+            vars[name] = _without_credentials(value)
+        elif value and redact_within(conceal(value), message.redact) != value:
+            del vars[name]
+
+
+def _without_credentials(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _without_credentials(each) for key, each in value.items() if not is_credential(key)}
+    return list(map(_without_credentials, value)) if type(value) is list else value
 
 
 def _parts(secret: str) -> Iterator[tuple[str, bool]]:
@@ -83,7 +69,7 @@ def _parts(secret: str) -> Iterator[tuple[str, bool]]:
     One that is not starts as much harmless text does, with `https://` say, and is masked only whole.
     """
     secret = secret.strip()
-    if len(secret) < _SHORTEST:
+    if len(secret) < SHORTEST:
         return
     members = _members(secret)
     address = re.fullmatch(_ADDRESS, secret) if "://" in secret else None
@@ -94,7 +80,7 @@ def _parts(secret: str) -> Iterator[tuple[str, bool]]:
 
         user, password, rest = (address[group] or "" for group in (1, 2, 3))
         for credential in {password or user, unquote(password or user)}:
-            if len(credential) >= _SHORTEST:
+            if len(credential) >= SHORTEST:
                 yield credential, True
     if members is not None:
         for name, value in members:
@@ -105,8 +91,8 @@ def _parts(secret: str) -> Iterator[tuple[str, bool]]:
             if is_secret(name, value) and re.search(_CREDENTIAL, name):
                 yield value, True
         for word in re.split(r"[\s,;:=&/?@]+", rest):
-            is_prose = word.isalpha() and len(word) < 2 * _HEAD and word[1:].islower()
-            if len(word) >= _HEAD and not is_prose and "-----" not in word and word != secret:
+            is_prose = word.isalpha() and len(word) < 2 * HEAD and word[1:].islower()
+            if len(word) >= HEAD and not is_prose and "-----" not in word and word != secret:
                 yield word, True
 
 
@@ -129,23 +115,3 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:
             yield from _leaves(name, member)
     else:
         yield name, value if isinstance(value, str) else json.dumps(value)
-
-
-def _forms(text: str) -> set[str]:
-    data = text.encode(errors="replace")
-    forms = {text, text.lower(), text.upper()}
-    if not (text.isascii() and text.replace("-", "").replace("_", "").isalnum()):
-        from urllib.parse import quote, quote_plus
-
-        forms |= {quote(data), quote(data, safe=""), quote_plus(data), quote(data, safe="/:@!$&'()*+,;=")}
-        forms |= {repr(text)[1:-1], repr(f'"{text}')[2:-1], repr(data)[2:-1]}
-        # An error may quote JSON, and a log line quotes the error.
-        for _ in range(2):
-            forms |= {json.dumps(form, ensure_ascii=flag)[1:-1] for form in forms for flag in (True, False)}
-    if len(data) > _SHORTEST:
-        forms.add(data.hex())
-        # In a longer text, such as basic auth's, it can start at any of three offsets.
-        for offset, mixed in enumerate((0, 2, 3)):
-            encoded = b2a_base64(bytes(offset) + data).decode()[mixed : (offset + len(data)) * 4 // 3]
-            forms |= {encoded, encoded.replace("+", "-").replace("/", "_")}
-    return forms

@@ -6,6 +6,9 @@ from __future__ import annotations
 from _blake2 import blake2b
 from os import urandom
 
+from flowless.runtime.credentials import QUERY, mask_parameters
+from flowless.runtime.env import masking
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
     from flowless.runtime.run import Run
 
 _NO_NAMES: frozenset[str] = frozenset()
+_NO_QUERY: dict[str, list[str]] = {}
 
 
 class Message:
@@ -34,6 +38,7 @@ class Message:
         "numbering",
         "path",
         "private",
+        "private_query",
         "raw",
         "run",
         "vars",
@@ -58,7 +63,9 @@ class Message:
         self.raw = False
         """Whether the body is `{contentType, rawData}`, to be sent as it is."""
         self.private = _NO_NAMES
-        """Variables that hold credentials, which stay out of logs, queues and topics."""
+        """Variables that hold credentials, which are never stored."""
+        self.private_query = _NO_QUERY
+        """The request's query parameters that are credentials, with their values."""
         self.path: tuple[object, ...] = ()
         """The calls and loop passes that led here: the same when the run is retried."""
         self.effects: set[str] | None = None
@@ -71,6 +78,7 @@ class Message:
         twin = Message(self.host, self.body, self.vars.copy(), self.event_id, self.correlation_id)
         twin.raw = self.raw
         twin.private = self.private
+        twin.private_query = self.private_query
         twin.path = self.path
         twin.effects = self.effects
         twin.numbering = self.numbering
@@ -117,21 +125,34 @@ class Message:
         """32 hex digits that depend only on the run's event id and the parts, so a retry repeats them."""
         return blake2b(ascii((self.run.event_id, parts)).encode(), digest_size=16).hexdigest()
 
-    def visible_vars(self) -> dict[str, Any]:
-        """A copy of the variables, without credentials."""
-        visible = self.vars.copy()
+    def stored_vars(self) -> dict[str, Any]:
+        """A copy of the variables for this flow to go on with after a wait, without private ones."""
+        stored = self.vars.copy()
         for name in self.private:
-            visible.pop(name, None)
+            stored.pop(name, None)
+        for name in QUERY if self.private_query else ():
+            if type(query := stored.get(name)) is dict:
+                stored[name] = {key: query[key] for key in query if key not in self.private_query}
+        return stored
+
+    def visible_vars(self) -> dict[str, Any]:
+        """A copy of the variables for anyone else, without credentials."""
+        visible = self.stored_vars()
+        if self.host.guarded:
+            masking().guard(visible, self)
         return visible
 
     def redact(self, text: str) -> str:
-        """An error's text without the function's secrets, or this message's credentials."""
-        text = self.host.redact(text)
-        if held := [name for name in self.private if self.vars.get(name)]:
-            from flowless.runtime.masking import Masker, secrets_in
+        """The text without the function's secrets, or this message's credentials."""
+        text = mask_parameters(self.host.redact(text))
+        held = {(each, True) for values in self.private_query.values() for each in values if len(each) > 3}
+        if self.private or self.host.guarded:
+            held.update(masking().secrets_of(self))
+        if not held:
+            return text
+        from flowless.runtime.masker import masker_of
 
-            text = Masker(secret for name in held for secret in secrets_in(name, self.vars[name]))(text)
-        return text
+        return masker_of(frozenset(held))(text)
 
     def printable_vars(self) -> dict[str, Any]:
         return {name: value for name, value in self.visible_vars().items() if not name.startswith("__")}

@@ -283,7 +283,7 @@ class Run:
         """Say why a block stops the run, for the dead letter that is made if no caller waits."""
         origin = f"{place.flow}:{place.node}"
         text = f'rejected by block "{place.label}" at {origin}: {reason}'
-        self.rejection = error = FlowError(self.invocation.host.redact(text), status=status)
+        self.rejection = error = FlowError(self.message.redact(text), status=status)
         error.block, error.origin = place.label, origin
 
     def finish(self, outcome: str, error: FlowError | None) -> None:

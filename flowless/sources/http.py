@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from flowless.connectors.http import Http
 from flowless.plugin import Duration, Host, Invocation, Message, Setting, Site, Trigger, source
+from flowless.runtime.credentials import is_credential
 from flowless.runtime.http.serving import Refusal, body_reader, read_path, read_query, responder
 
 TYPE_CHECKING = False
@@ -9,7 +10,6 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Annotated, Any
 
-CREDENTIALS = ("authorization", "proxy-authorization", "cookie")
 _NOTHING: dict[str, Any] = {}
 
 
@@ -28,6 +28,8 @@ def http(
     path: Annotated[str, Setting(fixed=True)],
     methods: Annotated[Sequence[str], Setting(fixed=True)] = (),
     headers: Annotated[Sequence[str], Setting(fixed=True)] = (),
+    credentials: Annotated[Sequence[str], Setting(fixed=True)] = (),
+    not_credentials: Annotated[Sequence[str], Setting(fixed=True)] = (),
     response_headers: Annotated[Sequence[str], Setting(fixed=True)] = (),
     correlation_id_header: Annotated[str, Setting(fixed=True)] = "",
     raw_body: bool = False,
@@ -39,6 +41,7 @@ def http(
     durable: Annotated[bool, Setting(fixed=True)] = False,
     sse: dict[str, Any] | None = None,
     allowed: Annotated[dict[str, list[str]], Setting(planned=True)] = _NOTHING,
+    private: Annotated[Sequence[str], Setting(planned=True)] = (),
 ) -> Trigger:
     """Run the flow for each request on a route of the service's API, and answer with its body.
 
@@ -49,8 +52,10 @@ def http(
     path: `{x}` is one segment, `{x...}` the rest, and a trailing `/` everything below. The most
         specific path wins.
     methods: By default, all. GET also answers HEAD.
-    headers: Request headers to copy to variables of the same spelling, `""` if absent. Those from
-        `Authorization` and `Cookie` stay out of logs, queues and topics.
+    headers: Request headers to copy to variables of the same spelling, `""` if absent.
+    credentials: Headers, query parameters and path variables to keep out of logs, queues and topics. Those
+        named as an API key, a token, a secret or a password are kept out without being listed.
+    notCredentials: Those that have such a name, but are ordinary data.
     responseHeaders: Variables to send as headers. `Set-Cookie` may hold a list.
     correlationIdHeader: The request header that gives `correlationID`.
     rawBody: Take the body as UTF-8 text, `{contentType, rawData}`, in place of JSON.
@@ -65,12 +70,26 @@ def http(
     # On these, the gateway's path parameters are the flow's variables.
     own_routes = frozenset(f"{method} {path}" for method in ("ANY", *methods))
     captured = [(name, name.lower()) for name in headers]
-    private = frozenset([name for name, key in captured if key in CREDENTIALS] + [cookies_var]) - {""}
+    variables = frozenset(private)
+    marks = {name.lower(): name in credentials for name in (*not_credentials, *credentials)}
     reads_cookies = bool(cookies_var) or any(key == "cookie" for _, key in captured)
     correlation_key = correlation_id_header.lower()
     read_body = body_reader(raw_body, binary_body, raw_body_var, max_body_bytes)
     respond = responder(response_headers)
     accept = durable and __import__("flowless.runtime.queues.durable", fromlist=["*"]).acceptor(host, timeout)
+
+    def mark(message: Message) -> None:
+        message.private = variables
+        if (query := message.vars.get("query")) and type(query) is dict:
+            # A direct run may give `query` alone.
+            values = message.vars.get("queryValues", _NOTHING)
+            message.private_query = {
+                name: values.get(name) or [str(query[name])]
+                for name in query
+                if marks.get(name.lower(), is_credential(name))
+            }
+
+    host.mark_credentials = mark
 
     def serve(event: Any, invocation: Invocation) -> dict[str, Any]:
         try:
@@ -101,7 +120,7 @@ def http(
                 vars["jwt"] = token["claims"]
                 vars["sub"] = token["claims"].get("sub", "")
             message = Message(host, None, vars, "", sent.get(correlation_key, ""))
-            message.private = private
+            mark(message)
             read_body(event, sent.get("content-type", ""), message)
         except Refusal as refusal:
             return refusal.response

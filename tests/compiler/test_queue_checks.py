@@ -94,7 +94,7 @@ HTTP = "source: {type: http, settings: {path: /a}}, "
         (
             [WORKER, sender(TO_WORK, HTTP.replace("/a", "/a, durable: true, headers: [Cookie]"))],
             "",
-            "credentials",
+            "is a credential",
         ),
         ([WORKER.replace("subject", "sbuject"), sender(TO_WORK)], "", 'did you mean "subject"?'),
     ],

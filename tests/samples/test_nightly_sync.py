@@ -231,7 +231,7 @@ def test_a_worker_that_lost_its_lease_cannot_move_the_cursor(job):
     job.once(1, stall)
     job.tick(settle=False)
     job.world.handle("sync", *job.world.receive("sync"))
-    assert (job.fetched, job.cursor["cursor"], job.cursor["pages"]) == ([0, 1, 1, 2, 3], "3", 3)
+    assert (job.fetched, job.cursor["pages"]) == ([0, 1, 1, 2, 3], 3)
 
 
 def test_a_long_retry_after_holds_no_function(job):
@@ -291,7 +291,7 @@ def test_after_an_outage_of_postgres_the_run_goes_on_from_its_page(job, way):
     job.once(1, lambda: setattr(job.proxy, "down", True))
     started = job.tick()
     (letter,) = job.world.dead_letters()
-    assert ('page 2, cursor "1"' in letter.error, letter.attempts, job.watermark) == (True, 5, None)
+    assert ("page 2: " in letter.error, letter.attempts, job.watermark) == (True, 5, None)
     job.proxy.down, job.before_page = False, lambda page: None
     job.fetched.clear()
     if way == "tick":
@@ -311,7 +311,7 @@ def test_after_an_outage_of_postgres_the_run_goes_on_from_its_page(job, way):
 def test_an_operator_can_reset_a_cursor_that_has_expired(job):
     job.once(1, lambda: (410, {}, "cursor expired"))
     job.tick()
-    assert (job.cursor["state"], job.cursor["cursor"]) == ("interrupted", "1")
+    assert (job.cursor["state"], job.cursor["pages"]) == ("interrupted", 1)
     assert reset_cursors(job.world.aws, job.world.function("sync").config["table"], "sync") == 1
     started = job.tick()
     assert (job.fetched, set(job.since), job.watermark) == (
@@ -404,7 +404,7 @@ def test_progress_can_be_seen_and_a_stale_job_raises_an_alarm(job):
     started = job.tick()
     job.before_page = lambda page: seen.append(job.cursor) if page == 2 else None
     job.tick()
-    assert (seen[0]["state"], seen[0]["pages"], seen[0]["cursor"]) == ("running", 2, "2")
+    assert (seen[0]["state"], seen[0]["pages"]) == ("running", 2)
     assert seen[0]["lastSuccess"] == pytest.approx(started, abs=10)
     resources = render(compile_service(SAMPLE, "prod", "build"))["Resources"].values()
     alarms = [found["Properties"] for found in resources if found["Type"] == "AWS::CloudWatch::Alarm"]

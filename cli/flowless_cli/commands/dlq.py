@@ -64,6 +64,7 @@ def _count(text: str) -> int:
 def run(args: argparse.Namespace) -> int:
     from flowless.aws.operate import dlq
     from flowless.aws.operate.dlq_choice import Choice
+    from flowless.compiler.env_config import redactor_of
 
     choice = Choice(args.subject, args.id, args.filter, args.limit)
     action = "list" if getattr(args, "dry_run", False) else args.action
@@ -76,7 +77,8 @@ def run(args: argparse.Namespace) -> int:
         else:
             report = dlq.list_dead_letters(stack, choice)
     if args.json:
-        letters = [letter.to_dict() for letter in report.letters]
+        redact = redactor_of(operating.service_files(args).env)
+        letters = [letter.to_dict(redact) for letter in report.letters]
         print_json({"ok": not report.failures, _RESULTS[action][0]: letters, "failures": report.failures})
     else:
         for letter in report.letters:

@@ -10,7 +10,6 @@ from flowless.compiler.paths import parse_path
 from flowless.compiler.routing import MAX_ROUTES, METHODS, Endpoint, Route, clashes, plan_routes
 from flowless.language.problems import Problems, unknown
 from flowless.runtime.http.headers import is_header_name
-from flowless.sources.http import CREDENTIALS
 
 if TYPE_CHECKING:
     from flowless.compiler.service import Function, Service
@@ -30,6 +29,8 @@ class RouteNeeds:
     routes: list[Route] = field(default_factory=list)
     """Filled in once every flow's endpoint is known."""
     durable: bool = False
+    private: frozenset[str] = frozenset()
+    """The variables of a request that are credentials."""
 
     def serve(self, site: Site) -> None:
         """The plan of an http source."""
@@ -67,9 +68,6 @@ def _plan_durable(site: Site) -> None:
     site.needs.modules.add("flowless.runtime.queues.durable")
     site.needs.queues.own_queue(site).listeners = max(site.flow.entry.workers or DEFAULT_LISTENERS, 2)
     site.provide(timeout=settings.timeout or None)
-    if settings.cookies_var or any(name.lower() in CREDENTIALS for name in settings.headers):
-        text = "credentials stay out of queues, so a durable flow would never see them"
-        site.problem(f"{text}; check them in a flow that ends with queue-dispatch", "durable")
     if settings.response_headers:
         site.warn(
             "a durable source answers before its flow runs, so it sends none of these", "responseHeaders"

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from flowless.compiler.env_config import redactor_of
 from flowless.compiler.needs.queues import CHANNELS
 from flowless.language.problems import counted
 from flowless.local.endings import ending_of
@@ -45,11 +46,12 @@ def journey_lines(result: Result, world: World, letters: Sequence[DeadLetter]) -
 
 
 def journey_json(result: Result, letters: Sequence[DeadLetter]) -> dict[str, Any]:
+    redact = redactor_of(result.run.invocation.host.function.service.files.env)  # type: ignore[attr-defined]
     members = {
         "runs": [
             {"flow": later.flow, "status": later.status, **outcome_of(later.run)} for later in result.runs
         ],
-        "deadLetters": [letter.to_dict() for letter in letters],
+        "deadLetters": [letter.to_dict(redact) for letter in letters],
     }
     return {key: value for key, value in members.items() if value}
 

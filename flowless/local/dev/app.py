@@ -47,7 +47,8 @@ class App:
         took = (time.perf_counter() - started) * 1000
         await _send(response, send)
         # Without the query, which may hold a token.
-        line = f"{method} {target.partition('?')[0]} {response.status} {took:.1f} ms"
+        path = gateway.printable_path(method, target.partition("?")[0])
+        line = f"{method} {path} {response.status} {took:.1f} ms"
         cause = response.status >= 400 and response.header("x-error-cause")
         console.say(f"{line}: {cause}" if cause else line)
 

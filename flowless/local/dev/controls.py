@@ -6,6 +6,7 @@ import time
 from typing import Any
 from urllib.parse import quote
 
+from flowless.compiler.env_config import redactor_of
 from flowless.compiler.service import Function, Service
 from flowless.language.problems import UserError, unknown
 from flowless.local import queue_admin
@@ -68,13 +69,14 @@ class Controls:
 
     def dead_letters(self, fields: Fields) -> list[dict[str, str]]:
         """The newest."""
+        redact = redactor_of(self._service(fields).files.env)
         return [
             {
-                "id": letter.id,
-                "error": _cut(letter.error, _LETTER_SHOWN),
-                "body": _cut(dumps(letter.body, ensure_ascii=False), _LETTER_SHOWN),
+                "id": shown["id"],
+                "error": _cut(shown["error"], _LETTER_SHOWN),
+                "body": _cut(dumps(shown["body"], ensure_ascii=False), _LETTER_SHOWN),
             }
-            for letter in self._letters(fields)[::-1][:MAX_LETTERS]
+            for shown in (letter.to_dict(redact) for letter in self._letters(fields)[::-1][:MAX_LETTERS])
         ]
 
     def redrive(self, fields: Fields) -> dict[str, int]:

@@ -64,11 +64,9 @@ def byte_size(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode())
 
 
-def content_of(message: Message, more: Json | None = None) -> str:
+def content_of(message: Message) -> str:
     """The part of a message that crosses to another flow. Credentials stay behind."""
-    return queue_json(
-        {"body": message.body, "raw": message.raw, "vars": message.visible_vars(), **(more or {})}
-    )
+    return queue_json({"body": message.body, "raw": message.raw, "vars": message.visible_vars()})
 
 
 def fill(message: Message, content: Json) -> None:
@@ -103,7 +101,8 @@ def pack(host: Host, target: Json, id: str, correlation_id: str, sys: Json, cont
 
 def pack_here(id: str, message: Message, sys: Json, more: Json | None = None) -> str:
     """The envelope for a queue of the message's own service."""
-    return pack(message.host, {}, id, message.correlation_id, sys, content_of(message, more), SQS_BYTES)
+    content = {"body": message.body, "raw": message.raw, "vars": message.stored_vars(), **(more or {})}
+    return pack(message.host, {}, id, message.correlation_id, sys, queue_json(content), SQS_BYTES)
 
 
 def is_whole(found: Json) -> bool:

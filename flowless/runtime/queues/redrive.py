@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from flowless.runtime.aws.errors import AwsError
+from flowless.runtime.credentials import MASK, conceal, mask_parameters
+from flowless.runtime.env import redact_within
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.queues import envelope
 from flowless.runtime.queues.dead_letters import FAILURE, NOT_PASSED_ON, fits
@@ -17,6 +19,7 @@ from flowless.runtime.queues.renewal import first_copy, sendable_attributes
 from flowless.runtime.values import from_json
 
 if TYPE_CHECKING:
+    from flowless.runtime.env import Redact
     from flowless.runtime.queues.objects import Bucket
 
 Json = dict[str, Any]
@@ -79,7 +82,13 @@ class DeadLetter:
                     raise
             renewed.add(key)
 
-    def to_dict(self) -> Json:
+    def to_dict(self, redact: Redact = str) -> Json:
+        """For people to read, so without credentials, the cursor of a page, or what `redact` masks."""
+
+        def shown(value: Any) -> Any:
+            return redact_within(conceal(value), lambda text: mask_parameters(redact(text)))
+
+        cursor = {"cursor": MASK} if self.vars.get("cursor") and "page" in self.vars else {}
         return {
             "id": self.id,
             "subject": self.subject,
@@ -87,14 +96,14 @@ class DeadLetter:
             "eventID": self.event_id,
             "correlationID": self.correlation_id,
             "block": self.block,
-            "error": self.error,
+            "error": shown(self.error),
             "kind": self.kind,
             "status": self.status,
             "attempts": self.attempts,
             "time": datetime.fromtimestamp(self.time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
             "groupId": self.group,
-            "body": self.body,
-            "vars": self.vars,
+            "body": shown(self.body),
+            "vars": shown(self.vars | cursor),
         }
 
 

@@ -18,7 +18,6 @@ from __future__ import annotations
 
 from time import time
 
-from flowless.runtime.state.blobs import read_json
 from flowless.runtime.state.table import DAY, Table, key_of, key_text
 
 TYPE_CHECKING = False
@@ -43,7 +42,8 @@ def cursor_key(block: tuple[str, str], name: str) -> Key:
 def read_cursors(aws: Aws, table: str, flow: str, now: float) -> list[dict[str, Any]]:
     """For operators. The state is running, waiting, interrupted or idle; times are Unix seconds.
 
-    A run that is one message's own is listed only until it ends.
+    A run that is one message's own is listed only until it ends. The cursor itself may hold a token, so it
+    is never given.
     """
     items = Table(aws, table).query(partition_of(flow), "key#")
     unfinished = [item for item in items if "cursor" in item]
@@ -55,7 +55,6 @@ def read_cursors(aws: Aws, table: str, flow: str, now: float) -> list[dict[str, 
             "key": item["key"],
             "state": _state(item, now),
             "pages": item.get("pages", 0),
-            "cursor": read_json(item["cursor"]) if "cursor" in item else None,
             "started": item.get("started"),
             "lastSuccess": by_key.get((item["block"], item["key"]), {}).get("lastSuccess"),
         }

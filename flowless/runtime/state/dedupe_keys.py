@@ -156,7 +156,7 @@ def _result(before: Message, after: Message) -> dict[str, str]:
     changes: dict[str, Any] = {
         "set": {
             name: value
-            for name, value in after.visible_vars().items()
+            for name, value in after.stored_vars().items()
             if name not in old or old[name] is not value
         },
         "deleted": [name for name in old if name not in after.vars],

@@ -71,7 +71,7 @@ class Groups:
     def first_of(self, message: Message) -> Item:
         """What the group's result takes from its first message."""
         sys = spawning.inherited(message, self.place)
-        return {"vars": message.visible_vars(), "correlationID": message.correlation_id, "sys": sys}
+        return {"vars": message.stored_vars(), "correlationID": message.correlation_id, "sys": sys}
 
     def stow(self, head: Item, value: Any) -> str:
         return blobs.stow(self._host, value, _blobs_of(head) + urandom(16).hex())

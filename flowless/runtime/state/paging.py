@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from os import urandom
 
+from flowless.runtime.credentials import QUERY
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.queues.envelope import byte_size
 from flowless.runtime.queues.limits import PARKED_MESSAGES, REMEMBERED, WAITING
@@ -83,7 +84,8 @@ class Lease:
                 frozen["raw"],
                 frozen["correlationID"],
             )
-        own = {name: message.vars[name] for name in (*message.private, *keep) if name in message.vars}
+        private = (*message.private, *(QUERY if message.private_query else ()))
+        own = {name: message.vars[name] for name in (*private, *keep) if name in message.vars}
         message.vars = {**blobs.unstow(self._host, item["vars"]), **own}
         if item["run"] != run.event_id:
             # A page that is repeated, by whichever tick, must repeat the ids of its sends.
@@ -97,13 +99,13 @@ class Lease:
         item, text = self.item, _cursor_text(cursor)
         seen = item["seen"].split()
         if _mark(text) in seen:
-            raise FlowError(f"the next cursor, {text[:200]}, has been used before in this run")
+            raise FlowError("the next cursor has been used before in this run")
         # Recent cursors catch a short cycle at once, and those of pages 1, 2, 4, 8… a long one in time.
         anchors = item["pages"].bit_length() + 1
         seen = [*seen[:anchors], *seen[anchors:][-_RECENT:], _mark(text)]
         if not (item["pages"] + 1) & item["pages"]:
             seen.insert(anchors, _mark(text))
-        vars = self._stow(self._message.visible_vars())
+        vars = self._stow(self._message.stored_vars())
         self._own(
             {"cursor": text, "pages": item["pages"] + 1, "seen": " ".join(seen), "vars": vars}, "#notes"
         )
@@ -119,7 +121,7 @@ class Lease:
         removed = cursors.FORGET.removeprefix("REMOVE ")
         if pages is not None:
             # An enclosing `retry` can come back to the block, which then goes on with these.
-            vars = blobs.stow(self._host, message.visible_vars(), PARKED_MESSAGES + urandom(16).hex())
+            vars = blobs.stow(self._host, message.stored_vars(), PARKED_MESSAGES + urandom(16).hex())
             changes.update(finished=True, lastSuccess=now, pages=pages, vars=vars, until=0, owner="")
             removed = "#cursor, #seen, #notes" + ", #message" * blobs.is_in_bucket(item["message"])
         change = f"{setting(changes)} REMOVE {removed}"
@@ -155,7 +157,7 @@ class Lease:
             "ids": message.run.context.ids,
             "started": now,
             "message": self._stow(frozen),
-            "vars": self._stow(message.visible_vars()),
+            "vars": self._stow(message.stored_vars()),
             "cursor": text,
             "pages": 0,
             "seen": _mark(text),

@@ -38,7 +38,8 @@ class KeyLock:
     def take(self) -> None:
         """Waits for the message's turn, and gives the state the `name` of its cursor."""
         message, state, run = self._message, self._state, self._message.run
-        content = [message.body, message.visible_vars()]
+        # With the credentials, so that no caller goes on from another's run.
+        content = [message.body, message.vars]
         request = "" if run.transport.retries else digest(message.path, blobs.write_json(content))
         while True:
             item = self._item = self._table.get(self._key) or {}
@@ -50,7 +51,7 @@ class KeyLock:
             name = state.get("name") or (item["left"] if is_repeat else state["via"])
             changes = {
                 "block": self._place.label,
-                "key": state["key"][:1000],
+                "key": message.redact(state["key"])[:1000],
                 "request": request,
                 "left": name,
             }

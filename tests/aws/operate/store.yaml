@@ -45,6 +45,17 @@ flows:
     source: {type: queue, settings: {subject: leak}}
     process: [{type: fail, settings: {message: 'env.MARKER + " " + env.FETCHED'}}]
 
+  - name: hook
+    source: {type: http, settings: {path: "/hook/{secret}", methods: [POST], headers: [X-Api-Key]}}
+    process:
+      - {type: validate, rules: [{expr: 'secureCompare(vars.secret, vars.query.access_token)'}]}
+      - {type: log, settings: {full: true, message: 'vars["X-Api-Key"] + " " + vars.secret'}}
+      - {type: queue-dispatch, settings: {subject: '"pager"'}}
+  - name: pager
+    source: {type: queue, settings: {subject: pager}}
+    process:
+      - {type: paginate, start: '"/items/" + env.FETCHED', next: "null", process: [{type: fail}]}
+
   - name: sync
     aws: {alarms: {staleAfter: 26h}}
     source: {type: cron, settings: {schedule: "0 0 2 29 2 *"}}

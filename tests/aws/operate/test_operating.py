@@ -25,7 +25,9 @@ from tests.support.waiting import eventually
 # Long enough for an error to cut it, and with characters that JSON and URLs escape.
 MARKER = 'mK7v"Qx2+Lw/9 Zr' + "Tn4bYh8s" * 14
 FETCHED = "fE3tch&Jd5/Pq1=Wv6cXz"
+SENT = "cA11erK3yGq8"
 TELLTALES = [
+    SENT,
     "mK7v",
     "Qx2",
     "Tn4bYh8s",
@@ -115,11 +117,13 @@ def test_status_shows_a_cursor_and_an_operator_can_reset_it(shop, ministack):
 
     tick({"last": 1})
     tick({})
-    row = next(line for line in shop.run("status").ok().stdout.splitlines() if '"page-3"' in line)
+    status = shop.run("status").ok().stdout
+    assert "page-3" not in status
+    row = next(line for line in status.splitlines() if " pages " in line)
     assert row.split()[:4] == ["sync", "pages", "interrupted", "2"]
     assert shop.run("cursor", "reset", "--flow", "sync", "--json").ok().json()["reset"] == 1
-    [cursor] = shop.run("cursor", "list", "--json").ok().json()["cursors"]
-    assert (cursor["state"], cursor["pages"], cursor["cursor"]) == ("idle", 0, None)
+    [cursor] = shop.run("cursor", "list", "--flow", "sync", "--json").ok().json()["cursors"]
+    assert (cursor["state"], cursor["pages"]) == ("idle", 0)
     assert abs(cursor["lastSuccess"] - time.time()) < 3600
 
 
@@ -242,10 +246,26 @@ def test_a_marker_secret_is_found_nowhere(shop, ministack):
     eventually(all_finished, 60)
     check_events(events, forbid=TELLTALES)
 
+    hook = f"/hook/{SENT}a?access_token={SENT}a&page=2"
+    assert ministack.http(shop.stack["apiId"], "POST", hook, {}, {"X-Api-Key": f"{SENT}b"}).status == 200
+    [letter] = eventually(
+        lambda: shop.run("dlq", "list", "--subject", "pager", "--json").json()["deadLetters"], 60
+    )
+    assert letter["vars"]["query"] == {"page": "2"}
+    seen["letter"] = str(letter)
+    seen["table"] = str(shop.run("cursor", "list", "--flow", "pager", "--json").json()["cursors"][0])
+
     out = shop.folder.parent / "build"
     commands = {"first plan": shop.first_plan, "deploy": shop.deploy}
-    for command in (["validate"], ["build", "--out", out], ["status"]):
-        commands[command[0]] = shop.run(*command).ok()
+    for command in (
+        ["validate"],
+        ["build", "--out", out],
+        ["status"],
+        ["status", "--json"],
+        ["graph"],
+        ["cursor", "list"],
+    ):
+        commands[str(command)] = shop.run(*command).ok()
     commands["plan"] = shop.run("plan", "--json", MARKER=MARKER + "2").ok()
     for command in (
         ["invoke", "--flow", "leaky", "--data", '{"how": "echo"}'],

@@ -55,7 +55,7 @@ def test_a_short_run_stays_in_its_invocation_and_finishing_clears_the_cursor(wor
         assert (run.outcome, run.message.body, run.message.vars["rows"]) == ("ok", {"pages": 5}, 2500)
     assert world.said("page") == FIVE * 2
     (cursor,) = cursors(world)
-    assert (cursor["state"], cursor["cursor"], cursor["pages"]) == ("idle", None, 5)
+    assert (cursor["state"], cursor["pages"]) == ("idle", 5)
     assert cursor["lastSuccess"] == pytest.approx(world.clock.time())
     check_events(world.events())
 
@@ -131,9 +131,7 @@ def test_a_stalled_worker_that_lost_its_lease_cannot_move_the_cursor(world_of):
 
     before_fetching(world, stall)
     assert world.start("sync", {"pages": 5}).outcome == "drop"
-    assert [(each["cursor"], each["pages"], each["state"]) for each in cursors(world)] == [
-        (13, 3, "interrupted")
-    ]
+    assert [(each["pages"], each["state"]) for each in cursors(world)] == [(3, "interrupted")]
 
 
 @pytest.mark.parametrize("by", ["redrive", "next tick"])
@@ -143,7 +141,7 @@ def test_a_dead_lettered_run_goes_on_from_its_page_with_its_own_start(world_of, 
     tick(world)
     world.settle()
     (letter,) = world.dead_letters()
-    assert "page 3, cursor 12" in letter.error and world.said("done") == []
+    assert "page 3: " in letter.error and world.said("done") == []
     before_fetching(world, lambda message: None)
     world.clock.advance(86400)
     world.redrive() if by == "redrive" else tick(world)
