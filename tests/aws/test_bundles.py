@@ -163,6 +163,13 @@ def what_runs(source):
             node.value = ast.Name("text")
         elif isinstance(node, ast.arg | ast.FunctionDef):
             node.annotation = node.returns = None
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    tree.body = [
+        node
+        for node in tree.body
+        if not isinstance(node, ast.Pass)
+        and ("connectors." not in getattr(node, "module", "") or used & {each.name for each in node.names})
+    ]
     return ast.dump(tree), [getattr(node, "lineno", 0) for node in ast.walk(tree)]
 
 

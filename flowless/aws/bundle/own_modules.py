@@ -77,13 +77,23 @@ def slim(source: str) -> str:
         if token.type == tokenize.COMMENT:
             lines[token.start[0] - 1] = lines[token.start[0] - 1][: token.start[1]].rstrip()
     # Inner statements first, so that one around them has the last word.
-    for node in reversed(list(ast.walk(ast.parse("\n".join(lines))))):
+    nodes = list(ast.walk(ast.parse("\n".join(lines))))
+    used = {node.id for node in nodes if isinstance(node, ast.Name)}
+    for node in reversed(nodes):
         if isinstance(node, ast.Expr) and isinstance(getattr(node.value, "value", None), str):
             _replace(lines, node, node, '""')
         elif isinstance(node, ast.If) and is_for_types(node):
             _replace(lines, node.body[0], node.body[-1], "pass")
+        elif isinstance(node, ast.ImportFrom) and _is_unused_connector(node, used):
+            _replace(lines, node, node, "pass")
     text = "\n".join(lines)
     return text if _has_annotations(ast.parse(text)) else text.replace(_LAZY_ANNOTATIONS, "\n\n", 1)
+
+
+def _is_unused_connector(node: ast.ImportFrom, used: set[str]) -> bool:
+    """A block imports a connector to annotate a setting, which a flow may leave out."""
+    names = [alias.asname or alias.name for alias in node.names]
+    return (node.module or "").startswith("flowless.connectors.") and used.isdisjoint(names)
 
 
 def _has_annotations(node: ast.AST, in_function: bool = False) -> bool:
@@ -126,7 +136,8 @@ def _module(path: str) -> _Module:
     digest = hashlib.sha256(text.encode()).hexdigest()
     kept = Kept("modules", path, digest)
     if not (reading := kept.read()):
-        kept.write(reading := (slim(text).encode(), imports_in(text, path)))
+        shipped = slim(text)
+        kept.write(reading := (shipped.encode(), imports_in(shipped, path)))
     return _Module(reading[0], digest, *_resolved(reading[1]))
 
 
