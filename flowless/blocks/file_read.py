@@ -21,6 +21,7 @@ def file_read(
     skip_lines: Annotated[int, Setting(least=0)] = 0,
     delimiter: Annotated[str, Setting(fixed=True, least=1, most=1)] = "",
     columns: Annotated[list[str] | None, Setting(fixed=True, least=1)] = None,
+    totals_row: Annotated[Literal["fail", "skip", "keep"], Setting(fixed=True)] = "fail",
     max_bytes: Annotated[int, Setting(least=1)] = MAX_WHOLE_BYTES,
 ) -> Step:
     """Read a file into the body. A missing one fails with status 404.
@@ -34,13 +35,14 @@ def file_read(
     skipLines: As for the `file` source.
     delimiter: As for the `file` source.
     columns: As for the `file` source.
+    totalsRow: As for the `file` source.
     maxBytes: A larger file fails the block.
     """
 
     def records_in(name: str, data: bytes) -> list[Any]:
         from flowless.runtime.data.records import Layout, Records, Unreadable
 
-        layout = Layout(format, charset, skip_lines, delimiter, columns)
+        layout = Layout(format, charset, skip_lines, delimiter, columns, totals_row)
         records = []
         for line, record in Records(name, lambda at, length: data[at : at + length], len(data), layout):
             if type(record) is Unreadable:

@@ -23,6 +23,7 @@ def file(
     skip_lines: Annotated[int, Setting(least=0)] = 0,
     delimiter: Annotated[str, Setting(fixed=True, least=1, most=1)] = "",
     columns: Annotated[list[str] | None, Setting(fixed=True, least=1)] = None,
+    totals_row: Annotated[Literal["fail", "skip", "keep"], Setting(fixed=True)] = "fail",
     batch_size: Annotated[int, Setting(least=0, most=10_000)] = 0,
     timeout: Annotated[Duration, Setting(fixed=True, least=0.1, most=600)] = _HALF_A_MINUTE,
     max_bytes: Annotated[int, Setting(least=1)] = MAX_WHOLE_BYTES,
@@ -40,11 +41,12 @@ def file(
     skipLines: How many lines to pass over first, such as a title above a CSV header.
     delimiter: Between the cells of a CSV file. By default the file shows it: `,`, `;`, tab or `|`.
     columns: The names of the columns, for a CSV file that has no header.
+    totalsRow: What becomes of a CSV row that holds only a label such as `Total`, and numbers.
     batchSize: Makes the body a list of up to this many records.
     timeout: For one run.
     maxBytes: With `whole`, a larger file is dead-lettered.
     """
-    layout = Layout(format, charset, skip_lines, delimiter, columns)
+    layout = Layout(format, charset, skip_lines, delimiter, columns, totals_row)
     Intake(host, connector, pattern, layout, batch_size, timeout, max_bytes)
 
     def trigger(event: Any, invocation: Invocation) -> None:

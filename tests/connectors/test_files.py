@@ -60,7 +60,26 @@ def test_csv_reads_alike_however_it_was_saved(tmp_path, data):
         ("Sales, May\nid;sum\n1;2,5\n2;3,5\n", "may be split by ',' or ';'", None),
         ("Sales, May\nid;name;sum\n1;Al;2,5\n2;Bo;3\n", 'set "skipLines" to 1', None),
         ("1,2\n3,4\n", "holds only numbers", None),
-        (CLEAN + "Total: 2\n", "a.csv:4: the row has 1 cells, and there are 3 columns", None),
+        (CLEAN + "The end\n", "a.csv:4: the row has 1 cells, and there are 3 columns", None),
+        (CLEAN + "Total: 2\n", "a.csv:4: the row seems to hold totals", "totalsRow: skip"),
+        (CLEAN + "TOTAL,2,9.50\n,,\n", "a.csv:4: the row seems to hold totals", "totalsRow: skip"),
+        (
+            CLEAN.replace("2,Li", ",Subtotal,1\n2,Li"),
+            "a.csv:3: the row seems to hold totals",
+            "totalsRow: skip",
+        ),
+        ("Staff list,2027-01-02,\n" + CLEAN, 'set "skipLines" to 1', "skipLines: 1"),
+        ("Staff list,2027-01-02\n" + CLEAN, 'set "skipLines" to 1', "skipLines: 1"),
+        ("Report:,Q1,,,\nsku,name,qty,note,alt\nA,x,1,,\nB,y,2,,\nC,z,3,,\n", 'set "skipLines" to 1', None),
+        ("Sales,May,\nregion,2026,2027\nNorth,1,2\n", 'set "skipLines" to 1', None),
+        ("Report:,Q1\nBy:,Al\nsku,name,qty\nA,x,\n", 'set "skipLines" to 2', None),
+        ("Stock,Depot A\nsku,qty\nA,1\nB,2\n", 'if the header is line 2, set "skipLines" to 1', None),
+        ("Stock,2027-01-02\nsku,name\nA,x\n", 'if the header is line 2, set "skipLines" to 1', None),
+        (
+            CLEAN.replace("note\n", "note\n(no.),,\n"),
+            'if it holds units, list "columns" and set "skipLines" to 2',
+            "skipLines: 2, columns: [id, name, note]",
+        ),
         (CLEAN + '3,"Bo,\n4,Al,\n', "a.csv:4: a quote that opens in this row is never closed", None),
         (CLEAN + '3,"Bo" B,\n', "a.csv:4: text follows a closing quote", None),
         (b"PK\x03\x04....", "is a workbook or a zip", None),
@@ -70,6 +89,28 @@ def test_a_doubtful_csv_names_the_cause(tmp_path, data, cause, cure):
     assert cause in read(tmp_path, data)
     if cure:
         assert read(tmp_path, data, f"format: csv, {cure}") == PEOPLE
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        ",name,city\nr1,Al,Rome\nr2,Bo,Oslo\n",
+        "name,city,team,\nAl,Rome,red,1\nBo,Oslo,red,2\n",
+        *(f"name,score\nAl,{odd}\nBo,2\nCy,3\n" for odd in ("n/a", "", "-", "#DIV/0!", "about 5", "<5")),
+        "sku,qty\nA12,1\n1001,2\n1002,3\n",
+        "company,sales\nTotal,5\nShell,6\n",
+        "id,company,sales\n1,Shell,6\n2,Total,5\n",
+        "company,country\nShell,UK\nTotal,France\n",
+        "sku,2027-01-02\nA,1\nB,2\n",
+    ],
+)
+def test_data_is_not_taken_for_a_header_units_or_totals(tmp_path, data):
+    assert len(read(tmp_path, data)) == data.count("\n") - 1
+
+
+def test_a_row_of_totals_can_be_kept(tmp_path):
+    rows = read(tmp_path, "name,qty\nAl,2\nTotal,2\n", "format: csv, totalsRow: keep")
+    assert rows[-1] == {"name": "Total", "qty": "2"}
 
 
 def test_other_formats(tmp_path):
@@ -157,3 +198,8 @@ def test_a_write_that_a_folder_cannot_take_says_why(tmp_path, path, reason):
     error = flowless.load(folder).invoke("f", path).error
     assert f'"{path}" cannot be written: ' in error and reason in error and str(tmp_path) not in error
     assert sorted(each.name for each in (tmp_path / "files").rglob("*")) == ["a", "in"]
+
+
+def test_totals_row_needs_csv(tmp_path):
+    write(tmp_path, "{type: file-read, connector: files, path: body, format: lines, totalsRow: skip}")
+    assert '"totalsRow" needs format: csv' in str(problems_of(tmp_path))

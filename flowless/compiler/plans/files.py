@@ -25,6 +25,7 @@ _SETTINGS_FOR = {
     "skip_lines": ("skipLines", "lines", "csv", "jsonl"),
     "batch_size": ("batchSize", "lines", "csv", "jsonl"),
     "delimiter": ("delimiter", "csv"),
+    "totals_row": ("totalsRow", "csv"),
     "columns": ("columns", "csv"),
 }
 

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from itertools import islice
 
+from flowless.runtime.data import csv_rows
 from flowless.runtime.data.contents import encoding_of, undecodable
 from flowless.runtime.errors import FlowError
 from flowless.runtime.values import from_json
@@ -25,6 +26,7 @@ MAX_RECORD_CHARS = 4 << 20
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 20
+_SHORT_TAIL = 10_000
 _NOT_TEXT = {b"PK\x03\x04": "a workbook or a zip", b"\xd0\xcf\x11\xe0": "a workbook", b"\x1f\x8b": "gzipped"}
 _BLANK = " \t\r\n\x1a\ufeff\xa0"
 
@@ -41,13 +43,20 @@ class Layout:
     """How files are written, as the user states it."""
 
     def __init__(
-        self, format: str, charset: str, skip_lines: int, delimiter: str, columns: list[str] | None
+        self,
+        format: str,
+        charset: str,
+        skip_lines: int,
+        delimiter: str,
+        columns: list[str] | None,
+        totals_row: str = "fail",
     ) -> None:
         self.format = format
         self.charset = charset
         self.skip_lines = skip_lines
         self.delimiter = delimiter
         self.columns = columns
+        self.totals_row = totals_row
 
 
 class _Bytes(io.RawIOBase):
@@ -183,27 +192,8 @@ class Records:
         self._spaced = 0 < self._last_line.count(f"{self._delimiter} ") >= len(cells) - 1
         self._header = cells
         self._names = [cell.strip(_BLANK) for cell in cells]
-        self._check_header(line, sample[1:])
-
-    def _check_header(self, line: int, below: list[tuple[int, list[str]]]) -> None:
-        named = [name for name in self._names if name]
-        filled = [(at, sum(map(bool, cells))) for at, cells in below]
-        # A title names few of the columns that the rows below it fill.
-        wider = [(at, count) for at, count in filled if count > len(named) + (len(named) > 1)]
-        if len(wider) > len(filled) / 2:
-            likely = max(wider, key=lambda row: row[1])[0]
-            raise self._fault(
-                line,
-                f"this row names {len(named)} of the columns below it, so it seems to be a title; "
-                f'if the header is line {likely}, set "skipLines" to {likely - 1}',
-            )
-        if named and sum(bool(re.fullmatch(r"-?\d*[.,]?\d+", name)) for name in named) == len(named):
-            raise self._fault(line, 'the header holds only numbers; if the file has none, list "columns"')
-        for name, count in Counter(named).items():
-            if count > 1:
-                raise self._fault(
-                    line, f'{count} columns are named "{name}"; list "columns", with "skipLines"'
-                )
+        if doubt := csv_rows.doubt_about_header(self._names, sample[1:]):
+            raise self._fault(line, doubt)
 
     def _detect_delimiter(self) -> str:
         """The one that splits the most of the first rows into the same number of cells."""
@@ -222,8 +212,16 @@ class Records:
             raise self._fault(self.line + 1, f'the cells may be split by {choices}; set "delimiter"')
         return best[0] if best else ","
 
+    def _is_at_end(self) -> bool:
+        """Whether no more than blank rows are left."""
+        left = self._size - self.offset
+        if left > _SHORT_TAIL:
+            return False
+        tail = self._read(self.offset, left) if left else b""
+        return not tail.decode(self._codec, "replace").strip(f'{_BLANK}{self._delimiter}"')
+
     def _objects(self) -> Iterator[tuple[int, Any]]:
-        names, header = self._names, self._header
+        names, header, totals = self._names, self._header, self._layout.totals_row
         width, all_named = len(names), all(names)
         needed = max((index for index, name in enumerate(names, 1) if name), default=0)
         for line, cells in self._rows(self._delimiter, self._spaced):
@@ -232,6 +230,9 @@ class Records:
             elif cells == header:
                 # Exports repeat it on each page, or when they are joined.
                 continue
+            elif totals != "keep" and csv_rows.is_totals(cells, self._is_at_end):
+                if totals == "fail":
+                    yield line, Unreadable(csv_rows.TOTALS, self._delimiter.join(cells))
             elif len(cells) == width and all_named:
                 yield line, dict(zip(names, cells, strict=True))
             elif len(cells) < needed or "".join(cells[width:]).strip(_BLANK):
