@@ -127,7 +127,6 @@ def _carry_out(release: Release, request: Request, what: str) -> DeployedStack:
             guards.refuse(release.plan.losses, what)
         request.confirm(f"Go ahead with this {what}?")
         release.prepare()
-        release.check_keys_are_current()
         if not request.delete_data:
             # Messages may have come in since the plan.
             guards.refuse_to_strand(release.effects().stranded, what)

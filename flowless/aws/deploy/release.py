@@ -103,12 +103,12 @@ class Release:
             return Effects()
         return effects_of(outline_in(self._old), self._outline, stores_of(self._stack))
 
-    def check_keys_are_current(self) -> None:
+    def _check_not_overtaken(self) -> None:
         """Another deploy may have come between the reading of the stack and the making of the change set."""
-        if self._stack and "outline" in self._description:
-            now = DeployedStack.find(self.account, self.service, self.stage).description
-            if now.get("outline") != self._stack.description.get("outline"):
-                raise UserError(OVERTAKEN)
+        now, read = DeployedStack.look_for(self.account, self.service, self.stage), self._stack
+        is_busy = now and now.status.endswith("_IN_PROGRESS")
+        if is_busy or (now and (now.template, now.parameters)) != (read and (read.template, read.parameters)):
+            raise UserError(OVERTAKEN)
 
     def prepare(self) -> None:
         """Everything short of changing the stack."""
@@ -273,15 +273,22 @@ class Release:
 
     def _make_change_set(self, artifacts: Artifacts) -> list[dict[str, Any]] | None:
         bucket = {"ParameterKey": BUCKET_PARAMETER, "ParameterValue": artifacts.bucket}
-        self._change_set = ChangeSet(
-            self.account,
-            self._name,
-            is_new=self._stack is None,
-            Parameters=[bucket, *self._values.parameters],
-            Tags=[{"Key": key, "Value": value} for key, value in sorted(self._tags().items())],
-            **artifacts.template_argument(self._template),
-        )
-        return self._change_set.read(self._values.secrets)
+        try:
+            self._change_set = ChangeSet(
+                self.account,
+                self._name,
+                is_new=self._stack is None,
+                Parameters=[bucket, *self._values.parameters],
+                Tags=[{"Key": key, "Value": value} for key, value in sorted(self._tags().items())],
+                **artifacts.template_argument(self._template),
+            )
+            changes = self._change_set.read(self._values.secrets)
+        except ClientError:
+            # CloudFormation refuses, or withdraws, a change set while another deploy updates its stack.
+            self._check_not_overtaken()
+            raise
+        self._check_not_overtaken()
+        return changes
 
     def _tags(self) -> dict[str, str]:
         """Those that somebody else put on the stack stay."""

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from flowless.aws.deploy import operations
 from flowless.aws.deploy.change_set import ChangeSet
 from flowless.aws.deploy.release import Release
 from tests.support.cli import FLOWLESS
@@ -369,3 +370,20 @@ def test_a_large_service_with_awkward_names_deploys(ministack, project):
     assert len(set(stack["functions"].values())) == 24
     assert said(ministack, stack, "/n23") == 23
     assert project.changes() == []
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_the_loser_of_two_deploys_that_start_at_once_says_why(ministack, project, monkeypatch, is_first):
+    if not is_first:
+        project.write(http_flow()).deploy().ok()
+    build = operations.build
+
+    def build_during_another_deploy(service, say):
+        monkeypatch.setattr(operations, "build", build)
+        project.write(http_flow(), worker_flow()).deploy().ok()
+        return build(service, say)
+
+    monkeypatch.setattr(operations, "build", build_during_another_deploy)
+
+    assert "another deploy changed the stack" in project.write(http_flow(value='"mine"')).deploy().stderr
+    assert ministack.client("sqs").list_queues(QueueNamePrefix=project.name)["QueueUrls"]

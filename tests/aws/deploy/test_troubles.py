@@ -63,15 +63,20 @@ class Script:
         else:
             self.cfn("describe_stack_events", {"StackEvents": list(self.history)})
 
-    def change_set(self, *descriptions):
+    def foundation(self):
         outputs = [
             {"OutputKey": key, "OutputValue": "bucket"}
             for key in ("ArtifactBucket", "FlowlessFoundationVersion")
         ]
         self.record("CREATE_COMPLETE", "flowless-foundation", Outputs=outputs)
+
+    def change_set(self, *descriptions):
+        self.foundation()
         self.cfn("create_change_set", {"Id": "change-set", "StackId": STACK_ID})
         for description in descriptions:
             self.cfn("describe_change_set", description)
+        if description["Status"] != "FAILED" or "validation" not in description["StatusReason"].lower():
+            self.stack("UPDATE_COMPLETE")
 
     def update_starts(self):
         self.stack("UPDATE_COMPLETE")
@@ -267,6 +272,14 @@ def test_a_plan_that_another_deploy_overtook_is_not_carried_out(shop, aws):
     assert "another deploy changed the stack" in failure(shop.deploy())
 
 
+def test_a_deploy_that_starts_during_the_build_is_named(shop, aws):
+    aws.stack("UPDATE_COMPLETE")
+    aws.foundation()
+    aws.stubs["cloudformation"].add_client_error("create_change_set", "ValidationError", "can not be updated")
+    aws.stack("UPDATE_IN_PROGRESS")
+    assert "another deploy changed the stack" in failure(shop.deploy())
+
+
 def test_an_interrupt_says_that_the_update_carries_on(shop, aws):
     def interrupt(**_):
         raise KeyboardInterrupt
@@ -359,6 +372,7 @@ def test_a_plan_of_a_new_stack_waits_until_its_empty_stack_is_gone(shop, aws):
     absent()
     aws.cfn("create_change_set", {"Id": "change-set", "StackId": STACK_ID})
     aws.cfn("describe_change_set", {"Status": "CREATE_COMPLETE", "Changes": []})
+    aws.record("REVIEW_IN_PROGRESS")
     aws.cfn("delete_change_set", {})
     aws.record("REVIEW_IN_PROGRESS")
     aws.cfn("list_change_sets", {"Summaries": []})
