@@ -126,7 +126,7 @@ def _consumer_groups(template: Template) -> dict[str, tuple[str, bool]]:
         for key in _KAFKA_CONFIGS:
             match resource.get("Properties"):
                 case {"Topics": [str(topic)], **rest} if key in rest:
-                    group = str(rest[key].get("ConsumerGroupId"))
+                    group = str(resource["Properties"][key].get("ConsumerGroupId"))
                     names = (consumer_group(*stack, flow, topic) for flow in described["flows"])
                     found[group] = topic, group in names
     return found
