@@ -44,10 +44,14 @@ def _plan_authorities(site: Site) -> None:
             site.warn(
                 f"the server's certificate is verified, and RDS has its own authorities; {RDS_REMEDY}", "dsn"
             )
-    elif (text := site.read_file(name, "caFile")) is not None:
-        if "-----BEGIN CERTIFICATE-----" not in text:
-            site.problem(f'"{name}" holds no certificate in PEM form', "caFile")
-        elif PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
+    elif site.read_file(name, "caFile") is not None:
+        import ssl
+
+        try:
+            ssl.create_default_context(cafile=site.service.files.root / name)
+        except ssl.SSLError:
+            site.problem(f'"{name}" holds no certificate in PEM form that OpenSSL can read', "caFile")
+        if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
             site.problem('"caFile" must be a path from the service\'s folder, without ".."', "caFile")
         site.needs.files[str(PurePosixPath(BUNDLE_FOLDER, name))] = site.service.files.root / name
 
