@@ -226,7 +226,7 @@ flows:
 def test_a_rename_that_would_forget_the_offsets_is_stopped(tmp_path, name, more, is_stopped):
     def template(name, more):
         text = f"""
-        connectors: [{{name: k, type: kafka, settings: {{brokers: ["broker.example:9092"]}}}}]
+        connectors: [{{name: k, type: kafka, settings: {{clusterArn: "arn:aws:kafka:us-east-1:111111111111:cluster/main/a-1"}}}}]
         flows: [{{name: {name}, source: {{type: kafka, settings: {{topic: clicks{more}}}}}, process: []}}]
         """
         return render(compile_service(write_service(tmp_path, text), purpose="build"))

@@ -123,12 +123,12 @@ def _consumer_groups(template: Template) -> dict[str, tuple[str, bool]]:
     described, found = description_of(template), {}
     stack = described["service"], described["stage"]
     for resource in template["Resources"].values():
-        for key in _KAFKA_CONFIGS:
-            match resource.get("Properties"):
-                case {"Topics": [str(topic)], **rest} if key in rest:
-                    group = str(resource["Properties"][key].get("ConsumerGroupId"))
-                    names = (consumer_group(*stack, flow, topic) for flow in described["flows"])
-                    found[group] = topic, group in names
+        properties = resource.get("Properties") or {}
+        for key in _KAFKA_CONFIGS if isinstance(properties.get("Topics"), list) else ():
+            if key in properties:
+                group, topic = str(properties[key].get("ConsumerGroupId")), str(properties["Topics"][0])
+                names = (consumer_group(*stack, flow, topic) for flow in described["flows"])
+                found[group] = topic, group in names
     return found
 
 
