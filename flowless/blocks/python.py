@@ -83,9 +83,9 @@ def _copy(value: Any) -> Any:
         return marshal.loads(marshal.dumps(value, _MARSHAL_WITHOUT_REFERENCES))
     except ValueError:
         # marshal refuses a subclass of float.
-        from flowless.runtime.exact_numbers import replaced
-
-        return replaced([value], lambda number: number)[0]
+        if isinstance(value, dict):
+            return {key: _copy(item) for key, item in value.items()}
+        return list(map(_copy, value)) if isinstance(value, list) else value
 
 
 def _may_pass(error: BaseException | None) -> bool:

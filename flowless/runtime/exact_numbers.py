@@ -74,19 +74,25 @@ def encode_exactly(encode: Callable[[Any], str], value: Any) -> str:
     if getrefcount(_TOKEN) == _UNUSED:
         return encode(value)
     mark = os.urandom(8).hex()
-    start, end = f"{mark}<", f">{mark}"
-    text = encode(replaced([value], lambda number: f"{start}{number.text}{end}")[0])
-    return text.replace(f'"{start}', "").replace(f'{end}"', "")
+    wrapped = [value]
+    if (marked := _marked(wrapped, mark)) is wrapped:
+        return encode(value)
+    first, *rest = encode(marked[0]).split(f'"{mark}')
+    return "".join([first, *[part.replace('"', "", 1) for part in rest]])
 
 
-def replaced(container: Any, convert: Callable[[ExactNumber], Any]) -> Any:
-    """A copy of a list or a map, with each `ExactNumber` converted."""
+def _marked(container: Any, mark: str) -> Any:
+    """The list or map itself, or a copy if it has a number to mark."""
+    result = container
     is_map = isinstance(container, dict)
-    copy: Any = dict(container) if is_map else list(container)
     for key, item in container.items() if is_map else enumerate(container):
-        if type(item) not in _SCALARS:
-            if type(item) is ExactNumber:
-                copy[key] = convert(item)
-            elif isinstance(item, (dict, list, tuple)):
-                copy[key] = replaced(item, convert)
-    return copy
+        if type(item) in _SCALARS:
+            continue
+        if type(item) is ExactNumber:
+            marked = mark + item.text
+        elif not isinstance(item, (dict, list, tuple)) or (marked := _marked(item, mark)) is item:
+            continue
+        if result is container:
+            result = dict(container) if is_map else list(container)
+        result[key] = marked
+    return result

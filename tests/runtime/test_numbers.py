@@ -17,10 +17,12 @@ from tests.support.aws_stub import Stub
 from tests.support.commands import command
 from tests.support.flows import write_service
 from tests.support.kafka import Cluster
+from tests.support.lambda_events import http_event
+from tests.support.lambda_function import LambdaFunction
 from tests.support.numbers import TINY, array, doubles, exactly, numbers
 from tests.support.postgres import Database
 from tests.support.waiting_flows import retry, service, until_attempt, worlds  # noqa: F401
-from tests.support.web import Api, client, http_flow, payload, rest, variable
+from tests.support.web import Api, client, http_flow, payload, rest, variable, write_flows
 
 LONG, NEAR, WHOLE = "12345678901.123456789", "12345678901.123456788", "90071992547409931.00"
 JSON = {"content-type": "application/json"}
@@ -306,3 +308,17 @@ def test_a_message_of_the_last_release_sends_under_the_id_that_it_had(world):
         ids += [run.event_id for run in made.runs_of("next")]
     assert len(ids) == 2
     assert ids[0] == ids[1]
+
+
+def test_the_real_bundle(tmp_path):
+    """One number alone comes first, since the writer looks for none while it believes that none exists."""
+    command(
+        "build",
+        write_flows(tmp_path, http_flow(), aws={"events": {"level": "off"}}),
+        "--out",
+        tmp_path / "out",
+    ).ok()
+    with LambdaFunction.from_build(tmp_path / "out", "f", {}) as function:
+        for sent in (LONG, "1.5", SENT):
+            answer = function.invoke(http_event("POST", "/f", sent, headers=JSON)).response
+            assert exactly(answer["body"]) == exactly(sent)

@@ -8,7 +8,6 @@ from flowless.runtime.cel.kinds import (
     MAX_INT,
     MAX_UINT,
     MIN_INT,
-    NUMBERS,
     Uint,
     check_length,
     kind_of,
@@ -20,17 +19,21 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_INTEGERS = (int, Uint)
 _MAX_DOUBLE_BITS = 1024
 
 
 def _are_numbers(left: Any, right: Any, from_data: bool) -> bool:
-    first, second = kind_of(left), kind_of(right)
-    return first in NUMBERS and (second == first or (from_data and second in NUMBERS))
+    if not (type(left) in _INTEGERS or isinstance(left, float)):
+        return False
+    if from_data:
+        return type(right) in _INTEGERS or isinstance(right, float)
+    return type(right) is type(left) or kind_of(right) == kind_of(left)
 
 
 def fit(result: Any, kind: type, operation: str) -> Any:
     """The result as a value of the operands' kind, if that can hold it."""
-    if issubclass(kind, float) or (kind is int and MIN_INT <= result <= MAX_INT):
+    if (kind is int and MIN_INT <= result <= MAX_INT) or issubclass(kind, float):
         return result
     if kind is Uint and 0 <= result <= MAX_UINT:
         return Uint(result)

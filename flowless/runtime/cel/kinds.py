@@ -13,7 +13,6 @@ MAX_INT = 2**63 - 1
 MAX_UINT = 2**64 - 1
 MAX_LENGTH = 2**26
 """The longest text or list that one operation may build from smaller ones."""
-NUMBERS = frozenset({"int", "uint", "double"})
 
 
 class Uint(int):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import chain
 
-from flowless.runtime.cel.kinds import NONE, NUMBERS, BoolKey, Boxed, Optional, brief, kind_of
+from flowless.runtime.cel.kinds import NONE, BoolKey, Boxed, Optional, brief, kind_of
 from flowless.runtime.cel.ops import expect
 from flowless.runtime.errors import EvaluationError
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 MAX_RANGE = 1_000_000
 
+_NUMBERS = {"int", "uint", "double"}
 _SORTABLE = {"string", "bytes", "bool", "timestamp", "duration"}
 
 
@@ -69,7 +70,7 @@ def slice_of(items: list[Any], start: int, end: int) -> list[Any]:
 def _sort_keys(keys: list[Any], function: str) -> list[Any]:
     """The keys as values that Python orders as CEL does."""
     kinds = {kind_of(key) for key in dict(zip(map(type, keys), keys, strict=True)).values()}
-    if not (kinds <= NUMBERS or (len(kinds) == 1 and kinds <= _SORTABLE)):
+    if not (kinds <= _NUMBERS or (len(kinds) == 1 and kinds <= _SORTABLE)):
         raise EvaluationError(f"no such overload: {function}() cannot order {' and '.join(sorted(kinds))}")
     return [key.value for key in keys] if keys and isinstance(keys[0], Boxed) else keys
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from flowless.runtime.cel.kinds import (
     NONE,
-    NUMBERS,
     BoolKey,
     Boxed,
     Optional,
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Any, NoReturn
 
+_INTEGERS = (int, Uint)
 _ORDERED = (int, float, Uint, str, bytes, bool)
 _ABSENT = object()
 
@@ -61,12 +61,12 @@ def expect(value: Any, kinds: str, role: str, from_data: bool = False) -> Any:
 def _find(container: Any, key: Any) -> Any:
     kind = type(key)
     if type(container) is dict:
-        if kind is str or kind_of(key) in NUMBERS:
+        if kind is str or kind in _INTEGERS or isinstance(key, float):
             return container.get(key, _ABSENT)
         if kind is bool:
             return container.get(BoolKey(key), _ABSENT)
         raise EvaluationError(f"no such overload: a map cannot have a key that is {kind_of(key)}")
-    if type(container) is list and (kind is int or kind_of(key) in NUMBERS):
+    if type(container) is list and (kind in _INTEGERS or isinstance(key, float)):
         if isinstance(key, float) and not key.is_integer():
             raise EvaluationError(f"a list index must be a whole number, not {key}")
         return container[int(key)] if 0 <= key < len(container) else _ABSENT
@@ -114,10 +114,16 @@ def has_field(container: Any, key: str) -> bool:
     return optional_field(container, key) is not NONE
 
 
+def _are_numbers(left: Any, right: Any) -> bool:
+    return (type(left) in _INTEGERS or isinstance(left, float)) and (
+        type(right) in _INTEGERS or isinstance(right, float)
+    )
+
+
 def equal(left: Any, right: Any, from_data: bool = True) -> bool:
     kind = type(left)
     if kind is not type(right):
-        if kind_of(left) not in NUMBERS or kind_of(right) not in NUMBERS:
+        if not _are_numbers(left, right):
             return False
         if not from_data:
             left, right = _common_type(left, right)
@@ -141,7 +147,7 @@ def compare(left: Any, right: Any, operator: str, from_data: bool) -> bool:
     kind = type(left)
     if kind is type(right) and kind in _ORDERED:
         pass
-    elif kind_of(left) in NUMBERS and kind_of(right) in NUMBERS:
+    elif _are_numbers(left, right):
         if not from_data:
             left, right = _common_type(left, right)
     elif kind is type(right) and isinstance(left, Boxed) and left.ordered:
