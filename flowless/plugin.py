@@ -1,8 +1,10 @@
 """The API on which blocks, sources and connectors are written, the built-in ones included."""
 
 from flowless.runtime.definitions import (
+    BinaryExpr,
     Condition,
     Connector,
+    ContentExpr,
     Duration,
     Expr,
     ListExpr,
@@ -33,9 +35,11 @@ __all__ = [
     "NOTHING",
     "SKIP",
     "STOP",
+    "BinaryExpr",
     "Chain",
     "Condition",
     "Connector",
+    "ContentExpr",
     "Duration",
     "Expr",
     "FlowError",

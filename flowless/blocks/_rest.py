@@ -5,7 +5,9 @@ from __future__ import annotations
 from os import urandom
 from urllib.parse import quote_plus
 
-from flowless.plugin import Expr, FlowError, Message, Site
+from flowless.plugin import ContentExpr, FlowError, Message, Site
+from flowless.runtime.content import BINARY
+from flowless.runtime.data.payloads import outgoing
 from flowless.runtime.http.headers import checked_headers
 from flowless.runtime.values import to_text
 
@@ -46,7 +48,7 @@ def _is_retried(site: Site, block: Any, flow: Any, callees: tuple[Any, ...]) -> 
 
 def caller(
     client: HttpClient,
-    body: Expr | None,
+    body: ContentExpr | None,
     body_type: str,
     fail_on_error: bool,
     status_var: str,
@@ -61,7 +63,7 @@ def caller(
             sent = checked_headers(headers)
         except ValueError as error:
             raise FlowError(f"{what}: {error}") from None
-        content = _content(body(message), body_type, message, sent) if body else None
+        content = _content(client, body(message), body_type, message, sent) if body else None
         request = client.request(what, method, path, "&".join([own_query, *fields]).strip("&"), sent, content)
         reply = client.send(request, message, once)
         if status_var:
@@ -70,12 +72,14 @@ def caller(
             message.vars[headers_var] = reply.headers
         if fail_on_error and reply.status >= 400:
             raise client.failure(request, reply)
-        reply.become_body(message)
+        reply.become_body(message, what)
 
     return call
 
 
-def _content(value: Any, body_type: str, message: Message, headers: dict[str, str]) -> bytes:
+def _content(
+    client: HttpClient, value: Any, body_type: str, message: Message, headers: dict[str, str]
+) -> bytes:
     if body_type == "multipart":
         from flowless.runtime.cel.multipart import encode_parts
 
@@ -84,8 +88,9 @@ def _content(value: Any, body_type: str, message: Message, headers: dict[str, st
         boundary = urandom(16).hex()
         headers["content-type"] = f"multipart/form-data; boundary={boundary}"
         return encode_parts(value, boundary)
-    if message.raw and message.body.get("encoding") == "base64" and value == message.body:
-        content_type = value["contentType"] or "application/octet-stream"
-        headers.update(checked_headers([("content-type", headers.get("content-type", content_type))]))
-        return message.raw_bytes()
-    return to_text(value).encode()
+    if (sent := outgoing(message, value)) is None:
+        return to_text(value).encode()
+    data, own_type = sent
+    if "content-type" not in headers:
+        headers.update(checked_headers([("content-type", own_type or client.content_type or BINARY)]))
+    return data

@@ -1,8 +1,9 @@
 from __future__ import annotations
 
-from flowless.plugin import Duration, Expr, FlowError, Host, Message, Setting, Step, block
+from flowless.plugin import BinaryExpr, Duration, FlowError, Host, Message, Setting, Step, block
 from flowless.runtime.data.aws_failures import raise_reported_failure
 from flowless.runtime.data.aws_values import from_sdk, to_sdk
+from flowless.runtime.data.payloads import outgoing
 from flowless.runtime.data.results import deliver
 
 TYPE_CHECKING = False
@@ -17,7 +18,7 @@ def aws_call(
     host: Host,
     service: Annotated[str, Setting(fixed=True)],
     operation: Annotated[str, Setting(fixed=True)],
-    params: dict[str, Expr] | None = None,
+    params: dict[str, BinaryExpr] | None = None,
     as_: str = "",
     resources: Annotated[list[str] | None, Setting(fixed=True, least=1)] = None,
     actions: Annotated[list[str] | None, Setting(fixed=True, least=1)] = None,
@@ -32,8 +33,9 @@ def aws_call(
     """Call any operation of any AWS service. Its response replaces the body.
 
     Timestamps are RFC 3339 text. A blob or stream is its text, or `{"base64": …}` where it is not UTF-8;
-    as a parameter it can also be any other value, which is sent as JSON. S3 calls expect the function's
-    own account to own the bucket, unless `ExpectedBucketOwner` names another or is `null`.
+    as a parameter it can also be bytes, raw content, or any other value, which is sent as JSON. S3 calls
+    expect the function's own account to own the bucket, unless `ExpectedBucketOwner` names another or is
+    `null`.
 
     service: As boto3 names it: `s3`, `dynamodb`, `sesv2`.
     operation: `GetObject` or `get_object`.
@@ -75,7 +77,11 @@ def aws_call(
         given = {name: value(message) for name, value in (params or {}).items()}
         if service == "s3" and model.input_shape and "ExpectedBucketOwner" in model.input_shape.members:
             given.setdefault("ExpectedBucketOwner", aws.account)
-        request = to_sdk(given, model.input_shape)
+        shape = model.input_shape
+        if shape and "ContentType" in shape.members and given.get("ContentType") is None:
+            sent = outgoing(message, given.get(shape.serialization.get("payload")))
+            given["ContentType"] = (sent and sent[1]) or None
+        request = to_sdk(given, shape, message)
         if host.local and service == "s3" and "Bucket" in request and operation != "create_bucket":
             client.create_bucket(Bucket=request["Bucket"])
         response = pages(client, model.name, request) if paginate else getattr(client, operation)(**request)

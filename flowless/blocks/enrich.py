@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from flowless.plugin import STOP, Chain, Expr, Halt, Message, Site, Step, block
+from flowless.plugin import STOP, Chain, ContentExpr, Halt, Message, Site, Step, block
 
 
 def plan(site: Site) -> None:
@@ -9,7 +9,9 @@ def plan(site: Site) -> None:
 
 
 @block("enrich", plan=plan, skippable=False, effect="variables")
-def enrich(body: Chain, set_body: Expr | None = None, set_vars: dict[str, Expr] | None = None) -> Step:
+def enrich(
+    body: Chain, set_body: ContentExpr | None = None, set_vars: dict[str, ContentExpr] | None = None
+) -> Step:
     """Run a sub-flow on a copy of the message, and keep only what you name from its result.
 
     body: The sub-flow.
@@ -26,8 +28,9 @@ def enrich(body: Chain, set_body: Expr | None = None, set_vars: dict[str, Expr] 
             message.take_status(result)
         found = {name: value(result) for name, value in (set_vars or {}).items()}
         if set_body:
-            message.set_body(set_body(result))
-        message.vars.update(found)
+            message.set_result(set_body(result), result)
+        for name, value in found.items():
+            message.set_variable(name, value, result)
         return halt
 
     return run

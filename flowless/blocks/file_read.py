@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from flowless.connectors.file import Files
 from flowless.plugin import FlowError, Message, Setting, Step, TextExpr, block
+from flowless.runtime.content import hold
 from flowless.runtime.data.contents import MAX_WHOLE_BYTES, check_size, decode, whole_body
 from flowless.runtime.data.results import deliver
 from flowless.runtime.data.stores import checked_path
@@ -58,8 +59,11 @@ def file_read(
             deliver(message, as_, decode(name, data, charset) if format == "text" else records_in(name, data))
             return
         body, is_raw = whole_body(name, data, charset)
-        deliver(message, as_, body)
-        if not as_:
-            message.raw = is_raw
+        if not is_raw:
+            deliver(message, as_, body)
+        elif as_:
+            hold(message, as_, body)
+        else:
+            message.body, message.raw = body, True
 
     return run

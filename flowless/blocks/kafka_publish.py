@@ -3,13 +3,15 @@ from __future__ import annotations
 import re
 
 from flowless.connectors.kafka import Kafka
-from flowless.plugin import Duration, Expr, FlowError, Message, Setting, Step, TextExpr, block
+from flowless.plugin import ContentExpr, Duration, FlowError, Message, Setting, Step, TextExpr, block
 from flowless.runtime.call_time import seconds_for
+from flowless.runtime.data.payloads import bytes_or_value
 from flowless.runtime.values import to_json, to_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Annotated, Literal
+    from collections.abc import Callable
+    from typing import Annotated, Any, Literal
 
 TOPIC = r"[A-Za-z0-9._-]{1,249}"
 TOPIC_RULE = "a topic's name has up to 249 letters, digits, dots, _ and -"
@@ -21,9 +23,9 @@ _TEN_SECONDS = Duration(10)
 def kafka_publish(
     connector: Kafka,
     topic: TextExpr,
-    key: Expr | None = None,
-    value: Expr | None = None,
-    headers: dict[str, TextExpr] | None = None,
+    key: ContentExpr | None = None,
+    value: ContentExpr | None = None,
+    headers: dict[str, ContentExpr] | None = None,
     format: Literal["json", "text"] = "json",
     tombstones: bool | None = None,
     timeout: Annotated[Duration, Setting(least=0.001)] = _TEN_SECONDS,
@@ -35,7 +37,7 @@ def kafka_publish(
     connector: A `kafka` connector.
     topic: The topic.
     key: Records with the same key go to the same partition, the one that Java's client would choose.
-    value: By default, the body. Raw content is sent as it is.
+    value: By default, the body. Bytes and raw content are sent as they are, as in a key or a header.
     headers: The record's headers.
     format: With `text`, a string is sent without JSON's quotes.
     tombstones: Whether a null value is sent, which deletes its key from a compacted topic, or fails the
@@ -53,16 +55,23 @@ def kafka_publish(
             raise FlowError(TOPIC_RULE)
         chosen_key = key(message) if key else None
         if content is not None:
-            content = message.raw_bytes() if message.raw and not value else encode(content)
+            content = _encoded(message, content, encode)
         elif tombstones is False:
             raise FlowError(f'the value for "{name}" is null, and the block has tombstones: false')
         elif chosen_key is None and not tombstones:
             raise FlowError(f'the value for "{name}" is null, and a tombstone needs a key')
         record = {
             "value": content,
-            "key": None if chosen_key is None else to_text(chosen_key),
-            "headers": [(header, text(message)) for header, text in (headers or {}).items()],
+            "key": None if chosen_key is None else _encoded(message, chosen_key),
+            "headers": [
+                (header, _encoded(message, each(message))) for header, each in (headers or {}).items()
+            ],
         }
         publisher.publish(name, record, seconds_for(message, timeout))
 
     return run
+
+
+def _encoded(message: Message, value: Any, encode: Callable[[Any], str] = to_text) -> bytes | str:
+    value = bytes_or_value(message, value)
+    return value if type(value) is bytes else encode(value)

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
-from flowless.plugin import Expr, FlowError, Message, Setting, Settings, Site, Step, block
+from flowless.plugin import ContentExpr, FlowError, Message, Setting, Settings, Site, Step, block
+from flowless.runtime.cel.results import json_value
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,11 +19,11 @@ class Transform(Settings):
     value: For `setVar` and `setField`.
     """
 
-    set_body: Annotated[Expr | None, Setting(context=_CONTEXT)] = None
+    set_body: Annotated[ContentExpr | None, Setting(context=_CONTEXT)] = None
     set_var: str = ""
     set_field: str = ""
     delete_field: str = ""
-    value: Annotated[Expr | None, Setting(context=_CONTEXT)] = None
+    value: Annotated[ContentExpr | None, Setting(context=_CONTEXT)] = None
 
 
 def plan(site: Site) -> None:
@@ -41,21 +42,23 @@ def plan(site: Site) -> None:
 def multi_transform(transforms: Annotated[list[Transform], Setting(least=1)]) -> Step:
     """Make several changes to the body and variables. If one fails, the message is unchanged.
 
-    transforms: Applied in order. Each sees the changes before it. One that sets the body, or sets or
-        deletes a field, leaves JSON and not raw content.
+    transforms: Applied in order. Each sees the changes before it. One that sets or deletes a
+        field leaves JSON and not raw content.
     """
 
     def run(message: Message) -> None:
         draft = message.copy()
         for transform in transforms:
             if transform.set_body:
-                draft.set_body(transform.set_body(draft))
+                draft.set_result(transform.set_body(draft))
             elif transform.value is None:
                 draft.set_body(_without(draft.body, transform.delete_field.split(".")))
             elif transform.set_var:
-                draft.vars[transform.set_var] = transform.value(draft)
+                draft.set_variable(transform.set_var, transform.value(draft))
             else:
-                draft.set_body(_with(draft.body, transform.set_field.split("."), 0, transform.value(draft)))
+                value = transform.value(draft)
+                value = json_value(value) if type(value) is bytes else value
+                draft.set_body(_with(draft.body, transform.set_field.split("."), 0, value))
         message.take_body(draft)
         message.vars = draft.vars
 

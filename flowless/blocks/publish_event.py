@@ -3,7 +3,7 @@ from __future__ import annotations
 import time
 
 from flowless.plugin import (
-    Expr,
+    ContentExpr,
     FlowError,
     Host,
     Message,
@@ -23,7 +23,7 @@ def plan(site: Site) -> None:
 
 
 @block("publish-event", plan=plan)
-def publish_event(subject: TextExpr, host: Host, place: Place, value: Expr | None = None) -> Step:
+def publish_event(subject: TextExpr, host: Host, place: Place, value: ContentExpr | None = None) -> Step:
     """Send a copy of the message to every flow of this service with an `events` source on the subject.
 
     The copy has the variables and the correlation id. The block ends when SNS has stored it.
@@ -37,7 +37,7 @@ def publish_event(subject: TextExpr, host: Host, place: Place, value: Expr | Non
         event = message
         if value:
             event = message.copy()
-            event.set_body(value(message))
+            event.set_result(value(message))
         try:
             _publish(host, place, name, event)
         except FlowError as error:

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from flowless.blocks._rest import METHODS, caller, plan_call
 from flowless.connectors.http_client import HttpClient
-from flowless.plugin import Expr, Message, Setting, Site, Step, TextExpr, block
+from flowless.plugin import ContentExpr, Message, Setting, Site, Step, TextExpr, block
 from flowless.runtime.http.fetching import escape_target
 from flowless.runtime.http.headers import is_header_name
 
@@ -33,14 +33,14 @@ def rest(
     path: str = "",
     query: dict[str, TextExpr] | None = None,
     headers: dict[str, TextExpr] | None = None,
-    body: Expr | None = None,
+    body: ContentExpr | None = None,
     body_type: Literal["raw", "multipart"] = "raw",
     fail_on_error: bool = True,
     status_var: str = "statusCode",
     headers_var: str = "",
     once: Annotated[bool, Setting(planned=True)] = False,
 ) -> Step:
-    """Call an HTTP API, and make its response the body: JSON if it parses, null if blank, else raw content.
+    """Call an HTTP API, and make its response the body: JSON, a list for JSON lines, or else raw content.
 
     Connection faults, timeouts, 408, 429 and 5xx are intermittent errors, and other statuses logical
     ones. `vars.error` has their `status` and `retryAfter`.
@@ -50,8 +50,9 @@ def rest(
     path: Literal text, appended to the connector's `baseURL`.
     query: Values by key. They are escaped.
     headers: Values by name. A line break in one fails the block.
-    body: A string is sent as it is, and any other value as JSON. `Content-Type` defaults to
-        `application/json`. Without it, no body is sent.
+    body: A string, bytes and raw content are sent as they are, and any other value as JSON. Raw content
+        brings its own `Content-Type`. The default is `application/octet-stream` for bytes, and else
+        `application/json`. Without this setting, no body is sent.
     bodyType: With `multipart`, the body is a map of parts, sent as `multipart/form-data`.
     failOnError: Fail on a status of 400 or more.
     statusVar: The variable that gets the status, before any failure.

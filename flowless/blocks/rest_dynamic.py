@@ -5,7 +5,7 @@ from urllib.parse import quote, unquote
 
 from flowless.blocks._rest import METHODS, caller, plan_call
 from flowless.connectors.http_client import HttpClient
-from flowless.plugin import Expr, FlowError, Message, Setting, Site, Step, TextExpr, block
+from flowless.plugin import ContentExpr, Expr, FlowError, Message, Setting, Site, Step, TextExpr, block
 from flowless.runtime.http.fetching import escape_target
 from flowless.runtime.values import to_text
 
@@ -35,7 +35,7 @@ def rest_dynamic(
     path: Expr,
     query: Expr | None = None,
     headers: Expr | None = None,
-    body: Expr | None = None,
+    body: ContentExpr | None = None,
     body_type: Literal["raw", "multipart"] = "raw",
     allow_methods: Annotated[Sequence[str], Setting(fixed=True)] = (),
     path_prefix: str = "",

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from flowless.plugin import Expr, FlowError, Message, Site, Step, block
+from flowless.plugin import ContentExpr, FlowError, Message, Site, Step, block
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,29 +17,40 @@ def plan(site: Site) -> None:
 
 @block("set-payload", plan=plan, effect="body")
 def set_payload(
-    value: Expr, raw_body: bool = False, content_type: str = "", encoding: Literal["text", "base64"] = "text"
+    value: ContentExpr,
+    raw_body: bool = False,
+    content_type: str = "",
+    encoding: Literal["text", "base64"] = "text",
 ) -> Step:
     """Replace the body.
 
-    value: The new body.
-    rawBody: Make it raw content, sent as it is and not as JSON. The value must be a string.
+    value: The new body. Raw content stays raw content, and bytes become it.
+    rawBody: Make it raw content, sent as it is and not as JSON. The value must be a string, bytes or
+        raw content.
     contentType: The media type of raw content.
-    encoding: With `base64`, the raw content is binary, and the value gives its bytes or their base64.
+    encoding: With `base64`, a string is the base64 of binary content.
     """
 
-    def set_json(message: Message) -> None:
-        message.body = value(message)
-        message.raw = False
+    def set_value(message: Message) -> None:
+        message.set_result(value(message))
+        if content_type and message.raw:
+            message.body = {**message.body, "contentType": content_type}
 
     def set_raw(message: Message) -> None:
-        if not isinstance(text := value(message), str):
-            raise FlowError("set-payload value: rawBody needs a string")
-        if encoding == "base64":
-            message.set_base64(content_type, _checked(text))
+        given = value(message)
+        if type(given) is str and encoding == "base64":
+            message.set_base64(content_type, _checked(given))
+            return
+        result = message.copy()
+        result.set_result(given)
+        if result.raw:
+            message.body, message.raw = {**result.body, "contentType": content_type}, True
+        elif type(given) is str:
+            message.set_raw(content_type, given)
         else:
-            message.set_raw(content_type, text)
+            raise FlowError("set-payload value: rawBody needs a string, bytes or raw content")
 
-    return set_raw if raw_body else set_json
+    return set_raw if raw_body else set_value
 
 
 def _checked(text: str) -> str:

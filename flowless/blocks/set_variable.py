@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from flowless.plugin import Expr, Message, Setting, Site, Step, block
+from flowless.plugin import ContentExpr, Message, Setting, Site, Step, block
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ def plan(site: Site) -> None:
 @block("set-variable", plan=plan, effect="variables")
 def set_variable(
     name: Annotated[str, Setting(least=1)],
-    value: Annotated[Expr, Setting(context='set-variable "{name}" value')],
+    value: Annotated[ContentExpr, Setting(context='set-variable "{name}" value')],
 ) -> Step:
     """Set a variable, which later blocks read as `vars.<name>`.
 
@@ -23,6 +23,6 @@ def set_variable(
     """
 
     def run(message: Message) -> None:
-        message.vars[name] = value(message)
+        message.set_variable(name, value(message))
 
     return run

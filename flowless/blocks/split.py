@@ -16,6 +16,7 @@ from flowless.plugin import (
     block,
 )
 from flowless.runtime.context import DEAD
+from flowless.runtime.data.payloads import as_text
 from flowless.runtime.engine import PARKED
 from flowless.runtime.errors import Suspend
 from flowless.runtime.queues import spawning
@@ -89,7 +90,8 @@ def split(
     def elements_of(message: Message) -> list[Any]:
         whole = items(message) if items else message.body
         if mode != "expression" and not items and message.raw:
-            whole = whole["rawData"]
+            if (whole := as_text(whole)) is None:
+                raise FlowError("split body: must be text, but is binary content")
         elif mode != "expression" and not items and whole is None:
             # An empty request has a null body.
             whole = ""

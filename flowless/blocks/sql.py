@@ -1,10 +1,12 @@
 from __future__ import annotations
 
 from flowless.connectors.database import Database
-from flowless.plugin import Duration, Expr, FlowError, ListExpr, Message, Setting, Step, block
+from flowless.plugin import BinaryExpr, Duration, FlowError, ListExpr, Message, Setting, Step, block
 from flowless.runtime.call_time import seconds_for
+from flowless.runtime.content import find
 from flowless.runtime.data.results import deliver
-from flowless.runtime.data.statements import Statement
+from flowless.runtime.data.statements import RawContent, Statement
+from flowless.runtime.message import CONTENT_VARIABLES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
 def sql(
     connector: Database,
     query: Annotated[str, Setting(fixed=True, least=1)],
-    args: Annotated[list[Expr] | None, Setting(extra=("row",))] = None,
+    args: Annotated[list[BinaryExpr] | None, Setting(extra=("row",))] = None,
     each: ListExpr | None = None,
     exec: Annotated[bool, Setting(fixed=True)] = False,
     single: Annotated[bool, Setting(fixed=True)] = False,
@@ -31,7 +33,8 @@ def sql(
 
     connector: A `database` connector.
     query: The statement, with `$1` or `?` for each argument. Both work with both drivers.
-    args: The arguments, which are bound and never pasted into the statement.
+    args: The arguments, which are bound and never pasted into the statement. Bytes and raw content go to a
+        binary column as they are.
     each: A list. The statement runs for each of its elements, which `args` see as `row`, all in one
         transaction.
     exec: The result is `{"rowsAffected": n}`.
@@ -54,6 +57,8 @@ def sql(
 
     def run(message: Message) -> None:
         bound = bind_each(message, each(message)) if each else [[arg(message, None) for arg in arguments]]
+        if message.raw or CONTENT_VARIABLES in message.vars:
+            bound = [[_with_content(message, value) for value in values] for values in bound]
         seconds = seconds_for(message, timeout)
         rows, affected = connector.driver.run(statement, bound, seconds) if bound else ([], 0)
         deliver(
@@ -61,3 +66,8 @@ def sql(
         )
 
     return run
+
+
+def _with_content(message: Message, value: Any) -> Any:
+    found = find(message, value)
+    return RawContent(found) if isinstance(found, dict) else value if found is None else found

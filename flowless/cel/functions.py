@@ -54,9 +54,9 @@ def compile_function(
 ) -> ExpressionFunction:
     """Compile to `def <name>(m, *extra)`, where `m` is a flow's message. Raises ExpressionError.
 
-    `result` is "json", "bool", "text" (a string as it is, else JSON) or "list". Without `message`, only
-    `now`, `env` and the extras are in scope. The function raises only EvaluationError, whose text starts
-    with `context`.
+    `result` is "json", "bool", "text" (a string as it is, else JSON), "list", "content" (bytes, else JSON)
+    or "binary" (JSON with bytes at any depth). Without `message`, only `now`, `env` and the extras are in
+    scope. The function raises only EvaluationError, whose text starts with `context`.
     """
     scope = MessageScope(extra, message=message)
     translation = Translation(source, name, scope, _RESULTS[result], context, check=True)
@@ -112,7 +112,28 @@ def _list(translator: Translator, tree: Node) -> Value:
     return translator.require(Node(0), _converted(translator, tree), "list", "the result")
 
 
-_RESULTS = {"json": _converted, "bool": _condition, "text": _text, "list": _list}
+def _content(translator: Translator, tree: Node) -> Value:
+    value = _converted(translator, tree)
+    if value.type.kind != "dyn" or not translator.may_encode_bytes:
+        return value
+    return translator.apply("results.bytes_or_json", [translator.value(tree)], types.DYN)
+
+
+def _binary(translator: Translator, tree: Node) -> Value:
+    value = _converted(translator, tree)
+    if not translator.may_encode_bytes:
+        return value
+    return translator.apply("results.json_with_bytes", [translator.value(tree)], types.DYN)
+
+
+_RESULTS = {
+    "json": _converted,
+    "content": _content,
+    "binary": _binary,
+    "bool": _condition,
+    "text": _text,
+    "list": _list,
+}
 
 
 class Definitions(NamedTuple):

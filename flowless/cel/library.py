@@ -225,7 +225,7 @@ _define(f"hmacSha1({_TEXT}, {_TEXT})", "bytes", "signatures.sign", fixed=("sha1"
 _define(f"secureCompare({_TEXT}, {_TEXT})", "bool", "signatures.secure_compare")
 for _name in ("Aes", "Chacha"):
     _define(f"to{_name}({_TEXT}, {_TEXT})", "bytes", "ciphers.encrypt", fixed=(_name,), folds=False)
-    _define(f"from{_name}({_TEXT}, {_TEXT})", "bytes", "ciphers.decrypt", fixed=(_name,), folds=False)
+    _define(f"from{_name}({_TEXT}|map, {_TEXT})", "bytes", "ciphers.decrypt", fixed=(_name,), folds=False)
 
 _define("multipart()", _OBJECT, "multipart.no_parts")
 _define("map:addPart(string, any)", _OBJECT, "multipart.add_part")

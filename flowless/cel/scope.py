@@ -13,7 +13,7 @@ from flowless.cel.types import DATA, STRING, Json, Type
 _ENV = types.map_of(STRING, STRING)
 _MESSAGE_VARIABLES = {
     "body": ("m.body", DATA),
-    "vars": ("m.visible_vars()", types.map_of(STRING, DATA)),
+    "vars": ("m.whole_vars()", types.map_of(STRING, DATA)),
     "eventID": ("m.event_id", STRING),
     "correlationID": ("m.correlation_id", STRING),
     "env": ("m.env", _ENV),

@@ -49,6 +49,8 @@ class Translator(Emitter):
         """The variables of the enclosing macros."""
         self.loops = 0
         """How many of those macros become comprehensions."""
+        self.may_encode_bytes = False
+        """Whether some part of the result may be bytes, which its conversion turns into base64."""
 
     @contextmanager
     def binding(self, variables: Mapping[str, Value]) -> Iterator[None]:
@@ -112,6 +114,7 @@ class Translator(Emitter):
             return self.apply(self.scope.convert_keys, [value], plain)
         if known.kind == "optional" and known.content().json is Json.PLAIN:
             return Value(self.form("A.value", value), plain)
+        self.may_encode_bytes |= known.may_be("bytes", "list", "map", "optional")
         return self.apply(self.scope.convert_value, [value], plain)
 
     def _named(self, node: Name | Select) -> Value | None:

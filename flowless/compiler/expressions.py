@@ -56,6 +56,8 @@ class Expressions:
         for template in function.templates - self._files.templates.keys():
             at = node.position_of(max(node.text.find(template), 0))
             self._problems.add(at, self._files.explain_missing_template(template))
+        if function.all_templates and not self._files.templates:
+            self._problems.add(node.at, "templateResource() needs a template under resources.templates")
         return Expression(node.text, name, function, node)
 
     def _warn_of_source_in_env(self, node: Node, function: ExpressionFunction) -> None:

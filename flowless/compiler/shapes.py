@@ -20,6 +20,8 @@ REQUIRED = inspect.Parameter.empty
 
 _EXPRESSION_RESULTS = {
     plugin.Expr: "json",
+    plugin.ContentExpr: "content",
+    plugin.BinaryExpr: "binary",
     plugin.Condition: "bool",
     plugin.TextExpr: "text",
     plugin.ListExpr: "list",

@@ -157,6 +157,7 @@ class HttpClient(Connector):
                 )
             )
         self._headers = checked_headers(given)
+        self.content_type = self._headers.get("content-type", "")
         if cache and cache.enabled:
             from flowless.runtime.http.caching import ReplyCache
 

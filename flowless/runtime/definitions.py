@@ -32,6 +32,18 @@ class Expr(Protocol):
     def __call__(self, message: Message, /, *extra: Any) -> Any: ...
 
 
+class ContentExpr(Protocol):
+    """A CEL setting that gives a JSON value, or bytes if the whole result is bytes."""
+
+    def __call__(self, message: Message, /, *extra: Any) -> Any: ...
+
+
+class BinaryExpr(Protocol):
+    """A CEL setting that gives a JSON value, in which bytes stay bytes at any depth."""
+
+    def __call__(self, message: Message, /, *extra: Any) -> Any: ...
+
+
 class Condition(Protocol):
     """A CEL setting that must give a bool."""
 

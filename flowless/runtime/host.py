@@ -9,7 +9,6 @@ from contextlib import nullcontext
 from flowless.runtime.env import redactor, without_secrets
 from flowless.runtime.logs import Logger
 from flowless.runtime.run import Invocation
-from flowless.runtime.templates import Templates
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
     from flowless.runtime.message import Message
     from flowless.runtime.queues.own import OwnQueue
     from flowless.runtime.run import Run, Trigger
+    from flowless.runtime.templates import Templates
     from flowless.runtime.waiting import Waits
 
     Keeper = Callable[[Continuation, dict[str, Any], Invocation], None]
@@ -77,7 +77,8 @@ class Host:
     flow: Flow
     waits: Waits
     """Only in a function with a block that can wait."""
-    templates = Templates({})
+    templates: Templates
+    """Only in a function that renders one."""
     mark_credentials: Callable[[Message], None] | None = None
     """Set by a source whose variables can be credentials, so that a direct run hides the same ones."""
 

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from flowless.runtime.numbering import Numbering
     from flowless.runtime.run import Run
 
+CONTENT_VARIABLES = "__content"
+"""A hidden variable that says which others hold raw content or bytes."""
+
 _NO_NAMES: frozenset[str] = frozenset()
 _NO_QUERY: dict[str, list[str]] = {}
 
@@ -94,6 +97,32 @@ class Message:
         self.body = body
         self.raw = False
 
+    def set_result(self, value: Any, source: Message | None = None) -> None:
+        """Set the body to what a `ContentExpr` gave for this message or `source`. Content stays content."""
+        source = source or self
+        if source.raw or type(value) is bytes or CONTENT_VARIABLES in source.vars:
+            from flowless.runtime import content
+
+            if (found := content.find(source, value)) is not None:
+                self.body = content.from_bytes(content.BINARY, found) if type(found) is bytes else found
+                self.raw = True
+                return
+        self.body = value
+        self.raw = False
+
+    def set_variable(self, name: str, value: Any, source: Message | None = None) -> None:
+        """The same for a variable, in which bytes read as base64."""
+        source = source or self
+        if source.raw or type(value) is bytes or CONTENT_VARIABLES in source.vars:
+            from flowless.runtime import content
+
+            if (found := content.find(source, value)) is not None:
+                content.hold(self, name, found)
+                return
+            if name in (held := self.vars.get(CONTENT_VARIABLES, ())):
+                self.vars[CONTENT_VARIABLES] = {key: held[key] for key in held if key != name}
+        self.vars[name] = value
+
     def take_content(self, other: Message) -> None:
         self.body, self.raw, self.vars = other.body, other.raw, other.vars.copy()
 
@@ -107,10 +136,9 @@ class Message:
 
     def raw_bytes(self) -> bytes:
         """What a raw body stands for."""
-        from binascii import a2b_base64
+        from flowless.runtime.content import to_bytes
 
-        text: str = self.body["rawData"]
-        return a2b_base64(text) if self.body.get("encoding") == "base64" else text.encode(errors="replace")
+        return to_bytes(self.body)
 
     def take_body(self, other: Message) -> None:
         self.body = other.body
@@ -170,7 +198,12 @@ class Message:
             form["body"] = self.body
         return form
 
-    # Compiled expressions read these three.
+    # Compiled expressions read these four.
+
+    def whole_vars(self) -> dict[str, Any]:
+        visible = self.visible_vars()
+        visible.pop(CONTENT_VARIABLES, None)
+        return visible
 
     @property
     def env(self) -> dict[str, str]:

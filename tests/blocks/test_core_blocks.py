@@ -31,7 +31,9 @@ def test_raw_content_is_a_flag_that_a_json_body_clears(tmp_path):
     raw = "- {type: set-payload, value: body, rawBody: true, contentType: text/csv}\n"
     message = run_blocks(tmp_path, raw, "a,b").message
     assert (message["body"], message["raw_content"]) == ({"contentType": "text/csv", "rawData": "a,b"}, True)
-    assert "raw_content" not in run_blocks(tmp_path, raw + "- {type: set-payload, value: body}", "a").message
+    for value, is_raw in (("body", True), ("body.rawData", False)):
+        message = run_blocks(tmp_path, raw + f"- {{type: set-payload, value: {value}}}", "a").message
+        assert ("raw_content" in message) == is_raw
     assert "needs a string" in run_blocks(tmp_path, raw, 1).error
 
 

@@ -22,7 +22,7 @@ class Message:
         self.vars = {"n": 1, "token": "secret"}
         self.clock_reads = 0
 
-    def visible_vars(self):
+    def whole_vars(self):
         return {"n": self.vars["n"]}
 
     def now(self):

@@ -120,7 +120,11 @@ def test_other_formats(tmp_path):
     assert "a.csv:2: the line is not JSON" in read(tmp_path, "1\n{x}", "format: jsonl")
     assert "this JSON spans lines" in read(tmp_path, "[\n 1\n]", "format: jsonl")
     assert read(tmp_path, '{"a": "ü"}'.encode("utf-16"), "", "a.JSON") == {"a": "ü"}
-    assert read(tmp_path, "\ufeffa\r\n", "") == {"contentType": "text/csv", "rawData": "a\r\n"}
+    assert read(tmp_path, "\ufeffa\r\n", "") == {
+        "contentType": "text/csv",
+        "rawData": "a\r\n",
+        "encoding": "utf-8-sig",
+    }
     assert "has 4 bytes, and maxBytes is 3" in read(tmp_path, "abcd", "maxBytes: 3")
     assert "4,194,304 characters or more" in read(tmp_path, "x" * 5_000_000, "format: lines")
 

@@ -62,8 +62,17 @@ def test_a_string_is_sent_as_it_is_and_no_body_setting_sends_none(server, callin
         (
             {"Content-Type": "a/b; charset=ISO-8859-1"},
             b"\xf6",
-            {"contentType": "a/b; charset=utf-8", "rawData": "ö"},
+            {"contentType": "a/b; charset=ISO-8859-1", "rawData": "ö", "encoding": "iso-8859-1"},
         ),
+        ({"Content-Type": "text/plain"}, "12345e67", {"contentType": "text/plain", "rawData": "12345e67"}),
+        ({}, "007", {"contentType": "", "rawData": "007"}),
+        ({"Content-Type": "text/plain"}, "[ok] 1", {"contentType": "text/plain", "rawData": "[ok] 1"}),
+        ({"Content-Type": "Application/Problem+JSON; charset=utf8mb4"}, '"ö"', "ö"),
+        ({"Content-Type": "application/json"}, "[1]".encode("utf-16"), [1]),
+        ({"Content-Type": "application/json"}, "", None),
+        ({"Content-Type": "application/x-ndjson"}, '{"a": 1}\r\n\n"\u2028"\n', [{"a": 1}, "\u2028"]),
+        ({"Content-Type": "application/jsonl"}, '{"a": 1}', [{"a": 1}]),
+        ({"Content-Type": "application/x-ndjson"}, "", []),
         ({"Content-Type": "a/b"}, b"\xff", {"contentType": "a/b", "rawData": "/w==", "encoding": "base64"}),
         (
             {"Content-Encoding": "gzip"},
@@ -74,6 +83,36 @@ def test_a_string_is_sent_as_it_is_and_no_body_setting_sends_none(server, callin
 )
 def test_the_response_becomes_the_body(server, calling, headers, sent, body):
     assert calling(server((200, headers, sent)).url)()["body"] == body
+
+
+@pytest.mark.parametrize("label", ["application/json", "application/x-ndjson"])
+def test_json_that_is_cut_short_anywhere_is_an_intermittent_error(server, calling, label):
+    whole = r'{"rows": [true, null, -1.5e+3, "ö\u00e9\"", {}], "next": false}'.encode()
+    stub = server(*[(200, {"Content-Type": label}, whole[:size]) for size in range(1, len(whole) + 1)])
+    # A cache that kept a bad answer would give it to every later call.
+    call = calling(stub.url, cache={"enabled": True})
+    assert [call()["error"]["kind"] for _ in whole[1:]] == ["intermittent"] * (len(whole) - 1)
+    assert "error" not in call()
+
+
+@pytest.mark.parametrize(
+    ("label", "sent", "reason"),
+    [
+        (
+            "application/json",
+            "<html>Sign in</html>",
+            "labelled JSON, but is not JSON: Expecting value: line 1",
+        ),
+        ("application/json", b'["\xe9"]', "labelled JSON, but is not UTF-8"),
+        ("application/x-ndjson", "1\n{\n3", "labelled JSON lines, but line 2 is not JSON"),
+    ],
+)
+def test_a_false_label_of_json_fails_a_success_but_not_a_failure(server, calling, label, sent, reason):
+    stub = server((200, {"Content-Type": label}, sent), (502, {"Content-Type": label}, sent))
+    call = calling(stub.url, rest(failOnError=False))
+    error = call()["error"]
+    assert (reason in error["message"], error["kind"]) == (True, "logical")
+    assert call()["body"]["contentType"] == label
 
 
 @pytest.mark.parametrize(
@@ -318,7 +357,9 @@ def test_a_wait_that_is_too_long_is_left_to_the_caller(server, calling, seconds,
 
 
 def test_the_cache_is_by_url_and_headers_and_expires(server, calling):
-    stub = server((500, {}, ""), lambda request: (200, {}, str(len(stub.requests))))
+    stub = server(
+        (500, {}, ""), lambda request: (200, {"Content-Type": "text/json"}, str(len(stub.requests)))
+    )
     block = rest(query={"q": "body[0]"}, headers={"X-User": "body[1]"})
     call = calling(stub.url, block, cache={"enabled": True, "maxEntries": 2})
     keys = ["1a", "1a", "1a", "1b", "1a", "2a", "1a", "1b"]

@@ -10,7 +10,7 @@ from typing import Any
 
 from flowless.package_data import user_cache
 
-_VERSION = 20
+_VERSION = 31
 """Raise it when anything that is kept comes to be made in another way."""
 
 

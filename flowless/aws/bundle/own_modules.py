@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from functools import cache
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from flowless.aws.bundle.archive import Archive
 from flowless.aws.bundle.bytecode import Compiler
@@ -71,7 +71,7 @@ def _bytecode(compiler: Compiler) -> dict[str, bytes]:
 
 
 def slim(source: str) -> str:
-    """Without docstrings, comments and what is only for a type checker. Lines keep their numbers."""
+    """Without docstrings, comments, plans and what is only for a type checker. Lines keep their numbers."""
     lines = _without_annotations(source).split("\n")
     for token in tokenize.generate_tokens(io.StringIO("\n".join(lines)).readline):
         if token.type == tokenize.COMMENT:
@@ -82,7 +82,7 @@ def slim(source: str) -> str:
     for node in reversed(nodes):
         if isinstance(node, ast.Expr) and isinstance(getattr(node.value, "value", None), str):
             _replace(lines, node, node, '""')
-        elif isinstance(node, ast.If) and is_for_types(node):
+        elif _is_plan(node) or (isinstance(node, ast.If) and is_for_types(node)):
             _replace(lines, node.body[0], node.body[-1], "pass")
         elif isinstance(node, ast.ImportFrom) and _is_unused_connector(node, used):
             _replace(lines, node, node, "pass")
@@ -94,6 +94,11 @@ def _is_unused_connector(node: ast.ImportFrom, used: set[str]) -> bool:
     """A block imports a connector to annotate a setting, which a flow may leave out."""
     names = [alias.asname or alias.name for alias in node.names]
     return (node.module or "").startswith("flowless.connectors.") and used.isdisjoint(names)
+
+
+def _is_plan(node: ast.AST) -> TypeGuard[ast.FunctionDef]:
+    """A definition's plan runs only at build time."""
+    return isinstance(node, ast.FunctionDef) and (node.name, node.col_offset) == ("plan", 0)
 
 
 def _has_annotations(node: ast.AST, in_function: bool = False) -> bool:

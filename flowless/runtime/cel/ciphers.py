@@ -28,9 +28,11 @@ def encrypt(data: str | bytes, key: str | bytes, name: str) -> bytes:
     return nonce + _cipher(key, name, f"to{name}").encrypt(nonce, to_bytes(data), None)
 
 
-def decrypt(data: str | bytes, key: str | bytes, name: str) -> bytes:
-    """Sealed data in a string is base64, which is what bytes become in a body or a variable."""
+def decrypt(data: str | bytes | dict[str, str], key: str | bytes, name: str) -> bytes:
+    """Bytes are raw content in a body, and base64 in a variable or a field."""
     cipher = _cipher(key, name, f"from{name}")
+    if isinstance(data, dict):
+        data = str(data.get("rawData", ""))
     try:
         sealed = base64_decode(data) if isinstance(data, str) else data
         return cipher.decrypt(sealed[:_NONCE_SIZE], sealed[_NONCE_SIZE:], None)

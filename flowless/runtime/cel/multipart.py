@@ -9,6 +9,8 @@ from flowless.runtime.cel.encoders import base64_decode
 from flowless.runtime.cel.kinds import brief
 from flowless.runtime.cel.ops import expect
 from flowless.runtime.cel.results import json_value
+from flowless.runtime.content import media_type
+from flowless.runtime.content import to_bytes as content_bytes
 from flowless.runtime.errors import EvaluationError
 from flowless.runtime.http.form_parts import decode_parts, decode_with, make_part
 from flowless.runtime.values import to_text
@@ -24,20 +26,28 @@ _OWN_HEADERS = ("content-disposition", "content-type", "content-transfer-encodin
 _NAME_ESCAPES = str.maketrans({'"': "%22", "\r": "%0D", "\n": "%0A", "\\": "\\\\"})
 
 
+def _is_raw_content(value: Any) -> bool:
+    return type(value) is dict and type(value.get("rawData")) is type(value.get("contentType")) is str
+
+
 def _content(part: dict[str, Any]) -> bytes:
     data = part.get("data", "")
     if type(data) is bytes:
         return data
+    if _is_raw_content(data):
+        return content_bytes(data)
     text = to_text(json_value(data))
     return base64_decode(text) if part.get("encoding") == "base64" else text.encode()
 
 
 def _as_part(name: str, value: Any) -> dict[str, Any]:
     """A part from a scalar, or from a map with `data` and any other fields of a part."""
-    if type(value) is not dict:
+    if type(value) is not dict or _is_raw_content(value):
         value = {"data": value}
     elif "data" not in value:
         raise EvaluationError(f'multipart: the part "{brief(name)}" has no data; for a map, use toJson()')
+    if _is_raw_content(value["data"]):
+        value = {"contentType": media_type(value["data"]), **value}
     filename, content_type = (
         expect(value.get(key, ""), "string", f"the {key} of a part") for key in ("filename", "contentType")
     )

@@ -67,3 +67,19 @@ def json_value(value: Any) -> Any:
     if isinstance(value, Boxed):
         return str(value)
     raise EvaluationError(f"JSON cannot hold a {kind_of(value)}")
+
+
+def bytes_or_json(value: Any) -> Any:
+    while type(value) is Optional:
+        value = value.value
+    return value if type(value) is bytes else json_value(value)
+
+
+def json_with_bytes(value: Any) -> Any:
+    while type(value) is Optional:
+        value = value.value
+    if type(value) is list:
+        return [json_with_bytes(item) for item in value]
+    if type(value) is dict:
+        return {key: json_with_bytes(item) for key, item in json_keys(value).items()}
+    return bytes_or_json(value)

@@ -6,31 +6,49 @@ from base64 import b64decode, b64encode
 from datetime import datetime
 from typing import Any
 
-from flowless.runtime.data.results import finite, timestamp_text
+from flowless.runtime.cel.results import json_value
+from flowless.runtime.content import find
+from flowless.runtime.data.payloads import as_text, bytes_or_value
+from flowless.runtime.data.results import finite, text_of, timestamp_text
 from flowless.runtime.errors import FlowError
-from flowless.runtime.values import to_text
+from flowless.runtime.message import Message
 
 
-def to_sdk(value: Any, shape: Any) -> Any:
+def to_sdk(value: Any, shape: Any, message: Message | None = None) -> Any:
     """Whatever does not fit its shape is left for the SDK to refuse, by name."""
     kind = shape.type_name if shape else ""
     if kind == "structure" and isinstance(value, dict) and not shape.is_document_type:
         members = shape.members
-        return {key: to_sdk(item, members.get(key)) for key, item in value.items() if item is not None}
+        return {
+            key: to_sdk(item, members.get(key), message) for key, item in value.items() if item is not None
+        }
     if kind == "list" and isinstance(value, list):
-        return [to_sdk(item, shape.member) for item in value]
+        return [to_sdk(item, shape.member, message) for item in value]
     if kind == "map" and isinstance(value, dict):
-        return {key: to_sdk(item, shape.value) for key, item in value.items()}
+        return {key: to_sdk(item, shape.value, message) for key, item in value.items()}
     if kind == "blob":
-        if isinstance(value, dict) and value.keys() == {"base64"}:
-            try:
-                return b64decode(value["base64"], validate=True)
-            except (TypeError, ValueError):
-                raise FlowError('the "base64" of a blob is not base64 text') from None
-        return to_text(value).encode()
+        return _blob(bytes_or_value(message, value) if message else value)
+    if (
+        kind == "string"
+        and message
+        and isinstance(value, dict)
+        and isinstance(found := find(message, value), dict)
+    ):
+        # Such as the body of an SQS message. Binary content is left for the SDK to refuse.
+        return value if (text := as_text(found)) is None else text
     if kind in ("integer", "long") and isinstance(value, float) and value.is_integer():
         return int(value)
-    return value
+    return json_value(value) if isinstance(value, bytes | dict | list) else value
+
+
+def _blob(value: Any) -> bytes:
+    if isinstance(value, dict) and value.keys() == {"base64"}:
+        try:
+            value = value["base64"]
+            return value if isinstance(value, bytes) else b64decode(value, validate=True)
+        except (TypeError, ValueError):
+            raise FlowError('the "base64" of a blob is not base64 text') from None
+    return value if isinstance(value, bytes) else text_of(value).encode()
 
 
 def from_sdk(value: Any, max_stream_bytes: int) -> Any:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import codecs
 import json
 import os
-from binascii import b2a_base64
 
+from flowless.runtime import content
+from flowless.runtime.data.payloads import from_text
 from flowless.runtime.errors import FlowError
 from flowless.runtime.values import from_json
 
@@ -87,12 +88,12 @@ def whole_body(path: str, data: bytes, charset: str) -> tuple[Any, bool]:
         except ValueError as error:
             raise FlowError(f"{path} is not JSON: {error}") from None
     if content_type in _TEXT_TYPES.values() or (charset and not content_type):
-        return {"contentType": content_type or "text/plain", "rawData": decode(path, data, charset)}, True
+        codec, has_mark = encoding_of(data[:4], charset)
+        encoding = codec + content.WITH_BOM if has_mark else codec
+        return from_text(content_type or "text/plain", decode(path, data, charset), data, encoding), True
     if not content_type and b"\0" not in data:
         try:
             return {"contentType": "text/plain", "rawData": data.decode()}, True
         except UnicodeDecodeError:
             pass
-    encoded = b2a_base64(data, newline=False).decode()
-    content_type = content_type or "application/octet-stream"
-    return {"contentType": content_type, "rawData": encoded, "encoding": "base64"}, True
+    return content.from_bytes(content_type or content.BINARY, data), True

@@ -157,7 +157,7 @@ class Postgres:
         self, connection: _Connection, statement: Statement, bound: list[list[Any]]
     ) -> tuple[Rows, int]:
         *earlier, query = statement.parts
-        if statement not in self._list_types and any(type(arg) is list for args in bound for arg in args):
+        if statement not in self._list_types and postgres_values.needs_types(bound):
             self._list_types[statement] = postgres_values.parameter_types(connection, query)
         types = self._list_types.get(statement, [])
         values = [postgres_values.to_postgres(arguments, types) for arguments in bound]

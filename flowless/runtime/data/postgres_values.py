@@ -12,12 +12,21 @@ import psycopg
 from psycopg.adapt import AdaptersMap, Loader
 from psycopg.types.string import ByteaLoader, TextLoader
 
-from flowless.runtime.data.results import finite, timestamp_text
+from flowless.runtime.content import to_bytes
+from flowless.runtime.data.payloads import as_text
+from flowless.runtime.data.results import finite, text_of, timestamp_text
+from flowless.runtime.data.statements import RawContent
 from flowless.runtime.errors import FlowError
-from flowless.runtime.values import from_json, read_number, to_json, to_text
+from flowless.runtime.values import from_json, read_number
 
 _TYPES = psycopg.postgres.types
+_BYTEA = _TYPES["bytea"]
 _NOT_ARRAYS = {_TYPES[name].oid for name in ("json", "jsonb", "text", "varchar")}
+
+
+def needs_types(bound: list[list[Any]]) -> bool:
+    """Whether the form of some argument depends on its parameter's type."""
+    return any(type(value) in (list, bytes, RawContent) for arguments in bound for value in arguments)
 
 
 def to_postgres(arguments: list[Any], types: list[int]) -> list[Any]:
@@ -28,14 +37,36 @@ def to_postgres(arguments: list[Any], types: list[int]) -> list[Any]:
         if isinstance(value, float):
             values[index] = Decimal(repr(value))
         elif kind is dict or (kind is list and types[index] in _NOT_ARRAYS):
-            values[index] = to_json(value)
+            values[index] = text_of(value)
         elif kind is list:
-            values[index] = _array(value)
+            values[index] = _array(value, types[index] == _BYTEA.array_oid)
+        elif kind is bytes and types[index] != _BYTEA.oid:
+            values[index] = text_of(value)
+        elif kind is RawContent:
+            values[index] = _content(value.content, types[index], index)
     return values
 
 
-def _array(items: list[Any]) -> list[Any]:
-    return [_array(item) if type(item) is list else None if item is None else to_text(item) for item in items]
+def _content(content: dict[str, Any], kind: int, index: int) -> Any:
+    if kind == _BYTEA.oid:
+        return to_bytes(content)
+    if kind in (_TYPES["json"].oid, _TYPES["jsonb"].oid) and "json" not in content["contentType"].lower():
+        # It is not JSON, so the column keeps it with its type, as `{contentType, rawData}`.
+        return text_of(content)
+    if (text := as_text(content)) is None:
+        raise FlowError(f"sql: argument {index + 1} is binary content, which needs a parameter of type bytea")
+    return text
+
+
+def _array(items: list[Any], is_binary: bool) -> list[Any]:
+    def element(item: Any) -> Any:
+        if type(item) is list:
+            return _array(item, is_binary)
+        if is_binary and type(item) is bytes:
+            return f"\\x{item.hex()}"
+        return None if item is None else text_of(item)
+
+    return [element(item) for item in items]
 
 
 def parameter_types(connection: psycopg.Connection[Any], query: str) -> list[int]:

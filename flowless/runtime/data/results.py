@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from flowless.runtime.values import EXPONENT_FORM_FROM
+from flowless.runtime.cel.results import json_value
+from flowless.runtime.values import EXPONENT_FORM_FROM, to_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,6 +19,14 @@ def deliver(message: Message, variable: str, result: Any) -> None:
         message.vars[variable] = result
     else:
         message.set_body(result)
+
+
+def text_of(value: Any) -> str:
+    """As `to_text`, for what a `BinaryExpr` gave. Bytes in it become base64."""
+    try:
+        return to_text(value)
+    except ValueError:
+        return to_text(json_value(value))
 
 
 def timestamp_text(moment: datetime) -> str:

@@ -11,8 +11,9 @@ from binascii import b2a_base64
 from contextlib import closing
 from weakref import WeakKeyDictionary, finalize
 
-from flowless.runtime.data.results import finite
-from flowless.runtime.data.statements import check_columns
+from flowless.runtime.content import to_bytes
+from flowless.runtime.data.results import finite, text_of
+from flowless.runtime.data.statements import RawContent, check_columns
 from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
 from flowless.runtime.project import BUNDLE_FOLDER
 from flowless.runtime.values import is_exact, to_json
@@ -132,6 +133,9 @@ def _execute(
 
 
 def _to_sqlite(value: Any, number: int, statement: Statement) -> Any:
+    if type(value) is RawContent:
+        content = value.content
+        return to_bytes(content) if content.get("encoding") == "base64" else content["rawData"]
     if is_exact(value):
         if value.is_integer() and int(value) in _INTEGERS:
             return int(value)
@@ -139,7 +143,7 @@ def _to_sqlite(value: Any, number: int, statement: Statement) -> Any:
         is_ordered = re.search(_ORDERED.format(rf"\?{number}\b"), statement.parts[-1])
         return float(value) if is_ordered else to_json(value)
     too_large = type(value) is int and value not in _INTEGERS
-    return to_json(value) if too_large or isinstance(value, dict | list) else value
+    return text_of(value) if too_large or isinstance(value, dict | list) else value
 
 
 def _from_sqlite(column: str, value: Any) -> Any:

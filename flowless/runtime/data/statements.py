@@ -16,6 +16,13 @@ if TYPE_CHECKING:
             """Once for each list of arguments, in one transaction. Gives the rows and how many changed."""
 
 
+class RawContent:
+    """An argument that is raw content, which a driver binds as its bytes or as its text."""
+
+    def __init__(self, content: dict[str, Any]) -> None:
+        self.content = content
+
+
 class Statement:
     def __init__(self, parts: Sequence[str], reads_only: bool, keep: int | None, max_rows: int) -> None:
         self.parts = parts

@@ -28,7 +28,7 @@ class ReplyCache:
         now = self._clock.time()
         with self._lock:
             entry = self._entries.pop(key, None)
-            if entry and now < entry[0]:
+            if entry and now < entry[0] and not entry[1].is_malformed:
                 self._entries[key] = entry
                 return entry[1]
         reply = fetch()

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from binascii import b2a_base64
 
 from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError, is_passing_status
 from flowless.runtime.http.connections import TooLarge
-from flowless.runtime.values import from_json
+from flowless.runtime.http.decoding import Malformed, decode_body
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,10 +23,12 @@ MAX_RETRY_AFTER = 14 * 86_400
 class Reply:
     """Raises TooLarge, or ValueError if the body is not compressed as it says."""
 
-    __slots__ = ("body", "headers", "status")
+    __slots__ = ("body", "headers", "is_malformed", "status")
 
     def __init__(self, response: HTTPResponse, body: bytes, limit: int) -> None:
         self.status = response.status
+        self.is_malformed = False
+        """Set once its body has been refused, so that no cache gives it again."""
         self.headers: dict[str, str] = {}
         """By lower-case name. Repeats are joined with commas."""
         for name, value in response.headers.raw_items():
@@ -66,22 +67,15 @@ class Reply:
             retry_after=self.retry_after(now),
         )
 
-    def become_body(self, message: Message) -> None:
-        """JSON if it parses, null if it is blank, and else raw content."""
+    def become_body(self, message: Message, what: str) -> None:
+        """Raises FlowError if a successful answer is not the JSON that its label promises."""
         content_type = self.headers.get("content-type", "")
-        charset = content_type.lower().partition("charset=")[2].partition(";")[0].strip('" ')
         try:
-            text = self.body.decode(charset or "utf-8")
-        except (ValueError, LookupError):
-            message.set_base64(content_type, b2a_base64(self.body, newline=False).decode())
-            return
-        try:
-            message.set_body(from_json(text) if text and not text.isspace() else None)
-        except ValueError:
-            if charset not in ("", "utf-8"):
-                # Raw text is sent on as UTF-8.
-                content_type = re.sub(r"(?i)charset=[^;]*", "charset=utf-8", content_type)
-            message.set_raw(content_type, text)
+            message.body, message.raw = decode_body(content_type, self.body, strict=self.status < 300)
+        except Malformed as error:
+            self.is_malformed = True
+            kind = INTERMITTENT if error.is_cut_short else LOGICAL
+            raise FlowError(f"{what} returned {self.status} with a bad body: {error}", kind=kind) from None
 
 
 def _inflate(data: bytes, limit: int) -> bytes:

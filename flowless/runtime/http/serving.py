@@ -129,8 +129,11 @@ def responder(header_names: Sequence[str]) -> Callable[[Run], dict[str, Any]]:
         if message.raw:
             headers["content-type"] = _header_text(body["contentType"]) or "application/octet-stream"
             text = to_text(body["rawData"])
-            if body.get("encoding") == "base64":
-                response["isBase64Encoded"] = True
+            if "encoding" in body:
+                from flowless.runtime.content import as_base64, media_type
+
+                headers["content-type"] = _header_text(media_type(body))
+                text, response["isBase64Encoded"] = as_base64(body), True
         else:
             headers["content-type"] = "application/json"
             try:

@@ -7,6 +7,7 @@ import time
 
 from flowless.runtime.aws.errors import AwsError
 from flowless.runtime.aws.sqs import send_message
+from flowless.runtime.data.payloads import as_text
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.queues import envelope, lineage
 from flowless.runtime.queues.limits import REPLIES, SQS_BYTES
@@ -99,7 +100,9 @@ def _params(host: Host, target: Json, id: str, correlation_id: str, sys: Json, c
 
 
 def _plain_text(message: Message) -> str:
-    text: str = message.body["rawData"] if message.raw else envelope.queue_json(message.body)
+    text = as_text(message.body) if message.raw else envelope.queue_json(message.body)
+    if text is None:
+        raise FlowError("a queue given by its ARN takes no binary body; send its base64, body.rawData")
     if (size := envelope.byte_size(text)) > SQS_BYTES:
         raise FlowError(f"the body has {size:,} bytes, and a queue given by its ARN takes 1 MiB at most")
     return text
