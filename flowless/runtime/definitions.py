@@ -32,16 +32,12 @@ class Expr(Protocol):
     def __call__(self, message: Message, /, *extra: Any) -> Any: ...
 
 
-class ContentExpr(Protocol):
+class ContentExpr(Expr, Protocol):
     """A CEL setting that gives a JSON value, or bytes if the whole result is bytes."""
 
-    def __call__(self, message: Message, /, *extra: Any) -> Any: ...
 
-
-class BinaryExpr(Protocol):
+class BinaryExpr(Expr, Protocol):
     """A CEL setting that gives a JSON value, in which bytes stay bytes at any depth."""
-
-    def __call__(self, message: Message, /, *extra: Any) -> Any: ...
 
 
 class Condition(Protocol):

@@ -152,13 +152,21 @@ def test_a_file_of_the_project_replaces_a_librarys_of_the_same_name():
     assert found == [("bin", b"1", 0o100755), ("same.py", b"project", 0o100644)]
 
 
+def is_only_for_types(node):
+    start = ast.unparse(node).partition("\n")[0]
+    is_check = start == "if TYPE_CHECKING:" and not node.orelse
+    return is_check or start in ("TYPE_CHECKING = False", "from __future__ import annotations")
+
+
 def what_runs(source):
-    """The syntax tree with its line numbers, short of docstrings and of what is for type checkers."""
+    """The syntax tree with its line numbers, short of docstrings, plans and what is for type checkers."""
     tree = ast.parse(source)
-    tree.body = [node for node in tree.body if getattr(node, "module", "") != "__future__"]
+    tree.body = [node for node in tree.body if not is_only_for_types(node)]
     for node in ast.walk(tree):
         if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
             node.body = []
+        elif isinstance(node, ast.FunctionDef) and node.name == "plan" and node in tree.body:
+            node.body, node.returns = [], None
         elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
             node.value = ast.Name("text")
         elif isinstance(node, ast.arg | ast.FunctionDef):

@@ -82,11 +82,15 @@ def slim(source: str) -> str:
     for node in reversed(nodes):
         if isinstance(node, ast.Expr) and isinstance(getattr(node.value, "value", None), str):
             _replace(lines, node, node, '""')
+        elif isinstance(node, ast.If) and is_for_types(node) and not (node.orelse or node.col_offset):
+            _replace(lines, node, node, "")
         elif _is_plan(node) or (isinstance(node, ast.If) and is_for_types(node)):
             _replace(lines, node.body[0], node.body[-1], "pass")
         elif isinstance(node, ast.ImportFrom) and _is_unused_connector(node, used):
             _replace(lines, node, node, "pass")
     text = "\n".join(lines)
+    if text.count("TYPE_CHECKING") == 1:
+        text = text.replace("\nTYPE_CHECKING = False\n", "\n\n")
     return text if _has_annotations(ast.parse(text)) else text.replace(_LAZY_ANNOTATIONS, "\n\n", 1)
 
 
