@@ -5,7 +5,7 @@ from __future__ import annotations
 from os import urandom
 from urllib.parse import quote_plus
 
-from flowless.plugin import ContentExpr, FlowError, Message, Site
+from flowless.plugin import ContentExpr, FlowError, Message
 from flowless.runtime.content import BINARY
 from flowless.runtime.data.payloads import outgoing
 from flowless.runtime.http.headers import checked_headers
@@ -18,37 +18,17 @@ if TYPE_CHECKING:
 
     from flowless.connectors.http_client import HttpClient
 
-    Pairs = Iterable[tuple[str, str]]
+    Pairs = Iterable[tuple[str, Any]]
     Call = Callable[[Message, str, str, Pairs, Pairs], None]
     """Takes the message, method, escaped path (with any query of its own), query and headers."""
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 
 
-def plan_call(site: Site) -> None:
-    site.provide(once=_is_retried(site, site.use, site.flow, ()))
-    if site.settings.body_type == "multipart" and not site.settings.body:
-        site.problem('a multipart request needs "body"', "bodyType")
-
-
-def _is_retried(site: Site, block: Any, flow: Any, callees: tuple[Any, ...]) -> bool:
-    """Whether every way to the block leads through a `retry`, by way of `flow-ref` too."""
-    while block := block.parent.owner:
-        if block.type == "retry":
-            return True
-    callers = [
-        (call, other) for other in site.function.flows for call in other.walk() if call.calls == flow.name
-    ]
-    return (
-        bool(callers)
-        and flow not in callees
-        and all(_is_retried(site, call, other, (*callees, flow)) for call, other in callers)
-    )
-
-
 def caller(
     client: HttpClient,
     body: ContentExpr | None,
+    built_body: Callable[[Message, str], Any] | None,
     body_type: str,
     fail_on_error: bool,
     status_var: str,
@@ -58,12 +38,17 @@ def caller(
     def call(message: Message, method: str, target: str, query: Pairs, headers: Pairs) -> None:
         path, _, own_query = target.partition("?")
         what = f"rest request to {path[:200] or '/'}"
-        fields = [f"{quote_plus(key)}={quote_plus(value)}" for key, value in query]
+        fields = [
+            f"{quote_plus(key)}={quote_plus(to_text(value))}" for key, value in query if value is not None
+        ]
         try:
-            sent = checked_headers(headers)
+            sent = checked_headers([(name, to_text(value)) for name, value in headers if value is not None])
         except ValueError as error:
             raise FlowError(f"{what}: {error}") from None
         content = _content(client, body(message), body_type, message, sent) if body else None
+        if built_body:
+            value = built_body(message, sent.get("content-type", client.content_type))
+            content = _content(client, value, body_type, message, sent)
         request = client.request(what, method, path, "&".join([own_query, *fields]).strip("&"), sent, content)
         reply = client.send(request, message, once)
         if status_var:

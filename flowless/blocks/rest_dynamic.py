@@ -3,9 +3,10 @@ from __future__ import annotations
 import re
 from urllib.parse import quote, unquote
 
-from flowless.blocks._rest import METHODS, caller, plan_call
+from flowless.blocks._rest import METHODS, caller
 from flowless.connectors.http_client import HttpClient
-from flowless.plugin import ContentExpr, Expr, FlowError, Message, Setting, Site, Step, TextExpr, block
+from flowless.plugin import ContentExpr, Expr, FlowError, Message, Setting, Step, TextExpr, block
+from flowless.runtime.data.results import text_of
 from flowless.runtime.http.fetching import escape_target
 from flowless.runtime.values import to_text
 
@@ -17,18 +18,7 @@ if TYPE_CHECKING:
 _CONNECTORS_OWN = ("authorization", "proxy-authorization", "host")
 
 
-def plan(site: Site) -> None:
-    plan_call(site)
-    for index, method in enumerate(site.settings.allow_methods):
-        if method.upper() not in METHODS:
-            site.problem(f'"allowMethods" may hold {", ".join(METHODS)}', "allowMethods", index)
-    # In `"/users/" + vars.id`, a question mark can only come from data, which must not add a query.
-    source = site.settings.path.source
-    texts = [match[2] for match in re.finditer(r"""(["'])((?:\\.|(?!\1)[^\\])*)\1""", source)]
-    site.provide(may_hold_query="+" not in source or any("?" in text for text in texts))
-
-
-@block("rest-dynamic", plan=plan)
+@block("rest-dynamic", plan="flowless.compiler.plans.rest:plan_rest_dynamic")
 def rest_dynamic(
     connector: HttpClient,
     method: TextExpr,
@@ -43,16 +33,16 @@ def rest_dynamic(
     status_var: str = "statusCode",
     headers_var: str = "",
     once: Annotated[bool, Setting(planned=True)] = False,
-    may_hold_query: Annotated[bool, Setting(planned=True)] = False,
+    built_body: Annotated[Any, Setting(planned=True)] = None,
 ) -> Step:
     """Call an HTTP API as `rest` does, with a method, path, query and headers that are computed.
 
     connector: An `http-client` connector.
     method: Gives the method, in any case.
     path: Gives text to append to the connector's `baseURL`, or a list of segments, each escaped whole.
-        Absolute URLs and `..` are refused. In text joined with `+`, a `?` starts a query only if the
-        expression itself writes one.
-    query: Gives a map.
+        Absolute URLs and `..` are refused. Data that is joined into the text is escaped, so it stays one
+        segment or one query value. `raw(x)` is written as it is.
+    query: Gives a map. A null value is left out, as in `headers`.
     headers: Gives a map. `Authorization` and `Host` are refused.
     body: As in `rest`.
     bodyType: With `multipart`, the body is a map of parts, sent as `multipart/form-data`.
@@ -62,7 +52,7 @@ def rest_dynamic(
     statusVar: The variable that gets the status, before any failure.
     headersVar: A variable that gets the response's headers, by lower-case name.
     """
-    call = caller(connector, body, body_type, fail_on_error, status_var, headers_var, once)
+    call = caller(connector, body, built_body, body_type, fail_on_error, status_var, headers_var, once)
     allowed = [name.upper() for name in allow_methods] or METHODS
     prefix = f"/{escape_target(path_prefix).strip('/')}/".replace("//", "/")
 
@@ -70,7 +60,7 @@ def rest_dynamic(
         verb = method(message).strip().upper()
         if verb not in allowed:
             raise FlowError(f"rest-dynamic method: {verb[:40]!r} is not one of {', '.join(allowed)}")
-        target = _target(path(message), may_hold_query)
+        target = _target(_written(path(message), message))
         if not f"/{target.partition('?')[0].removeprefix('/')}/".startswith(prefix):
             raise FlowError(f"rest-dynamic path: it is not under the pathPrefix {path_prefix}")
         named = _pairs(headers and headers(message), "headers")
@@ -82,23 +72,40 @@ def rest_dynamic(
     return run
 
 
-def _target(path: Any, may_hold_query: bool) -> str:
-    if type(path) is list and "" not in path and None not in path:
-        target = "".join(f"/{quote(to_text(segment), safe='')}" for segment in path)
+def _written(node: Any, message: Message) -> Any:
+    """The plan has rewritten the expression, so that its result tells data from the text around it."""
+    if type(node) is str:
+        return node
+    if node[0] == "whole":
+        return node[1]
+    from flowless.runtime.markup.building import pieces_of
+    from flowless.runtime.markup.languages import FORM
+    from flowless.runtime.markup.url import write_target
+
+    try:
+        return write_target(pieces_of(node, message, FORM))
+    except FlowError as error:
+        raise FlowError(f"rest-dynamic path: {error.text}") from None
+
+
+def _target(path: Any) -> str:
+    if type(path) is list and not any(segment in ("", ".", None) for segment in path):
+        target = "".join(f"/{quote(text_of(segment), safe='')}" for segment in path)
     elif type(path) is not str:
-        raise FlowError("rest-dynamic path: it must be text, or a list of segments that are not empty")
+        raise FlowError(
+            "rest-dynamic path: it must be text, or a list of segments that are not empty or a dot"
+        )
     elif re.match(r"(?i)\s*([a-z][a-z0-9+.-]*:)?[/\\]{2}", path):
         raise FlowError("rest-dynamic path: an absolute URL is refused; the host comes from the connector")
     else:
         target = escape_target(to_text(path))
-        target = target if may_hold_query else target.replace("?", "%3F")
     # Servers differ in how often they decode, and in what they take for the end of a segment.
     if ".." in re.split(r"[/\\;]", unquote(unquote(target.partition("?")[0]))):
         raise FlowError('rest-dynamic path: a ".." segment is refused')
     return target
 
 
-def _pairs(value: Any, setting: str) -> list[tuple[str, str]]:
+def _pairs(value: Any, setting: str) -> list[tuple[str, Any]]:
     if value is not None and type(value) is not dict:
         raise FlowError(f"rest-dynamic {setting}: it must give a map")
-    return sorted((key, to_text(item)) for key, item in (value or {}).items())
+    return sorted((value or {}).items())

@@ -1,21 +1,13 @@
 from __future__ import annotations
 
-from flowless.plugin import ContentExpr, FlowError, Message, Site, Step, block
+from flowless.plugin import ContentExpr, FlowError, Message, Step, block
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Literal
 
 
-def plan(site: Site) -> None:
-    if site.settings.raw_body and not site.settings.content_type:
-        site.problem('"rawBody" needs "contentType"', "rawBody")
-    if site.settings.encoding != "text" and not site.settings.raw_body:
-        site.problem('"encoding" needs "rawBody"', "encoding")
-    site.expect_markup(site.settings.content_type, value=site.settings.value)
-
-
-@block("set-payload", plan=plan, effect="body")
+@block("set-payload", plan="flowless.compiler.plans.markup:plan_set_payload", effect="body")
 def set_payload(
     value: ContentExpr,
     raw_body: bool = False,
@@ -27,7 +19,8 @@ def set_payload(
     value: The new body. Raw content stays raw content, and bytes become it.
     rawBody: Make it raw content, sent as it is and not as JSON. The value must be a string, bytes or
         raw content.
-    contentType: The media type of raw content.
+    contentType: The media type of raw content. Data that the value joins into HTML, XML, JSON or CSV is
+        escaped for it.
     encoding: With `base64`, a string is the base64 of binary content.
     """
 

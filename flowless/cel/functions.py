@@ -158,10 +158,11 @@ class Translation:
         context: str,
         *,
         check: bool,
+        tree: Node | None = None,
     ) -> None:
-        self._function, self._finish, self._context = function, finish, context
+        self._function, self._finish, self.context, self._source = function, finish, context, source
         try:
-            self._tree = tree = parse(source, placeholders=isinstance(scope, MessageScope))
+            self.tree = tree = tree or parse(source, placeholders=isinstance(scope, MessageScope))
             self._first = Translator(scope, f"{function}_c", fast=tree.depth <= _MAX_FAST_DEPTH, check=check)
             self.value = finish(self._first, tree)
         except ExpressionError as error:
@@ -170,6 +171,21 @@ class Translation:
             raise ExpressionError(
                 "the expression is nested too deeply; split it over several steps", 0, source
             )
+
+    def rewritten(self, function: str, tree: Node) -> Translation:
+        """A function of the message for a tree made from this one. Bytes in its result stay bytes."""
+        scope = MessageScope((), message=True)
+        return Translation(self._source, function, scope, _binary, self.context, check=True, tree=tree)
+
+    @property
+    def is_container(self) -> bool:
+        return self.value.type.kind in ("list", "map")
+
+    @property
+    def gives_bytes(self) -> bool:
+        if self.value.type.kind != "dyn" or not self._first.may_encode_bytes:
+            return False
+        return Translator(self._first.scope, "", fast=False, check=True).value(self.tree).type.kind == "bytes"
 
     @cached_property
     def definitions(self) -> Definitions:
@@ -204,7 +220,7 @@ class Translation:
 
     def _exact_body(self) -> tuple[frozenset[str], list[str]]:
         second = Translator(self._first.scope, f"{self._function}_e", fast=False, check=self._first.check)
-        code = self._finish(second, self._tree).code
+        code = self._finish(second, self.tree).code
         helpers, constants = _needs(code.uses, second.constants)
         # It runs only after an error, so a cold start does not pay for its imports and constants.
         return helpers | {_FAILURE}, [*imports(helpers), *constants, *self._reporting(code)]
@@ -215,7 +231,7 @@ class Translation:
             f"    return {code.text}",
             "except Exception as error:",
             f"    {imports([_FAILURE])[0]}",
-            f"    raise {helper(_FAILURE).text}(error, {literal(self._context).text}) from None",
+            f"    raise {helper(_FAILURE).text}(error, {literal(self.context).text}) from None",
         ]
 
 

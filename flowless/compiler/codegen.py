@@ -77,7 +77,9 @@ class _Writer:
     def _wire(self) -> None:
         function = self._function
         if templates := {name: function.service.templates[name] for name in sorted(function.needs.templates)}:
-            self._wiring.append(f"host.templates = {self._call(Templates, templates).text}")
+            parts = {name: template.parts for name, template in templates.items()}
+            languages = {name: template.language for name, template in templates.items()}
+            self._wiring.append(f"host.templates = {self._call(Templates, parts, languages).text}")
         for flow in function.flows:
             self._flow = flow.name
             if flow.error:

@@ -12,6 +12,7 @@ from flowless.compiler.calls import check_calls
 from flowless.compiler.env_config import env_config
 from flowless.compiler.expressions import Expressions
 from flowless.compiler.flows import FlowReader
+from flowless.compiler.markup_checks import check_templates
 from flowless.compiler.needs import credentials, operations, queues, routes, schedules, state, waits
 from flowless.compiler.plugins import place_of
 from flowless.compiler.registry import Registry
@@ -54,6 +55,7 @@ def compile_service(
         if not planned:
             planner.plan_source()
         planner.write_config()
+    check_templates(service, problems)
     if check_calls(service, problems):
         waits.finish(service, problems)
         credentials.finish(service, problems)
@@ -100,7 +102,8 @@ class _Planner:
         while unseen := needs.templates - seen:
             seen |= unseen
             for name in unseen:
-                self._note(service.templates.get(name, []), function.flow)
+                if template := service.templates.get(name):
+                    self._note(template.parts, function.flow)
         needs.templates &= service.templates.keys()
         variables = service.files.env.variables
         needs.env &= variables.keys()

@@ -5,12 +5,17 @@ from __future__ import annotations
 import hashlib
 import re
 from functools import lru_cache
+from pathlib import PurePath
 
 from flowless.cel import ExpressionError, ExpressionFunction, compile_function
-from flowless.compiler.tree import Expression
+from flowless.cel.interpolation import Interpolation
+from flowless.cel.syntax import Node as Tree
+from flowless.compiler.tree import Expression, Template
 from flowless.language.loader import ServiceFiles
 from flowless.language.nodes import Node
 from flowless.language.problems import Position, Problems
+from flowless.runtime.data.contents import content_type_of
+from flowless.runtime.markup.languages import language_of
 
 _PROSE = re.compile(r"(?!body\b|vars\b)\w[\w,]* [\w ,!-]{1,80}\.?")
 _INTERPOLATION = re.compile(r"(\{\{|\$\{) *(body|vars|env)\b")
@@ -31,6 +36,24 @@ def _advice(source: str) -> str:
     if _INTERPOLATION.search(source):
         return """; to put a value in text, write '"Order " + string(body.id)'"""
     return f"; for text, add quotes inside the value: \"'{source}'\"" if _PROSE.fullmatch(source) else ""
+
+
+def rewritten(expression: Expression, tree: Tree, problems: Problems) -> Expression | None:
+    """The expression with another tree, which reads the same env and templates."""
+    name = f"{expression.name}_pieces"
+    try:
+        translation = expression.function.translation.rewritten(name, tree)
+    except ExpressionError as error:
+        problems.add(expression.node.position_of(error.offset), error.message)
+        return None
+    function = expression.function._replace(translation=translation)
+    return Expression(expression.source, name, function, expression.node)
+
+
+def _language_of_file(path: str) -> str:
+    """`page.html.tmpl` is HTML too."""
+    types = (content_type_of(f"file{suffix}") for suffix in reversed(PurePath(path).suffixes))
+    return language_of(next(filter(None, types), ""))
 
 
 class Expressions:
@@ -71,14 +94,19 @@ class Expressions:
                 hint = f"; for a list or a map, write fromJson(env.{name})"
                 self._problems.add(node.position_of(offset), text + hint, "warning")
 
-    def read_templates(self) -> dict[str, list[str | Expression]]:
+    def read_templates(self) -> dict[str, Template]:
         templates = {}
         for name, entry in self._files.templates.items():
             text = self._files.read_resource(entry.resource, entry.at("resource"), self._problems)
-            templates[name] = self._template(name, text or "", str(self._files.root / entry.resource))
+            given = entry.content_type
+            language = language_of(given) if given else _language_of_file(entry.resource)
+            templates[name] = self._template(
+                name, text or "", str(self._files.root / entry.resource), language
+            )
         return templates
 
-    def _template(self, name: str, text: str, file: str) -> list[str | Expression]:
+    def _template(self, name: str, text: str, file: str, language: str) -> Template:
+        spans = {}
         parts: list[str | Expression] = []
         lines = text.split("\n")
         done, line = 0, 1
@@ -90,6 +118,10 @@ class Expressions:
                 break
             source = text[start + 2 : end]
             expression = self.read(Node(source, at, source, lines=lines), "text", f'template "{name}"')
+            if expression:
+                span = Interpolation(expression.tree, hands_on=False)
+                if expression := rewritten(expression, span.span(), self._problems):
+                    spans[expression] = span
             parts += [text[done:start], expression or ""]
             done, line = end + 2, line + source.count("\n")
-        return [part for part in (*parts, text[done:]) if part]
+        return Template([part for part in (*parts, text[done:]) if part], spans, language)

@@ -14,7 +14,7 @@ from flowless.compiler.edits.outline import Outline
 from flowless.compiler.graph import Graph, flow_graph
 from flowless.compiler.needs import Needs
 from flowless.compiler.registry import Registry
-from flowless.compiler.tree import Expression, FlowTree, Use
+from flowless.compiler.tree import FlowTree, Template, Use
 from flowless.language.aws_settings import AwsSettings
 from flowless.language.loader import ServiceFiles
 from flowless.language.problems import Problem, UserError, unknown
@@ -75,7 +75,7 @@ class Function:
 class Service:
     files: ServiceFiles
     registry: Registry
-    templates: dict[str, list[str | Expression]]
+    templates: dict[str, Template]
     flows: dict[str, FlowTree]
     functions: dict[str, Function] = field(default_factory=dict)
     notices: list[Problem] = field(default_factory=list)

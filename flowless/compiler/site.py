@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from flowless.compiler import names
 from flowless.compiler.needs import Grant, Needs
-from flowless.compiler.tree import Block, EnvSetting, Expression, FlowTree, Struct, Use
+from flowless.compiler.tree import Block, EnvSetting, FlowTree, Struct, Use
 from flowless.language.problems import Position, Problems, unknown
 
 if TYPE_CHECKING:
@@ -127,26 +126,6 @@ class Site:
         else:
             self.problem(self.service.files.explain_missing_template(name), *keys)
 
-    def expect_markup(self, content_type: Any, template: str = "", value: Expression | None = None) -> None:
-        """If the type is HTML or XML, warn wherever the template or the value writes data unescaped."""
-        if not str(self.known(content_type)).partition(";")[0].strip().lower().endswith(("html", "xml")):
-            return
-        names = [template, *(value.function.templates if value else ())]
-        # A value without a tag of its own hands on markup that was made elsewhere.
-        if value and re.search(r"<[A-Za-z/!?]", value.source) and _is_unescaped(value):
-            self.problems.add(
-                value.node.at, "data here can become markup; wrap it in htmlEscape()", "warning"
-            )
-        for name in names:
-            for span in self.service.templates.get(name, ()):
-                if isinstance(span, str):
-                    continue
-                if "htmlEscape(" not in span.source:
-                    names += span.function.templates.difference(names)
-                if _is_unescaped(span):
-                    text = f"data here can become markup; write {{{{ htmlEscape({span.source.strip()}) }}}}"
-                    self.problems.add(span.node.at, text, "warning")
-
     def find_flow(self, name: str, *keys: str | int) -> FlowTree | None:
         flow = self.service.flows.get(name)
         if flow is None:
@@ -158,7 +137,3 @@ class Site:
         self.block.calls = flow.name
         if flow not in self.function.flows:
             self.function.flows.append(flow)
-
-
-def _is_unescaped(expression: Expression) -> bool:
-    return not (expression.is_constant or re.search(r"(htmlEscape|templateResource)\(", expression.source))

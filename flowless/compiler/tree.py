@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from flowless.cel import ExpressionFunction
+from flowless.cel import ExpressionFunction, syntax
+from flowless.cel.interpolation import Interpolation
 from flowless.compiler.shapes import Shape, parameters_of
 from flowless.language.models import FlowEntry
 from flowless.language.nodes import Node
@@ -24,12 +25,29 @@ class Expression:
     node: Node
 
     @property
+    def tree(self) -> syntax.Node:
+        return self.function.translation.tree
+
+    @property
     def is_constant(self) -> bool:
         return self.function.is_constant
 
     @property
     def constant(self) -> Any:
         return self.function.constant
+
+
+@dataclass(eq=False)
+class Template:
+    parts: list[str | Expression]
+    spans: dict[Expression, Interpolation]
+    language: str
+    """From its entry's `contentType` or its extension. Empty if neither has one."""
+
+    @property
+    def text(self) -> str:
+        """Without the spans."""
+        return "".join(part for part in self.parts if isinstance(part, str))
 
 
 @dataclass(eq=False)

@@ -34,7 +34,7 @@ def reads_of(block: Block, service: Service) -> Iterator[Read]:
                     yield Read(path, value.node.position_of(offset))
         for name in set(named) - templates:
             templates.add(name)
-            values += [part for part in service.templates.get(name, ()) if isinstance(part, Expression)]
+            values += service.templates[name].spans if name in service.templates else ()
 
 
 def _paths_in(node: syntax.Node) -> Iterator[tuple[tuple[str, ...], int]]:

@@ -51,6 +51,7 @@ class EnvEntry(Entry):
 class TemplateEntry(Entry):
     resource: Name
     name: Name | None = Field(default=None, alias="as")
+    content_type: Name | None = None
 
 
 class ResourcesEntry(Entry):

@@ -110,32 +110,6 @@ def test_a_template_error_points_into_the_template(tmp_path):
     assert [problem.split(" ")[0] for problem in problems_of(tmp_path)] == ["2:23:", "2:32:"]
 
 
-def test_data_that_reaches_markup_unescaped_gets_a_warning(tmp_path):
-    service = one_flow("- {type: template-resource, id: page, rawBody: true, contentType: text/html}")
-    service += "\nresources: {templates: [{resource: page}, {resource: row}]}"
-    page = "{{ htmlEscape(body) }}{{ '<br>' }}{{ templateResource('row') }}"
-    with flowless.load(write_service(tmp_path, service, page=page, row="{{ body }}")) as loaded:
-        assert loaded.invoke("f", "<b>").body["rawData"] == "&lt;b&gt;<br><b>"
-        [warning] = map(str, loaded.service.notices)
-    assert warning.endswith("row:1:3: warning: data here can become markup; write {{ htmlEscape(body) }}")
-
-
-@pytest.mark.parametrize(
-    ("value", "warnings"),
-    [
-        ("templateResource('page')", 1),
-        ("'<p>' + body + '</p>'", 1),
-        ("'<p>' + htmlEscape(body) + '</p>'", 0),
-        ("vars.page", 0),
-    ],
-)
-def test_so_does_data_in_a_payload_of_markup(tmp_path, value, warnings):
-    service = one_flow(f'- {{type: set-payload, value: "{value}", rawBody: true, contentType: text/html}}')
-    service += "\nresources: {templates: [{resource: page}]}"
-    notices = flowless.load(write_service(tmp_path, service, page="{{ body }}")).service.notices
-    assert ["can become markup" in str(notice) for notice in notices] == [True] * warnings
-
-
 def test_a_long_line_of_calls_is_refused(tmp_path):
     flows = [f"  - {{name: f{i}, process: [{{type: flow-ref, flow: f{i + 1}}}]}}" for i in range(70)]
     service = "\n".join(["flows:", *flows, "  - {name: f70, process: []}"])

@@ -14,6 +14,7 @@ from botocore.validate import ParamValidator
 
 from flowless.compiler.plans import iam
 from flowless.compiler.plans.aws_failures import failure_checks
+from flowless.compiler.plans.markup import interpolated
 from flowless.compiler.site import Site
 from flowless.language.problems import did_you_mean, unknown
 from flowless.runtime.data.aws_values import to_sdk
@@ -30,9 +31,18 @@ def plan(site: Site) -> None:
     constants = _check_params(site, operation)
     site.provide(operation=xform_name(operation.name), paginate=_paginates(site, operation))
     site.provide(resources=None, actions=None)
+    _escape_payload(site, operation)
     site.provide(checks=[[path, [*successes], final] for path, successes, final in failure_checks(operation)])
     if site.problems.count == problems:
         _grant(site, operation, constants)
+
+
+def _escape_payload(site: Site, operation: OperationModel) -> None:
+    """Text that is built for a payload, such as an S3 object, is escaped for its `ContentType`."""
+    params, shape = site.settings.params or {}, operation.input_shape
+    payload = shape and shape.serialization.get("payload")
+    if "ContentType" in params and (built := interpolated(site, params.get(payload), params["ContentType"])):
+        site.provide(params={**params, payload: built})
 
 
 def _operation(site: Site) -> OperationModel | None:

@@ -11,9 +11,11 @@ from flowless.cel import syntax
 from flowless.cel.parser import parse
 from flowless.compiler.needs.queues import DEFAULT_LISTENERS
 from flowless.compiler.plans.iam import in_stack
+from flowless.compiler.plans.markup import interpolated
 from flowless.compiler.policies import delivery_policy
 from flowless.compiler.site import Site
 from flowless.compiler.tree import Use
+from flowless.runtime.data.contents import content_type_of
 from flowless.runtime.data.globs import fixed_folder, matches
 from flowless.runtime.data.intake import TABLE_PREFIX
 from flowless.runtime.data.stores import checked_path, split_root
@@ -54,6 +56,12 @@ def plan_read(site: Site) -> None:
 
 def plan_write(site: Site) -> None:
     _grant(site, ["s3:PutObject"], _keys_of(site))
+    settings = site.settings
+    known_type = settings.content_type or content_type_of(settings.path.source.rstrip("\"' "))
+    if built := interpolated(site, settings.content, known_type):
+        site.provide(content=None, built=built)
+    elif known_type == "text/csv" and settings.content and settings.content.function.translation.is_container:
+        site.warn("this is written as JSON, not as CSV; build the rows with a .csv template", "content")
     source = site.function.flow.source
     if source and source.type == "file" and source.settings.is_valid and _may_be_watched(site, source):
         site.problem(

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from urllib.parse import parse_qs, urlencode
+from urllib.parse import parse_qs, quote, urlencode
 
 from flowless.runtime.cel.convert import to_string
 from flowless.runtime.cel.encoders import field_text
 from flowless.runtime.cel.results import json_value
 from flowless.runtime.errors import EvaluationError
+from flowless.runtime.values import to_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,6 +23,10 @@ def form_text(fields: dict[Any, Any]) -> str:
             for item in (value if type(value) is list else [value])
         ]
     )
+
+
+def url_encode(value: Any) -> str:
+    return quote(value if type(value) is bytes else to_text(json_value(value)), safe="")
 
 
 def parse_form(text: str | bytes) -> dict[str, Any]:

@@ -24,6 +24,8 @@ _TEXT_TYPES = {
     **{ending: f"application/{ending}" for ending in ("json", "xml", "yaml")},
     **dict.fromkeys(("jsonl", "ndjson"), "application/x-ndjson"),
     **dict.fromkeys(("log", "txt"), "text/plain"),
+    **{ending: f"application/{ending}+xml" for ending in ("atom", "rss", "xhtml")},
+    "htm": "text/html",
     "md": "text/markdown",
     "svg": "image/svg+xml",
     "tsv": "text/tab-separated-values",
