@@ -178,10 +178,6 @@ class Translation:
         return Translation(self._source, function, scope, _binary, self.context, check=True, tree=tree)
 
     @property
-    def is_container(self) -> bool:
-        return self.value.type.kind in ("list", "map")
-
-    @property
     def gives_bytes(self) -> bool:
         if self.value.type.kind != "dyn" or not self._first.may_encode_bytes:
             return False

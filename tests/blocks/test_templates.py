@@ -13,10 +13,13 @@ import pytest
 
 import flowless
 from tests.support.aws_stub import Stub
+from tests.support.commands import command
 from tests.support.environment import needs
 from tests.support.flows import problems_of
+from tests.support.lambda_events import http_event
+from tests.support.lambda_function import LambdaFunction
 from tests.support.texts import texts
-from tests.support.web import OK, client, payload, rest, variable, write_flows
+from tests.support.web import OK, client, http_flow, payload, rest, variable, write_flows
 
 TEXTS = ["", "<b>", '", "role": "admin', "=1+1,Jr", *texts("templates", 150)]
 
@@ -321,3 +324,34 @@ def test_validate_names_what_escaping_changes(tmp_path, blocks, files, warning):
 def test_text_whose_data_cannot_be_followed_is_refused(tmp_path, block):
     [problem] = problems_of(write(tmp_path, block, connectors=client("http://127.0.0.1:9")))
     assert "data cannot be told from the text around it" in problem
+
+
+def test_a_list_is_written_to_a_csv_file_as_rows(tmp_path):
+    block = {"type": "file-write", "connector": "disk", "path": '"a.csv"'}
+    connectors = [{"name": "disk", "type": "file", "settings": {"root": "."}}]
+    service = flowless.load(write(tmp_path, block, connectors=connectors))
+    assert service.invoke("f", [*({"a": text, "b": -1.5} for text in TEXTS), {"=c": True}]).error is None
+    assert rows((tmp_path / "a.csv").read_bytes().decode()) == [
+        ["a", "b", "'=c"],
+        *([as_cell(text), "-1.5", ""] for text in TEXTS),
+        ["", "", "true"],
+    ]
+    assert "from a list of maps" in service.invoke("f", ["a,b"]).error
+
+
+def test_the_real_zip_renders_a_template_and_sends_bytes(tmp_path):
+    send = rest("rest-dynamic", method='"PUT"', path='"/u/" + body.id', body="base64.decode(body.data)")
+    flow = http_flow(
+        {"type": "enrich", "body": [send]}, template("a.html", rawBody=True, contentType="text/html")
+    )
+    with Stub(lambda request: OK) as stub:
+        keys = {"connectors": client(stub.url), "resources": {"templates": [{"resource": "a.html"}]}}
+        folder = write_flows(tmp_path, flow, files={"a.html": "{{ '<p>%s'.format([body.id]) }}"}, **keys)
+        command("build", folder, "--out", tmp_path / "out").ok()
+        with LambdaFunction.from_build(tmp_path / "out", "f") as function:
+            response = function.invoke(http_event("POST", "/f", {"id": "<?", "data": "/wA="})).response
+    assert (response["body"], stub.requests[0].path, stub.requests[0].body) == (
+        "<p>&lt;?",
+        "/u/%3C%3F",
+        b"\xff\0",
+    )

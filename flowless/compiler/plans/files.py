@@ -60,8 +60,6 @@ def plan_write(site: Site) -> None:
     known_type = settings.content_type or content_type_of(settings.path.source.rstrip("\"' "))
     if built := interpolated(site, settings.content, known_type):
         site.provide(content=None, built=built)
-    elif known_type == "text/csv" and settings.content and settings.content.function.translation.is_container:
-        site.warn("this is written as JSON, not as CSV; build the rows with a .csv template", "content")
     source = site.function.flow.source
     if source and source.type == "file" and source.settings.is_valid and _may_be_watched(site, source):
         site.problem(

@@ -5,10 +5,23 @@ That is a string for the author's own text, or else a list that starts with its 
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from flowless.runtime.cel.results import json_value
 from flowless.runtime.errors import EvaluationError
 from flowless.runtime.markup import languages
-from flowless.runtime.markup.pieces import DATA, GROUP, JSON, Piece, flattened, text_piece
+from flowless.runtime.markup.pieces import (
+    DATA,
+    ENV,
+    GROUP,
+    HTML,
+    JSON,
+    RAW,
+    URL,
+    Piece,
+    flattened,
+    text_piece,
+)
 from flowless.runtime.values import from_json, to_json, to_text
 
 TYPE_CHECKING = False
@@ -22,21 +35,37 @@ WHOLE = "whole"
 """A result that the expression only hands on."""
 TEMPLATE = "template"
 
+_SIMPLE = (DATA, HTML, RAW, ENV, URL)
+_literal = lru_cache(maxsize=1024)(text_piece)
 _TAGGED = (languages.HTML, languages.XML)
 _ANY_STRUCTURE = (languages.JSON, languages.CSV)
 
 
 def pieces_of(node: Any, message: Message, language: str) -> list[Piece]:
-    if type(node) is str:
-        return [text_piece(node)]
+    pieces: list[Piece] = []
+    _add([node], [], pieces, message, language)
+    return pieces
+
+
+def _add(
+    nodes: list[Any], separator: list[Piece], pieces: list[Piece], message: Message, language: str
+) -> None:
+    """The common kinds of node are handled in the loop, since a template can have thousands."""
+    for index, node in enumerate(nodes):
+        if separator and index:
+            pieces += separator
+        if type(node) is str:
+            pieces.append(_literal(node))
+        elif node[0] == "join":
+            _add(node[1], pieces_of(node[2], message, language) if node[2] else [], pieces, message, language)
+        elif node[0] in _SIMPLE and type(node[1]) is str:
+            pieces.append(Piece(node[0], node[1], node[1]))
+        else:
+            pieces += _other(node, message, language)
+
+
+def _other(node: list[Any], message: Message, language: str) -> list[Piece]:
     kind, value, *more = node
-    if kind == "join":
-        separator = pieces_of(more[0], message, language) if more[0] else []
-        pieces: list[Piece] = []
-        for index, item in enumerate(value):
-            pieces += separator if index else ()
-            pieces += pieces_of(item, message, language)
-        return pieces
     if kind == "span":
         return [Piece(GROUP, "", pieces_of(value, message, language), "", more[0])]
     if kind == TEMPLATE:
@@ -48,8 +77,6 @@ def pieces_of(node: Any, message: Message, language: str) -> list[Piece]:
         return [Piece(JSON, to_json(value), value)]
     if kind == "string":
         return [Piece(DATA, value, more[0] if isinstance(more[0], int | float) else value)]
-    if type(value) is str:
-        return [Piece(kind, value, value)]
     converted = json_value(value)
     return [Piece(kind, to_text(converted), value if type(value) is bytes else converted)]
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 
-from flowless.runtime.markup.pieces import GROUP, Piece, as_one_value
+from flowless.runtime.markup.pieces import DATA, GROUP, Piece, Unwritable, as_one_value, text_piece
+from flowless.runtime.values import to_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
+    from typing import Any
 
 _DELIMITERS = ",;\t|"
 _FORMULA = re.compile(r"[\t\r]|\s*[-+=@]")
@@ -19,6 +21,22 @@ def write_csv(pieces: list[Piece]) -> str:
     writer = _Writer(_delimiter(pieces))
     writer.add(pieces)
     writer.end_cell("")
+    return "".join(writer.written)
+
+
+def write_rows(value: list[Any] | dict[str, Any], delimiter: str) -> str:
+    """Maps go under a header of all their keys, and lists as they are. Null is an empty cell."""
+    rows = value if isinstance(value, list) else [value]
+    if rows and all(type(row) is dict for row in rows):
+        names = list({name: None for row in rows for name in row})
+        rows = [names, *([row.get(name) for name in names] for row in rows)]
+    elif not all(type(row) is list for row in rows):
+        raise Unwritable("CSV is written from a list of maps, or a list of lists")
+    writer = _Writer(delimiter)
+    for row in rows:
+        for number, cell in enumerate(row, 1):
+            writer.add([text_piece("" if cell is None else to_text(cell), DATA)])
+            writer.end_cell("\r\n" if number == len(row) else delimiter)
     return "".join(writer.written)
 
 

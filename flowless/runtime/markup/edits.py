@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 class _Text:
     def __init__(self, pieces: list[Piece]) -> None:
-        self.pieces = list(flattened(pieces))
+        self.pieces = flattened(pieces)
         self.text = plain(self.pieces)
         self._starts = [0, *accumulate(len(piece.text) for piece in self.pieces)]
 

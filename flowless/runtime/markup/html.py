@@ -6,7 +6,7 @@ import re
 
 from flowless.runtime.cel.results import json_value
 from flowless.runtime.markup import tags, url
-from flowless.runtime.markup.pieces import ENV, HTML, Piece, Unwritable, flattened
+from flowless.runtime.markup.pieces import ENV, HTML, MARKUP, Piece, Unwritable, flattened
 from flowless.runtime.values import from_json, to_json
 
 _LINKS = {"href", "src", "action", "formaction", "poster", "cite", "data", "background", "xlink:href"}
@@ -22,10 +22,10 @@ _UNSAFE_IN_STYLE = re.compile(r"[^\w #.,%-]")
 def write_html(pieces: list[Piece]) -> str:
     written: list[str] = []
     spot, inner = tags.START, _Inner()
-    parts = list(flattened(pieces))
+    parts = flattened(pieces)
     for index, piece in enumerate(parts):
         place, _, name, quote = spot
-        if piece.is_markup:
+        if piece.kind in MARKUP:
             written.append(piece.text)
             spot, began = tags.advance(spot, piece.text, True)
             if spot[0] != tags.CONTENT:
@@ -34,7 +34,9 @@ def write_html(pieces: list[Piece]) -> str:
         elif "\0" in piece.text:
             raise Unwritable("HTML cannot hold the character U+0000")
         elif place == tags.CONTENT:
-            written.append(tags.escape(tags.unescaped(piece)))
+            written.append(
+                piece.text.replace("\r", "&#13;") if piece.kind == HTML else tags.escape(piece.text)
+            )
         elif place == tags.ATTRIBUTE:
             text = inner.attribute(piece, name)
             if not (quote or inner.text) and _ends_value(parts, index + 1):

@@ -33,7 +33,7 @@ def _write(pieces: Iterable[Piece], written: list[str], in_string: bool) -> bool
         elif JSON in piece.markup_in:
             in_string = _write(piece.value, written, False)
         else:
-            parts = list(flattened(piece.value))
+            parts = flattened(piece.value)
             written.append(_value(parts[0]) if len(parts) == 1 else to_json("".join(p.text for p in parts)))
     return in_string
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 TEXT = "text"
 """A literal, or a template's own text."""
 RAW = "raw"
+MARKUP = (TEXT, RAW)
 DATA = "data"
 ENV = "env"
 """Data, except in a URL's path, where it is text."""
@@ -42,19 +43,21 @@ class Piece:
 
     @property
     def is_markup(self) -> bool:
-        return self.kind in (TEXT, RAW)
+        return self.kind in MARKUP
 
 
 def text_piece(text: str, kind: str = TEXT) -> Piece:
     return Piece(kind, text, text)
 
 
-def flattened(pieces: list[Piece]) -> Iterator[Piece]:
+def flattened(pieces: list[Piece]) -> list[Piece]:
+    found = []
     for piece in pieces:
         if piece.kind == GROUP:
-            yield from flattened(piece.value)
+            found += flattened(piece.value)
         else:
-            yield piece
+            found.append(piece)
+    return found
 
 
 def plain(pieces: list[Piece]) -> str:

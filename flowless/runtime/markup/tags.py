@@ -23,6 +23,7 @@ _ENDINGS = {
 }
 _UNQUOTED_END = re.compile(r"(?=[\s>])")
 _OWN_SYNTAX = {"script": SCRIPT, "style": STYLE}
+_NEEDS_ESCAPE = re.compile("[&<>\"'\r]").search
 _LONGEST_CACHED = 20_000
 
 
@@ -78,6 +79,8 @@ def unescaped(piece: Piece) -> str:
 
 def escape(text: str, also: str = "") -> str:
     """Parsers turn a carriage return into a line feed, so that is escaped too, like those in `also`."""
+    if not (also or _NEEDS_ESCAPE(text)):
+        return text
     text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     text = text.replace('"', "&quot;").replace("'", "&#x27;").replace("\r", "&#13;")
     for character in also:
