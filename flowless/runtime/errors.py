@@ -63,6 +63,8 @@ class FlowError(Exception):
             self.text, self.is_wait = handled.text, handled.is_wait
         else:
             self.within(context)
+        # A chain further out is handling another error, unless this chain's was a repeat of that one.
+        self.repeats = handled.repeats if self.repeats and handled is not self else ""
 
     def within(self, context: str) -> FlowError:
         """Prefix the text with where it happened, and return the error to raise again."""

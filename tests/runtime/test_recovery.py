@@ -156,3 +156,12 @@ def test_validate_warns_of_a_guard_in_a_called_flow(tmp_path, caller, callee, ad
     text = f"flows: [{{name: f, process: [{caller}]}}, {{name: g, process: [{callee}]}}]"
     notices = [notice.message for notice in compile_service(write_service(tmp_path, text)).notices]
     assert [advice in notice for notice in notices] == [True] * bool(advice)
+
+
+def test_a_fail_in_a_nested_error_chain_raises_that_chain_s_error(tmp_path):
+    def handling(text, chain):
+        return f"{{type: handle-errors, process: [{{type: fail, message: '\"{text}\"'}}], error: [{chain}]}}"
+
+    blocks = handling("first", handling("second", "{type: fail}"))
+    result = flowless.load(write_service(tmp_path, f"flows: [{{name: f, process: [{blocks}]}}]")).invoke("f")
+    assert result.error.endswith("second")

@@ -265,7 +265,7 @@ def _keeps_its_name(old: BlockOutline, new: BlockOutline) -> bool:
 
 
 def _resembles(old: BlockOutline, new: BlockOutline) -> bool:
-    if old.name != new.name:
+    if old.name != new.name or old.calls != new.calls:
         return old.content == new.content
     types = [[block.type for block in each.nested] for each in (old, new)]
     shares_a_block = {block.content for block in old.nested} & {block.content for block in new.nested}

@@ -216,3 +216,10 @@ def test_an_outline_holds_no_setting_or_env_value(deploy):
 def test_a_newer_outline_is_refused():
     with pytest.raises(UserError, match="a newer flowless"):
         Outline.from_json({"v": 2})
+
+
+def test_a_call_keeps_its_key_when_a_call_of_another_flow_is_put_before_it(deploy):
+    called = f"- {{name: pay, process: [{A}]}}\n- {{name: tell, process: [{X}]}}\n"
+    pay, tell = block("flow-ref", "flow: pay"), block("flow-ref", "flow: tell")
+    (before,) = keys_of(deploy(text=service(pay) + called), "flow-ref")
+    assert keys_of(deploy(text=service(f"{tell}, {pay}") + called), "flow-ref")[1] == before
