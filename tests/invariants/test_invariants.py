@@ -1,0 +1,31 @@
+"""The invariants on generated services. `python -m tests.invariants.runner SEED 1 --shrink` explains a failure."""
+
+from collections import Counter
+
+import pytest
+
+from tests.invariants.report import report
+from tests.invariants.runner import case_of, judge
+
+CASES_EACH = 50
+WORTH_REACHING = {
+    "outcome deferred",
+    "outcome parked",
+    "crash before",
+    "crash after",
+    "answer lost",
+    "edit deployed",
+    "redrive",
+    "late redrive",
+}
+
+
+@pytest.mark.parametrize("first", range(0, 300, CASES_EACH))
+def test_no_message_is_lost_or_repeated(first):
+    reached = Counter()
+    for seed in range(first, first + CASES_EACH):
+        verdict = judge(case_of(seed))
+        assert not verdict.violations, report(verdict)
+        reached.update(verdict.reached())
+    assert reached.keys() >= WORTH_REACHING
+    assert reached["known limit"] <= CASES_EACH / 10
