@@ -10,8 +10,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 MASK = "***"
-QUERY = ("query", "queryValues")
-"""The variables that hold a request's query."""
 
 # Each is searched for in a name's lower-case words, with a space before and after every word.
 _CREDENTIAL = (

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-# hashlib hands out this same function, after loading OpenSSL.
-from _blake2 import blake2b
 from os import urandom
 
-from flowless.runtime.credentials import QUERY, mask_parameters
 from flowless.runtime.env import masking
 
 TYPE_CHECKING = False
@@ -22,6 +19,8 @@ CONTENT_VARIABLES = "__content"
 """A hidden variable that says which others hold raw content or bytes."""
 
 _NO_NAMES: frozenset[str] = frozenset()
+QUERY = ("query", "queryValues")
+"""The variables that hold a request's query."""
 _NO_QUERY: dict[str, list[str]] = {}
 
 
@@ -151,6 +150,9 @@ class Message:
 
     def derive_id(self, *parts: object) -> str:
         """32 hex digits that depend only on the run's event id and the parts, so a retry repeats them."""
+        # hashlib hands out this same function, after loading OpenSSL. A plain request needs neither.
+        from _blake2 import blake2b
+
         return blake2b(ascii((self.run.event_id, parts)).encode(), digest_size=16).hexdigest()
 
     def stored_vars(self) -> dict[str, Any]:
@@ -172,6 +174,8 @@ class Message:
 
     def redact(self, text: str) -> str:
         """The text without the function's secrets, or this message's credentials."""
+        from flowless.runtime.credentials import mask_parameters
+
         text = mask_parameters(self.host.redact(text))
         held = {(each, True) for values in self.private_query.values() for each in values if len(each) > 3}
         if self.private or self.host.guarded:

@@ -186,7 +186,7 @@ class Run:
     @property
     def pid(self) -> str:
         # A version 4 UUID. Importing uuid takes longer than the rest of a cold start.
-        digits = f"{self._random & _128_BITS:032x}"
+        digits = (self._random & _128_BITS).to_bytes(16).hex()
         return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"
 
     @property

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 from flowless.connectors.http import Http
 from flowless.plugin import Duration, Host, Invocation, Message, Setting, Site, Trigger, source
-from flowless.runtime.credentials import is_credential
 from flowless.runtime.http.serving import Refusal, body_reader, read_path, read_query, responder
 
 TYPE_CHECKING = False
@@ -81,6 +80,8 @@ def http(
     def mark(message: Message) -> None:
         message.private = variables
         if (query := message.vars.get("query")) and type(query) is dict:
+            from flowless.runtime.credentials import is_credential
+
             # A direct run may give `query` alone.
             values = message.vars.get("queryValues", _NOTHING)
             message.private_query = {
@@ -120,7 +121,8 @@ def http(
                 vars["jwt"] = token["claims"]
                 vars["sub"] = token["claims"].get("sub", "")
             message = Message(host, None, vars, "", sent.get(correlation_key, ""))
-            mark(message)
+            if query or variables:
+                mark(message)
             read_body(event, sent.get("content-type", ""), message)
         except Refusal as refusal:
             return refusal.response

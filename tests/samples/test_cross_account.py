@@ -36,7 +36,7 @@ def test_each_sides_plan_shows_its_part_of_the_one_grant(ministack):
         rf"{ACCOUNT}:root may s3:PutObject on bucket state/payloads{own_prefix} {sender}",
         rf"{ACCOUNT}:root may s3:GetObject on bucket state/replies{own_prefix} {sender}",
     ]
-    own = [line for line in fulfilment if line.startswith("+ iam reserve may")]
+    own = [line for line in fulfilment if line.startswith("+ iam reserve may") or "keeper" in line]
     shared = [line for line in shop + fulfilment if line not in own]
     assert [sum(bool(re.search(grant, line)) for line in shared) for grant in expected] == [1] * len(shared)
     assert own and ACCOUNT not in "".join(own)

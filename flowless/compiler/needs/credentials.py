@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from flowless.compiler.tree import Block, values_in
 from flowless.compiler.var_reads import reads_of
 from flowless.compiler.waits import waits_of
-from flowless.runtime.credentials import QUERY, is_credential
+from flowless.runtime.credentials import is_credential
+from flowless.runtime.message import QUERY
 
 if TYPE_CHECKING:
     from flowless.compiler.service import Function, Service

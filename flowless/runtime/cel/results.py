@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from flowless.runtime.cel.kinds import NONE, Boxed, Optional, Uint, brief, kind_of
 from flowless.runtime.errors import EvaluationError
 from flowless.runtime.values import EXPONENT_FORM_FROM, is_exact
@@ -19,15 +17,16 @@ def json_number(value: Any) -> Any:
         return value
     if value.is_integer():
         return int(value) if -EXPONENT_FORM_FROM < value < EXPONENT_FORM_FROM else value
-    if not math.isfinite(value):
+    # Only infinity and NaN do not give zero. Importing math would lengthen every cold start.
+    if value * 0 != 0:
         raise EvaluationError(f"the result is {double_text(value)}, which JSON cannot hold")
     return value
 
 
 def double_text(value: float) -> str:
     """The shortest digits that give the double back, with no exponent from 1e-6 up to 1e21."""
-    if not math.isfinite(value):
-        return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    if value * 0 != 0:
+        return "NaN" if value != value else "Infinity" if value > 0 else "-Infinity"
     text = repr(value)
     if "e" in text and 1e-6 <= abs(value) < EXPONENT_FORM_FROM:
         from decimal import Decimal

@@ -113,16 +113,20 @@ def responder(header_names: Sequence[str]) -> Callable[[Run], dict[str, Any]]:
             return _unfinished(run)
         message = run.message
         # A half-made body never leaves, nor the status and headers that were meant for it.
-        is_failed = run.recovered_with is not None
-        vars, usual = (run.recovered_with or {}, 500) if is_failed else (message.vars, 200)
-        status = vars.get("httpStatus", usual)
-        status = int(status) if type(status) in (int, float) and status in range(100, 600) else usual
+        vars, status = message.vars, 200
+        if run.recovered_with is not None:
+            vars, status = run.recovered_with, 500
+            message.set_body({"error": "flow failed", "eventID": run.event_id})
+        if (
+            "httpStatus" in vars
+            and type(given := vars["httpStatus"]) in (int, float)
+            and given in range(100, 600)
+        ):
+            status = int(given)
         headers: dict[str, str] = {}
         response: dict[str, Any] = {"statusCode": status, "headers": headers}
         for name, key in listed:
             _add_header(response, key, vars.get(name))
-        if is_failed:
-            message.set_body({"error": "flow failed", "eventID": run.event_id})
         body = message.body
         if body is None or status in (204, 304):
             return response

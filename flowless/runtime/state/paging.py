@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from os import urandom
 
-from flowless.runtime.credentials import QUERY
 from flowless.runtime.errors import INTERMITTENT, FlowError
+from flowless.runtime.message import QUERY
 from flowless.runtime.queues.envelope import byte_size
 from flowless.runtime.queues.limits import PARKED_MESSAGES, REMEMBERED, WAITING
 from flowless.runtime.state import blobs, cursors
