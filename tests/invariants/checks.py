@@ -75,7 +75,12 @@ def _sightings(case, history):
 
 def _check_guards(case, history):
     """Invariant 3 would be easy to keep by stopping every deploy."""
-    if history.edit == "stopped" and not case.may_be_stopped:
+    # The guards may stop a match that is ambiguous, as it can be among unnamed blocks of one kind.
+    unnamed = Counter(block.kind for block in case.blocks() if not block.name and block.chains)
+    is_ambiguous = max(unnamed.values(), default=0) > 1 and any(
+        isinstance(step, str) and "cannot tell" in step for step in history.story
+    )
+    if history.edit == "stopped" and not case.may_be_stopped and not is_ambiguous:
         yield Violation("needless stop", "the data guards stopped an edit of other blocks")
 
 
