@@ -4,6 +4,7 @@ import json
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from time import sleep
 
 from tests.invariants.history import Delivery, resource_of
 from tests.invariants.tree import START
@@ -103,10 +104,9 @@ class Deliverer:
         except RuntimeError:
             if not delivery.has_crashed:
                 raise
-            # The other branches of a fork die with the function.
-            for thread in set(threading.enumerate()) - threads:
-                if "run_branch" in thread.name:
-                    thread.join()
+            # The other branches of a fork die with the function. One may be starting a fork of its own.
+            while any("run_branch" in thread.name for thread in set(threading.enumerate()) - threads):
+                sleep(0.001)
         else:
             failed = {failure["itemIdentifier"] for failure in response["batchItemFailures"]}
             world.account.queues.delete(queue.name, {record["messageId"] for record in records} - failed)
