@@ -26,6 +26,7 @@ DEAD_LETTERED = "the message was dead-lettered"
 """The log line by which `trace` knows."""
 
 IDS = 2
+_RESULT_BYTES = 4 << 20
 _CARRIED = ("ids", "hops", "slip", "awaited", "element", "arrived_as", "stops")
 
 
@@ -65,20 +66,25 @@ class Context:
 class Progress:
     """What the message has done that its next attempt must know. It is kept when a run fails or waits."""
 
-    reply_bytes = 0
-
     def __init__(self, stored: Json | None = None) -> None:
         self.counters: dict[str, Json] = stored.get("counters", {}) if stored else {}
         """A `retry`'s attempts or a `throttle`'s turn, while it is under way. A redrive clears them."""
         self.sent: Json = dict(stored.get("sent", ())) if stored else {}
         """The finished sends, oldest first, each with its reply. A consumer forgets them after 14 days."""
+        self.result_bytes: int = stored.get("result_bytes", 0) if stored else 0
         self.source: Json = stored.get("source", {}) if stored else {}
         """For a message that stands for many, such as a file: how far it has been read."""
         self.attempts: int = stored.get("attempts", 0) if stored else 0
         """Those that it had used up when it was last sent to its queue anew."""
 
+    def record(self, mark: str, result: Json, size: int) -> None:
+        """A finished send or update. Past the limit, a repeat has to fetch its result again."""
+        has_room = self.result_bytes + size <= _RESULT_BYTES
+        self.result_bytes += size * has_room
+        self.sent[mark] = result if has_room else None
+
     def to_json(self) -> Json:
-        members = {**vars(self), "sent": list(map(list, self.sent.items())), "reply_bytes": 0}
+        members = {**vars(self), "sent": list(map(list, self.sent.items()))}
         return {name: value for name, value in members.items() if value}
 
 

@@ -68,7 +68,6 @@ def with_effect(step: Step, effect: str) -> Step:
             message.effects.add(VARIABLES if effect == BODY and is_copy else effect)
         return halt
 
-    vars(run)["effect"] = effect
     return run
 
 

@@ -187,7 +187,9 @@ def counter_key(message: Message, place: Place) -> str:
 
 
 def _answer_for(message: Message) -> Chain | None:
-    return next((frame.answer for frame in message.lane.frames if frame.answer is not None), None)
+    """That of the nearest enclosing block that has one. None if no such block may store the message."""
+    answers = [frame.answer for frame in message.lane.frames if frame.answer is not None]
+    return next(filter(None, reversed(answers)), NOTHING) if answers else None
 
 
 def _framed(step: Step, node: Node, key: Key) -> Step:

@@ -6,6 +6,7 @@ import pytest
 
 import flowless
 from flowless.compiler.compile import compile_service
+from tests.support.commands import command
 from tests.support.flows import write_service
 from tests.support.lambda_events import http_event
 from tests.support.process_events import check_events
@@ -125,12 +126,24 @@ def test_a_called_flow_recovers_with_variables_and_not_with_a_log_line(tmp_path,
     assert world.start("f").outcome == outcome
 
 
-def test_a_mocked_block_counts_as_what_it_stands_in_for(tmp_path):
-    text = f"flows:\n  - {{name: f, source: {QUEUE}, process: [{FAILS}], error: [{REPORT}]}}{OTHERS}"
-    with flowless.load(
-        write_service(tmp_path, text), mocks={"f[error].queue-dispatch": {"default": {}}}
-    ) as service:
-        assert service.invoke("f").outcome == "recovered"
+@pytest.mark.parametrize(
+    ("block", "chain", "outcome"),
+    [
+        ("queue-dispatch", REPORT, "recovered"),
+        ("retry", f"{{type: retry, process: [{REPORT}]}}", "recovered"),
+        ("flow-ref", "{type: flow-ref, flow: tell}", "recovered"),
+        ("flow-ref", "{type: flow-ref, flow: logs}", "error"),
+    ],
+)
+def test_a_mocked_block_counts_as_what_it_stands_in_for(tmp_path, block, chain, outcome):
+    text = f"flows:\n  - {{name: f, source: {QUEUE}, process: [{FAILS}], error: [{chain}]}}{OTHERS}"
+    write_service(tmp_path, f"{text.rstrip()}\n  - {{name: tell, process: [{REPORT}]}}")
+    mocks = {f"f[error].{block}": {"default": {}}}
+    with flowless.load(tmp_path, mocks=mocks) as service:
+        assert service.invoke("f").outcome == outcome
+    case = {"name": "mocked", "mocks": mocks, **({"expect": {"error": "down"}} if outcome == "error" else {})}
+    (tmp_path / "f_test.yaml").write_text(json.dumps({"flow": "f", "cases": [case]}))
+    assert "1 passed" in command("test", tmp_path, "--coverage").ok().stdout
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,18 @@
 """Services that run together over local queues, with every run and log line kept."""
 
 import json
+import threading
+from functools import partial
 
 from flowless.compiler.compile import compile_service
 from flowless.local.clock import SkippingClock
 from flowless.local.host import LocalHost
 from flowless.local.world import World
 from flowless.runtime import direct
+from tests.support.aws_calls import refused
+from tests.support.roles import denials
+
+_calling = threading.local()
 
 
 class Crash(BaseException):
@@ -15,10 +21,13 @@ class Crash(BaseException):
 
 class MortalHost(LocalHost):
     def call(self, event):
+        outer, _calling.function = getattr(_calling, "function", None), self.function
         try:
             return super().call(event)
         except Crash:
             raise RuntimeError("the function died") from None
+        finally:
+            _calling.function = outer
 
 
 class QueueWorld(World):
@@ -28,6 +37,25 @@ class QueueWorld(World):
         self.on_run = self._note
         self.write_log = self.lines.append
         self.make_host = lambda function: MortalHost(function, self)
+        self.denied = []
+        """What its functions have tried that their roles do not allow."""
+
+    @property
+    def account(self):
+        account = super().account
+        if "answer" not in vars(account):
+            account.answer = partial(self._answer, account.answer)
+        return account
+
+    def _answer(self, answer, call, over_http):
+        if (function := getattr(_calling, "function", None)) and (found := denials(function, call)):
+            self.denied += found
+            raise refused(call, "AccessDenied", 403)
+        return answer(call, over_http)
+
+    def close(self):
+        super().close()
+        assert not self.denied
 
     def _note(self, run):
         self.runs.append(run)

@@ -58,6 +58,8 @@ class Queue:
     """The seconds for which a batch may fill."""
     holds: bool = False
     """Whether a dead letter takes the rest of its group with it."""
+    defers: bool = False
+    """Whether messages can wait in it, for this flow or for a rival."""
 
     @property
     def key(self) -> str:
@@ -130,7 +132,7 @@ class Queue:
     @property
     def renews(self) -> bool:
         """Whether a message that has waited for long is sent to it anew, which would break an order."""
-        return (self.function.needs.waits.defers or self.kind == "own") and not (self.fifo or self.arn)
+        return (self.defers or self.kind == "own") and not (self.fifo or self.arn)
 
     @property
     def batch_size(self) -> int:
@@ -279,6 +281,7 @@ def finish(service: Service, problems: Problems) -> None:
     for consumers in queues.values():
         _check_consumers(consumers, problems)
         for queue in consumers:
+            queue.defers = any(each.function.needs.waits.defers for each in consumers)
             _configure(queue, consumers)
     subjects.finish(service, [queue for consumers in queues.values() for queue in consumers], problems)
 
@@ -318,7 +321,7 @@ def _configure(queue: Queue, consumers: list[Queue]) -> None:
     if rivals := [each.function.name for each in consumers if each is not queue]:
         config["rivals"] = rivals
     # A flow must see the checkpoint of a message that its rival has begun.
-    if any(each.function.needs.waits.defers for each in consumers):
+    if queue.defers:
         config["inbox"] = True
     if function.needs.waits.defers:
         state.use_bucket(limits.DEFERRED_MESSAGES, "GetObject", "ListBucket", expiry_days=limits.PAYLOAD_DAYS)
@@ -327,8 +330,11 @@ def _configure(queue: Queue, consumers: list[Queue]) -> None:
         state.use_bucket(limits.PAYLOADS, "PutObject")
     if config["inbox"]:
         state.use_table(f"{limits.INBOX}{queue.name}#", "PutItem", "UpdateItem")
-        if function.needs.waits.defers or function.needs.queues.sends or function.needs.queues.records_more:
-            state.use_bucket(limits.WAITING, "GetObject", "PutObject", "DeleteObject", "ListBucket")
+        # Also where this flow stores nothing large, since a rival or the flow before an edit may have.
+        state.use_bucket(limits.WAITING, "GetObject", "DeleteObject", "ListBucket")
+        needs = [each.function.needs.queues for each in consumers]
+        if queue.defers or any(each.sends or each.records_more for each in needs):
+            state.use_bucket(limits.WAITING, "PutObject")
     if queue.arn:
         config["plain"] = True
     else:

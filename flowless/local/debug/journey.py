@@ -65,7 +65,7 @@ def _run_line(later: Result) -> str:
         *(f"{CHANNELS[queue.kind]} {queue.subject}" for queue in queues if queue.kind in CHANNELS),
         later.flow,
     ]
-    path = f"{later.flow}, resumed" if sender == later.flow and run.start else " -> ".join(way)
+    path = f"{later.flow}, resumed" if sender == later.flow and run.is_resumed else " -> ".join(way)
     attempt = f" on attempt {number}" if (number := run.transport.attempt) > 1 else ""
     cause = f": {later.error}" if later.error else ""
     return f"{path}: {ending_of(run)}{attempt}{cause}"

@@ -13,11 +13,12 @@ from flowless.local.debug.addresses import Address, BlockKey, resolve
 from flowless.runtime.engine import DROP, STOP, Halt, Step
 from flowless.runtime.errors import Suspend, Timeout
 from flowless.runtime.message import Message
-from flowless.runtime.recovery import with_effect
+from flowless.runtime.recovery import ACTION, BODY, VARIABLES, with_effect
 
 if TYPE_CHECKING:
+    from flowless.compiler.tree import Block
     from flowless.local.debug.mocks import Mock
-    from flowless.runtime.host import Host
+    from flowless.local.host import LocalHost
 
 Record = dict[str, Any]
 """One crossing of a block: `seq`, `at`, `input`, and `output`, `dropped` or `error`."""
@@ -27,6 +28,13 @@ def check_reachable(address: Address, mocked: Iterable[Address]) -> None:
     for mock in mocked:
         if mock.key in address.enclosing:
             raise UserError(f'address "{address.text}" is inside "{mock.text}", which a mock replaces whole')
+
+
+def _effect_of(block: Block, service: Service) -> str:
+    """The strongest of the block's own and those of the blocks inside it."""
+    chains = [service.flows[block.calls].process] if block.calls else block.chains
+    effects = {block.effect, *(_effect_of(each, service) for chain in chains for each in chain.blocks)}
+    return next((effect for effect in (ACTION, BODY, VARIABLES) if effect in effects), "")
 
 
 class Probes:
@@ -65,12 +73,14 @@ class Probes:
         check_reachable(address, self._mocked.values())
         return address.key
 
-    def attach(self, host: Host) -> None:
+    def attach(self, host: LocalHost) -> None:
+        service = host.function.service
+        blocks = {(flow.name, block.id): block for flow in host.function.flows for block in flow.walk()}
         for node in host.nodes:
             key = (host.service, node.flow, node.id)
             if stand_in := self._stand_ins.get(key):
                 # In an error chain, a mock counts as what it stands in for.
-                effect = getattr(node.step, "effect", "")
+                effect = _effect_of(blocks[node.flow, node.id], service)
                 node.step = with_effect(stand_in, effect) if effect else stand_in
             if key in self._spied:
                 node.step = self._spy(node.step, self._spied[key])
@@ -96,7 +106,9 @@ class Probes:
                 records.append({"seq": self._seq, "at": at, "input": before, **outcome})
 
         def run(message: Message) -> Halt:
-            before = message.to_dict()
+            # A run on its way back to a wait has yet to be given the message that it had there.
+            resumed, _ = next(iter(message.run.saved_frames.values()), (message, None))
+            before = resumed.to_dict()
             try:
                 halt = step(message)
             except Suspend as wait:

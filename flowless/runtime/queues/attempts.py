@@ -160,7 +160,7 @@ class Attempt:
         delivery.progress.attempts = 0 if delivery.goes_on else delivery.attempt - 1
         claim.save(continuation)
         if "renews" in delivery.queue and renew(delivery, max(seconds, 1)):
-            _record(delivery, lambda: claim.release(counted=False))
+            _record(delivery, claim.hand_over)
             return None
         text = "the message has waited for as long as SQS keeps it in order; a redrive goes on from here"
         self._dead_letter(FlowError(text, kind=INTERMITTENT), delivery.attempt, run)

@@ -34,8 +34,10 @@ def recall(claim: InboxClaim) -> None:
     claim.has_checkpoint = RESUME in item
     version1.read_inbox_item(claim)
     if "progress" in item:
+        delivery.progress = Progress()
         with suppress(blobs.MissingBlob):
             delivery.progress = Progress(blobs.unstow(delivery.invocation.host, item["progress"]))
+            claim.stored_progress = blobs.write_json(delivery.progress.to_json())
     is_redriven = "buried" in item
     # A message that was corrected and sent again with the same id is not the one that stopped.
     is_another = is_redriven and item["buried"] != delivery.fingerprint()
@@ -49,12 +51,13 @@ def recall(claim: InboxClaim) -> None:
     delivery.attempt += delivery.progress.attempts
 
 
-def stow(claim: InboxClaim, continuation: Continuation | None) -> Item:
-    """The item's attributes for the delivery's progress, and for a new checkpoint."""
-    host, progress = claim.delivery.invocation.host, claim.delivery.progress.to_json()
+def stow(claim: InboxClaim, continuation: Continuation | None) -> tuple[str, Item]:
+    """The delivery's progress as JSON, and the item's attributes for that and for a new checkpoint."""
+    host, progress = claim.delivery.invocation.host, blobs.write_json(claim.delivery.progress.to_json())
     changes: Item = {}
-    if progress or "progress" in claim.item:
-        changes["progress"] = blobs.stow(host, progress, object_of(claim.key, "progress"))
+    # A delivery that could not read the stored progress has none, and must not put that in its place.
+    if progress != claim.stored_progress:
+        changes["progress"] = blobs.stow_text(host, progress, object_of(claim.key, "progress"))
     if continuation:
         changes.update(
             resume=blobs.stow(host, continuation.content, object_of(claim.key, RESUME)),
@@ -62,7 +65,7 @@ def stow(claim: InboxClaim, continuation: Continuation | None) -> Item:
             until=None if "leaves" in continuation.resume else continuation.until,
             flow=host.flow.name,
         )
-    return changes
+    return progress, changes
 
 
 def resume(delivery: Delivery, resumed: Continuation | None, timeout: float | None) -> Run | None:
@@ -89,6 +92,7 @@ def _resume(delivery: Delivery, resumed: Continuation | None, timeout: float | N
 
     earlier = Progress(content.get("progress"))
     progress.sent = {**earlier.sent, **progress.sent}
+    progress.result_bytes = max(earlier.result_bytes, progress.result_bytes)
     if not delivery.is_redriven:
         progress.counters = {**earlier.counters, **progress.counters}
     ids = facts.get("eventID", delivery.id), facts.get("correlationID", delivery.correlation_id)

@@ -67,6 +67,9 @@ class Claim:
     def release(self, *, counted: bool, continuation: Continuation | None = None) -> None:
         """Save, and let the message be tried again."""
 
+    def hand_over(self) -> None:
+        """Release it to the copy that has been sent in this one's place."""
+
     def keep_for_dead_letter(self) -> None:
         """Before the dead letter is sent, since it must not exist without what its redrive needs."""
 
@@ -86,6 +89,8 @@ class InboxClaim(Claim):
         self._holder = urandom(8).hex()
         self.changes: Item = {}
         """For the next write. None removes an attribute."""
+        self.stored_progress = "{}"
+        """The JSON of the progress as it was last read or written."""
 
     def take(self) -> None:
         delivery, names = self.delivery, self._names
@@ -128,6 +133,10 @@ class InboxClaim(Claim):
         attempts = self.item[self._names["attempts"]] - (not counted)
         self._write(continuation, {"attempts": attempts, "holder": None, "lease": None})
 
+    def hand_over(self) -> None:
+        # Its attempts are in the progress. A count for each of thousands of copies would fill the item.
+        self._write(None, dict.fromkeys(("attempts", "holder", "lease")))
+
     def bury(self) -> None:
         self._write(
             None, {"dead": True, "buried": self.delivery.fingerprint(), "holder": None, "lease": None}
@@ -140,7 +149,8 @@ class InboxClaim(Claim):
     def _write(self, continuation: Continuation | None, more: Item) -> None:
         from flowless.runtime.queues.checkpoints import stow
 
-        changes = {**self.changes, **stow(self, continuation), **more}
+        progress, stowed = stow(self, continuation)
+        changes = {**self.changes, **stowed, **more}
         after = {name: value for name, value in {**self.item, **changes}.items() if value is not None}
         has_checkpoint = self.has_checkpoint or continuation is not None
         if has_checkpoint or ("progress" in after and "buried" in after):
@@ -150,6 +160,7 @@ class InboxClaim(Claim):
         if removed := [f"#{name}" for name in changes if name not in kept]:
             change += f" REMOVE {', '.join(removed)}"
         self._table.update(self.key, change, "#holder = :me", me=self._holder, **kept)
+        self.stored_progress = progress
         self._discard_objects(after)
         self.item, self.changes, self.has_checkpoint = after, {}, has_checkpoint
 

@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     Json = dict[str, Any]
 
 _FIRST_POLL, _SLOWEST_POLL = 0.04, 0.5
-_RECORDED_BYTES = 4 << 20
-"""Of the replies that a run keeps for its own retries and redrives."""
 # S3 answers 403 for a missing key to those who may not list the bucket.
 _NOT_YET = ("NoSuchKey", "AccessDenied")
 
@@ -72,9 +70,7 @@ def wait_for(message: Message, target: Json, address: Json | None, seconds: floa
             continue
         if "message" in reply:
             envelope.fill(message, reply["message"])
-            if progress.reply_bytes + len(text) <= _RECORDED_BYTES:
-                progress.reply_bytes += len(text)
-                progress.sent[address["mark"]] = reply["message"]
+            progress.record(address["mark"], reply["message"], len(text))
             return
         if (error := reply.get("error")) and error["onlyFor"] in (None, address["until"]):
             raise FlowError(error["message"], kind=error["kind"], status=error["status"])

@@ -44,7 +44,10 @@ def read_blob(host: Host, name: str) -> Any:
 
 def stow(host: Host, value: Any, name: str) -> str:
     """The value as text for an item: its JSON, or else a stand-in for the object with that name."""
-    text = write_json(value)
+    return stow_text(host, write_json(value), name)
+
+
+def stow_text(host: Host, text: str, name: str) -> str:
     return text if byte_size(text) <= _STOWED_INLINE else stow_in_bucket(host, text, name)
 
 

@@ -35,12 +35,19 @@ class Updater:
 
     def update(self, message: Message, name: str, change: Callable[[Any], Any]) -> Any:
         """`change` gets the value, or None. With `keeps_result`, a repeat gives what the first time gave."""
-        id, done = message.derive_id(message.path, *self._place.key, name), message.run.progress.sent
+        id, progress = message.derive_id(message.path, *self._place.key, name), message.run.progress
+        key = (f"{self._space}#{id}", "update")
         # Receipts expire, and a dead letter keeps this record for as long as it lasts.
-        if id not in done or (self._keeps_result and not done[id]):
-            result = self._update_once(message, (f"{self._space}#{id}", "update"), name, change)
-            done[id] = {"result": result} if self._keeps_result else None
-        return done[id] and done[id]["result"]
+        if id in progress.sent:
+            if recorded := progress.sent[id]:
+                return recorded["result"]
+            receipt = self._keeps_result and table_of(self._host).get(key)
+            return self._earlier_result(name, receipt.get("result") if receipt else None)
+        result = self._update_once(message, key, name, change)
+        progress.sent[id] = None
+        if self._keeps_result:
+            progress.record(id, {"result": result}, len(blobs.write_json(result)))
+        return result
 
     def _update_once(self, message: Message, key: Key, name: str, change: Callable[[Any], Any]) -> Any:
         table = table_of(self._host)
@@ -68,6 +75,6 @@ class Updater:
     def _earlier_result(self, name: str, result: str | None) -> Any:
         if not self._keeps_result:
             return None
-        # A receipt has no result if the block was given its variable afterwards.
+        # There is none if the receipt has expired, or the block was given its variable afterwards.
         value = blobs.unstow(self._host, result) if result else self._store.read(name)
         return None if value is MISSING else value

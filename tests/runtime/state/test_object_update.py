@@ -320,3 +320,29 @@ def test_validate_is_quiet_where_runs_take_turns(tmp_path, source, warns):
 
 def warnings_of(folder, flows):
     return [str(each) for each in compile_service(write_service(folder, flows)).notices]
+
+
+@pytest.mark.parametrize("days", [0, 40])
+def test_a_message_keeps_only_so_many_results_and_repeats_no_update(world_of, days):
+    def service(last):
+        update = "{type: object-update, key: '\"k\"', value: '[body, (current == null ? 0 : current[1]) + 1]', as: n}"
+        process = f"{{type: foreach, items: lists.range(12), body: [{update}]}}, {last}"
+        return (
+            f"flows: [{{name: f, source: {{type: queue, settings: {{subject: f}}}}, process: [{process}]}}]"
+        )
+
+    world = world_of(service("{type: fail}"))
+    world.put("f", '"%s"' % ("x" * 600_000))
+    world.settle()
+    bucket = world.function("f").config["bucket"].format(account=world.aws.account, region=world.aws.region)
+    (name,) = world.objects("waiting/")
+    assert world.aws.client("s3").head_object(Bucket=bucket, Key=name)["ContentLength"] < 4 << 20
+    for _ in range(days // 10):
+        world.clock.advance(10 * DAY)
+        world.redrive()
+        world.settle()
+        world.account.tidy()
+    world.redeploy(service("{type: log, name: last, message: 'string(vars.n[1])'}"))
+    world.redrive()
+    world.settle()
+    assert world.said("last") == [12]

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.support.aws_calls import intercepting
+from tests.support.aws_calls import intercepting, refused
+from tests.support.commands import command
 from tests.support.flows import problems_of, write_service
 from tests.support.lambda_events import http_event
 from tests.support.process_events import check_events
@@ -187,8 +188,7 @@ def test_a_copy_of_a_waiting_message_does_not_start_from_the_top(world_of):
 
 
 def test_a_waiting_message_goes_back_to_its_own_flow_among_rivals(world_of):
-    rival = f"- {{name: g, source: {{type: queue, settings: {{subject: work}}}}, process: [{say('rival')}]}}"
-    world = world_of(service(f"{say('first')}, {RETRY}, {say('last')}", rival))
+    world = world_of(service(f"{say('first')}, {RETRY}, {say('last')}", RIVAL))
     world.send(world.function("f"), 1)
     world.settle(horizon=1)
     world.pump.prefer(world.function("g"))
@@ -344,3 +344,85 @@ def test_a_large_message_at_a_barrier_does_not_expire_and_leaves_no_object(world
     world.put("sink", 1)
     world.settle()
     assert (said(world, "last"), world.objects()) == ([1], [])
+
+
+LARGE = "x" * 150_000
+ASK = "{type: queue-dispatch, subject: '\"sink\"', awaitReply: true}"
+RIVAL = f"- {{name: g, source: {{type: queue, settings: {{subject: work}}}}, process: [{say('rival')}]}}"
+
+
+def test_progress_that_cannot_be_read_for_a_moment_is_kept(world_of):
+    def refuse_reads(call, proceed):
+        if call.operation == "GetObject":
+            raise refused(call, "SlowDown", 503)
+        return proceed()
+
+    world = world_of(service(f"{ASK}, {BROKEN}"))
+    world.send(world.function("f"), LARGE)
+    world.settle()
+    world.clock.advance(20 * DAY)
+    world.redeploy(service(f"{ASK}, {say('last', 'size(body)')}"))
+    world.redrive()
+    with intercepting(refuse_reads):
+        world.settle(horizon=1)
+    world.settle()
+    assert (len(said(world, "got")), said(world, "last")) == (1, [len(LARGE)])
+
+
+def test_a_rival_that_never_waits_keeps_a_large_and_old_message_for_its_flow(world_of):
+    slowly = RETRY.replace("initialDelay: 1m", "initialDelay: 200h, maxDelay: 200h, jitter: false")
+    world = world_of(service(f"{ASK}, {slowly}, {slowly}, {say('last', 'size(body)')}", RIVAL))
+    world.put("f", [LARGE])
+    began = world.clock.time()
+    while (age := world.clock.time() - began) < 399 * 3600:
+        flow = "f" if not world.runs or 200 * 3600 <= age < 212 * 3600 else "g"
+        for record in world.receive(flow):
+            if not world.handle(flow, record):
+                url = world.aws.queue_url(world.queue_of(flow).name)
+                world.aws.client("sqs").delete_message(QueueUrl=url, ReceiptHandle=record["receiptHandle"])
+        world.clock.advance(12 * 3600)
+    world.settle()
+    assert (said(world, "last"), said(world, "rival"), world.dead_letters()) == ([1], [], [])
+
+
+def test_a_flow_that_no_longer_waits_can_read_and_remove_a_large_checkpoint(world_of):
+    world = world_of(service(RETRY))
+    world.send(world.function("f"), LARGE)
+    world.settle(horizon=1)
+    world.redeploy(service(say("last", "size(body)")))
+    world.settle()
+    assert "that block is gone" in world.dead_letters()[0].error
+    world.redrive(from_start=True)
+    world.settle()
+    assert (said(world, "last"), world.objects("waiting/")) == ([len(LARGE)], [])
+
+
+def test_the_inbox_item_does_not_grow_with_each_new_copy_of_its_message(world_of):
+    rows = "{type: foreach, items: lists.range(9), body: [{type: throttle, limit: 1, interval: 240h}]}"
+    world = world_of(service(rows))
+    world.put("f", 1)
+    world.settle(horizon=60 * DAY)
+    (item,) = world.items("inbox#")
+    assert len([name for name in item if name.startswith("attempts:")]) == 1
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner", "answer"), [("", "2", 2), ("1", "", 1), ("1", "2", 2), ("", "", 0)]
+)
+def test_the_nearest_build_response_answers_the_caller(world_of, outer, inner, answer):
+    def pages(value, process):
+        response = value and f"{{type: set-payload, value: '{value}'}}"
+        return f"{{type: paginate, next: 'null', buildResponse: [{response}], process: [{process}]}}"
+
+    world = world_of(service(pages(outer, pages(inner, RETRY)), source="{type: http, settings: {path: /}}"))
+    run = world.start("f", 0)
+    assert (run.outcome, run.message.body) == ("parked", answer)
+
+
+def test_a_spy_sees_the_message_that_its_block_goes_on_with(tmp_path):
+    body = "{type: set-payload, value: vars.item}, {type: throttle, name: gate, limit: 1, interval: 1h}"
+    write_service(tmp_path, service(f"{{type: foreach, mode: map, items: body, body: [{body}]}}"))
+    spy = {"count": 3, "records": [{"input": {"body": each}} for each in (1, 2, 2)]}
+    case = {"name": "waits", "message": {"data": [1, 2]}, "spies": {"f.gate": spy}}
+    (tmp_path / "f_test.yaml").write_text(json.dumps({"flow": "f", "cases": [case]}))
+    assert "1 passed" in command("test", tmp_path).ok().stdout
