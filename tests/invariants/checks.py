@@ -103,8 +103,13 @@ def _check_marks(case, history, marks, least, most):
     # A redrive or a failure gives a retry its attempts anew.
     after_trouble = set(dropwhile(_is_untroubled, history.deliveries))
     excused = known_limits.after_rereading(history) | known_limits.after_forgotten_handover(history)
+    # If a wait inside a retry cannot be stored, that attempt is spent: its later blocks are left to the next.
+    is_cut_short = any(
+        _logs_error(history.deliveries, text)
+        for text in ("the end of the run could not be recorded", "the message will be delivered again")
+    )
     for each in marks:
-        mark = each.sighting
+        mark = _in_modelled_attempt(each.sighting, most) if is_cut_short else each.sighting
         is_new_attempt = mark in most.in_retry and each.delivery in after_trouble and not is_exact
         if mark not in most.marks:
             yield Violation("wrong message", f"mark {mark} should never be seen")
@@ -115,10 +120,19 @@ def _check_marks(case, history, marks, least, most):
             yield Violation("released early", f"mark {mark} comes after a barrier")
         counts[mark] += 1
         settled[mark] += each.is_settled
-    # If a wait inside a retry cannot be stored, that attempt is spent, and its later blocks are not reached.
-    is_cut_short = _logs_error(history.deliveries, "the end of the run could not be recorded")
     for mark in (least.marks - counts).keys() - (least.in_early_attempt if is_cut_short else set()):
         yield Violation("block lost", f"mark {mark} is seen {counts[mark]} time(s), not {least.marks[mark]}")
+
+
+def _in_modelled_attempt(mark, expected):
+    """The same mark in the latest attempt that the model has, since the model spends none on faults."""
+    who, body, text = mark
+    vars = json.loads(text)
+    earlier = [
+        (who, body, json.dumps({**vars, "attempt": attempt}))
+        for attempt in range(int(vars.get("attempt") or 0), 0, -1)
+    ]
+    return next((each for each in earlier if each in expected.marks), mark)
 
 
 def _is_exact(case, history):
@@ -134,9 +148,8 @@ def _is_untroubled(delivery):
 
 
 def _logs_error(deliveries, text):
-    return any(
-        text in line.get("error", "") for each in deliveries for _, lines in each.runs for line in lines
-    )
+    lines = [line for each in deliveries for _, lines in each.runs for line in lines]
+    return any(text in line.get("error", "") or text == line["message"] for line in lines)
 
 
 def _check_sends(history, sends, least, most):
