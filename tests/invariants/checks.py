@@ -31,6 +31,7 @@ class Violation(NamedTuple):
 class Seen(NamedTuple):
     """One run of a mark or of a consumer."""
 
+    line: int
     sighting: tuple
     message: str
     event_id: str
@@ -41,7 +42,7 @@ class Seen(NamedTuple):
 
 def violations(case, history):
     least, most = expect(case, edited_blocks=False), expect(case, edited_blocks=True)
-    seen = list(_sightings(case, history))
+    seen = sorted(_sightings(case, history))
     marks = [each for each in seen if isinstance(each.sighting[0], int)]
     sends = [each for each in seen if isinstance(each.sighting[0], str)]
     return [
@@ -69,7 +70,13 @@ def _sightings(case, history):
                     vars["pad"] = vars["pad"] == PADDING
                 found, message = sighting(who, body, vars, who in counting), str(vars.get("m"))[:2]
                 yield Seen(
-                    found, message, record["event_id"], unmodelled, delivery.has_settled(run), delivery
+                    record["line"],
+                    found,
+                    message,
+                    record["event_id"],
+                    unmodelled,
+                    delivery.has_settled(run),
+                    delivery,
                 )
 
 
@@ -111,12 +118,13 @@ def _check_marks(case, history, marks, least, most):
     for each in marks:
         mark = _in_modelled_attempt(each.sighting, most) if is_cut_short else each.sighting
         is_new_attempt = mark in most.in_retry and each.delivery in after_trouble and not is_exact
+        is_spare_attempt = is_cut_short and mark in most.in_retry
         if mark not in most.marks:
             yield Violation("wrong message", f"mark {mark} should never be seen")
         elif (counts if is_exact else settled)[mark] >= most.marks[mark] and not is_new_attempt:
             detail = f"mark {mark} should be seen {most.marks[mark]} time(s) at most"
             yield Violation("block repeated", detail, each.delivery in excused)
-        elif not each.delivery.gate_is_open and mark not in most.before_gate:
+        elif not (each.delivery.gate_is_open or mark in most.before_gate or is_spare_attempt):
             yield Violation("released early", f"mark {mark} comes after a barrier")
         counts[mark] += 1
         settled[mark] += each.is_settled

@@ -1,5 +1,6 @@
 """Plays SQS and Lambda for a case: deliveries in a random order, repeated, overlapping, and with faults."""
 
+import itertools
 import json
 import random
 import threading
@@ -23,6 +24,8 @@ class Deliverer:
         self.case, self.world, self.history = case, world, history
         self.random = random.Random(case.luck)
         self.running, self.copies = [], []
+        self.lines = itertools.count()
+        """Numbers the log's lines, since deliveries overlap."""
         self.faults_left = _MOST_FAULTS
         self.overlap_rate = 0 if case.has("fork") else case.overlap_rate
         world.on_run = lambda run: self.running[-1].runs.append((run, []))
@@ -130,4 +133,4 @@ class Deliverer:
 
     def _keep_line(self, line):
         if self.running and self.running[-1].runs and line.startswith("{"):
-            self.running[-1].runs[-1][1].append(json.loads(line))
+            self.running[-1].runs[-1][1].append({**json.loads(line), "line": next(self.lines)})

@@ -43,17 +43,16 @@ def after_rereading(history):
 
 
 def _dead_and_run_again(history):
-    """A crash after a dead letter is sent leaves the message in its queue too, where it may then complete."""
+    """A message that is dead while a copy of it goes on: after a crash, or when a tick came twice."""
     buried, found = set(), set()
     for each in history.deliveries:
+        sends = [call for call in each.calls if call.operation == "SendMessage"]
+        letters = {call.params["MessageBody"] for call in sends if "-dlq" in resource_of(call)}
         if each.time < REMEMBERED and each.runs and not each.follows_redrive:
-            found |= buried.intersection(each.bodies)
-        if each.faults:
-            buried |= {
-                call.params["MessageBody"]
-                for call in each.calls
-                if "-dlq" in resource_of(call) and call.operation == "SendMessage"
+            found |= buried.intersection(each.bodies) | {
+                body for body in letters if each.bodies.count(body) > 1
             }
+        buried |= letters
     return found
 
 
