@@ -34,10 +34,10 @@ def _stack_of(service):
 def _requests(call):
     params, operation = call.params, call.operation
     if call.service == "sqs":
-        yield f"sqs:{operation.removesuffix('Batch')}", params["QueueUrl"].rpartition("/")[2], ""
+        yield f"sqs:{operation.removesuffix('Batch')}", params.get("QueueUrl", "").rpartition("/")[2], ""
     elif call.service == "s3":
         actions = {"CopyObject": ("GetObject", "PutObject"), "ListObjectsV2": ("ListBucket",)}
-        bucket = re.sub(r"\d{12}.*", "", params["Bucket"])
+        bucket = re.sub(r"\d{12}.*", "", params.get("Bucket", ""))
         for action in actions.get(operation, (operation,)):
             yield f"s3:{action}", bucket, params.get("Key") or params.get("Prefix", "")
     elif operation == "TransactWriteItems":
@@ -48,7 +48,7 @@ def _requests(call):
             for write in (each for request in writes for each in request.values()):
                 yield "dynamodb:BatchWriteItem", table, _partition(write)
     elif call.service == "dynamodb":
-        yield f"dynamodb:{operation}", params["TableName"], _partition(params)
+        yield f"dynamodb:{operation}", params.get("TableName", ""), _partition(params)
 
 
 def _partition(request):
