@@ -76,12 +76,20 @@ class Progress:
         """For a message that stands for many, such as a file: how far it has been read."""
         self.attempts: int = stored.get("attempts", 0) if stored else 0
         """Those that it had used up when it was last sent to its queue anew."""
+        self.restart: str = stored.get("restart", "") if stored else ""
+        """SQS's id of the copy that last ran it from its start, after it had been a dead letter."""
 
     def record(self, mark: str, result: Json, size: int) -> None:
         """A finished send or update. Past the limit, a repeat has to fetch its result again."""
         has_room = self.result_bytes + size <= _RESULT_BYTES
         self.result_bytes += size * has_room
         self.sent[mark] = result if has_room else None
+
+    def shorten(self, sends: int, result_bytes: int) -> None:
+        """Forget all that it has recorded since it had that size."""
+        while len(self.sent) > sends:
+            self.sent.popitem()
+        self.result_bytes = result_bytes
 
     def to_json(self) -> Json:
         members = {**vars(self), "sent": list(map(list, self.sent.items()))}

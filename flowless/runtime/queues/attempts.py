@@ -12,7 +12,7 @@ from flowless.runtime.context import DEAD, DEAD_LETTERED, REFUSED, RETRIED
 from flowless.runtime.engine import DEFERRED
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.queues.envelope import event_id_of
-from flowless.runtime.queues.limits import LONGEST_WAIT, SHORT
+from flowless.runtime.queues.limits import FROM_START, LONGEST_WAIT, SHORT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -93,6 +93,8 @@ class Attempt:
         if not delivery.attempt:
             self.wait = min(claim.busy_for, backoff(delivery.receives)) or None
             return False
+        if FROM_START in delivery.attributes:
+            delivery.progress.restart = delivery.record["messageId"]
         if "holds" in queue:
             # By name, so that only the bundles of flows that use it hold it.
             self._hold = import_module("flowless.runtime.queues.holds").Hold(delivery)

@@ -41,6 +41,8 @@ def recall(claim: InboxClaim) -> None:
     is_redriven = "buried" in item
     # A message that was corrected and sent again with the same id is not the one that stopped.
     is_another = is_redriven and item["buried"] != delivery.fingerprint()
+    if is_another:
+        delivery.progress.restart = delivery.record["messageId"]
     if is_another or (FROM_START in delivery.attributes and (is_redriven or delivery.receives == 1)):
         claim.changes.update(dict.fromkeys((RESUME, "at", "flow")), restarted=True)
         claim.has_checkpoint, is_redriven, delivery.progress.source = False, True, {}
@@ -92,6 +94,7 @@ def _resume(delivery: Delivery, resumed: Continuation | None, timeout: float | N
 
     earlier = Progress(content.get("progress"))
     progress.sent = {**earlier.sent, **progress.sent}
+    progress.restart = progress.restart or earlier.restart
     progress.result_bytes = max(earlier.result_bytes, progress.result_bytes)
     if not delivery.is_redriven:
         progress.counters = {**earlier.counters, **progress.counters}

@@ -8,6 +8,7 @@ owner, until     the lease: every write names its owner, so one who lost it chan
 wake             while the message waits, when it is due; otherwise the same as `until`
 stamp            new with every write
 finished         the last page is done
+restart          that of the message's `Progress`, so that one redrive from the start begins the run anew once
 oneOff           the item is one message's
 ids              how its sends' ids are derived; absent if flowless 0.2 began the run
 

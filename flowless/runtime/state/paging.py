@@ -51,7 +51,11 @@ class Lease:
         item = self.item = table_of(self._host).get(self._key) or {}
         # flowless 0.2 handed a run on by making its successor the owner.
         is_mine, is_leased = self._via in (item.get("via"), item.get("owner")), item.get("until", 0) > now
-        if is_mine and "finished" in item:
+        # After a redrive from the start, the saved message would undo a fix in the blocks before this one.
+        restart = message.run.progress.restart
+        began_it = is_mine and item.get("run") == message.run.event_id
+        begins_anew = began_it and run is None and restart not in ("", item.get("restart"))
+        if is_mine and "finished" in item and not begins_anew:
             return TAKEN
         if not is_mine:
             is_known = item.get("run") == (self._via if run is None else run)
@@ -63,8 +67,8 @@ class Lease:
             return LEASED
         # The run is interrupted at its deadline, so a lease that outlasts it was left by a crash.
         until = message.run.deadline + 1
-        changes = {"owner": self._owner, "via": self._via, "until": until, "wake": until}
-        if "cursor" not in item:
+        changes = {"owner": self._owner, "via": self._via, "until": until, "wake": until, "restart": restart}
+        if begins_anew or "cursor" not in item:
             changes.update(self._beginning(begin(), now))
         if not message.run.transport.retries and changes.get("oneOff", item.get("oneOff")):
             changes["expires"] = int(now + REMEMBERED)
@@ -72,6 +76,8 @@ class Lease:
         removed = "#finished" if "expires" in changes else "#finished, #expires"
         if not self._update(changes, is_as_read, removed, read=item.get("stamp")):
             raise FlowError("paginate: another run took this key at the same moment", kind=INTERMITTENT)
+        for name in ("message", "vars") if begins_anew else ():
+            blobs.discard(self._host, item.get(name, ""))
         return TAKEN
 
     def restore(self, keep: list[str]) -> None:

@@ -375,3 +375,30 @@ def test_a_retry_that_is_redriven_late_does_not_repeat_its_pages(world_of):
     assert world.redrive() == 1
     world.settle()
     assert sorted(world.said("loaded")) == [1, 2]
+
+
+@pytest.mark.parametrize("days", [0, 20])
+@pytest.mark.parametrize("source", ["queue, settings: {subject: f}", "cron, settings: {schedule: '@daily'}"])
+@pytest.mark.parametrize("fails_after", [False, True])
+def test_a_redrive_from_the_start_pages_anew_once_with_the_fixed_message(world_of, source, days, fails_after):
+    def service(body, inside="false", after="false"):
+        page = "{type: log, name: page, message: 'toJson([body, vars.page])'}"
+        fail = "{type: if, condition: '%s', then: [{type: fail}]}"
+        pages = f"{{type: paginate, next: 'vars.page < 3 ? vars.page : null', process: [{fail % inside}, {page}]}}"
+        process = f"{{type: set-payload, value: '{body}'}}, {pages}, {fail % after}"
+        return f"flows: [{{name: f, source: {{type: {source}}}, process: [{process}]}}]"
+
+    world = world_of(service(1, after="true") if fails_after else service(1, "vars.page == 2"))
+    if "cron" in source:
+        world.host(world.function("f")).call(single_tick(world.clock.time()))
+    else:
+        world.put("f", 0)
+    world.settle()
+    world.clock.advance(days * 86400)
+    world.account.tidy()
+    world.lines.clear()
+    for from_start, inside in ((True, "vars.page == 3"), (False, "false")):
+        world.redeploy(service(2, inside))
+        world.redrive(from_start=from_start)
+        world.settle()
+    assert (world.said("page"), world.dead_letters()) == ([[2, 1], [2, 2], [2, 3]], [])
