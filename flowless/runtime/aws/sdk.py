@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from functools import cache, partial
+from threading import RLock
 from typing import Any
 
 from botocore.config import Config
@@ -18,6 +19,7 @@ from flowless.runtime.aws.models import ModelLoader
 _POOL_SIZE = 32
 # Each local world has a session, and reading the service models again would be most of its cost.
 _shared_loader = cache(ModelLoader)
+_MAKING_EXCEPTIONS = RLock()
 
 
 def new_client(aws: Aws, service: str, region: str, read_timeout: float, validate: bool) -> Any:
@@ -48,6 +50,11 @@ def _new_session(aws: Aws) -> Session:
 
     class Intercepted:
         meta: Any
+
+        def _load_exceptions(self) -> Any:
+            # Two threads would each make the classes, and then not catch what the other's raise.
+            with _MAKING_EXCEPTIONS:
+                return super()._load_exceptions()  # type: ignore[misc]
 
         def _make_api_call(self, operation: str, params: dict[str, Any]) -> Any:
             send = super()._make_api_call  # type: ignore[misc]

@@ -1,4 +1,6 @@
 import json
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -121,3 +123,18 @@ def client_error(status, code):
 )
 def test_errors_are_sorted_by_whether_they_may_pass(exception, kind):
     assert flow_error(exception).kind == kind
+
+
+def test_threads_that_meet_their_first_errors_together_get_the_same_classes(stub):
+    client, start, interval = local(stub).client("dynamodb"), threading.Barrier(8), sys.getswitchinterval()
+
+    def first_error(_):
+        start.wait()
+        return client.exceptions.ConditionalCheckFailedException
+
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            assert len(set(pool.map(first_error, range(8)))) == 1
+    finally:
+        sys.setswitchinterval(interval)
