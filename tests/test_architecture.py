@@ -1,53 +1,108 @@
-"""Imports run one way through the stages."""
+"""Imports run one way through the stages, and components stand on the plugin API alone."""
 
 import ast
+import pkgutil
+import re
+from importlib import import_module
 
 import pytest
 
+from flowless.compiler.registry import Registry
 from tests.support.environment import ROOT
 
-SHIPPED = {"runtime", "blocks", "sources", "connectors", "plugin"}
-LANGUAGE = {*SHIPPED, "language", "package_data"}
+RUNTIME = {"runtime"}
+LANGUAGE = {*RUNTIME, "language", "package_data"}
 COMPILER = {*LANGUAGE, "cel", "compiler"}
 MAY_IMPORT = {
-    **dict.fromkeys(SHIPPED, SHIPPED),
+    "runtime": RUNTIME,
     "package_data": set(),
     "language": LANGUAGE,
     "cel": {*LANGUAGE, "cel"},
     "compiler": COMPILER,
     "local": {*COMPILER, "local"},
     "aws": {*COMPILER, "aws"},
+    "plugin": {*COMPILER, "local", "aws"},
 }
-BUILD_TIME_LIBRARIES = {"pydantic", "celpy", "lark", "moto", "flowless_cli"}
+BUILD_TIME_LIBRARIES = {"pydantic", "celpy", "lark", "moto"}
+COMPONENTS = [each.name for each in pkgutil.iter_modules([str(ROOT / "flowless/components")])]
 
 
-def imports_in(node):
-    if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
-        children = node.orelse
-    else:
-        children = ast.iter_child_nodes(node)
+def modules_in(folder):
+    top = ROOT / "flowless" / folder
+    paths = top.rglob("*.py") if top.is_dir() else [top.with_suffix(".py")]
+    return {path.relative_to(ROOT).as_posix(): ast.parse(path.read_text(encoding="utf-8")) for path in paths}
+
+
+def imports_in(node, *, for_types=False):
+    is_skipped = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING" and not for_types
     if isinstance(node, ast.Import):
         yield from (alias.name for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
         yield from (f"{node.module}.{alias.name}" for alias in node.names)
-    for child in children:
-        yield from imports_in(child)
+    for child in node.orelse if is_skipped else ast.iter_child_nodes(node):
+        yield from imports_in(child, for_types=for_types)
 
 
-def stage_of(path):
-    return path.relative_to(ROOT / "flowless").parts[0].removesuffix(".py")
+def test_every_package_has_a_rule():
+    found = {each.name for each in pkgutil.iter_modules([str(ROOT / "flowless")])}
+    assert found == {*MAY_IMPORT, "components"}
 
 
-MODULES = [path for path in (ROOT / "flowless").rglob("*.py") if stage_of(path) != "__init__"]
-
-
-@pytest.mark.parametrize("stage", sorted({stage_of(path) for path in MODULES}))
+@pytest.mark.parametrize("stage", MAY_IMPORT)
 def test_a_stage_imports_only_earlier_ones(stage):
     wrong = []
-    for path in (path for path in MODULES if stage_of(path) == stage):
-        for name in imports_in(ast.parse(path.read_text(encoding="utf-8"))):
+    for path, tree in modules_in(stage).items():
+        for name in imports_in(tree):
             top, second, *_ = [*name.split("."), ""]
             too_late = top == "flowless" and second not in {*MAY_IMPORT[stage], "__version__"}
-            if too_late or top == "flowless_cli" or (stage in SHIPPED and top in BUILD_TIME_LIBRARIES):
-                wrong.append(f"{path.relative_to(ROOT)} imports {name}")
+            if too_late or top == "flowless_cli" or (stage == "runtime" and top in BUILD_TIME_LIBRARIES):
+                wrong.append(f"{path} imports {name}")
+    assert sorted(set(wrong) - STILL_TO_MOVE) == []
+
+
+STILL_TO_MOVE = {
+    "flowless/aws/deploy/guards.py imports flowless.components.files.intake.TABLE_PREFIX",
+    "flowless/aws/deploy/guards.py imports flowless.components.workflow.slots.SLOTS",
+    "flowless/aws/deploy/guards.py imports flowless.components.state.store.CACHE",
+    "flowless/aws/deploy/watched_buckets.py imports flowless.components.files.stores.split_root",
+    "flowless/aws/operate/cursors.py imports flowless.components.paging.cursors",
+    "flowless/compiler/edits/stores.py imports flowless.components.paging.cursors",
+    "flowless/local/dev/controls.py imports flowless.components.cron.driver.fire",
+    "flowless/local/gateway.py imports flowless.components.http.serving.MAX_PAYLOAD_BYTES",
+    "flowless/compiler/needs/queues.py imports flowless.components.queues.queue_source.queue",
+}
+
+
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_a_component_imports_only_the_api_its_folder_and_what_others_export(component):
+    allowed = ["flowless.plugin", "flowless.__version__", f"flowless.components.{component}"]
+    for other in (import_module(f"flowless.components.{name}") for name in COMPONENTS):
+        allowed += [f"{other.__name__}.{name}" for name in getattr(other, "EXPORTS", ())]
+    wrong = [
+        f"{path} imports {name}"
+        for path, tree in modules_in(f"components/{component}").items()
+        for name in imports_in(tree, for_types=True)
+        if name.startswith("flowless") and not any(f"{name}.".startswith(f"{each}.") for each in allowed)
+    ]
     assert wrong == []
+
+
+def test_the_api_only_re_exports():
+    """The bundler leaves these modules out, so code in them would not ship."""
+    for path, tree in modules_in("plugin").items():
+        assert not [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.ClassDef)], path
+        assert all(
+            node.asname in (None, node.name) for node in ast.walk(tree) if isinstance(node, ast.alias)
+        ), path
+
+
+@pytest.mark.parametrize("kind", ["block", "source", "connector"])
+def test_every_definition_is_listed_by_its_component(kind):
+    texts = (path.read_text(encoding="utf-8") for path in (ROOT / "flowless/components").rglob("*.py"))
+    written = [name for text in texts for name in re.findall(rf'^@{kind}\(\s*"([^"]+)"', text, re.MULTILINE)]
+    assert sorted(written) == [definition.type for definition in Registry().all(kind)]
+
+
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_the_tests_mirror_the_components(component):
+    assert list((ROOT / "tests/components" / component).glob("test_*.py"))

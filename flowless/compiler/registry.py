@@ -81,16 +81,18 @@ class Registry:
 
 @cache
 def built_in(kind: str, type: str) -> Definition | None:
-    """A built-in's module is named after it, so only those in use are imported."""
-    module = _built_in_modules(kind).get(type)
-    definitions = definitions_in(import_module(module)) if module else ()
-    return next((found for found in definitions if (found.kind, found.type) == (kind, type)), None)
+    """Only the modules of the definitions in use are imported."""
+    if (module := _built_in_modules(kind).get(type)) is None:
+        return None
+    return next(d for d in definitions_in(import_module(module)) if (d.kind, d.type) == (kind, type))
 
 
 @cache
 def _built_in_modules(kind: str) -> dict[str, str]:
-    package = import_module(f"flowless.{kind}s")
-    names = (
-        module.name for module in pkgutil.iter_modules(package.__path__) if not module.name.startswith("_")
-    )
-    return {name.rstrip("_").replace("_", "-"): f"{package.__name__}.{name}" for name in names}
+    package = import_module("flowless.components")
+    return {
+        type: f"{component.name}.{module}"
+        for component in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+        for (each, type), module in import_module(component.name).DEFINITIONS.items()
+        if each == kind
+    }

@@ -14,24 +14,26 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic.alias_generators import to_camel
 
-from flowless import plugin
+from flowless.runtime import definitions
+from flowless.runtime.engine import Chain, Loop
+from flowless.runtime.host import Host
 
 REQUIRED = inspect.Parameter.empty
 
 _EXPRESSION_RESULTS = {
-    plugin.Expr: "json",
-    plugin.ContentExpr: "content",
-    plugin.BinaryExpr: "binary",
-    plugin.Condition: "bool",
-    plugin.TextExpr: "text",
-    plugin.ListExpr: "list",
+    definitions.Expr: "json",
+    definitions.ContentExpr: "content",
+    definitions.BinaryExpr: "binary",
+    definitions.Condition: "bool",
+    definitions.TextExpr: "text",
+    definitions.ListExpr: "list",
 }
 _SCALAR_KINDS = {
     str: "str",
     int: "int",
     float: "float",
     bool: "bool",
-    plugin.Duration: "duration",
+    definitions.Duration: "duration",
     Any: "any",
 }
 # Runtime modules import these names only while type checking, to keep cold starts short.
@@ -46,7 +48,7 @@ class Shape:
     kind: str
     """expression, chain, loop, connector, settings, list, map, host, place, or a scalar's:
     str, int, float, bool, duration, any."""
-    options: plugin.Setting = field(default_factory=plugin.Setting)
+    options: definitions.Setting = field(default_factory=definitions.Setting)
     result: str = ""
     """What an expression must give."""
     choices: tuple[Any, ...] = ()
@@ -75,7 +77,7 @@ def parameters_of(owner: Callable[..., Any]) -> tuple[Parameter, ...]:
     # A class may inherit its settings, whose annotations use the names of another module.
     for declarer in reversed(getattr(owner, "__mro__", [owner])):
         names |= vars(sys.modules[declarer.__module__])
-    if isinstance(owner, type) and issubclass(owner, plugin.Settings):
+    if isinstance(owner, type) and issubclass(owner, definitions.Settings):
         hints = typing.get_type_hints(owner, localns=names, include_extras=True)
         declared = [(name, hint, getattr(owner, name, REQUIRED)) for name, hint in hints.items()]
     else:
@@ -84,17 +86,17 @@ def parameters_of(owner: Callable[..., Any]) -> tuple[Parameter, ...]:
     found = []
     for name, hint, default in declared:
         try:
-            shape = _shape(eval(hint, names) if isinstance(hint, str) else hint, plugin.Setting())
+            shape = _shape(eval(hint, names) if isinstance(hint, str) else hint, definitions.Setting())
         except (NameError, TypeError) as error:
             raise TypeError(f"{owner.__qualname__}: parameter {name}: {error}") from None
         found.append(Parameter(name, shape.options.key or to_camel(name.rstrip("_")), shape, default))
     return tuple(found)
 
 
-def _shape(hint: Any, options: plugin.Setting) -> Shape:
+def _shape(hint: Any, options: definitions.Setting) -> Shape:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:
-        options = next((mark for mark in arguments if isinstance(mark, plugin.Setting)), options)
+        options = next((mark for mark in arguments if isinstance(mark, definitions.Setting)), options)
         return _shape(arguments[0], options)
     if options.planned:
         return Shape("any", options)
@@ -103,7 +105,7 @@ def _shape(hint: Any, options: plugin.Setting) -> Shape:
     if origin is Literal:
         return Shape(_SCALAR_KINDS[type(arguments[0])], options, choices=arguments)
     if origin in (list, collections.abc.Sequence, dict, collections.abc.Mapping):
-        inherited = plugin.Setting(fixed=options.fixed, context=options.context, extra=options.extra)
+        inherited = definitions.Setting(fixed=options.fixed, context=options.context, extra=options.extra)
         kind = "list" if len(arguments) == 1 else "map"
         return Shape(kind, options, item=_shape(arguments[-1], inherited))
     if hint in _EXPRESSION_RESULTS:
@@ -111,12 +113,12 @@ def _shape(hint: Any, options: plugin.Setting) -> Shape:
     if hint in _SCALAR_KINDS:
         return Shape(_SCALAR_KINDS[hint], options)
     for kind, base in (
-        ("chain", plugin.Chain),
-        ("loop", plugin.Loop),
-        ("connector", plugin.Connector),
-        ("settings", plugin.Settings),
-        ("host", plugin.Host),
-        ("place", plugin.Place),
+        ("chain", Chain),
+        ("loop", Loop),
+        ("connector", definitions.Connector),
+        ("settings", definitions.Settings),
+        ("host", Host),
+        ("place", definitions.Place),
     ):
         if isinstance(hint, type) and issubclass(hint, base):
             return Shape(kind, options, cls=hint)

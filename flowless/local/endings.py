@@ -9,7 +9,7 @@ from flowless.runtime.run import Run
 
 def errors_in(run: Run) -> list[FlowError]:
     """The failures of blocks that no event has reported yet, handled ones too."""
-    return [jot[-1] for jot in run.trace.copy() if isinstance(jot[-1], FlowError)]
+    return [entry[-1] for entry in run.trace.copy() if isinstance(entry[-1], FlowError)]
 
 
 def ending_of(run: Run) -> str:

@@ -15,7 +15,7 @@ from urllib.parse import parse_qs, unquote
 from flowless.compiler.paths import ONE, REST, specificity
 from flowless.compiler.routing import ANY, Route
 from flowless.compiler.service import Function, Service
-from flowless.runtime.http.serving import MAX_PAYLOAD_BYTES
+from flowless.components.http.serving import MAX_PAYLOAD_BYTES
 from flowless.runtime.values import dumps, read_number, to_text
 
 if TYPE_CHECKING:

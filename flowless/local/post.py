@@ -56,4 +56,4 @@ class Post:
 
     def waiting(self, message: Message, seconds: float) -> None:
         with self._world.watchdog.shield:
-            self._world.pump.lend_a_hand(message.run, seconds)
+            self._world.pump.deliver_while_waiting(message.run, seconds)

@@ -91,7 +91,7 @@ class Pump:
                 return
             clock.sleep(min(waits) + 0.001)
 
-    def lend_a_hand(self, run: Run, seconds: float) -> None:
+    def deliver_while_waiting(self, run: Run, seconds: float) -> None:
         """For a run that waits for a reply: deliver a batch, or let time pass if nothing else can move."""
         consuming = Counter([run.invocation] if run.transport.attempt else [])
         with self._changed:
@@ -153,4 +153,4 @@ class Pump:
                 batch.mapping.running -= 1
                 self._running -= 1
                 self._changed.notify_all()
-            self._world.stirred.set()
+            self._world.activity.set()

@@ -13,11 +13,11 @@ from flowless.runtime.errors import Timeout
 
 _TICK = 0.05
 _AGAIN = 2
-"""Seconds to the next ring. Python discards an exception that lands in a finalizer."""
+"""Seconds until the timeout is raised again. Python discards an exception that lands in a finalizer."""
 _STARTING = (vars(threading)["_limbo"] if sys.version_info < (3, 12) else {}).keys()
 """In Python 3.11 a new thread has its starter's id at first. It would die in its place, and hang it."""
 _LONGEST_START = 1
-"""Seconds. A ring in the midst of `Thread.start` leaves a thread that is starting for ever."""
+"""Seconds. A timeout in the midst of `Thread.start` leaves a thread that is starting for ever."""
 
 
 class _Alarm:
@@ -50,7 +50,7 @@ class ThreadWatchdog:
                 threading.Thread(target=self._watch, name="flowless-watchdog", daemon=True).start()
 
     def disarm(self) -> None:
-        """A ring can cut this very call short, so it is made again as the run ends."""
+        """The timeout can interrupt this call too, so it is made again as the run ends."""
         self._locked(self._alarms.pop, threading.get_ident(), None)
 
     @contextmanager
@@ -80,12 +80,12 @@ class ThreadWatchdog:
                 raise Timeout
 
     def _locked(self, work: Callable[..., object], *arguments: object) -> None:
-        """On Python 3.14 a ring can land between a `with` and its body, and leave the lock held."""
+        """On Python 3.14 the timeout can land between a `with` and its body, and leave the lock held."""
         try:
             self._lock.acquire()
             work(*arguments)
         finally:
-            try:  # noqa: SIM105 (a ring could land in the call of suppress)
+            try:  # noqa: SIM105 (the timeout could land in the call of suppress)
                 self._lock.release()
             except RuntimeError:
                 pass
@@ -113,7 +113,7 @@ class ThreadWatchdog:
 def _interrupt(thread: int, never_started: set[object]) -> bool:
     target, timeout = ctypes.c_ulong(thread), ctypes.py_object(Timeout)
     raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
-    # No call stands between the test and the ring, so no other thread can run between them.
+    # No call stands between the test and the raise, so no other thread can run between them.
     if not never_started >= _STARTING:
         return False
     raise_in(target, timeout)
@@ -121,7 +121,7 @@ def _interrupt(thread: int, never_started: set[object]) -> bool:
 
 
 class _Shield:
-    # Not a generator, which a ring that came just before could leave half entered.
+    # Not a generator, which a timeout that came just before could leave half entered.
     def __init__(self, watchdog: ThreadWatchdog) -> None:
         self._cover = watchdog.cover
 

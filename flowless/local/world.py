@@ -52,7 +52,7 @@ class World:
         self.sent: deque[Sent] = deque()
         """All that flows have sent. A world that lives long replaces this with one that keeps nothing."""
         self.post = Post(self)
-        self.stirred = threading.Event()
+        self.activity = threading.Event()
         """Set when a queue may have something new to deliver."""
         self._hosts: dict[Function, LocalHost] = {}
         self._account: Account | None = None
@@ -122,7 +122,7 @@ class World:
             if self._account and self._pump:
                 self._account.replace(self.services)
                 self._pump.replace(self.services)
-        self.stirred.set()
+        self.activity.set()
 
     def stranded_by(self, services: Sequence[Service]) -> list[str]:
         """What the data guards would stop a deploy of these services for. Call it before `replace`."""
@@ -178,7 +178,7 @@ class World:
     def close(self) -> None:
         with self._lock:
             background, self._background = self._background, None
-        self.stirred.set()
+        self.activity.set()
         if background:
             background.join()
         with self._lock:
@@ -191,8 +191,8 @@ class World:
 
         tidied = time.monotonic()
         while self._background is threading.current_thread():
-            self.stirred.wait(_POLL)
-            self.stirred.clear()
+            self.activity.wait(_POLL)
+            self.activity.clear()
             if self._account and self._pump:
                 self._pump.start_what_is_due()
                 if time.monotonic() > tidied + _TIDY_EVERY:

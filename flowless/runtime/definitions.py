@@ -145,6 +145,7 @@ class Definition:
     skippable = False
     branching = False
     effect: str | None = None
+    driver: Callable[..., None] | str | None = None
 
     def __init__(
         self, kind: str, type: str, factory: Callable[..., Any], plan: Planner | None, **more: Any
@@ -185,9 +186,16 @@ def block(
     return _define("block", type, plan, skippable=skippable, branching=branching, effect=effect)
 
 
-def source(type: str, *, plan: Planner | None = None) -> Callable[[Factory], Factory]:
-    """Define a source: a function from its settings to the trigger that handles each Lambda event."""
-    return _define("source", type, plan)
+def source(
+    type: str, *, plan: Planner | None = None, driver: Callable[..., None] | str | None = None
+) -> Callable[[Factory], Factory]:
+    """Define a source: a function from its settings to the trigger that handles each Lambda event.
+
+    `driver(world, function, stopped)` plays the AWS service that calls the function, under `flowless dev`.
+    It gets a thread for each flow, calls `world.host(function).call(event)`, and returns soon after
+    `stopped` is set. That happens on every reload, so it must keep a position that should last elsewhere.
+    """
+    return _define("source", type, plan, driver=driver)
 
 
 def connector(type: str, *, plan: Planner | None = None) -> Callable[[Factory], Factory]:

@@ -1,7 +1,7 @@
 """Runs a message through chains of blocks.
 
 A step changes the message and returns None to go on, or a halt. It fails by raising FlowError.
-While events are on, each move is jotted on the run's trace; `events.writer` turns that into
+While events are on, each move is recorded on the run's trace; `events.writer` turns that into
 process events later, off the response path.
 """
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     Halt: TypeAlias = str | None
     Step: TypeAlias = Callable[[Message], Halt]
-    Jot: TypeAlias = tuple[int, "Lane | None", Any, float, Any]
+    TraceEntry: TypeAlias = tuple[int, "Lane | None", Any, float, Any]
     """What happened, in which lane, to what, when, and with what result."""
 else:
     Halt = Step = object
@@ -42,7 +42,7 @@ TRACED_PASSES = 25
 
 
 class Untraced:
-    """The passes of one run of a loop that are only counted. It is jotted once, however many follow."""
+    """The passes of one run of a loop that are only counted. It is recorded once, however many follow."""
 
     __slots__ = ("loop", "passes", "path")
 
@@ -55,12 +55,12 @@ class Untraced:
 class Lane:
     """One line of execution in a run. Each branch of a fork has its own."""
 
-    __slots__ = ("branches", "cancelled", "frames", "jot", "route", "untraced")
+    __slots__ = ("branches", "cancelled", "frames", "record", "route", "untraced")
 
     untraced: Untraced
 
-    def __init__(self, jot: Callable[[Jot], None] | None) -> None:
-        self.jot = jot
+    def __init__(self, record: Callable[[TraceEntry], None] | None) -> None:
+        self.record = record
         self.cancelled = False
         self.branches: Sequence[Lane] = ()
         self.frames: tuple[Frame, ...] = ()
@@ -81,16 +81,16 @@ class Lane:
     def arrive(self, node: Node) -> None:
         """The run goes on at this block."""
         self.route = ()
-        if self.jot:
-            self.jot((RESUME, self, node, time(), None))
+        if self.record:
+            self.record((RESUME, self, node, time(), None))
 
     def split(self, chains: Sequence[Chain]) -> Sequence[Lane]:
         """A lane for each of the chains, which are about to run side by side."""
-        self.branches = [Lane(self.jot) for _ in chains]
+        self.branches = [Lane(self.record) for _ in chains]
         if self.cancelled:
             self.cancel()
-        if self.jot:
-            self.jot((SPLIT, self, chains, time(), self.branches))
+        if self.record:
+            self.record((SPLIT, self, chains, time(), self.branches))
         return self.branches
 
     def cancel(self) -> None:
@@ -151,12 +151,12 @@ class Chain:
 
     def __call__(self, message: Message) -> Halt:
         lane = message.lane
-        jot = lane.jot
-        if jot and self.port:
-            jot((BRANCH, lane, self.port, time(), None))
+        record = lane.record
+        if record and self.port:
+            record((BRANCH, lane, self.port, time(), None))
         for node in lane.resume(self) if lane.route else self.nodes:
-            if jot:
-                jot((ENTER, lane, node, time(), None))
+            if record:
+                record((ENTER, lane, node, time(), None))
             try:
                 if lane.cancelled:
                     raise Cancelled("cancelled")
@@ -164,16 +164,16 @@ class Chain:
             except Exception as error:
                 # Under another name it would outlive the clause, in a cycle with this frame and the message.
                 error = node.blame(error)
-                if jot:
-                    jot((EXIT, lane, node, time(), error))
+                if record:
+                    record((EXIT, lane, node, time(), error))
                 raise error from error.__cause__
             except Interrupt as interrupt:
                 interrupt.origin = interrupt.origin or f"{node.flow}:{node.id}"
-                if jot and isinstance(interrupt, Suspend):
-                    jot((EXIT, lane, node, time(), interrupt.outcome))
+                if record and isinstance(interrupt, Suspend):
+                    record((EXIT, lane, node, time(), interrupt.outcome))
                 raise
-            if jot:
-                jot((EXIT, lane, node, time(), halt))
+            if record:
+                record((EXIT, lane, node, time(), halt))
             if halt:
                 return halt
         return None
@@ -196,10 +196,10 @@ class Loop:
     def __call__(self, message: Message, index: object) -> Halt:
         """Run one pass. `index` tells it from the others, in the ids that are derived inside it."""
         lane, path = message.lane, message.path
-        jot = lane.jot
+        record = lane.record
         if lane.cancelled:
             raise Cancelled("cancelled")
-        if jot:
+        if record:
             passes = message.run.passes
             passes[self] = count = passes.get(self, 0) + 1
             if count > TRACED_PASSES:
@@ -207,15 +207,15 @@ class Loop:
                 # Each pass of an enclosing loop makes its own path, even where it repeats an index.
                 if untraced is None or untraced.loop is not self or untraced.path is not path:
                     untraced = lane.untraced = Untraced(self, path)
-                    jot((UNTRACED, lane, untraced, time(), None))
+                    record((UNTRACED, lane, untraced, time(), None))
                 untraced.passes += 1
-                lane.jot = None
+                lane.record = None
         message.path = (*path, self.first_id if message.run.context.ids == 1 else self.id, index)
         try:
             return self.chain(message)
         finally:
             message.path = path
-            lane.jot = jot
+            lane.record = record
 
 
 def expose(error: FlowError, scope: str, message: Message) -> None:
@@ -248,19 +248,19 @@ class Flow:
     def call(self, message: Message) -> Halt:
         """Run as part of another flow's run."""
         lane = message.lane
-        jot = lane.jot
-        if jot:
-            jot((CALL, lane, self.name, time(), None))
+        record = lane.record
+        if record:
+            record((CALL, lane, self.name, time(), None))
         try:
             outcome = self.run(message)
         except FlowError as error:
-            if jot:
-                jot((RETURN, lane, self.name, time(), error))
+            if record:
+                record((RETURN, lane, self.name, time(), error))
             raise
         except Suspend:
-            if jot:
-                jot((RETURN, lane, self.name, time(), None))
+            if record:
+                record((RETURN, lane, self.name, time(), None))
             raise
-        if jot:
-            jot((RETURN, lane, self.name, time(), None))
+        if record:
+            record((RETURN, lane, self.name, time(), None))
         return None if outcome in ("ok", "recovered") else outcome

@@ -33,7 +33,7 @@ class AlarmWatchdog:
 
     def __init__(self) -> None:
         self._armed = False
-        signal.signal(signal.SIGALRM, self._ring)
+        signal.signal(signal.SIGALRM, self._on_alarm)
 
     def arm(self, seconds: float) -> None:
         if seconds <= 0:
@@ -45,7 +45,7 @@ class AlarmWatchdog:
         self._armed = False
         signal.setitimer(signal.ITIMER_REAL, 0)
 
-    def _ring(self, _: int, frame: FrameType | None) -> None:
+    def _on_alarm(self, _: int, frame: FrameType | None) -> None:
         if self._armed and is_fragile(frame):
             signal.setitimer(signal.ITIMER_REAL, 0.001)
         elif self._armed:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from flowless.runtime.context import Transport
     from flowless.runtime.continuation import Continuation
     from flowless.runtime.definitions import Place
-    from flowless.runtime.engine import Jot, Loop, Node
+    from flowless.runtime.engine import Loop, Node, TraceEntry
     from flowless.runtime.host import Host
     from flowless.runtime.message import Message
 
@@ -180,7 +180,7 @@ class Run:
         """What has become of the message: one of the endings in `context`."""
         self.error: FlowError | None = None
         self.started = time()
-        self.trace: deque[Jot] = deque()
+        self.trace: deque[TraceEntry] = deque()
         self._random = next(_PIDS)
 
     @property

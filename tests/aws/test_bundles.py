@@ -134,7 +134,7 @@ def test_a_bundle_holds_no_build_time_code_and_nothing_that_lambda_has(orders):
         names = zipfile.ZipFile(path).namelist()
         assert not {name.split("/")[0] for name in names} & unwanted
         assert not [name for name in names if name.startswith(stages)]
-    assert "flowless/sources/http.py" not in zipfile.ZipFile(orders / "billing.zip").namelist()
+    assert "flowless/components/http/source.py" not in zipfile.ZipFile(orders / "billing.zip").namelist()
 
 
 def test_a_generated_module_lists_all_that_it_imports():
@@ -171,24 +171,36 @@ def what_runs(source):
             node.value = ast.Name("text")
         elif isinstance(node, ast.arg | ast.FunctionDef):
             node.annotation = node.returns = None
-    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    tree.body = [
-        node
-        for node in tree.body
-        if not isinstance(node, ast.Pass)
-        and ("connectors." not in getattr(node, "module", "") or used & {each.name for each in node.names})
-    ]
+    for node in ast.walk(tree):
+        if isinstance(getattr(node, "body", None), list):
+            node.body = [each for each in node.body if not is_own_import(each)]
     return ast.dump(tree), [getattr(node, "lineno", 0) for node in ast.walk(tree)]
 
 
+def is_own_import(node):
+    return isinstance(node, ast.Pass) or (isinstance(node, ast.ImportFrom) and "flowless." in node.module)
+
+
 def test_slimming_changes_nothing_that_runs():
-    for name in ("runtime", "blocks", "sources", "connectors"):
-        for path in (ROOT / "flowless" / name).rglob("*.py"):
-            source = path.read_text(encoding="utf-8")
-            slimmed = slim(source)
-            assert what_runs(slimmed) == what_runs(source), path
-            # An annotation that is left must not name what only a type checker imports.
-            exec(slimmed, {"__name__": __name__})
+    shipped = [
+        path for name in ("runtime", "components") for path in (ROOT / "flowless" / name).rglob("*.py")
+    ]
+    for path in shipped:
+        source = path.read_text(encoding="utf-8")
+        slimmed = slim(source, is_component="components" in path.parts)
+        assert what_runs(slimmed) == what_runs(source), path
+        # An annotation that is left must not name what only a type checker imports.
+        whole, left = (
+            {"__name__": __name__, "__file__": str(path)},
+            {"__name__": __name__, "__file__": str(path)},
+        )
+        exec(source, whole)
+        exec(slimmed, left)
+        for node in filter(is_own_import, ast.parse(slimmed).body):
+            for name in (alias.asname or alias.name for alias in getattr(node, "names", ())):
+                assert left[name] is whole[name], (path, name)
+        needed = {node.id for node in ast.walk(ast.parse(slimmed)) if isinstance(node, ast.Name)}
+        assert (needed & whole.keys()) - left.keys() == set(), path
 
 
 def test_an_http_flow_of_many_kinds_of_block_is_small(tmp_path):

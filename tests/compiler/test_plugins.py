@@ -92,7 +92,7 @@ def test_two_uses_cannot_overwrite_each_others_resource(tmp_path):
 
 def test_a_connector_may_inherit_its_settings(tmp_path):
     code = """
-        from flowless.connectors.logger import Logger
+        from flowless.components.core.logger import Logger
         from flowless.plugin import connector
 
         @connector("audit")

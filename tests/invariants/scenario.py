@@ -5,7 +5,7 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 from flowless.compiler.compile import compile_service
-from flowless.local.dev.drivers.file import announce
+from flowless.components.files.driver import announce
 from flowless.runtime.ticks import SCHEDULER_INPUT
 from tests.invariants.deliveries import Deliverer
 from tests.invariants.history import History, is_meant

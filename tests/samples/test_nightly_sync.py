@@ -17,8 +17,8 @@ from flowless.compiler.edits.effects import effects_of
 from flowless.compiler.edits.keys import inherit
 from flowless.compiler.edits.outline import outline_of
 from flowless.compiler.edits.stores import Stores
+from flowless.components.paging.cursors import read_cursors, reset_cursors
 from flowless.local.schedules import firings
-from flowless.runtime.state.cursors import read_cursors, reset_cursors
 from flowless.runtime.ticks import single_tick
 from tests.support.aws_calls import intercepting, recording
 from tests.support.aws_stub import Stub

@@ -3,7 +3,7 @@
 import json
 from importlib.resources import files
 
-from flowless.compiler.plans.iam import ACTIONS_FILE
+from flowless.compiler.iam import ACTIONS_FILE
 
 HEADER = """\
 # Each line is an IAM service prefix and its actions, in lower case: AWS's list, as cfn-lint (MIT-0) has it.

@@ -10,11 +10,11 @@ from typing import Any
 
 from flowless.package_data import user_cache
 
-_VERSION = 31
+_VERSION = 32
 """Raise it when anything that is kept comes to be made in another way."""
 
 
-class Kept:
+class CacheEntry:
     """The result of a recipe, which must name all that it depends on."""
 
     def __init__(self, kind: str, *recipe: object) -> None:

@@ -17,7 +17,7 @@ from packaging.version import Version
 
 from flowless.aws.bundle.archive import Archive
 from flowless.aws.bundle.bytecode import Compiler
-from flowless.aws.bundle.cache import Kept
+from flowless.aws.bundle.cache import CacheEntry
 from flowless.aws.bundle.own_modules import IN_LAMBDA
 from flowless.language.problems import UserError
 
@@ -43,12 +43,12 @@ def library_archive(
     if not wanted:
         return Archive()
     pins = _pins(wanted)
-    kept = Kept("libraries", wanted, pins, version, architecture, compiler and compiler.recipe)
-    if fields := kept.read():
+    cached = CacheEntry("libraries", wanted, pins, version, architecture, compiler and compiler.recipe)
+    if fields := cached.read():
         return Archive(*fields)
     with tempfile.TemporaryDirectory() as scratch:
         archive = _pack(_install(wanted, pins, version, architecture, Path(scratch)), compiler)
-    kept.write((archive.chunks, archive.sizes))
+    cached.write((archive.chunks, archive.sizes))
     return archive
 
 

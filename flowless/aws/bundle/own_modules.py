@@ -16,8 +16,9 @@ from typing import NamedTuple, TypeGuard
 
 from flowless.aws.bundle.archive import Archive
 from flowless.aws.bundle.bytecode import Compiler
-from flowless.aws.bundle.cache import Kept
+from flowless.aws.bundle.cache import CacheEntry
 from flowless.aws.bundle.imports import imports_in, is_for_types
+from flowless.aws.bundle.reexports import api_digest, direct_imports
 
 IN_LAMBDA = frozenset({"boto3", "botocore", "urllib3"})
 
@@ -49,8 +50,8 @@ def with_modules(libraries: Archive, paths: frozenset[str], compiler: Compiler |
     """The archive with a layer of these modules, as sources and as bytecode."""
     layers, directory = libraries.chunks[:-1], b"".join(libraries.chunks[-1:])
     digests = [(path, _module(path).digest) for path in sorted(paths)]
-    kept = Kept("layers", hashlib.sha256(directory).digest(), digests, compiler and compiler.recipe)
-    if fields := kept.read():
+    cached = CacheEntry("layers", hashlib.sha256(directory).digest(), digests, compiler and compiler.recipe)
+    if fields := cached.read():
         return Archive((*layers, *fields[0]), fields[1])
     files = {path: _module(path).source for path in sorted(paths)}
     if compiler:
@@ -60,7 +61,7 @@ def with_modules(libraries: Archive, paths: frozenset[str], compiler: Compiler |
             known[path] = pyc
         files |= {compiler.cache_path(path): known[path] for path in paths}
     archive = libraries.extended(files)
-    kept.write((archive.chunks[len(layers) :], archive.sizes))
+    cached.write((archive.chunks[len(layers) :], archive.sizes))
     return archive
 
 
@@ -70,7 +71,7 @@ def _bytecode(compiler: Compiler) -> dict[str, bytes]:
     return {}
 
 
-def slim(source: str) -> str:
+def slim(source: str, is_component: bool) -> str:
     """Without docstrings, comments, plans and what is only for a type checker. Lines keep their numbers."""
     lines = _without_annotations(source).split("\n")
     for token in tokenize.generate_tokens(io.StringIO("\n".join(lines)).readline):
@@ -78,7 +79,8 @@ def slim(source: str) -> str:
             lines[token.start[0] - 1] = lines[token.start[0] - 1][: token.start[1]].rstrip()
     # Inner statements first, so that one around them has the last word.
     nodes = list(ast.walk(ast.parse("\n".join(lines))))
-    used = {node.id for node in nodes if isinstance(node, ast.Name)}
+    in_plans = {inner for node in nodes if _is_plan(node) for inner in ast.walk(node)}
+    used = {node.id for node in nodes if isinstance(node, ast.Name) and node not in in_plans}
     for node in reversed(nodes):
         if isinstance(node, ast.Expr) and isinstance(getattr(node.value, "value", None), str):
             _replace(lines, node, node, '""')
@@ -86,18 +88,12 @@ def slim(source: str) -> str:
             _replace(lines, node, node, "")
         elif _is_plan(node) or (isinstance(node, ast.If) and is_for_types(node)):
             _replace(lines, node.body[0], node.body[-1], "pass")
-        elif isinstance(node, ast.ImportFrom) and _is_unused_connector(node, used):
-            _replace(lines, node, node, "pass")
+        elif is_component and isinstance(node, ast.ImportFrom) and str(node.module).startswith("flowless."):
+            _replace(lines, node, node, direct_imports(node, used))
     text = "\n".join(lines)
     if text.count("TYPE_CHECKING") == 1:
         text = text.replace("\nTYPE_CHECKING = False\n", "\n\n")
     return text if _has_annotations(ast.parse(text)) else text.replace(_LAZY_ANNOTATIONS, "\n\n", 1)
-
-
-def _is_unused_connector(node: ast.ImportFrom, used: set[str]) -> bool:
-    """A block imports a connector to annotate a setting, which a flow may leave out."""
-    names = [alias.asname or alias.name for alias in node.names]
-    return (node.module or "").startswith("flowless.connectors.") and used.isdisjoint(names)
 
 
 def _is_plan(node: ast.AST) -> TypeGuard[ast.FunctionDef]:
@@ -142,11 +138,12 @@ def _replace(lines: list[str], first: ast.stmt, last: ast.stmt, statement: str) 
 def _module(path: str) -> _Module:
     # Reading it as text evens out a Windows checkout's line ends.
     text = (_ROOT / path).read_text(encoding="utf-8")
-    digest = hashlib.sha256(text.encode()).hexdigest()
-    kept = Kept("modules", path, digest)
-    if not (reading := kept.read()):
-        shipped = slim(text)
-        kept.write(reading := (shipped.encode(), imports_in(shipped, path)))
+    is_component = path.startswith("flowless/components/")
+    digest = hashlib.sha256(text.encode() + (api_digest() if is_component else b"")).hexdigest()
+    cached = CacheEntry("modules", path, digest)
+    if not (reading := cached.read()):
+        shipped = slim(text, is_component)
+        cached.write(reading := (shipped.encode(), imports_in(shipped, path)))
     return _Module(reading[0], digest, *_resolved(reading[1]))
 
 

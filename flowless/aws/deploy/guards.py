@@ -17,11 +17,11 @@ from flowless.aws.stack.metadata import Template, description_of
 from flowless.aws.stack.state import BUCKET_ID, TABLE_ID
 from flowless.compiler.edits.effects import Stranding
 from flowless.compiler.names import consumer_group
+from flowless.components.files.intake import TABLE_PREFIX as FILE_PLACES
+from flowless.components.state.store import CACHE
+from flowless.components.workflow.slots import SLOTS
 from flowless.language.problems import UserError, counted
-from flowless.runtime.data.intake import TABLE_PREFIX as FILE_PLACES
 from flowless.runtime.queues import limits
-from flowless.runtime.state.slots import SLOTS
-from flowless.runtime.state.store import CACHE
 from flowless.runtime.ticks import CLAIMS as TICK_CLAIMS
 
 FLAG = "--delete-data"

@@ -8,8 +8,8 @@ from botocore.exceptions import ClientError
 
 from flowless.aws.account import Account, error_code
 from flowless.compiler.service import Service
+from flowless.components.files.stores import split_root
 from flowless.language.problems import UserError
-from flowless.runtime.data.stores import split_root
 
 
 def check_watched_buckets(service: Service, account: Account, say: Callable[[str], None]) -> None:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, cast
 from flowless.aws.account import at_once
 from flowless.aws.deployed import DeployedStack
 from flowless.aws.stack.outline import outline_in
+from flowless.components.paging import cursors
 from flowless.language.problems import UserError
-from flowless.runtime.state import cursors
 
 if TYPE_CHECKING:
     from flowless.runtime.aws.clients import Aws

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 from boto3.dynamodb.types import TypeDeserializer
 
 from flowless.compiler.waits import Key
+from flowless.components.paging import cursors
 from flowless.runtime.queues.limits import INBOX
-from flowless.runtime.state import cursors, version1
+from flowless.runtime.state import version1
 from flowless.runtime.state.table import key_text
 
 Item = dict[str, Any]

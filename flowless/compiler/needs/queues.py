@@ -242,8 +242,8 @@ class QueueNeeds:
     def call_one_way(self, site: Site, target: FlowTree) -> None:
         """For the plan of flow-ref. The target gets a queue source of its own."""
         from flowless.compiler.tree import Struct, Use
+        from flowless.components.queues.queue_source import queue
         from flowless.language.nodes import Node
-        from flowless.sources.queue import queue
 
         if target.entry.source:
             site.problem(f'flow "{target.name}" has a source, so it cannot be called one-way', "flow")
@@ -331,10 +331,11 @@ def _configure(queue: Queue, consumers: list[Queue]) -> None:
     if config["inbox"]:
         state.use_table(f"{limits.INBOX}{queue.name}#", "PutItem", "UpdateItem")
         # Also where this flow stores nothing large, since a rival or the flow before an edit may have.
-        state.use_bucket(limits.WAITING, "GetObject", "DeleteObject", "ListBucket")
+        waiting = f"{limits.WAITING}queues/{queue.name}/"
+        state.use_bucket(waiting, "GetObject", "DeleteObject", "ListBucket")
         needs = [each.function.needs.queues for each in consumers]
         if queue.defers or any(each.sends or each.records_more for each in needs):
-            state.use_bucket(limits.WAITING, "PutObject")
+            state.use_bucket(waiting, "PutObject")
     if queue.arn:
         config["plain"] = True
     else:

@@ -54,7 +54,7 @@ class RouteNeeds:
             )
         has_cors = bool(connector.cors and connector.cors.allowed_origins)
         if has_cors:
-            site.needs.modules.add("flowless.runtime.http.cors")
+            site.needs.modules.add("flowless.components.http.cors")
         if methods or not settings.methods:
             self.endpoint = Endpoint(site.flow.name, path, methods, has_cors, site.position("path"))
         site.provide(path=path.text, methods=_answered(methods), timeout=site.needs.timeout)
@@ -65,7 +65,7 @@ class RouteNeeds:
 
 def _plan_durable(site: Site) -> None:
     settings = site.settings
-    site.needs.modules.add("flowless.runtime.queues.durable")
+    site.needs.modules.add("flowless.components.http.durable")
     site.needs.queues.own_queue(site).listeners = max(site.flow.entry.workers or DEFAULT_LISTENERS, 2)
     site.provide(timeout=settings.timeout or None)
     if settings.response_headers:

@@ -64,5 +64,5 @@ def _drop_data(run: Run) -> None:
     run.message.vars = {}
     run.transport, run.progress, run.answer = CALLER, Progress(), None
     # The trace and its lane hold each other too.
-    run.message.lane.jot = None
+    run.message.lane.record = None
     run.untie()

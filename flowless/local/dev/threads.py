@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 Result = TypeVar("Result")
 _Job = tuple[asyncio.Future[Any], Callable[..., Any], tuple[Any, ...]]
 
-_PATIENCE = 0.003
+_ATTEMPT_SECONDS = 0.003
 _SPARE_THREADS = 8
 
 
@@ -39,7 +39,7 @@ class Threads:
                 self._add_worker()
             elif not self._is_watched:
                 self._is_watched = True
-                loop.call_later(_PATIENCE, self._watch, self._line[0][0])
+                loop.call_later(_ATTEMPT_SECONDS, self._watch, self._line[0][0])
         return future
 
     def _watch(self, was_first: asyncio.Future[Any]) -> None:
@@ -49,7 +49,7 @@ class Threads:
                 first = self._line[0][0]
                 for _ in range(min(self._working, len(self._line)) if first is was_first else 0):
                     self._add_worker()
-                first.get_loop().call_later(_PATIENCE, self._watch, first)
+                first.get_loop().call_later(_ATTEMPT_SECONDS, self._watch, first)
 
     def _add_worker(self) -> None:
         self._working += 1

@@ -80,7 +80,7 @@ class Account:
                 self.load("the server", SERVER.start)
                 result = over_http()
             if call.service in ("sqs", "sns"):
-                self._world.stirred.set()
+                self._world.activity.set()
             return result
 
     def admit(self, service: str) -> tuple[str, str]:

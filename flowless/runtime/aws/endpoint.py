@@ -21,7 +21,7 @@ from flowless.runtime.aws.errors import (
     flow_error,
 )
 from flowless.runtime.errors import INTERMITTENT
-from flowless.runtime.http.connections import Connections, Patience, TooLarge
+from flowless.runtime.http.connections import Connections, TimeLimit, TooLarge
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     Work = Callable[[], object] | None
     """Called each time that a request has been sent, before its answer is read."""
 
-_PATIENCE = CONNECT_TIMEOUT + READ_TIMEOUT
+_ATTEMPT_SECONDS = CONNECT_TIMEOUT + READ_TIMEOUT
 _LONGEST_ANSWER = 1024 * 1024
 _UNUSUAL_ENDPOINTS = (
     "AWS_USE_FIPS_ENDPOINT",
@@ -83,9 +83,9 @@ class Endpoint:
         headers, body = self._encode(operation, params)
         attempt = 0
         while True:
-            seconds = _PATIENCE if deadline is None else min(_PATIENCE, deadline - time.time())
+            seconds = _ATTEMPT_SECONDS if deadline is None else min(_ATTEMPT_SECONDS, deadline - time.time())
             try:
-                return self._attempt(operation, headers, body, Patience(seconds, None, meanwhile))
+                return self._attempt(operation, headers, body, TimeLimit(seconds, None, meanwhile))
             except AwsError as error:
                 wait = _backoff(error, attempt) if attempt + 1 < ATTEMPTS else None
                 if wait is None or (deadline is not None and time.time() + wait >= deadline):
@@ -93,10 +93,10 @@ class Endpoint:
             time.sleep(wait)
             attempt += 1
 
-    def _attempt(self, operation: str, headers: dict[str, str], body: bytes, patience: Patience) -> Json:
+    def _attempt(self, operation: str, headers: dict[str, str], body: bytes, time_limit: TimeLimit) -> Json:
         request = ("POST", self.url.path, body, self._signed(headers, body))
         try:
-            answer = self._connections.exchange(self._origin, request, patience, _LONGEST_ANSWER, True)
+            answer = self._connections.exchange(self._origin, request, time_limit, _LONGEST_ANSWER, True)
             return self._decode(operation, *answer)
         except (OSError, HTTPException, TooLarge, ValueError) as error:
             text = f"{operation} got no answer from {self.url.netloc}: {str(error) or type(error).__name__}"

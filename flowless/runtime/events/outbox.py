@@ -54,11 +54,11 @@ class Outbox:
 
     def _serve(self, extension: Extension) -> None:
         # A caller who waits for a response must not share the processor with publishing.
-        patience = -1 if self._host.config["synchronous"] else _MAX_AGE
+        timeout = -1 if self._host.config["synchronous"] else _MAX_AGE
         try:
             while True:
                 extension.next()
-                while not self._ended.acquire(timeout=patience):
+                while not self._ended.acquire(timeout=timeout):
                     self._flush(time() + _MAX_AGE)
                 self._flush_last()
         except OSError:

@@ -24,7 +24,7 @@ _BATCH = 10
 _TRIES = 3
 _SIDE_BY_SIDE = 4
 """Batches under way at once, since the wait for SNS is billed."""
-_PATIENCE = 3.0
+_ATTEMPT_SECONDS = 3.0
 """Seconds that those may take. The function is billed for them, and serves nobody meanwhile."""
 
 
@@ -58,7 +58,7 @@ class Publisher:
         """
         if self._fault or not batches:
             return sum(map(len, batches))
-        deadline = min(deadline, time() + _PATIENCE)
+        deadline = min(deadline, time() + _ATTEMPT_SECONDS)
         send_others = cache(lambda: self._send_together(batches[1:], deadline))
         try:
             return self._send(batches[0], deadline, send_others) + send_others()

@@ -137,7 +137,7 @@ class _Process:
         self._emit("proc.finish", "", compact(detail), "error" if status == "failed" else "info")
         self.finished = True
 
-    # The moves that the engine jots.
+    # The moves that the engine records.
 
     def _enter_block(self, walk: _Walk, block: Node, _: None) -> None:
         visit = _Visit(self._graph[block.flow, block.id])

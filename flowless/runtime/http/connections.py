@@ -34,7 +34,7 @@ class TooLarge(Exception):
     """A response is longer than its limit."""
 
 
-class Patience:
+class TimeLimit:
     """How long a whole exchange may take, however slowly its bytes come.
 
     `meanwhile` is other work, for the time between a request and its answer.
@@ -56,12 +56,12 @@ class Patience:
         return seconds
 
 
-class _PatientReader(io.RawIOBase):
+class _TimedReader(io.RawIOBase):
     """Stands in for the socket of a response. A socket's own timeout starts anew with each byte."""
 
-    def __init__(self, sock: socket, patience: Patience) -> None:
+    def __init__(self, sock: socket, time_limit: TimeLimit) -> None:
         self._sock = sock
-        self._patience = patience
+        self._time_limit = time_limit
         # http.client may close the socket before the body is read. An open file puts that off.
         self._keeps_open = sock.makefile("rb", buffering=0)
 
@@ -73,7 +73,7 @@ class _PatientReader(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         while True:
-            self._sock.settimeout(min(self._patience.left(), _CANCEL_CHECK))
+            self._sock.settimeout(min(self._time_limit.left(), _CANCEL_CHECK))
             try:
                 return self._sock.recv_into(buffer)
             except TimeoutError:
@@ -102,7 +102,7 @@ class Connections:
         self,
         origin: Origin,
         request: tuple[str, str, bytes | None, Mapping[str, str | bytes]],
-        patience: Patience,
+        time_limit: TimeLimit,
         limit: int,
         may_repeat: bool,
     ) -> tuple[HTTPResponse, bytes]:
@@ -116,9 +116,9 @@ class Connections:
             connection = connection or _new_connection(origin, self._authorities)
             try:
                 if connection.sock is None:
-                    connection.timeout = min(patience.left(), self._connect_timeout)
+                    connection.timeout = min(time_limit.left(), self._connect_timeout)
                     connection.connect()
-                response, body = _exchange(connection, request, patience, limit)
+                response, body = _exchange(connection, request, time_limit, limit)
                 break
             except BaseException as error:
                 connection.close()
@@ -147,14 +147,14 @@ class Connections:
 
 
 def _exchange(
-    connection: HTTPConnection, request: tuple[Any, ...], patience: Patience, limit: int
+    connection: HTTPConnection, request: tuple[Any, ...], time_limit: TimeLimit, limit: int
 ) -> tuple[HTTPResponse, bytes]:
     assert connection.sock is not None
-    connection.sock.settimeout(patience.left())
+    connection.sock.settimeout(time_limit.left())
     connection.request(*request)
-    if patience.meanwhile:
-        patience.meanwhile()
-    reader: Any = _PatientReader(connection.sock, patience)
+    if time_limit.meanwhile:
+        time_limit.meanwhile()
+    reader: Any = _TimedReader(connection.sock, time_limit)
     connection.response_class = lambda _, *rest, **named: HTTPResponse(reader, *rest, **named)  # type: ignore[assignment]
     with connection.getresponse() as response:
         # http.client skips only 100 Continue, and takes 103 Early Hints for the answer.

@@ -6,7 +6,7 @@ import codecs
 import json
 
 from flowless.runtime import content
-from flowless.runtime.data.payloads import from_text
+from flowless.runtime.payloads import from_text
 from flowless.runtime.values import from_json
 
 TYPE_CHECKING = False

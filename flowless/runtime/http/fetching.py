@@ -8,7 +8,7 @@ from ssl import SSLCertVerificationError
 from urllib.parse import quote, urljoin, urlsplit
 
 from flowless.runtime.errors import INTERMITTENT, FlowError, Timeout
-from flowless.runtime.http.connections import Connections, Patience, TooLarge
+from flowless.runtime.http.connections import Connections, TimeLimit, TooLarge
 from flowless.runtime.http.replies import Reply
 
 TYPE_CHECKING = False
@@ -77,22 +77,22 @@ class Fetcher:
         """Within the timeout, and the time that the message's run has left."""
         time_left = message.run.time_left()
         try:
-            return self.send(request, Patience(min(self._timeout, time_left), message.lane), follow, once)
+            return self.send(request, TimeLimit(min(self._timeout, time_left), message.lane), follow, once)
         except TimeoutError:
             if time_left <= self._timeout:
                 raise Timeout from None
             text = f"{request.what} failed: timed out after {self._timeout:g}s"
             raise FlowError(text, kind=INTERMITTENT) from None
 
-    def send(self, request: Request, patience: Patience, follow: bool = True, once: bool = False) -> Reply:
-        """Raises TimeoutError when patience ends, and FlowError for any other fault.
+    def send(self, request: Request, time_limit: TimeLimit, follow: bool = True, once: bool = False) -> Reply:
+        """Raises TimeoutError when the time limit passes, and FlowError for any other fault.
 
         With `once`, a request whose kept connection breaks is not sent again.
         """
         failed = f"{request.what} failed"
         try:
             for _ in range(MAX_REDIRECTS + 1):
-                reply = self._exchange(request, patience, once)
+                reply = self._exchange(request, time_limit, once)
                 if not (follow and reply.status in (301, 302, 303, 307, 308) and "location" in reply.headers):
                     return reply
                 request = _redirected(request, reply)
@@ -108,11 +108,11 @@ class Fetcher:
             raise FlowError(f"{failed}: {_describe(error)}", kind=INTERMITTENT) from None
         raise FlowError(f"{failed}: it was redirected more than {MAX_REDIRECTS} times")
 
-    def _exchange(self, request: Request, patience: Patience, once: bool) -> Reply:
+    def _exchange(self, request: Request, time_limit: TimeLimit, once: bool) -> Reply:
         headers = {name: value.encode() for name, value in (_DEFAULT_HEADERS | request.headers).items()}
         sent = (request.method, request.target, request.body, headers)
         may_repeat = not once and request.method in _IDEMPOTENT
-        response, body = self._connections.exchange(request.origin, sent, patience, self._limit, may_repeat)
+        response, body = self._connections.exchange(request.origin, sent, time_limit, self._limit, may_repeat)
         return Reply(response, body, self._limit)
 
 

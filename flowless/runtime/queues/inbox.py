@@ -178,7 +178,8 @@ def key_of(queue: str, id: str) -> Key:
 
 def object_of(key: Key, attribute: str) -> str:
     """Each write replaces the last, so a crash leaves no pile of them."""
-    return f"{WAITING}{digest(*key)}/{attribute}"
+    queue = key[0].removeprefix(INBOX).partition("#")[0]
+    return f"{WAITING}queues/{queue}/{digest(*key)}/{attribute}"
 
 
 def forget(table: Table, bucket: Bucket | None, queue: str, id: str, copy: str = "") -> None:

@@ -44,7 +44,7 @@ def send_id(message: Message, place: Place, kind: str, subject: str, content: st
 
 def _rounded(content: str) -> str:
     """As flowless 0.2 wrote it, which read every number with a point or an exponent as a double."""
-    from flowless.runtime.data.results import finite
+    from flowless.runtime.results import finite
 
     return queue_json(json.loads(content, parse_float=lambda text: finite(float(text))))
 

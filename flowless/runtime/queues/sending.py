@@ -7,8 +7,8 @@ import time
 
 from flowless.runtime.aws.errors import AwsError
 from flowless.runtime.aws.sqs import send_message
-from flowless.runtime.data.payloads import as_text
 from flowless.runtime.errors import INTERMITTENT, FlowError
+from flowless.runtime.payloads import as_text
 from flowless.runtime.queues import envelope, lineage
 from flowless.runtime.queues.limits import REPLIES, SQS_BYTES
 

@@ -1,30 +1,26 @@
-import sys
-import textwrap
-
-import pytest
-
-from flowless.local.dev import drivers
 from flowless.local.dev.workspace import Workspace
 from tests.support.flows import write_service
 from tests.support.waiting import eventually
 
 SOURCE = """
+    from pathlib import Path
+
     from flowless.plugin import Message, source
 
-    @source("door-bell")
+    def drive(world, function, stopped):
+        log = Path(%r)
+        is_first = not log.exists()
+        with log.open("a", buffering=1) as file:
+            print("start", file=file)
+            if is_first:
+                raise ConnectionError("no bell yet")
+            world.host(function).call("ring")
+            stopped.wait()
+            print("stop", file=file)
+
+    @source("door-bell", driver=drive)
     def door_bell():
         return lambda event, invocation: invocation.run(Message(invocation.host, event)).status
-"""
-DRIVER = """
-    drives = []
-
-    def drive(world, function, stopped):
-        drives.append("start")
-        if len(drives) == 1:
-            raise ConnectionError("no bell yet")
-        world.host(function).call("ring")
-        stopped.wait()
-        drives.append("stop")
 """
 FLOW = """
     flows:
@@ -34,17 +30,11 @@ FLOW = """
 """
 
 
-@pytest.fixture
-def driver(tmp_path_factory, monkeypatch):
-    folder = tmp_path_factory.mktemp("drivers")
-    (folder / "door_bell.py").write_text(textwrap.dedent(DRIVER))
-    monkeypatch.setattr(drivers, "__path__", [*drivers.__path__, str(folder)])
-    yield f"{drivers.__name__}.door_bell"
-    del sys.modules[f"{drivers.__name__}.door_bell"]
-
-
-def test_one_new_file_drives_a_source_through_failures_and_reloads(tmp_path, driver, capsys):
-    workspace = Workspace([write_service(tmp_path, FLOW % "once", **{"plugins/bell.py": SOURCE})], "dev")
+def test_a_plugins_driver_plays_its_source_through_failures_and_reloads(tmp_path, tmp_path_factory, capsys):
+    log = tmp_path_factory.mktemp("driver") / "log"
+    workspace = Workspace(
+        [write_service(tmp_path, FLOW % "once", **{"plugins/bell.py": SOURCE % str(log)})], "dev"
+    )
     said = []
 
     def has_said(text):
@@ -59,4 +49,4 @@ def test_one_new_file_drives_a_source_through_failures_and_reloads(tmp_path, dri
     finally:
         workspace.close()
     assert has_said("the source of answer failed, and is tried again: ConnectionError: no bell yet")
-    eventually(lambda: sys.modules[driver].drives == ["start", "start", "stop", "start", "stop"])
+    eventually(lambda: log.read_text().split() == ["start", "start", "stop", "start", "stop"])

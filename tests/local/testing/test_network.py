@@ -55,7 +55,7 @@ def server(monkeypatch):
 
         monkeypatch.setattr(socket, "getaddrinfo", to_loopback)
         # It has a resolver of its own.
-        monkeypatch.setattr("flowless.runtime.kafka.publisher.Producer", None)
+        monkeypatch.setattr("flowless.components.kafka.publisher.Producer", None)
         monkeypatch.setenv("https_proxy", stub.url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("http_proxy", raising=False)

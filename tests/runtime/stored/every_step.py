@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
+from flowless.components.files import intake
+from flowless.components.files.driver import announce
 from flowless.local.clock import SkippingClock
-from flowless.local.dev.drivers.file import announce
-from flowless.runtime.data import intake
 from tests.runtime.stored.capture import WRITTEN_AT, contents
 from tests.support.aws_calls import intercepting
 from tests.support.environment import make_environment_safe

@@ -1,0 +1,58 @@
+"""Has the blocks that send built text escape the data in it."""
+
+from __future__ import annotations
+
+import re
+
+from flowless.plugin.markup import Interpolated, language_of
+from flowless.plugin.planning import Expression, Interpolation, Site, Struct, markup_checks, rewritten
+
+_MARKUP = re.compile(r'\s*(<[A-Za-z!?]|[\[{]\s*["{])')
+
+
+def interpolated(
+    site: Site, expression: Expression | None, content_type: object, assumed: str = ""
+) -> Struct | None:
+    """What stands in for the expression, if it builds text.
+
+    `content_type` is a setting or an expression. `assumed` is the language of text that has no type.
+    """
+    if expression is None:
+        return None
+    known = site.known(content_type)
+    if isinstance(known, Expression):
+        known = known.constant
+    text = Interpolation(expression.tree, hands_on=True)
+    if language := language_of(str(known)) if known else assumed:
+        markup_checks.check_text(site, expression, text, language)
+    if not text.is_mixed or not (built := rewritten(expression, text.tree, site.problems)):
+        return None
+    given = {"expression": built, "context": expression.function.translation.context, "assumed": assumed}
+    return Struct(Interpolated, expression.node, {**given, "content_type": content_type or ""})
+
+
+def plan_set_payload(site: Site) -> None:
+    settings = site.settings
+    if settings.raw_body and not settings.content_type:
+        site.problem('"rawBody" needs "contentType"', "rawBody")
+    if settings.encoding != "text" and not settings.raw_body:
+        site.problem('"encoding" needs "rawBody"', "encoding")
+    if settings.content_type and site.known(settings.encoding) == "text":
+        site.provide(value=interpolated(site, settings.value, settings.content_type) or settings.value)
+    elif not settings.content_type and settings.value.function.translation.gives_bytes:
+        site.warn(
+            'bytes become raw content; give their "contentType", or write base64.encode() for text', "value"
+        )
+
+
+def plan_template(site: Site) -> None:
+    settings = site.settings
+    site.use_template(settings.id, "id")
+    if settings.raw_body and (settings.target or not settings.content_type):
+        site.problem('"rawBody" needs "contentType", and no "target"', "rawBody")
+    if (template := site.service.templates.get(settings.id)) is None:
+        return
+    if language := language_of(str(site.known(settings.content_type))):
+        markup_checks.check_template(site.service, template, language, site.problems)
+    elif not (settings.content_type or template.language) and template.spans and _MARKUP.match(template.text):
+        site.warn('this template has no type, so its data is not escaped; give "contentType"', "id")

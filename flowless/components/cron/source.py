@@ -1,0 +1,193 @@
+from __future__ import annotations
+
+from flowless.plugin import (
+    DEAD,
+    DEAD_LETTERED,
+    INTERMITTENT,
+    RETRIED,
+    Context,
+    Expr,
+    FlowError,
+    Host,
+    Invocation,
+    Message,
+    Progress,
+    Run,
+    Setting,
+    Site,
+    Transport,
+    Trigger,
+    source,
+)
+from flowless.plugin.schedules import (
+    CLAIMS,
+    CLOCK_CHANGE,
+    failure_record,
+    read_tick,
+    seconds_within,
+    version_of,
+)
+from flowless.plugin.state import DAY, Claim, digest
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Annotated, Any
+
+_REMEMBERED = 15 * DAY
+"""Longer than a copy of a tick can stay among the failed ones."""
+_MOST_RECORDED = 15_000
+"""Sends of a failed tick. So many fit in a table item."""
+
+
+class _Tick(Transport):
+    """Lambda tries a failed tick again, and does not say which attempt this is."""
+
+    retries = True
+
+    def ending_after(self, error: FlowError, run: Run | None) -> str:
+        return DEAD if error.is_final else RETRIED
+
+
+def plan(site: Site) -> None:
+    site.needs.schedules.plan(site)
+
+
+@source("cron", plan=plan, driver="flowless.components.cron.driver:drive")
+def cron(
+    host: Host,
+    schedule: Annotated[str, Setting(fixed=True)],
+    timezone: Annotated[str, Setting(fixed=True)] = "",
+    payload: Annotated[Expr | None, Setting(extra=("settings",), message=False)] = None,
+    correlation_id: Annotated[str, Setting(key="correlationID")] = "",
+    payload_source: Annotated[str, Setting(planned=True)] = "",
+    within_minute: Annotated[Any, Setting(planned=True)] = None,
+    missed_minutes: Annotated[Any, Setting(planned=True)] = (),
+) -> Trigger:
+    """Run the flow on a schedule.
+
+    A tick's event id comes from its scheduled time, and a tick that is delivered twice runs once. A run
+    that fails for good, or that is rejected, is kept in the flow's dead-letter queue.
+
+    schedule: Six fields, `second minute hour day-of-month month day-of-week`; or `@every 5m`,
+        `@hourly`, `@daily`, `@weekly`, `@monthly` or `@yearly`.
+    timezone: An IANA name, such as `Europe/Berlin`; the same as `CRON_TZ=<zone>` before the schedule.
+        The default is UTC.
+    payload: The body. It sees `now`, `env` and `settings`, which holds these settings. If it fails,
+        the flow does not run, and the tick is a dead letter.
+    correlationID: Given to every message, as it is written.
+    """
+    written = {
+        "schedule": schedule,
+        "timezone": timezone,
+        "payload": payload_source,
+        "correlationID": correlation_id,
+    }
+    settings = {key: value for key, value in written.items() if value}
+
+    def message_of(tick: int) -> Message:
+        message = Message(host, None, None, _event_id(host, tick), correlation_id)
+        try:
+            message.body = payload(message, settings) if payload else None
+        except FlowError as error:
+            error.text = message.redact(error.text)
+            host.logger.write("error", "the tick's payload failed", "cron", message, {"error": error.text})
+            raise
+        return message
+
+    def run_tick(tick: int, ids: int, invocation: Invocation, progress: Progress) -> FlowError | None:
+        try:
+            message = message_of(tick)
+        except FlowError as error:
+            return error
+        return invocation.run(message, None, _Tick(), Context().update({"ids": ids}), progress).failure
+
+    def run_once(tick: int, ids: int, invocation: Invocation) -> FlowError | None:
+        fields = {"event_id": _event_id(host, tick)}
+        # Lambda's retries keep the request id, so one that follows a crash need not wait for the claim.
+        claim = Claim(host, CLAIMS + fields["event_id"], invocation.request_id)
+
+        def record(write: Callable[[], Any]) -> Any:
+            """A rare copy of a tick is no reason to hold up every tick while the table is out of reach."""
+            try:
+                return write()
+            except Exception as error:
+                text = "tick not recorded, so a copy of it could run too"
+                host.logger.write("warn", text, "cron", None, {**fields, "error": str(error)})
+
+        if rival := record(lambda: claim.take(invocation.deadline)):
+            if "owner" in rival:
+                raise FlowError("a copy of this tick is still running", kind=INTERMITTENT)
+            host.logger.write("warn", "tick dropped: it has run already", "cron", None, fields)
+            return None
+        progress = Progress()
+        progress.sent = dict.fromkeys(claim.left_behind.get("sent", "").split())
+        error = run_tick(tick, ids, invocation, progress)
+        # However late the redrive of a failed tick, it must not repeat these.
+        sent = " ".join([mark for mark, reply in progress.sent.items() if not reply][:_MOST_RECORDED])
+        record(lambda: claim.release(sent=sent) if error else claim.commit(_REMEMBERED))
+        return error
+
+    def is_due(event: Any, tick: int) -> bool:
+        return not (isinstance(event, dict) and CLOCK_CHANGE in event) or tick - tick % 60 in missed_minutes
+
+    def run_now(event: Any, invocation: Invocation) -> None:
+        tick, is_single = read_tick(event, host.clock.time())
+        if not is_due(event, tick):
+            return
+        ids = version_of(event)
+        error = run_tick(tick, ids, invocation, Progress()) if is_single else run_once(tick, ids, invocation)
+        if error and (not error.is_final or host.local):
+            raise error from None
+        if error:
+            aws = host.aws
+            url, record = aws.queue_url(host.config["failedTicks"]), failure_record(tick, ids, host, error)
+            aws.client("sqs").send_message(QueueUrl=url, MessageBody=record)
+            fields = {"event_id": _event_id(host, tick), "function_request_id": invocation.request_id}
+            host.logger.write("error", DEAD_LETTERED, fields={**fields, "error": error.text})
+
+    if "ownQueue" not in host.config:
+        return run_now
+
+    # By name, so that only the bundles of flows with an internal queue hold it.
+    from importlib import import_module
+
+    own = import_module("flowless.runtime.queues.own")
+    queue = own.own_queue(host)
+
+    def enqueue(event: Any, invocation: Invocation) -> None:
+        start, is_single = read_tick(event, host.clock.time())
+        if not is_due(event, start):
+            return
+        delays = [0]
+        if within_minute and not is_single:
+            # Scheduler calls at some point in the minute. Counting from the call keeps ticks evenly spaced.
+            start -= start % 60
+            delays = seconds_within(start, within_minute)
+        blank = Message(host, correlation_id=correlation_id)
+        ticks = {delay: start + delay for delay in delays}
+        queue.send(
+            (
+                own.Task(
+                    "tick",
+                    _event_id(host, at),
+                    blank,
+                    delay,
+                    {"ids": version_of(event), "data": {"time": at}},
+                )
+                for delay, at in ticks.items()
+            ),
+            invocation,
+        )
+
+    def run_queued(delivery: Any) -> Any:
+        return delivery.run(
+            None if delivery.claim.has_checkpoint else message_of(delivery.sys["data"]["time"])
+        )
+
+    queue.on("tick", run_queued)
+    return enqueue
+
+
+def _event_id(host: Host, tick: int) -> str:
+    return digest(host.service, host.config["stage"], host.config["flow"], tick)

@@ -1,0 +1,42 @@
+from __future__ import annotations
+
+import os
+
+from flowless.components.files.stores import Bucket, Folder, split_root
+from flowless.plugin import Connector, Host, Setting, connector
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Annotated
+
+
+@connector("file", plan="flowless.components.files.plan:plan_connector")
+class Files(Connector):
+    """A place for the `file` source and for `file-read` and `file-write`: S3, or a folder on a laptop.
+
+    root: `s3://bucket/prefix`, where `{account}` and `{region}` in the bucket's name are the stack's. A
+        folder works for local runs only.
+    localRoot: The folder that stands in for S3 in local runs, from the service's folder. The default is
+        `.flowless/files/<bucket>/<prefix>`.
+    account: The account that must own the bucket. The default is the function's.
+    """
+
+    def __init__(
+        self,
+        host: Host,
+        root: Annotated[str, Setting(fixed=True, least=1)],
+        local_root: Annotated[str, Setting(fixed=True)] = "",
+        account: Annotated[str, Setting(fixed=True)] = "",
+    ) -> None:
+        bucket, self.prefix = split_root(root)
+        self.store: Bucket | Folder
+        if host.local:
+            folder = os.path.join(host.folder, local_folder(root, local_root))
+            self.store = Folder(folder, getattr(host, "scratch", ""))
+        else:
+            self.store = Bucket(host, bucket, self.prefix, account)
+
+
+def local_folder(root: str, local_root: str) -> str:
+    bucket, prefix = split_root(root)
+    return local_root or (os.path.join(".flowless", "files", bucket, prefix) if bucket else root)

@@ -1,0 +1,7 @@
+"""Serving HTTP: the source, its connector, and the checks of a request."""
+
+DEFINITIONS = {
+    ("block", "jwt-validate"): "jwt_validate",
+    ("connector", "http"): "connector",
+    ("source", "http"): "source",
+}

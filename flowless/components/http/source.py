@@ -1,0 +1,145 @@
+from __future__ import annotations
+
+from flowless.components.http.connector import Http
+from flowless.components.http.serving import Refusal, body_reader, read_path, read_query, responder
+from flowless.plugin import Duration, Host, Invocation, Message, Setting, Site, Trigger, source
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Annotated, Any
+
+_NOTHING: dict[str, Any] = {}
+
+
+def plan(site: Site) -> None:
+    site.needs.routes.serve(site)
+    for part in site.settings.path.split("/"):
+        if part.startswith((":", "<")):
+            name = part.rpartition(":")[2].strip("<>")
+            site.warn(f'"{part}" matches only that very text; a variable is written {{{name}}}', "path")
+
+
+@source("http", plan=plan)
+def http(
+    host: Host,
+    connector: Http,
+    path: Annotated[str, Setting(fixed=True)],
+    methods: Annotated[Sequence[str], Setting(fixed=True)] = (),
+    headers: Annotated[Sequence[str], Setting(fixed=True)] = (),
+    credentials: Annotated[Sequence[str], Setting(fixed=True)] = (),
+    not_credentials: Annotated[Sequence[str], Setting(fixed=True)] = (),
+    response_headers: Annotated[Sequence[str], Setting(fixed=True)] = (),
+    correlation_id_header: Annotated[str, Setting(fixed=True)] = "",
+    raw_body: bool = False,
+    binary_body: bool = False,
+    raw_body_var: Annotated[str, Setting(fixed=True)] = "",
+    cookies_var: Annotated[str, Setting(fixed=True)] = "",
+    timeout: Annotated[Duration | None, Setting(fixed=True, least=0)] = None,
+    max_body_bytes: Annotated[int, Setting(least=1)] = 1_048_576,
+    durable: Annotated[bool, Setting(fixed=True)] = False,
+    sse: dict[str, Any] | None = None,
+    allowed: Annotated[dict[str, list[str]], Setting(planned=True)] = _NOTHING,
+    private: Annotated[Sequence[str], Setting(planned=True)] = (),
+) -> Trigger:
+    """Run the flow for each request on a route of the service's API, and answer with its body.
+
+    The flow starts with the path's variables, `vars.method`, `vars.query` (each key's first value) and
+    `vars.queryValues` (all of them). The request's body is read as JSON whatever its type, except that
+    `multipart/form-data` becomes `body.parts`. `vars.httpStatus` sets the status.
+
+    path: `{x}` is one segment, `{x...}` the rest, and a trailing `/` everything below. The most
+        specific path wins.
+    methods: By default, all. GET also answers HEAD.
+    headers: Request headers to copy to variables of the same spelling, `""` if absent.
+    credentials: Headers, query parameters and path variables to keep out of logs, queues and topics. Those
+        named as an API key, a token, a secret or a password are kept out without being listed.
+    notCredentials: Those that have such a name, but are ordinary data.
+    responseHeaders: Variables to send as headers. `Set-Cookie` may hold a list.
+    correlationIdHeader: The request header that gives `correlationID`.
+    rawBody: Take the body as UTF-8 text, `{contentType, rawData}`, in place of JSON.
+    binaryBody: Take any bytes, as `{contentType, rawData, encoding: "base64"}`.
+    rawBodyVar: A variable that also gets the body's exact text, or its base64 under `binaryBody`.
+    cookiesVar: A variable that gets the request's cookies by name. It stays out of logs too.
+    timeout: When to cancel the flow and answer 504. At most 29s.
+    maxBodyBytes: A larger body is answered with 413.
+    durable: Queue the request and answer 202, or 503 if that fails. The flow then runs with retries.
+    sse: Server-sent events cannot be served, so this is refused unless `enabled` is false.
+    """
+    # On these, the gateway's path parameters are the flow's variables.
+    own_routes = frozenset(f"{method} {path}" for method in ("ANY", *methods))
+    captured = [(name, name.lower()) for name in headers]
+    variables = frozenset(private)
+    marks = {name.lower(): name in credentials for name in (*not_credentials, *credentials)}
+    reads_cookies = bool(cookies_var) or any(key == "cookie" for _, key in captured)
+    correlation_key = correlation_id_header.lower()
+    read_body = body_reader(raw_body, binary_body, raw_body_var, max_body_bytes)
+    respond = responder(response_headers)
+    accept = durable and __import__("flowless.components.http.durable", fromlist=["*"]).acceptor(
+        host, timeout
+    )
+
+    def mark(message: Message) -> None:
+        message.private = variables
+        if (query := message.vars.get("query")) and type(query) is dict:
+            from flowless.plugin.http import is_credential
+
+            # A direct run may give `query` alone.
+            values = message.vars.get("queryValues", _NOTHING)
+            message.private_query = {
+                name: values.get(name) or [str(query[name])]
+                for name in query
+                if marks.get(name.lower(), is_credential(name))
+            }
+
+    host.mark_credentials = mark
+
+    def serve(event: Any, invocation: Invocation) -> dict[str, Any]:
+        try:
+            context = event["requestContext"]
+            method = context["http"]["method"]
+        except (KeyError, TypeError):
+            raise ValueError("this is no API Gateway request; use flowless invoke --remote") from None
+        try:
+            route_key = event.get("routeKey")
+            given = event.get("pathParameters") or _NOTHING
+            if route_key in own_routes and "" not in given.values():
+                vars = given.copy()
+            else:
+                vars = read_path(path, event["rawPath"])
+            if methods and method not in methods:
+                raise Refusal(405, "method not allowed", allow=", ".join(allowed.get(route_key, methods)))
+            vars["method"] = method
+            query = event.get("rawQueryString")
+            vars["query"], vars["queryValues"] = read_query(query) if query else ({}, {})
+            sent = event.get("headers") or _NOTHING
+            if reads_cookies and (cookies := event.get("cookies")):
+                sent = {**sent, "cookie": "; ".join(cookies)}
+            for name, key in captured:
+                vars[name] = sent.get(key, "")
+            if cookies_var:
+                vars[cookies_var] = _cookies(sent.get("cookie", ""))
+            if "authorizer" in context and (token := (context["authorizer"] or _NOTHING).get("jwt")):
+                vars["jwt"] = token["claims"]
+                vars["sub"] = token["claims"].get("sub", "")
+            message = Message(host, None, vars, "", sent.get(correlation_key, ""))
+            if query or variables:
+                mark(message)
+            read_body(event, sent.get("content-type", ""), message)
+        except Refusal as refusal:
+            return refusal.response
+        if accept:
+            return accept(message, invocation)  # type: ignore[no-any-return]
+        return respond(invocation.run(message, timeout))
+
+    if connector.cors and connector.cors.allowed_origins:
+        # No import statement, so that only the functions with CORS ship it.
+        cors = __import__("flowless.components.http.cors", fromlist=["with_cors"])
+        return cors.with_cors(connector.cors, serve)  # type: ignore[no-any-return]
+    return serve
+
+
+def _cookies(header: str) -> dict[str, str]:
+    """Browsers put the cookie with the longest path first, so the first of a name wins."""
+    pairs = (cookie.partition("=") for cookie in reversed(header.split(";")) if "=" in cookie)
+    return {name.strip(): value.strip().removeprefix('"').removesuffix('"') for name, _, value in pairs}

@@ -1,0 +1,54 @@
+from __future__ import annotations
+
+from flowless.plugin import Connector, Host, Setting, Settings, connector
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Annotated, Any, Literal
+
+LOCAL_BROKERS = "127.0.0.1:9092"
+
+
+class Auth(Settings):
+    """type: `iam` is for MSK, which also takes `scram-sha-512` and `mtls`.
+    secretArn: The whole ARN of a Secrets Manager secret, in the form that Lambda reads: `username` and
+        `password`, or for `mtls`, `certificate`, `privateKey` and perhaps `privateKeyPassword`.
+    """
+
+    type: Annotated[Literal["iam", "plain", "scram-sha-256", "scram-sha-512", "mtls"], Setting(fixed=True)]
+    secret_arn: Annotated[str, Setting(fixed=True)] = ""
+
+
+@connector("kafka", plan="flowless.components.kafka.plan:plan_connector")
+class Kafka(Connector):
+    """A Kafka cluster: Amazon MSK, or any other.
+
+    brokers: Each as `host:port`. Give these or `clusterArn`.
+    clusterArn: An MSK cluster.
+    auth: How to sign in. By default, not at all.
+    tls: Whether `kafka-publish` encrypts.
+    rootCaSecretArn: A Secrets Manager secret whose `certificate` is the brokers' private authority.
+    localBrokers: What local runs use in place of all the above, in plain text and without signing in.
+    """
+
+    def __init__(
+        self,
+        host: Host,
+        brokers: Annotated[
+            list[Annotated[str, Setting(fixed=True)]] | None, Setting(fixed=True, least=1)
+        ] = None,
+        cluster_arn: Annotated[str, Setting(fixed=True)] = "",
+        auth: Auth | None = None,
+        tls: Annotated[bool, Setting(fixed=True)] = True,
+        root_ca_secret_arn: Annotated[str, Setting(fixed=True)] = "",
+        local_brokers: Annotated[str, Setting(least=1)] = LOCAL_BROKERS,
+    ) -> None:
+        self.host = host
+        self.brokers = brokers
+        self.cluster_arn = cluster_arn
+        self.auth = auth
+        self.tls = tls
+        self.root_ca_secret_arn = root_ca_secret_arn
+        self.local_brokers = local_brokers
+        self.publisher: Any = None
+        """Set by the first `kafka-publish`, so that a source's bundle holds no client."""

@@ -1,0 +1,118 @@
+"""Sends one record at a time, and waits until the brokers have it."""
+
+from __future__ import annotations
+
+import threading
+import time
+from contextlib import suppress
+
+from confluent_kafka import KafkaError, KafkaException, Producer
+
+from flowless.components.kafka.access import client_config
+from flowless.plugin import INTERMITTENT, LOGICAL, FlowError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from flowless.components.kafka.connector import Kafka
+
+_LONGEST_REST = 240
+"""Seconds. While a function is frozen, a NAT gateway forgets its connections after 350, and tells nobody."""
+_POLL = 0.01
+_ID_TIMER = 0.5
+_FINAL = {
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.INVALID_RECORD,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.POLICY_VIOLATION,
+    KafkaError.RECORD_LIST_TOO_LARGE,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.TOPIC_EXCEPTION,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError._INVALID_ARG,
+    KafkaError._UNKNOWN_TOPIC,
+}
+_PRODUCER = {
+    # This also waits for every in-sync replica.
+    "enable.idempotence": True,
+    "linger.ms": 0,
+    # Java's, so that a key lands on the partition where other producers put it.
+    "partitioner": "murmur2_random",
+    "topic.metadata.propagation.max.ms": 3000,
+    # Half of it passes between the first connection, which finds the brokers, and the next.
+    "reconnect.backoff.ms": 20,
+    "socket.nagle.disable": True,
+    "log_level": 0,
+}
+
+
+class Publisher:
+    def __init__(self, cluster: Kafka) -> None:
+        self._cluster = cluster
+        self._lock = threading.Lock()
+        self._producer: Any = None
+        self._used = 0.0
+        self._troubles: list[str] = []
+
+    def publish(self, topic: str, record: dict[str, Any], seconds: float) -> None:
+        """`record` has `value`, `key` and `headers`."""
+        # The brokers take real time, even where a local run's clock skips.
+        until = time.monotonic() + seconds
+        reports: list[KafkaError | None] = []
+        try:
+            producer, is_new = self._connected()
+            producer.produce(topic, **record, on_delivery=lambda error, _: reports.append(error))
+        except KafkaException as refusal:
+            self._producer = None
+            raise _failure(topic, refusal.args[0]) from None
+        try:
+            if is_new:
+                _hurry(producer, topic, min(until, time.monotonic() + _ID_TIMER))
+            while not reports and time.monotonic() < until:
+                producer.poll(_POLL)
+        finally:
+            if not reports:
+                # Left in the client, it could be sent during a later run, out of order.
+                producer.purge(blocking=False)
+            if reports != [None]:
+                # The next one reads the secret and the list of brokers again.
+                self._producer = None
+        if not reports:
+            cause = "".join(f": {text}" for text in self._troubles)
+            raise FlowError(
+                f'no broker acknowledged the record for "{topic}" in {seconds:.3g}s{cause}', kind=INTERMITTENT
+            )
+        if reports[0] is not None:
+            raise _failure(topic, reports[0])
+
+    def _connected(self) -> tuple[Any, bool]:
+        """The client, and whether it is new."""
+        with self._lock:
+            now, producer = time.time(), self._producer
+            if is_new := producer is None or now - self._used > _LONGEST_REST:
+                troubles: list[str] = []
+
+                def note(error: KafkaError) -> None:
+                    if error.code() != KafkaError._ALL_BROKERS_DOWN:
+                        troubles[:] = [error.str()]
+
+                producer = Producer({**client_config(self._cluster), **_PRODUCER, "error_cb": note})
+                self._producer, self._troubles = producer, troubles
+            self._used = now
+            return producer, is_new
+
+
+def _hurry(producer: Any, topic: str, until: float) -> None:
+    """librdkafka asks for its producer id on a timer, or when metadata arrives while a broker is connected.
+
+    The first answer may come over the bootstrap connection, which it then drops.
+    """
+    with suppress(KafkaException):
+        for _ in range(2):
+            producer.list_topics(topic, max(until - time.monotonic(), 0))
+
+
+def _failure(topic: str, error: KafkaError) -> FlowError:
+    kind = LOGICAL if error.code() in _FINAL else INTERMITTENT
+    return FlowError(f'publishing to "{topic}" failed: {error.str()}', kind=kind)

@@ -1,0 +1,59 @@
+from __future__ import annotations
+
+from flowless.components.kafka.connector import Kafka
+from flowless.components.kafka.consumer import Consumer
+from flowless.plugin import Duration, Host, Invocation, Setting, Settings, Trigger, source
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Annotated, Any, Literal
+
+_HALF_A_MINUTE = Duration(30)
+
+
+class Batch(Settings):
+    """size: The most records in one run.
+    period: How long to wait for that many, in whole seconds. By default, half a second.
+    """
+
+    size: Annotated[int, Setting(fixed=True, least=1, most=10_000)] = 100
+    period: Annotated[Duration | None, Setting(fixed=True, least=0, most=300)] = None
+
+
+@source(
+    "kafka",
+    plan="flowless.components.kafka.plan:plan_source",
+    driver="flowless.components.kafka.driver:drive",
+)
+def kafka(
+    host: Host,
+    connector: Kafka,
+    topic: Annotated[str, Setting(fixed=True)],
+    group_id: Annotated[str, Setting(fixed=True)] = "",
+    start_at: Annotated[Literal["earliest", "latest"], Setting(fixed=True)] = "earliest",
+    format: Literal["json", "text", "base64"] = "json",
+    batch: Batch | None = None,
+    timeout: Annotated[Duration, Setting(fixed=True, least=0.1, most=600)] = _HALF_A_MINUTE,
+) -> Trigger:
+    """Run the flow for each record of a Kafka topic, in order within each partition.
+
+    It sets `vars.kafkaKey`, `kafkaHeaders`, `kafkaTopic`, `kafkaPartition`, `kafkaOffset` and
+    `kafkaTimestamp`. An intermittent failure is retried while its partition waits. A final one is
+    dead-lettered, and the partition goes on.
+
+    topic: The topic.
+    groupId: The consumer group. By default it is named after the service, stage, flow and topic.
+    startAt: Where a group that has no offsets yet begins.
+    format: How a record's value becomes the body. One that does not fit is dead-lettered.
+    batch: Makes the body a list of one partition's values, which succeeds or fails whole.
+        `vars.kafkaRecords` then lists each record's variables.
+    timeout: For one run.
+    """
+    consumer = Consumer(host, group_id, format, batch is not None)
+
+    def trigger(event: Any, invocation: Invocation) -> None:
+        if type(event) is not dict or type(event.get("records")) is not dict:
+            raise ValueError(f'this function takes Kafka events from "{topic}"; try flowless invoke --remote')
+        consumer.consume(event, invocation)
+
+    return trigger

@@ -1,0 +1,45 @@
+from __future__ import annotations
+
+from flowless.components.models.asking import DATA_RULE, JSON_RULE, ask, checker, instructions, json_of
+from flowless.components.models.interface import Model
+from flowless.plugin import FlowError, Message, Setting, Step, block, to_json, to_text
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Annotated, Any
+
+
+@block("ai-mapping", plan="flowless.components.models.plan:plan_mapping")
+def ai_mapping(
+    connector: Model,
+    prompt: Annotated[str, Setting(least=1)],
+    input_example: Any = None,
+    output_example: Any = None,
+    output_schema: Annotated[Any, Setting(fixed=True)] = None,
+    max_tokens: Annotated[int | None, Setting(least=1)] = None,
+) -> Step:
+    """Have a model reshape the body. Its JSON replaces the body, and any other answer fails the block.
+
+    connector: A model's connector.
+    prompt: What to make of the body. It is literal text.
+    inputExample: A body such as the model will see.
+    outputExample: An answer such as it should give.
+    outputSchema: A JSON Schema, as YAML or JSON text, that the answer must fit.
+    maxTokens: By default, the connector's.
+    """
+    aids = {
+        "An example of the input": input_example,
+        "An example of the answer": output_example,
+        "The answer must fit this JSON Schema": output_schema,
+    }
+    shown = (f"{title}:\n{to_text(value)}" for title, value in aids.items() if value is not None)
+    system = instructions(prompt, *shown, DATA_RULE, JSON_RULE)
+    misfit = checker(output_schema)
+
+    def run(message: Message) -> None:
+        answer = json_of(ask(connector, message, system, [to_json(message.body)], max_tokens))
+        if reason := misfit(answer):
+            raise FlowError(f"the model's answer does not fit outputSchema, {reason}")
+        message.set_body(answer)
+
+    return run

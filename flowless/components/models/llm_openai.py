@@ -1,0 +1,96 @@
+from __future__ import annotations
+
+from flowless.components.models.interface import CUT_OFF, FINISHED, REFUSED, Reply, ToolCall
+from flowless.components.models.keyed import KeyedModel
+from flowless.plugin import INTERMITTENT, FlowError, connector, to_text
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+    from typing import Any
+
+    from flowless.components.models.interface import Tool, Turn
+
+_ENDINGS = {"length": CUT_OFF, "model_length": CUT_OFF, "content_filter": REFUSED}
+_BROKEN_OFF = ("error", "insufficient_system_resource")
+"""How OpenRouter, Mistral and DeepSeek end a 200 whose model failed in mid-answer."""
+
+
+@connector("llm-openai", plan="flowless.components.models.plan:plan_keyed")
+class OpenAi(KeyedModel):
+    """OpenAI, or any server with its Chat Completions API.
+
+    model: The chat model. Only `ai-embed` does without.
+    apiKey: Write it as `${NAME}`. A server of your own may need none.
+    baseURL: Up to and including the version, such as `http://localhost:11434/v1`.
+    maxTokens: The most that an answer may have, unless its block says otherwise.
+    timeout: For one call, which also ends with its run.
+    """
+
+    home = "https://api.openai.com/v1"
+
+    def chat(
+        self,
+        system: str,
+        turns: Sequence[Turn],
+        tools: Sequence[Tool],
+        max_tokens: int | None,
+        seconds: float,
+    ) -> Reply:
+        # OpenAI's reasoning models refuse the older name, and some other servers ignore the newer.
+        is_openai = "api.openai.com" in self._url or ".azure.com" in self._url
+        request: dict[str, Any] = {
+            "model": self._model,
+            "messages": [{"role": "system", "content": system}, *_messages(turns)],
+            "max_completion_tokens" if is_openai else "max_tokens": max_tokens or self._max_tokens,
+        }
+        if tools:
+            request["tools"] = [_function(tool) for tool in tools]
+        return self._post("/chat/completions", request, seconds, _reply)
+
+    def embed(
+        self, texts: list[str], model: str, dimensions: int | None, seconds: float
+    ) -> list[list[float]]:
+        request: dict[str, Any] = {"model": model, "input": texts, "encoding_format": "float"}
+        if dimensions:
+            request["dimensions"] = dimensions
+        return self._post("/embeddings", request, seconds, _vectors)
+
+
+def _reply(answer: Any) -> Reply:
+    choice = answer["choices"][0]
+    said, reason = choice["message"], choice.get("finish_reason")
+    if reason in _BROKEN_OFF:
+        raise FlowError(f"the model's answer broke off: {reason}", kind=INTERMITTENT)
+    text = said.get("content") or ""
+    if not isinstance(text, str):
+        text = "".join(part["text"] for part in said["content"] if part["type"] == "text")
+    return Reply(
+        text,
+        [
+            ToolCall(call["id"], call["function"]["name"], to_text(call["function"].get("arguments") or {}))
+            for call in said.get("tool_calls") or ()
+        ],
+        REFUSED if said.get("refusal") else _ENDINGS.get(reason, FINISHED),
+        {key: value for key, value in said.items() if value is not None},
+    )
+
+
+def _vectors(answer: Any) -> list[list[float]]:
+    # Gemini leaves out an index of 0.
+    return [item["embedding"] for item in sorted(answer["data"], key=lambda item: item.get("index") or 0)]
+
+
+def _function(tool: Tool) -> dict[str, Any]:
+    described = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+    return {"type": "function", "function": described}
+
+
+def _messages(turns: Sequence[Turn]) -> Iterator[dict[str, Any]]:
+    for turn in turns:
+        if isinstance(turn, str):
+            yield {"role": "user", "content": turn}
+        elif isinstance(turn, Reply):
+            yield turn.native or {"role": "assistant", "content": turn.text}
+        else:
+            yield from ({"role": "tool", "tool_call_id": each.id, "content": each.text} for each in turn)

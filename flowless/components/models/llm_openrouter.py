@@ -1,0 +1,18 @@
+from __future__ import annotations
+
+from flowless.components.models.llm_openai import OpenAi
+from flowless.plugin import connector
+
+
+@connector("llm-openrouter", plan="flowless.components.models.plan:plan_keyed")
+class OpenRouter(OpenAi):
+    """OpenRouter, through its OpenAI-compatible API.
+
+    model: The chat model. Only `ai-embed` does without.
+    apiKey: Write it as `${NAME}`.
+    baseURL: In place of OpenRouter's own.
+    maxTokens: The most that an answer may have, unless its block says otherwise.
+    timeout: For one call, which also ends with its run.
+    """
+
+    home = "https://openrouter.ai/api/v1"

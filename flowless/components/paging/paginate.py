@@ -1,0 +1,93 @@
+from __future__ import annotations
+
+from itertools import takewhile
+
+from flowless.components.paging.paged_runs import PagedRun, Rules
+from flowless.plugin import (
+    NOTHING,
+    Chain,
+    Duration,
+    Expr,
+    Halt,
+    Host,
+    Loop,
+    Message,
+    Place,
+    Setting,
+    Site,
+    Step,
+    TextExpr,
+    block,
+)
+from flowless.plugin.limits import PARKED_MESSAGES, WAITING
+from flowless.plugin.waiting import own_queue
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Annotated
+
+
+def plan(site: Site) -> None:
+    site.needs.waits.add(site, "stored")
+    site.needs.waits.use_parked_objects(site)
+    site.needs.state.use_bucket(f"{WAITING}paging/", "GetObject", "PutObject", "DeleteObject", "ListBucket")
+    site.needs.state.use_bucket(PARKED_MESSAGES, "DeleteObject")
+    site.needs.state.use_table("cursor#", "GetItem", "UpdateItem")
+    site.settings.process.resumable = site.settings.process.takes_skips = True
+    # What a split or an aggregate makes of a tick is no tick.
+    before = takewhile(lambda block: block is not site.block, site.function.flow.walk())
+    is_tick = not any(block.type in ("split", "aggregate") for block in before)
+    site.provide(is_scheduled=is_tick and site.needs.schedules.schedule is not None)
+
+
+@block("paginate", plan=plan)
+def paginate(
+    host: Host,
+    place: Place,
+    is_scheduled: Annotated[bool, Setting(planned=True)],
+    process: Loop,
+    next: Expr,
+    key: TextExpr | None = None,
+    start: Expr | None = None,
+    max_pages: Annotated[int, Setting(least=1)] = 10_000,
+    reserve: Duration | None = None,
+    build_response: Chain = NOTHING,
+) -> Step:
+    """Run a sub-flow page by page, over as many invocations as that takes.
+
+    Each page starts with the incoming body, `vars.cursor` and `vars.page` (from 1). Other variables carry
+    over, and are saved with the cursor after each page. A run that fails keeps its cursor, and a retry or a
+    redrive goes on from there. In a cron flow so does the next tick, as the tick that began the run.
+
+    process: Handles one page. After a crash it can run again for the same page. A `filter` or `dedupe` skips
+        the rest of the page. Any other drop, or a stop, ends the run and forgets its cursor, unless it is a
+        rejection that makes a dead letter.
+    next: The next page's cursor, read from the result of `process`. Null, false, or an empty text, list
+        or map ends the run, and the flow goes on with the incoming body. A cursor that comes round again is
+        an error.
+    key: Messages with the same key wait their turn, and page one after another. A cron flow has one run at a
+        time for each key, or for the block, and skips a tick that comes while it is under way.
+    start: The first page's cursor. By default, null.
+    maxPages: A run that needs more fails.
+    reserve: The time that one page may need. With less left, the run goes on in a new invocation. By
+        default 60s, or half of the invocation's time if that is less.
+    buildResponse: Makes the caller's answer if the run is parked. Without it an HTTP caller gets 202.
+    """
+    # Its waiting messages are stored there.
+    own_queue(host)
+    rules = Rules(
+        process=process,
+        next=next,
+        key=key,
+        start=start,
+        max_pages=max_pages,
+        reserve=reserve,
+        is_scheduled=is_scheduled,
+    )
+
+    def run(message: Message) -> Halt:
+        # Inside this block, even a caller's message is stored for a long wait.
+        message.lane.frames[-1].answer = build_response
+        return PagedRun(message, place, rules).run()
+
+    return run

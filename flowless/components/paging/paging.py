@@ -1,0 +1,197 @@
+"""One invocation's hold on a paged run. `cursors` describes the item."""
+
+from __future__ import annotations
+
+from os import urandom
+
+from flowless.components.paging import cursors
+from flowless.plugin import INTERMITTENT, QUERY, FlowError
+from flowless.plugin.delivery import byte_size
+from flowless.plugin.limits import PARKED_MESSAGES, REMEMBERED, WAITING
+from flowless.plugin.state import blobs, digest, setting, table_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from flowless.plugin import Message, Place
+    from flowless.plugin.state import Item
+
+TAKEN, UNDER_WAY, MOVED_ON, LEASED = "taken", "under way", "moved on", "leased"
+
+_LONGEST_CURSOR = 50_000
+GRACE = 900
+"""Seconds for which a waiting run keeps its lease and its key after it is due."""
+_RECENT = 32
+
+
+class LeaseLost(Exception):
+    """Another run has taken over, or the cursor was reset."""
+
+
+class Lease:
+    def __init__(self, message: Message, place: Place, name: str, via: str) -> None:
+        self._host = message.host
+        self._message = message
+        self._place = place
+        self._key = cursors.cursor_key(place.key, name)
+        self._via = via
+        self._owner = urandom(16).hex()
+        self.item: Item = {}
+
+    def take(self, run: str | None, begin: Callable[[], Item]) -> str:
+        """`run` is the one that the message has begun or joined, if any, and empty if it does not know which.
+
+        Gives TAKEN, UNDER_WAY, MOVED_ON, or LEASED by an earlier attempt of this message.
+        """
+        message, now = self._message, self._host.clock.time()
+        item = self.item = table_of(self._host).get(self._key) or {}
+        # flowless 0.2 handed a run on by making its successor the owner.
+        is_mine, is_leased = self._via in (item.get("via"), item.get("owner")), item.get("until", 0) > now
+        # After a redrive from the start, the saved message would undo a fix in the blocks before this one.
+        restart = message.run.progress.restart
+        began_it = is_mine and item.get("run") == message.run.event_id
+        begins_anew = began_it and run is None and restart not in ("", item.get("restart"))
+        if is_mine and "finished" in item and not begins_anew:
+            return TAKEN
+        if not is_mine:
+            is_known = item.get("run") == (self._via if run is None else run)
+            if (is_known or run is not None) and not (is_known and "cursor" in item and not is_leased):
+                return MOVED_ON
+            if is_leased:
+                return UNDER_WAY
+        elif is_leased and item["wake"] == item["until"]:
+            return LEASED
+        # The run is interrupted at its deadline, so a lease that outlasts it was left by a crash.
+        until = message.run.deadline + 1
+        changes = {"owner": self._owner, "via": self._via, "until": until, "wake": until, "restart": restart}
+        if begins_anew or "cursor" not in item:
+            changes.update(self._beginning(begin(), now))
+        if not message.run.transport.retries and changes.get("oneOff", item.get("oneOff")):
+            changes["expires"] = int(now + REMEMBERED)
+        is_as_read = "#stamp = :read" if "stamp" in item else "attribute_not_exists(#stamp)"
+        removed = "#finished" if "expires" in changes else "#finished, #expires"
+        if not self._update(changes, is_as_read, removed, read=item.get("stamp")):
+            raise FlowError("paginate: another run took this key at the same moment", kind=INTERMITTENT)
+        for name in ("message", "vars") if begins_anew else ():
+            blobs.discard(self._host, item.get(name, ""))
+        return TAKEN
+
+    def restore(self, keep: list[str]) -> None:
+        """Make the message that of the run, as it stood after the last whole page, apart from `keep`."""
+        message, run, item = self._message, self._message.run, self.item
+        if "message" in item:
+            frozen = blobs.unstow(self._host, item["message"])
+            message.body, message.raw, message.correlation_id = (
+                frozen["body"],
+                frozen["raw"],
+                frozen["correlationID"],
+            )
+        private = (*message.private, *(QUERY if message.private_query else ()))
+        own = {name: message.vars[name] for name in (*private, *keep) if name in message.vars}
+        message.vars = {**blobs.unstow(self._host, item["vars"]), **own}
+        if item["run"] != run.event_id:
+            # A page that is repeated, by whichever tick, must repeat the ids of its sends.
+            for each in (message, run.message):
+                each.event_id = item["run"] if each.event_id == run.event_id else each.event_id
+            run.context.arrived_as, run.event_id = run.context.arrived_as or run.event_id, item["run"]
+            run.context.ids = item.get("ids", 1)
+
+    def advance(self, cursor: Any) -> None:
+        """Record a whole page, and the cursor of the next. Raises LeaseLost."""
+        item, text = self.item, _cursor_text(cursor)
+        seen = item["seen"].split()
+        if _mark(text) in seen:
+            raise FlowError("the next cursor has been used before in this run")
+        # Recent cursors catch a short cycle at once, and those of pages 1, 2, 4, 8… a long one in time.
+        anchors = item["pages"].bit_length() + 1
+        seen = [*seen[:anchors], *seen[anchors:][-_RECENT:], _mark(text)]
+        if not (item["pages"] + 1) & item["pages"]:
+            seen.insert(anchors, _mark(text))
+        vars = self._stow(self._message.stored_vars())
+        self._own(
+            {"cursor": text, "pages": item["pages"] + 1, "seen": " ".join(seen), "vars": vars}, "#notes"
+        )
+        blobs.discard(self._host, item["vars"])
+
+    def end(self, pages: int | None) -> None:
+        """Finish after so many pages, or with None forget the run."""
+        message, now = self._message, self._host.clock.time()
+        item = self.item or table_of(self._host).get(self._key) or {}
+        if "cursor" not in item:
+            return
+        changes: Item = {"expires": int(now + (self._remembered() if item["oneOff"] else cursors.KEPT))}
+        removed = cursors.FORGET.removeprefix("REMOVE ")
+        if pages is not None:
+            # An enclosing `retry` can come back to the block, which then goes on with these.
+            vars = blobs.stow(self._host, message.stored_vars(), PARKED_MESSAGES + urandom(16).hex())
+            changes.update(finished=True, lastSuccess=now, pages=pages, vars=vars, until=0, owner="")
+            removed = "#cursor, #seen, #notes" + ", #message" * blobs.is_in_bucket(item["message"])
+        change = f"{setting(changes)} REMOVE {removed}"
+        if table_of(self._host).update(self._key, change, "#via = :me", me=self._via, **changes):
+            for name in ("message", "vars"):
+                blobs.discard(self._host, item[name])
+
+    def release(self) -> None:
+        """Keep the cursor for a retry, a redrive or the next tick."""
+        expiry = {"expires": int(self._host.clock.time() + self._remembered())} if self.item["oneOff"] else {}
+        self._own({"owner": "", "until": 0, **expiry})
+
+    def keep(self) -> None:
+        """For a dead letter, however long it stays one."""
+        table_of(self._host).update(self._key, "REMOVE #expires", "#via = :me", me=self._via)
+
+    def hold(self, until: float) -> None:
+        """Keep the lease while the message waits."""
+        self._own({"wake": until, "until": until + GRACE})
+
+    def _remembered(self) -> int:
+        """Inside a `retry`, a dead letter can come back to pages that it had left behind."""
+        is_retried = self._message.run.transport.retries and "attempt" in self._message.path
+        return cursors.KEPT if is_retried else REMEMBERED
+
+    def _beginning(self, facts: Item, now: float) -> Item:
+        message, text = self._message, _cursor_text(facts["cursor"])
+        frozen = {"body": message.body, "raw": message.raw, "correlationID": message.correlation_id}
+        return {
+            **facts,
+            "block": self._place.label,
+            "run": message.run.event_id,
+            "ids": message.run.context.ids,
+            "started": now,
+            "message": self._stow(frozen),
+            "vars": self._stow(message.stored_vars()),
+            "cursor": text,
+            "pages": 0,
+            "seen": _mark(text),
+        }
+
+    def _stow(self, value: Any) -> str:
+        # Nobody is sure to come back to a caller's run, so its objects must expire.
+        prefix = f"{WAITING}paging/" if self._message.run.transport.retries else PARKED_MESSAGES
+        return blobs.stow(self._host, value, prefix + urandom(16).hex())
+
+    def _own(self, changes: Item, removed: str = "") -> None:
+        if not self._update(changes, "#owner = :me", removed, me=self._owner):
+            raise LeaseLost
+
+    def _update(self, changes: Item, condition: str, removed: str, **values: Any) -> bool:
+        changes = {**changes, "stamp": urandom(8).hex()}
+        change = setting(changes) + (f" REMOVE {removed}" if removed else "")
+        # The SDK's repeat of a call that did succeed knows its own write by the stamp.
+        condition += " OR #stamp = :stamp"
+        item = table_of(self._host).update(self._key, change, condition, **changes, **values)
+        self.item = item or self.item
+        return item is not None
+
+
+def _cursor_text(cursor: Any) -> str:
+    text = blobs.write_json(cursor)
+    if byte_size(text) > _LONGEST_CURSOR:
+        raise FlowError(f"a cursor may have {_LONGEST_CURSOR:,} bytes, and this one has more")
+    return text
+
+
+def _mark(cursor_text: str) -> str:
+    return digest(cursor_text)[:14]

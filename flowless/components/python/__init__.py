@@ -1,0 +1,5 @@
+"""The block that calls the service's own Python."""
+
+DEFINITIONS = {
+    ("block", "python"): "python",
+}

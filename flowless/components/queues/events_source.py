@@ -1,0 +1,37 @@
+from __future__ import annotations
+
+from flowless.components.queues import queue_source as queue
+from flowless.plugin import Duration, Host, Setting, Site, Trigger, source
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Annotated, Literal
+
+
+def plan(site: Site) -> None:
+    if site.settings.subject.startswith("system:"):
+        site.problem('a "system:" subject belongs to Octo\'s own runtime, and cannot be served', "subject")
+    site.needs.queues.source_queue(site, "subscription", site.settings.subscription or site.flow.name)
+
+
+@source("events", plan=plan)
+def events(
+    subject: Annotated[str, Setting(fixed=True)],
+    host: Host,
+    subscription: Annotated[str, Setting(fixed=True)] = "",
+    listeners: Annotated[int | None, Setting(fixed=True, least=1, most=1000)] = None,
+    timeout: Annotated[Duration | None, Setting(fixed=True, least=0.001)] = None,
+    delivery: Annotated[Literal["once", "at-least-once"], Setting(fixed=True)] = "once",
+) -> Trigger:
+    """Run the flow for each event that `publish-event` sends to a subject of this service.
+
+    Every subscriber has its own queue, retries and dead letters, as with a `queue` source.
+
+    subject: The name that publishers use.
+    subscription: Names this subscriber's queue. It is the flow's name by default; when you rename the flow,
+        give the old name here to keep the queue.
+    listeners: As for `queue`.
+    timeout: As for `queue`.
+    delivery: As for `queue`.
+    """
+    return queue.queue(subject, host)

@@ -1,0 +1,72 @@
+from __future__ import annotations
+
+from importlib import import_module
+
+from flowless.plugin import Duration, Host, Invocation, Setting, Settings, Site, Trigger, source
+from flowless.plugin.delivery import consume, queue_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Annotated, Any, Literal
+
+
+class Batch(Settings):
+    """When a batch is complete.
+
+    size: The most messages. Lambda also ends a batch at 6 MB.
+    period: The longest wait for more, in whole seconds.
+    """
+
+    size: Annotated[int, Setting(fixed=True, least=1, most=1000)]
+    period: Annotated[Duration, Setting(fixed=True, least=0, most=300)] = Duration(1)
+
+
+def plan(site: Site) -> None:
+    site.needs.queues.subject_queue(site)
+
+
+@source("queue", plan=plan)
+def queue(
+    subject: Annotated[str, Setting(fixed=True)],
+    host: Host,
+    listeners: Annotated[int | None, Setting(fixed=True, least=1, most=1000)] = None,
+    timeout: Annotated[Duration | None, Setting(fixed=True, least=0.001)] = None,
+    delivery: Annotated[Literal["once", "at-least-once"], Setting(fixed=True)] = "once",
+    batch: Annotated[Batch | None, Setting(fixed=True)] = None,
+    on_dead_letter: Annotated[Literal["continue", "hold"], Setting(fixed=True)] = "continue",
+    forwards_to: Annotated[Sequence[str], Setting(fixed=True)] = (),
+    calls: Annotated[bool, Setting(planned=True)] = False,
+) -> Trigger:
+    """Run the flow for each message on an SQS queue. Flows with the same subject compete for its messages.
+
+    A logical failure is dead-lettered at once, and an intermittent one is retried first. If the sender awaits
+    a reply, it gets the flow's result or its error.
+
+    subject: The name that senders use. The queue belongs to it, and outlives a renamed flow.
+    listeners: The most invocations at once: by default the flow's `workers`, or else 8. With 1, messages
+        run in strict order.
+    timeout: For one message: 30s by default, or what `aws.timeout` leaves if that is set.
+    delivery: With `once`, a message that completed does not run again. `at-least-once` saves two DynamoDB
+        writes for each message, and may repeat it.
+    batch: Run once for many messages, which succeed or fail together. The body is the list of their bodies,
+        `vars.batchVars` that of their variables, and `vars.batchSize` their number.
+    onDeadLetter: On a FIFO queue, `hold` makes the later messages of a dead letter's group follow it, until a
+        redrive has replayed them in order.
+    forwardsTo: The subjects to which routing slips from other services may lead from here.
+    """
+    config = host.config["queue"]
+    # By name, so that only the bundles of flows that take batches hold it.
+    take = import_module("flowless.runtime.queues.batches").consume if batch else consume
+
+    def trigger(event: Any, invocation: Invocation) -> Any:
+        if queue_of(event):
+            return take(event, invocation, config)
+        if not calls:
+            raise ValueError(f'this function takes SQS events from "{subject}"; try flowless invoke --remote')
+
+        from flowless.plugin.delivery import invoke_directly
+
+        return invoke_directly(event, invocation)
+
+    return trigger

@@ -1,0 +1,108 @@
+from __future__ import annotations
+
+import re
+from urllib.parse import quote, unquote
+
+from flowless.components.rest.calls import METHODS, caller
+from flowless.components.rest.connector import HttpClient
+from flowless.plugin import ContentExpr, Expr, FlowError, Message, Setting, Step, TextExpr, block, to_text
+from flowless.plugin.content import text_of
+from flowless.plugin.http import escape_target
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Annotated, Any, Literal
+
+_CONNECTORS_OWN = ("authorization", "proxy-authorization", "host")
+
+
+@block("rest-dynamic", plan="flowless.components.rest.plan:plan_rest_dynamic")
+def rest_dynamic(
+    connector: HttpClient,
+    method: TextExpr,
+    path: Expr,
+    query: Expr | None = None,
+    headers: Expr | None = None,
+    body: ContentExpr | None = None,
+    body_type: Literal["raw", "multipart"] = "raw",
+    allow_methods: Annotated[Sequence[str], Setting(fixed=True)] = (),
+    path_prefix: str = "",
+    fail_on_error: bool = True,
+    status_var: str = "statusCode",
+    headers_var: str = "",
+    once: Annotated[bool, Setting(planned=True)] = False,
+    built_body: Annotated[Any, Setting(planned=True)] = None,
+) -> Step:
+    """Call an HTTP API as `rest` does, with a method, path, query and headers that are computed.
+
+    connector: An `http-client` connector.
+    method: Gives the method, in any case.
+    path: Gives text to append to the connector's `baseURL`, or a list of segments, each escaped whole.
+        Absolute URLs and `..` are refused. Data that is joined into the text is escaped, so it stays one
+        segment or one query value. `raw(x)` is written as it is.
+    query: Gives a map. A null value is left out, as in `headers`.
+    headers: Gives a map. `Authorization` and `Host` are refused.
+    body: As in `rest`.
+    bodyType: With `multipart`, the body is a map of parts, sent as `multipart/form-data`.
+    allowMethods: Refuse any other method.
+    pathPrefix: Refuse a path that is not this one or below it.
+    failOnError: Fail on a status of 400 or more.
+    statusVar: The variable that gets the status, before any failure.
+    headersVar: A variable that gets the response's headers, by lower-case name.
+    """
+    call = caller(connector, body, built_body, body_type, fail_on_error, status_var, headers_var, once)
+    allowed = [name.upper() for name in allow_methods] or METHODS
+    prefix = f"/{escape_target(path_prefix).strip('/')}/".replace("//", "/")
+
+    def run(message: Message) -> None:
+        verb = method(message).strip().upper()
+        if verb not in allowed:
+            raise FlowError(f"rest-dynamic method: {verb[:40]!r} is not one of {', '.join(allowed)}")
+        target = _target(_written(path(message), message))
+        if not f"/{target.partition('?')[0].removeprefix('/')}/".startswith(prefix):
+            raise FlowError(f"rest-dynamic path: it is not under the pathPrefix {path_prefix}")
+        named = _pairs(headers and headers(message), "headers")
+        for name, _ in named:
+            if name.lower() in _CONNECTORS_OWN:
+                raise FlowError(f"rest-dynamic headers: {name.title()} may only come from the connector")
+        call(message, verb, target, _pairs(query and query(message), "query"), named)
+
+    return run
+
+
+def _written(node: Any, message: Message) -> Any:
+    """The plan has rewritten the expression, so that its result tells data from the text around it."""
+    if type(node) is str:
+        return node
+    if node[0] == "whole":
+        return node[1]
+    from flowless.plugin.markup import FORM, pieces_of, write_target
+
+    try:
+        return write_target(pieces_of(node, message, FORM))
+    except FlowError as error:
+        raise FlowError(f"rest-dynamic path: {error.text}") from None
+
+
+def _target(path: Any) -> str:
+    if type(path) is list and not any(segment in ("", ".", None) for segment in path):
+        target = "".join(f"/{quote(text_of(segment), safe='')}" for segment in path)
+    elif type(path) is not str:
+        raise FlowError(
+            "rest-dynamic path: it must be text, or a list of segments that are not empty or a dot"
+        )
+    elif re.match(r"(?i)\s*([a-z][a-z0-9+.-]*:)?[/\\]{2}", path):
+        raise FlowError("rest-dynamic path: an absolute URL is refused; the host comes from the connector")
+    else:
+        target = escape_target(to_text(path))
+    # Servers differ in how often they decode, and in what they take for the end of a segment.
+    if ".." in re.split(r"[/\\;]", unquote(unquote(target.partition("?")[0]))):
+        raise FlowError('rest-dynamic path: a ".." segment is refused')
+    return target
+
+
+def _pairs(value: Any, setting: str) -> list[tuple[str, Any]]:
+    if value is not None and type(value) is not dict:
+        raise FlowError(f"rest-dynamic {setting}: it must give a map")
+    return sorted((value or {}).items())

@@ -1,0 +1,6 @@
+"""PostgreSQL and SQLite."""
+
+DEFINITIONS = {
+    ("block", "sql"): "sql",
+    ("connector", "database"): "connector",
+}

@@ -1,0 +1,54 @@
+from __future__ import annotations
+
+import os
+from importlib import import_module
+
+from flowless.plugin import Connector, Duration, Host, Setting, connector
+from flowless.plugin.project import BUNDLE_FOLDER
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Annotated, Literal
+
+    from flowless.components.sql.statements import Driver
+
+_HALF_AN_HOUR = Duration(1800)
+
+
+@connector("database", plan="flowless.components.sql.plan:plan_database")
+class Database(Connector):
+    """A SQL database for `sql` blocks. It connects on first use, and keeps its connections while warm.
+
+    driver: `postgres`, which needs `pip install "flowless[postgres]"`, or `sqlite`. A deployed function can
+        only read SQLite, from a file that is bundled with it.
+    dsn: For PostgreSQL, a URL or `key=value` pairs, as libpq takes them. For SQLite, a path from the
+        service's folder, or `:memory:`. A remote server's certificate is verified, unless this has an
+        `sslmode` of its own.
+    password: For PostgreSQL, in place of any in `dsn`. It needs no escaping.
+    caFile: For PostgreSQL, a PEM file in the service's folder with the authorities to trust, in place of
+        the system's. It is bundled. For Amazon RDS, use AWS's `global-bundle.pem`.
+    maxOpenConns: The most connections that one instance of a function opens. 0 is no limit.
+    maxIdleConns: The most that it keeps for later.
+    connMaxLifetime: An older connection is not used again. 0 is no limit.
+    """
+
+    def __init__(
+        self,
+        host: Host,
+        driver: Annotated[Literal["postgres", "sqlite"], Setting(fixed=True)],
+        dsn: Annotated[str, Setting(least=1)],
+        password: str = "",
+        ca_file: Annotated[str, Setting(fixed=True)] = "",
+        max_open_conns: Annotated[int, Setting(least=0)] = 8,
+        max_idle_conns: Annotated[int, Setting(least=0)] = 2,
+        conn_max_lifetime: Duration = _HALF_AN_HOUR,
+    ) -> None:
+        self.host = host
+        self.dsn = dsn
+        self.password = password
+        self.ca_file = ca_file and os.path.join(host.folder, "" if host.local else BUNDLE_FOLDER, ca_file)
+        self.max_open = max_open_conns
+        self.max_idle = max_idle_conns
+        self.max_lifetime = conn_max_lifetime
+        # By name, so that a bundle holds only the driver that it uses.
+        self.driver: Driver = import_module(f"flowless.components.sql.{driver}").open_database(self)

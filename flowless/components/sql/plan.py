@@ -1,0 +1,135 @@
+"""Checks a `sql` block's query and its `database` connector."""
+
+from __future__ import annotations
+
+import re
+from pathlib import PurePosixPath
+
+from flowless.components.sql.postgres_tls import RDS_REMEDY, is_rds
+from flowless.plugin.planning import Site, counted
+from flowless.plugin.project import BUNDLE_FOLDER
+
+_TOKEN = re.compile(
+    r"""(?P<comment> --[^\n]* | /\*.*?\*/ )
+    | [eE]'(?:[^'\\]|\\.|'')*' | '[^']*' | "[^"]*" | `[^`]*` | (?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag)
+    | (?P<placeholder> \$\d+ | \?\d* )
+    | (?P<word> \w[\w$]* ) | (?P<end> ; ) | \S""",
+    re.VERBOSE | re.DOTALL,
+)
+_READING = {"select", "with", "values", "table", "show"}
+_WRITING = {"insert", "update", "delete", "merge", "into"}
+_TRANSACTION_CONTROL = {"begin", "start", "commit", "end", "rollback", "abort"}
+_WITH_A_BODY = {"trigger", "function", "procedure"}
+_PASSWORD = re.compile(r"://[^/@:]*:[^@]+@|\bpassword\s*=")
+
+
+def plan_database(site: Site) -> None:
+    settings = site.settings
+    site.needs.modules.add(f"flowless.components.sql.{settings.driver}")
+    if settings.driver == "sqlite":
+        return
+    site.require_extra("postgres", "psycopg", "psycopg[binary]>=3.2")
+    _plan_authorities(site)
+    if isinstance(settings.dsn, str) and _PASSWORD.search(settings.dsn):
+        site.warn('a password written here is in the bundle for all to read; take "dsn" from ${ENV}', "dsn")
+    if settings.password and isinstance(settings.password, str):
+        site.warn("a password written here is in the bundle for all to read; take it from ${ENV}", "password")
+
+
+def _plan_authorities(site: Site) -> None:
+    name, dsn = site.settings.ca_file, site.known(site.settings.dsn) or ""
+    if not name:
+        if any(map(is_rds, re.findall(r"[\w.-]+", dsn))) and not re.search("sslmode|sslrootcert", dsn):
+            site.warn(
+                f"the server's certificate is verified, and RDS has its own authorities; {RDS_REMEDY}", "dsn"
+            )
+    elif site.read_file(name, "caFile") is not None:
+        import ssl
+
+        try:
+            ssl.create_default_context(cafile=site.service.files.root / name)
+        except ssl.SSLError:
+            site.problem(f'"{name}" holds no certificate in PEM form that OpenSSL can read', "caFile")
+        if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
+            site.problem('"caFile" must be a path from the service\'s folder, without ".."', "caFile")
+        site.needs.files[str(PurePosixPath(BUNDLE_FOLDER, name))] = site.service.files.root / name
+
+
+def plan_sql(site: Site) -> None:
+    settings = site.settings
+    driver = settings.connector.settings.driver
+    if settings.exec and settings.single:
+        site.problem('"exec" gives a count and "single" gives a row; choose one', "single")
+    statements = _statements(settings.query)
+    count = len(settings.args or ())
+    words = [[token["word"].lower() for token in tokens if token["word"]] or [""] for tokens in statements]
+    if not statements:
+        site.problem("the query has no statement", "query")
+    elif any(first in _TRANSACTION_CONTROL for first, *_ in words):
+        site.problem('each sql block is one transaction already; use "each" for many rows', "query")
+    elif len(statements) > 1 and (count or settings.each):
+        site.problem('a query with "args" or "each" must be a single statement', "query")
+    else:
+        reads_only = all(found[0] in _READING and not _WRITING.intersection(found) for found in words)
+        parts = tuple(_numbered(site, tokens, count, driver) for tokens in statements)
+        site.provide(query="", parts=parts, reads_only=reads_only)
+        if driver == "sqlite":
+            _bundle_sqlite(site, reads_only)
+
+
+def _statements(query: str) -> list[list[re.Match[str]]]:
+    """The tokens of each statement, without comments."""
+    statements: list[list[re.Match[str]]] = [[]]
+    depth = 0
+    for token in _TOKEN.finditer(query):
+        if token["end"] and not depth:
+            statements.append([])
+        elif not token["comment"]:
+            statements[-1].append(token)
+            word, first = token[0].lower(), statements[-1][0][0].lower()
+            # The body of a trigger or a function has semicolons of its own.
+            if first == "create" and any(early[0].lower() in _WITH_A_BODY for early in statements[-1][:5]):
+                depth = max(depth + (word in ("begin", "case")) - (word == "end"), 0)
+    return [tokens for tokens in statements if tokens]
+
+
+def _numbered(site: Site, tokens: list[re.Match[str]], count: int, driver: str) -> str:
+    """The statement, with its placeholders as the driver takes them."""
+    marks = [token for token in tokens if token["placeholder"]]
+    dollars = [mark for mark in marks if mark[0][0] == "$"]
+    # In PostgreSQL, ? is also an operator on JSON.
+    if dollars or (driver == "postgres" and not count):
+        marks = dollars
+    # In a function's body, $1 is the function's own argument.
+    if tokens[0][0].lower() == "create" and not count:
+        marks = []
+    numbers = [int(mark[0][1:] or index) for index, mark in enumerate(marks, 1)]
+    if set(numbers) != set(range(1, count + 1)):
+        unused = min(set(range(1, count + 1)) - set(numbers), default=0)
+        wanted = max(numbers, default=0)
+        mismatch = f'the query takes {counted(wanted, "argument")}, and "args" has {count}'
+        site.problem(mismatch if wanted != count else f"the query does not use ${unused or 1}", "query")
+    query, position, text = tokens[0].string, tokens[0].start(), ""
+    for mark, number in zip(marks, numbers, strict=True):
+        text += f"{query[position : mark.start()]}{'$' if driver == 'postgres' else '?'}{number}"
+        position = mark.end()
+    return text + query[position : tokens[-1].end()]
+
+
+def _bundle_sqlite(site: Site, reads_only: bool) -> None:
+    from flowless.components.sql.sqlite import path_of
+
+    dsn, root = site.settings.connector.settings.dsn, site.service.files.root
+    path = PurePosixPath(path_of(dsn)) if isinstance(dsn, str) else None
+    if not reads_only:
+        reason = "this writes to SQLite, and a function's files vanish; deploy with driver: postgres"
+    elif path is None or path.is_absolute() or ".." in path.parts or not (root / path).is_file():
+        reason = (
+            f'a deployed function reads SQLite only from a file in {root} that "dsn" names without ${{ENV}}'
+        )
+    elif (log := root / f"{path}-wal").is_file() and log.stat().st_size:
+        reason = f"{path} has changes in {log.name} that a bundle would miss; close what has it open"
+    else:
+        site.needs.files[f"{BUNDLE_FOLDER}/{path}"] = root / path
+        return
+    site.needs.local_only.append((site.position("query"), reason))

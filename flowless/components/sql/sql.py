@@ -1,0 +1,81 @@
+from __future__ import annotations
+
+from flowless.components.sql.connector import Database
+from flowless.components.sql.statements import RawContent, Statement
+from flowless.plugin import (
+    CONTENT_VARIABLES,
+    BinaryExpr,
+    Duration,
+    FlowError,
+    ListExpr,
+    Message,
+    Setting,
+    Step,
+    block,
+    seconds_for,
+)
+from flowless.plugin.content import deliver, find
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Annotated, Any
+
+
+@block("sql", plan="flowless.components.sql.plan:plan_sql")
+def sql(
+    connector: Database,
+    query: Annotated[str, Setting(fixed=True, least=1)],
+    args: Annotated[list[BinaryExpr] | None, Setting(extra=("row",))] = None,
+    each: ListExpr | None = None,
+    exec: Annotated[bool, Setting(fixed=True)] = False,
+    single: Annotated[bool, Setting(fixed=True)] = False,
+    as_: str = "",
+    timeout: Annotated[Duration | None, Setting(least=0.001)] = None,
+    max_rows: Annotated[int, Setting(least=1)] = 100_000,
+    parts: Annotated[Any, Setting(planned=True)] = (),
+    reads_only: Annotated[bool, Setting(planned=True)] = False,
+) -> Step:
+    """Run a SQL statement in a transaction of its own. The body becomes a list of row objects.
+
+    Integers and decimals keep every digit.
+
+    connector: A `database` connector.
+    query: The statement, with `$1` or `?` for each argument. Both work with both drivers.
+    args: The arguments, which are bound and never pasted into the statement. Bytes and raw content go to a
+        binary column as they are.
+    each: A list. The statement runs for each of its elements, which `args` see as `row`, all in one
+        transaction.
+    exec: The result is `{"rowsAffected": n}`.
+    single: The result is the first row, or null.
+    as: A variable for the result, which leaves the body as it is.
+    timeout: The default, and the most, is the time that the run has left.
+    maxRows: A larger result fails the block.
+    """
+    statement = Statement(parts, reads_only, 0 if exec else 1 if single else None, max_rows)
+    arguments = args or ()
+
+    def bind_each(message: Message, rows: list[Any]) -> list[list[Any]]:
+        bound: list[list[Any]] = []
+        try:
+            for row in rows:
+                bound.append([argument(message, row) for argument in arguments])
+        except FlowError as error:
+            raise error.within(f"row {len(bound)}") from None
+        return bound
+
+    def run(message: Message) -> None:
+        bound = bind_each(message, each(message)) if each else [[arg(message, None) for arg in arguments]]
+        if message.raw or CONTENT_VARIABLES in message.vars:
+            bound = [[_with_content(message, value) for value in values] for values in bound]
+        seconds = seconds_for(message, timeout)
+        rows, affected = connector.driver.run(statement, bound, seconds) if bound else ([], 0)
+        deliver(
+            message, as_, {"rowsAffected": affected} if exec else next(iter(rows), None) if single else rows
+        )
+
+    return run
+
+
+def _with_content(message: Message, value: Any) -> Any:
+    found = find(message, value)
+    return RawContent(found) if isinstance(found, dict) else value if found is None else found

@@ -1,0 +1,97 @@
+from __future__ import annotations
+
+from flowless.components.state.dedupe_keys import PREFIX, DedupeKey, apply_result
+from flowless.plugin import (
+    DROP,
+    NOTHING,
+    SKIP,
+    Chain,
+    Duration,
+    FlowError,
+    Halt,
+    Message,
+    Place,
+    Setting,
+    Site,
+    Step,
+    Suspend,
+    TextExpr,
+    block,
+)
+from flowless.plugin.state import DAY, claims
+from flowless.plugin.waiting import numbered_apart
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Annotated
+
+_ONE_DAY = Duration(DAY)
+
+
+def plan(site: Site) -> None:
+    site.needs.state.use_table(PREFIX, "GetItem", *claims.ACTIONS)
+    site.needs.waits.add(site, "inside")
+    site.may_skip()
+    is_own = site.flow is site.function.flow
+    site.provide(is_last=is_own and site.flow.process.blocks[-1] is site.use)
+
+
+@block("dedupe", plan=plan)
+def dedupe(
+    place: Place,
+    is_last: Annotated[bool, Setting(planned=True)],
+    key: TextExpr,
+    process: Chain,
+    ttl: Annotated[Duration, Setting(least=0.001)] = _ONE_DAY,
+    on_duplicate: Chain = NOTHING,
+) -> Step:
+    """Run a sub-flow once for each key, and drop later messages with that key.
+
+    The key is used up only when the sub-flow has completed or dropped the message. After a failure,
+    a stop or a crash, the next copy runs. A copy that arrives while the first is still running fails
+    as `intermittent`, so that it is tried again. If a later block fails, the message's retry is no
+    duplicate: it goes on with what the sub-flow made. Each block has keys of its own. Inside a
+    `foreach` a duplicate skips only its element, and directly inside `paginate` its page.
+
+    key: What makes two messages the same. Empty text and null are errors.
+    process: The sub-flow.
+    ttl: How long a used key is remembered.
+    onDuplicate: Runs for a duplicate, which then goes on through the flow.
+    """
+
+    def run(message: Message) -> Halt:
+        if message.resumes_in(on_duplicate):
+            return on_duplicate(message)
+        state, context = message.run.state(message, place), message.run.context
+        if not state:
+            name = key(message)
+            if name.strip() in ("", "null"):
+                raise FlowError(f"dedupe key is {'null' if name.strip() else 'empty'}")
+            state.update(key=name, entry=message.copy(), visit=message.derive_id(message.path))
+        claim = DedupeKey(message, place, state["key"], state["visit"], ttl)
+        try:
+            used = claim.take()
+            with numbered_apart(message, state, place):
+                halt = None if used else process(message)
+        except Suspend as wait:
+            claim.hold(wait.until)
+            raise
+        except Exception:
+            claim.release()
+            raise
+        if used:
+            message.run.abandon_route()
+            message.take_content(state["entry"])
+            if used.get("visit") != state["visit"]:
+                return on_duplicate(message) if on_duplicate else SKIP
+            apply_result(used["result"], message)
+            halt = {"skip": SKIP, "drop": DROP}.get(used.get("halt", ""))
+        elif halt and halt != DROP:
+            claim.release()
+        else:
+            # The forward or the reply can still fail after the flow's last block.
+            is_done = is_last and not (on_duplicate or context.slip or context.reply)
+            claim.use(None if is_done else state["entry"], "skip" if halt is SKIP else halt)
+        return halt
+
+    return run

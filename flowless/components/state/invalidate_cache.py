@@ -1,0 +1,22 @@
+from __future__ import annotations
+
+from flowless.components.state.store import CACHE, Store, plan_access
+from flowless.plugin import Host, Message, Site, Step, TextExpr, block
+
+
+def plan(site: Site) -> None:
+    plan_access(site, CACHE, "delete")
+
+
+@block("invalidate-cache", plan=plan)
+def invalidate_cache(host: Host, key: TextExpr) -> Step:
+    """Evict what a `cache-scope` keeps under a key, if anything.
+
+    key: The entry's key, in whichever flow it was cached.
+    """
+    store = Store(host, CACHE)
+
+    def run(message: Message) -> None:
+        store.delete(key(message))
+
+    return run

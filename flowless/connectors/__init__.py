@@ -1,1 +1,0 @@
-"""The built-in connectors, one to a module that is named after its type."""

@@ -1,0 +1,6 @@
+"""The clients for AWS, and their errors."""
+
+from flowless.runtime.aws.clients import Aws, region_of
+from flowless.runtime.aws.errors import flow_error
+
+__all__ = ["Aws", "flow_error", "region_of"]

@@ -1,0 +1,26 @@
+"""Deliveries: the attempts at a message, its inbox record and its dead letter."""
+
+from flowless.runtime.direct import invoke_directly
+from flowless.runtime.queues import envelope
+from flowless.runtime.queues.attempts import attempt, backoff, report
+from flowless.runtime.queues.consumer import consume, queue_of
+from flowless.runtime.queues.dead_letters import send_dead_letter
+from flowless.runtime.queues.delivery import Delivery
+from flowless.runtime.queues.envelope import byte_size
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from flowless.runtime.queues.attempts import Handler as Handler
+
+__all__ = [
+    "Delivery",
+    "attempt",
+    "backoff",
+    "byte_size",
+    "consume",
+    "envelope",
+    "invoke_directly",
+    "queue_of",
+    "report",
+    "send_dead_letter",
+]

@@ -1,0 +1,27 @@
+"""The limits and key prefixes that queues, state and their grants agree on."""
+
+from flowless.runtime.queues.limits import (
+    DAY,
+    LONGEST_TIMEOUT,
+    MAX_SLIP,
+    PARKED_MESSAGES,
+    REMEMBERED,
+    RESERVE,
+    RETENTION,
+    SHORT,
+    SNS_BYTES,
+    WAITING,
+)
+
+__all__ = [
+    "DAY",
+    "LONGEST_TIMEOUT",
+    "MAX_SLIP",
+    "PARKED_MESSAGES",
+    "REMEMBERED",
+    "RESERVE",
+    "RETENTION",
+    "SHORT",
+    "SNS_BYTES",
+    "WAITING",
+]

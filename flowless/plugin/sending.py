@@ -1,0 +1,9 @@
+"""Sends to queues and topics, each with an id that stays the same when it is repeated."""
+
+from flowless.runtime.aws.sns import publish
+from flowless.runtime.aws.sqs import send_message
+from flowless.runtime.queues import lineage
+from flowless.runtime.queues.replies import wait_for
+from flowless.runtime.queues.sending import send
+
+__all__ = ["lineage", "publish", "send", "send_message", "wait_for"]

@@ -1,1 +1,0 @@
-"""What the blocks and connectors that reach databases, files and AWS APIs share."""

@@ -1,0 +1,1 @@
+"""The formats in which bodies and files are read and written."""

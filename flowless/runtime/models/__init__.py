@@ -1,1 +1,0 @@
-"""What the AI blocks and the model connectors share."""

@@ -1,1 +1,0 @@
-"""The built-in sources, one to a module that is named after its type."""
