@@ -67,9 +67,6 @@ STILL_TO_MOVE = {
     "flowless/aws/deploy/watched_buckets.py imports flowless.components.files.stores.split_root",
     "flowless/aws/operate/cursors.py imports flowless.components.paging.cursors",
     "flowless/compiler/edits/stores.py imports flowless.components.paging.cursors",
-    "flowless/local/dev/controls.py imports flowless.components.cron.driver.fire",
-    "flowless/local/gateway.py imports flowless.components.http.serving.MAX_PAYLOAD_BYTES",
-    "flowless/compiler/needs/queues.py imports flowless.components.queues.queue_source.queue",
 }
 
 

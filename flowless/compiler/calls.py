@@ -36,17 +36,9 @@ def check_calls(service: Service, problems: Problems) -> bool:
     is_sound = len(problems.all) == before
     for flow in service.flows.values():
         for block in flow.walk():
-            if block.calls and _is_followed(block):
+            if block.calls and block.is_followed:
                 _check_drops(block, service.flows[block.calls], problems)
     return is_sound
-
-
-def _is_followed(block: Block) -> bool:
-    """Whether another block runs on its message after it."""
-    chain = block.parent
-    if chain and chain.blocks[-1] is not block:
-        return True
-    return bool(chain and chain.owner and not chain.takes_skips and _is_followed(chain.owner))
 
 
 def _check_drops(call: Block, callee: FlowTree, problems: Problems) -> None:
@@ -55,16 +47,9 @@ def _check_drops(call: Block, callee: FlowTree, problems: Problems) -> None:
         chain = block.parent
         while chain and chain.owner and not chain.takes_skips:
             chain = chain.owner.parent
-        if chain is not callee.process or not block.settings.is_valid:
-            continue
-        if block.type == "dedupe" and not block.settings.on_duplicate:
-            advice = "or set a variable in its onDuplicate and filter on that here"
-        elif block.type == "filter" and not _is_followed(block):
-            advice = "or share it under processors:"
-        else:
-            continue
-        text = f'the blocks after this still run when the {block.type} in "{callee.name}" drops a message'
-        problems.add(call.at, f"{text}; move it into this flow, {advice}", "warning")
+        if chain is callee.process and block.drop_advice:
+            text = f'the blocks after this still run when the {block.type} in "{callee.name}" drops a message'
+            problems.add(call.at, f"{text}; move it into this flow, {block.drop_advice}", "warning")
 
 
 def _callees_first(service: Service, problems: Problems) -> list[str]:

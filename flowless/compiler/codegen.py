@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flowless.cel import code
@@ -94,11 +95,14 @@ class _Writer:
         self._wiring.append(f"return {self._construct(source).text if source else None}")
 
     def _call(self, target: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Code:
-        """Call a function or class, imported under a name that nothing else has."""
+        name, given = self._imported(target), list(map(self._value, arguments))
+        return code.call(name, given, {k: self._value(v) for k, v in keywords.items()})
+
+    def _imported(self, target: Callable[..., Any]) -> Code:
+        """A function or class, under a name that nothing else has."""
         if target not in self._aliases:
             self._aliases[target] = code.name(f"{target.__name__}_{len(self._aliases)}")
-        given = list(map(self._value, arguments))
-        return code.call(self._aliases[target], given, {k: self._value(v) for k, v in keywords.items()})
+        return self._aliases[target]
 
     def _local(self, prefix: str, value: Code) -> Code:
         name = code.name(f"{prefix}{len(self._wiring)}")
@@ -160,6 +164,8 @@ class _Writer:
                 return code.tuple_of(list(map(self._value, value)))
             case dict():
                 return code.dict_of(list(map(self._value, value)), list(map(self._value, value.values())))
+            case FunctionType() | type():
+                return self._imported(value)
             case Expression():
                 self._expressions[value.name] = value.function.translation.definitions
                 return code.name(value.name)

@@ -17,6 +17,7 @@ from flowless.compiler.needs import credentials, operations, queues, routes, sch
 from flowless.compiler.plugins import place_of
 from flowless.compiler.registry import Registry
 from flowless.compiler.service import Function, Service
+from flowless.compiler.shapes import settings_taken_by
 from flowless.compiler.site import Site
 from flowless.compiler.tree import EnvSetting, Expression, FlowTree, Use, values_in
 from flowless.language.loader import load_service
@@ -56,10 +57,13 @@ def compile_service(
             planner.plan_source()
         planner.write_config()
     check_templates(service, problems)
+    routes.finish(service, problems)
     if check_calls(service, problems):
         waits.finish(service, problems)
+        for step in service.last_steps:
+            step()
         credentials.finish(service, problems)
-    for needs in (routes, schedules, queues, state, operations):
+    for needs in (schedules, queues, state, operations):
         needs.finish(service, problems)
 
     if purpose in ("run", "validate"):
@@ -107,14 +111,8 @@ class _Planner:
         needs.templates &= service.templates.keys()
         variables = service.files.env.variables
         needs.env &= variables.keys()
-        function.config.update(
-            service=service.name,
-            stage=service.stage,
-            flow=function.name,
-            events=function.aws.events.level,
-            synchronous=needs.synchronous,
-            env={name: env_config(variables[name]) for name in sorted(needs.env)},
-        )
+        function.config["synchronous"] = needs.synchronous
+        function.config["env"] = {name: env_config(variables[name]) for name in sorted(needs.env)}
 
     def _plan(self, use: Use, flow: FlowTree) -> None:
         if use in self._planned or not use.settings.is_valid:
@@ -127,7 +125,8 @@ class _Planner:
             site.needs.requirements.update(plugin.requirements)
         try:
             if plan := use.definition.plan:
-                (resolve_name(plan) if isinstance(plan, str) else plan)(site)
+                plan = resolve_name(plan) if isinstance(plan, str) else plan
+                plan(site, **{name: use.settings[name] for name in settings_taken_by(plan)})
         except Exception as error:
             if plugin is None:
                 raise

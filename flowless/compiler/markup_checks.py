@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from flowless.cel.interpolation import Interpolation, buried
 from flowless.cel.syntax import Call, Literal, Node, Operation, Placeholder, dotted_path
-from flowless.compiler.tree import Block, Expression, Template
+from flowless.compiler.shapes import parameters_of
+from flowless.compiler.tree import Expression, Template
 from flowless.language.problems import Problems
 from flowless.runtime.markup.languages import CSV, FORM, HTML, JSON, XML
 
@@ -100,11 +101,10 @@ def _advice(service: Service, text: Interpolation, language: str, is_value: bool
 def _holds_markup(service: Service, node: Node, language: str) -> bool:
     if dotted_path(node)[-1:] == ["rawData"]:
         return True
-    for block in _blocks(service):
-        if block.type == "template-resource" and dotted_path(node) == ["vars", block.settings.target]:
-            template = service.templates.get(block.settings.id)
-            if template and (template.language == language or re.search(_SYNTAX[language], template.text)):
-                return True
+    for value in _values_of(service, node):
+        template = service.templates.get(value) if isinstance(value, str) else None
+        if template and (template.language == language or re.search(_SYNTAX[language], template.text)):
+            return True
     return any(
         inner.kinds & {"template", "raw", _ESCAPES.get(language)} or _has_syntax(inner, language)
         for inner in (*buried(node), *_settings_of(service, node))
@@ -119,16 +119,19 @@ def _is_unescaped(text: Interpolation, language: str) -> bool:
     return "data" in text.kinds and _has_syntax(text, language)
 
 
-def _blocks(service: Service) -> Iterator[Block]:
-    return (block for flow in service.flows.values() for block in flow.walk() if block.settings.is_valid)
+def _values_of(service: Service, node: Node) -> Iterator[object]:
+    """If the node reads a variable, the expressions and the names of templates that blocks put in it."""
+    if len(path := dotted_path(node)) != 2 or path[0] != "vars":
+        return
+    for block in (block for flow in service.flows.values() for block in flow.walk()):
+        for each in parameters_of(block.settings.owner) if block.settings.is_valid else ():
+            if each.shape.options.receives and block.settings[each.name] == path[1]:
+                yield block.settings[each.shape.options.receives]
 
 
 def _settings_of(service: Service, node: Node) -> Iterator[Interpolation]:
-    """If the node reads a variable, what each `set-variable` builds for it."""
-    if len(path := dotted_path(node)) == 2 and path[0] == "vars":
-        for block in _blocks(service):
-            if block.type == "set-variable" and block.settings["name"] == path[1]:
-                yield Interpolation(block.settings.value.tree, hands_on=False)
+    values = _values_of(service, node)
+    return (Interpolation(each.tree, hands_on=False) for each in values if isinstance(each, Expression))
 
 
 def _is_escaped_by_hand(node: Node) -> bool:
@@ -154,9 +157,8 @@ def _starts(tree: Node, node: Node) -> bool:
 
 def _is_rest_of_route(site: Site, node: Node) -> bool:
     source, path = site.function.flow.source, dotted_path(node)
-    if not (source and source.type == "http" and source.settings.is_valid and path[:1] == ["vars"]):
-        return False
-    return f"{{{path[-1]}...}}" in str(site.known(source.settings.path))
+    routes = source.settings.naming("route") if source and path[:1] == ["vars"] else []
+    return any(f"{{{path[-1]}...}}" in route for route in routes)
 
 
 def _name(node: Node) -> str:

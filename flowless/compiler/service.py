@@ -18,6 +18,7 @@ from flowless.compiler.tree import FlowTree, Template, Use
 from flowless.language.aws_settings import AwsSettings
 from flowless.language.loader import ServiceFiles
 from flowless.language.problems import Problem, UserError, unknown
+from flowless.runtime.config import Config
 
 DEFAULT_TIMEOUT = 30
 MAX_TIMEOUT = 1800
@@ -36,8 +37,19 @@ class Function:
     provided: dict[Use, dict[str, Any]] = field(default_factory=dict)
     additions: list[tuple[Callable[..., Any], dict[str, Any]]] = field(default_factory=list)
     """Called with the host and these keywords once the flows are wired. Other flows' plans add them."""
-    config: dict[str, Any] = field(default_factory=dict)
-    """Plain data that becomes the module's `CONFIG`, and so `host.config`."""
+    config: Config = field(init=False)
+    """It becomes the module's `CONFIG`, and so `host.config`."""
+
+    def __post_init__(self) -> None:
+        self.config = {
+            "service": self.service.name,
+            "stage": self.service.stage,
+            "flow": self.name,
+            "events": self.aws.events.level,
+            "metrics": self.aws.metrics,
+            "synchronous": False,
+            "env": {},
+        }
 
     @property
     def name(self) -> str:
@@ -80,6 +92,8 @@ class Service:
     functions: dict[str, Function] = field(default_factory=dict)
     notices: list[Problem] = field(default_factory=list)
     """Warnings, and files that were skipped."""
+    last_steps: list[Callable[[], None]] = field(default_factory=list)
+    """What plans have put off until all of them have run."""
     outline: Outline | None = None
     """Set once its blocks have inherited their keys from the version that it replaces."""
 

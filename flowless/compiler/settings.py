@@ -191,9 +191,7 @@ class SettingsReader:
         options = shape.options
         if options.fixed:
             problems = self._problems.count
-            node = self._env.resolve_now(
-                node, is_route=spot.type == "http" and spot.key in ("path", "basePath")
-            )
+            node = self._env.resolve_now(node, is_route=options.names == "route")
             if self._problems.count > problems:
                 return _INVALID
         elif "${" in node.text and len(parts := self._env.use(node)) > 1:

@@ -93,6 +93,15 @@ def parameters_of(owner: Callable[..., Any]) -> tuple[Parameter, ...]:
     return tuple(found)
 
 
+@cache
+def settings_taken_by(plan: Callable[..., None]) -> tuple[str, ...]:
+    """A plan takes the site, and then any of its definition's settings as keyword-only parameters."""
+    parameters = inspect.signature(plan).parameters.values()
+    return tuple(
+        each.name for each in parameters if each.kind is each.KEYWORD_ONLY and each.default is REQUIRED
+    )
+
+
 def _shape(hint: Any, options: definitions.Setting) -> Shape:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -81,8 +83,15 @@ class Site:
             chain = chain.owner.parent
 
     def provide(self, **values: Any) -> None:
-        """Give parameters plain values, in place of any that the user wrote."""
+        """Give parameters values, in place of any that the user wrote.
+
+        A value is plain data, or a top-level function or class, which only this function's bundle then holds.
+        """
         self.function.provided.setdefault(self.use, {}).update(values)
+
+    def later(self, step: Callable[[Site], None]) -> None:
+        """Call `step(site)` once all plans have run, when each flow's routes, calls and waits are known."""
+        self.service.last_steps.append(partial(step, self))
 
     def grant(self, actions: list[str], resources: list[Any]) -> None:
         """Let the function's role do this. A resource is an ARN, or CloudFormation that gives one."""

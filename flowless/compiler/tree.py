@@ -83,6 +83,11 @@ class Struct:
         """The same, for a parameter that shares its name with an attribute of this class."""
         return self.__getattr__(name)
 
+    def naming(self, what: str) -> list[Any]:
+        """The values of its parameters with `Setting(names=what)`."""
+        marked = (each for each in parameters_of(self.owner) if each.shape.options.names == what)
+        return [self[each.name] for each in marked] if self.is_valid else []
+
     def position(self, *keys: str | int) -> Position:
         """Where the value at these YAML keys stands, or else the settings."""
         return self.node.find(keys).at
@@ -126,6 +131,16 @@ class Block(Use):
     """Set by its plan, if a setting changes what the block keeps while a message waits inside it."""
     waits: Literal["", "sometimes", "stored", "inside"] = ""
     """Whether a message can wait at it: if it cannot sleep, always, or only if one can wait inside it."""
+    drop_advice: str = ""
+    """Set by the plan of a block whose drop should guard later blocks, which a flow-ref would defeat."""
+
+    @property
+    def is_followed(self) -> bool:
+        """Whether another block runs on its message after it."""
+        chain = self.parent
+        if chain and chain.blocks[-1] is not self:
+            return True
+        return bool(chain and chain.owner and not chain.takes_skips and chain.owner.is_followed)
 
     @property
     def effect(self) -> str:

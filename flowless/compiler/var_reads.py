@@ -20,13 +20,12 @@ class Read(NamedTuple):
 
 def reads_of(block: Block, service: Service) -> Iterator[Read]:
     """Those of its expressions and templates, but not of its sub-flows. A test for presence counts."""
-    if block.type == "jwt-validate" and block.settings.is_valid:
-        yield Read((block.settings.token_header,), block.at)
+    yield from (Read((name,), block.at) for name in block.settings.naming("token"))
     values = list(values_in(block.settings))
-    templates: set[str] = set()
+    own, templates = block.settings.naming("template"), set[str]()
     # The list grows by the parts of each template.
     for value in values:
-        named = [value] if block.type == "template-resource" and isinstance(value, str) else []
+        named = [value] if isinstance(value, str) and value in own else []
         if isinstance(value, Expression):
             named = sorted(value.function.templates)
             if "vars" in value.source:

@@ -15,7 +15,7 @@ from urllib.parse import parse_qs, unquote
 from flowless.compiler.paths import ONE, REST, specificity
 from flowless.compiler.routing import ANY, Route
 from flowless.compiler.service import Function, Service
-from flowless.components.http.serving import MAX_PAYLOAD_BYTES
+from flowless.runtime.host import MAX_PAYLOAD_BYTES
 from flowless.runtime.values import dumps, read_number, to_text
 
 if TYPE_CHECKING:
@@ -121,7 +121,9 @@ class Gateway:
 
 def _has_secret_path(function: Function) -> bool:
     routes = function.needs.routes
-    return bool(routes.endpoint and routes.private.intersection(routes.endpoint.path.names))
+    if not (routes.endpoint and routes.credentials):
+        return False
+    return not routes.credentials.variables.isdisjoint(routes.endpoint.path.names)
 
 
 def _regex(route: Route) -> str:

@@ -14,13 +14,11 @@ if TYPE_CHECKING:
     from flowless.runtime.definitions import Place
     from flowless.runtime.message import Message
 
-_BLOCKS = {"subjects": "queue-dispatch", "topics": "publish-event", "calls": "flow-ref"}
-
 
 @dataclass(frozen=True)
 class Sent:
     block: str
-    """queue-dispatch, publish-event or flow-ref."""
+    """The type of the block that sent it. Empty for a routing slip's next hop."""
     subject: str
     """For a one-way flow-ref, the flow that it calls."""
     flow: str
@@ -28,6 +26,8 @@ class Sent:
     body: Any
     vars: dict[str, Any]
     correlation_id: str
+    is_call: bool = False
+    """Whether it is a one-way call, which is part of the flow that makes it."""
 
 
 class Post:
@@ -35,10 +35,12 @@ class Post:
         self._world = world
 
     def sending(self, kind: str, subject: str, message: Message, place: Place) -> bool:
+        assert isinstance(message.host, LocalHost)
+        blocks = message.host.function.service.flows[place.flow].walk()
+        block, is_call = next((each.type for each in blocks if each.id == place.node), ""), kind == "calls"
         contents = (message.body, message.printable_vars(), message.correlation_id)
-        self._world.sent.append(Sent(_BLOCKS[kind], subject, place.flow, place.node, *contents))
-        # A flow-ref is part of the flow that is being tested, so it always runs.
-        is_made = self._world.deliver or kind == "calls"
+        self._world.sent.append(Sent(block, subject, place.flow, place.node, *contents, is_call))
+        is_made = self._world.deliver or is_call
         # Started here, before the wait for a reply is timed.
         return is_made and bool(self._world.account)
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from flowless.compiler import names
 from flowless.compiler.needs.queues import CHANNELS, Queue
-from flowless.compiler.needs.subjects import Target
 from flowless.compiler.service import Function, Service
+from flowless.runtime.config import Config, Target
 
 
 def queues_in(services: Sequence[Service]) -> Iterator[Queue]:
@@ -22,7 +21,7 @@ def subscriptions_of(function: Function) -> list[Queue]:
     return [queue for queue in function.needs.queues.consumes if queue.kind in CHANNELS]
 
 
-def local_config(function: Function, services: Sequence[Service]) -> dict[str, Any]:
+def local_config(function: Function, services: Sequence[Service]) -> Config:
     targets = function.config.get("subjects", {})
     local = {subject: _local_target(function, subject, targets[subject], services) for subject in targets}
     return {**function.config, "subjects": local}

@@ -6,6 +6,7 @@ import heapq
 import itertools
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -13,6 +14,9 @@ from cronsim import CronSim
 
 from flowless.compiler.service import Function
 from flowless.language.schedule import DAY, HOUR, MINUTE, MONTH, SECOND, WEEKDAY, Calendar, Period
+from flowless.local.world import World
+from flowless.runtime.errors import FlowError
+from flowless.runtime.ticks import single_tick
 
 
 def firings(function: Function, after: float, deployed: float | None = None) -> Iterator[int]:
@@ -49,3 +53,9 @@ def _matches(calendar: Calendar, after: float) -> Iterator[int]:
 
 def _wall_clock(time: float, zone: ZoneInfo) -> datetime:
     return datetime.fromtimestamp(time, zone).replace(tzinfo=None)
+
+
+def fire(world: World, function: Function, at: float) -> None:
+    # The run has logged its failure.
+    with suppress(FlowError):
+        world.host(function).call(single_tick(at))

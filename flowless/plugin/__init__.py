@@ -43,7 +43,7 @@ from flowless.runtime.errors import (
     Suspend,
     Timeout,
 )
-from flowless.runtime.host import Host
+from flowless.runtime.host import MAX_PAYLOAD_BYTES, Host
 from flowless.runtime.message import CONTENT_VARIABLES, QUERY, Message
 from flowless.runtime.run import Invocation, Run, Trigger
 from flowless.runtime.scalars import SECOND, parse_duration
@@ -66,6 +66,7 @@ __all__ = [
     "DROPPED",
     "INTERMITTENT",
     "LOGICAL",
+    "MAX_PAYLOAD_BYTES",
     "NOTHING",
     "PARKED",
     "QUERY",

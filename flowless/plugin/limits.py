@@ -2,6 +2,7 @@
 
 from flowless.runtime.queues.limits import (
     DAY,
+    HOLDS,
     LONGEST_TIMEOUT,
     MAX_SLIP,
     PARKED_MESSAGES,
@@ -15,6 +16,7 @@ from flowless.runtime.queues.limits import (
 
 __all__ = [
     "DAY",
+    "HOLDS",
     "LONGEST_TIMEOUT",
     "MAX_SLIP",
     "PARKED_MESSAGES",

@@ -6,27 +6,47 @@ from flowless.cel.parser import parse
 from flowless.compiler import iam, markup_checks, names
 from flowless.compiler.expressions import rewritten
 from flowless.compiler.iam import in_stack
-from flowless.compiler.needs.queues import DEFAULT_LISTENERS
+from flowless.compiler.needs import credentials
+from flowless.compiler.needs.queues import DEFAULT_LISTENERS, Kind, Queue
+from flowless.compiler.needs.slips import Slip, Stop
+from flowless.compiler.needs.subjects import Send
+from flowless.compiler.paths import parse_path
 from flowless.compiler.policies import delivery_policy
 from flowless.compiler.private_files import is_private
 from flowless.compiler.requirements import read_requirements
+from flowless.compiler.routing import METHODS, Endpoint
 from flowless.compiler.service import Function
 from flowless.compiler.site import Site
-from flowless.compiler.tree import Block, Expression, Struct, SubFlow, Use
+from flowless.compiler.tree import Block, EnvSetting, Expression, FlowTree, Struct, SubFlow, Use
+from flowless.language.nodes import Node
 from flowless.language.problems import Position, counted, did_you_mean, unknown
+from flowless.language.schedule import Period, check_timezone, read_schedule
 
 __all__ = [
     "DEFAULT_LISTENERS",
+    "METHODS",
     "Block",
+    "Endpoint",
+    "EnvSetting",
     "Expression",
+    "FlowTree",
     "Function",
     "Interpolation",
+    "Kind",
+    "Node",
+    "Period",
     "Position",
+    "Queue",
+    "Send",
     "Site",
+    "Slip",
+    "Stop",
     "Struct",
     "SubFlow",
     "Use",
+    "check_timezone",
     "counted",
+    "credentials",
     "delivery_policy",
     "did_you_mean",
     "iam",
@@ -35,7 +55,9 @@ __all__ = [
     "markup_checks",
     "names",
     "parse",
+    "parse_path",
     "read_requirements",
+    "read_schedule",
     "rewritten",
     "syntax",
     "unknown",

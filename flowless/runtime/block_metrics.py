@@ -39,7 +39,7 @@ class _Meter:
     """Takes the place of a node's step."""
 
     def __init__(self, host: Host, node: Node) -> None:
-        dimensions = {key: host.config[key] for key in DIMENSIONS}
+        dimensions: dict[str, str] = {key: host.config[key] for key in DIMENSIONS}
         block = node.id if node.flow == dimensions["flow"] else f"{node.flow}:{node.id}"
         self._tail = emf_tail({**dimensions, "block": block}, _UNITS)
         self._write = host.write_log

@@ -9,14 +9,14 @@ from __future__ import annotations
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any, Literal, Protocol, TypeVar, dataclass_transform
+    from typing import Any, Concatenate, Literal, Protocol, TypeVar, dataclass_transform
 
     from flowless.compiler.site import Site
     from flowless.runtime.message import Message
 
     Key = tuple[str, str]
     Factory = TypeVar("Factory", bound=Callable[..., Any])
-    Planner = Callable[[Site], None] | str
+    Planner = Callable[Concatenate[Site, ...], None] | str
     """A plan, or its name as `module:function`, which keeps a large one out of bundles."""
 else:
     # Importing typing would add a third to a small function's cold start.
@@ -111,6 +111,9 @@ class Setting:
     message: False if the expression sees only `now`, `env` and `extra`.
     port: the name of a sub-flow's port in the graph; list items get `<port>.<index>`.
     catches: this sub-flow runs when the sub-flow with that key fails.
+    names: the text is a route's path, a template, a variable with a token that the block reads, or another
+        variable that the block does not set. The compiler's checks of secrets and markup follow it.
+    receives: the text names a variable, which gets the value or the template of that other parameter.
     """
 
     def __init__(
@@ -126,6 +129,8 @@ class Setting:
         message: bool = True,
         port: str = "",
         catches: str = "",
+        names: Literal["", "route", "template", "token", "variable"] = "",
+        receives: str = "",
     ) -> None:
         self.key = key
         self.fixed = fixed
@@ -137,6 +142,8 @@ class Setting:
         self.message = message
         self.port = port
         self.catches = catches
+        self.names = names
+        self.receives = receives
 
 
 class Definition:

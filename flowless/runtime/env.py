@@ -20,11 +20,6 @@ def deployed_env(declared: Mapping[str, Any], environ: Mapping[str, str]) -> dic
     return {name: value for name, value in values.items() if value is not None}
 
 
-def masking() -> Any:
-    """By name, so that a function with no env and no credential variable does not bundle the module."""
-    return __import__("flowless.runtime.masking", fromlist=["*"])
-
-
 def redactor(declared: Mapping[str, Any], *envs: Mapping[str, str]) -> Redact:
     """A function that masks the secrets of these envs in a text. Nothing is loaded until it is called."""
     # A value that the flow file holds is no secret.
@@ -41,10 +36,9 @@ def redactor(declared: Mapping[str, Any], *envs: Mapping[str, str]) -> Redact:
     def redact(text: str) -> str:
         nonlocal mask
         if mask is None:
-            rules = masking()
-            mask = rules.masker(
-                value for name, value, marked in given if rules.is_secret(name, value, marked)
-            )
+            from flowless.runtime.masking import is_secret, masker
+
+            mask = masker(value for name, value, marked in given if is_secret(name, value, marked))
         return mask(text)
 
     return redact

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from typing import Any, Protocol
 
     from flowless.runtime.aws.clients import Aws
+    from flowless.runtime.config import Config
     from flowless.runtime.continuation import Continuation
     from flowless.runtime.definitions import Key, Place
     from flowless.runtime.engine import Flow, Node, Step
@@ -56,7 +57,10 @@ if TYPE_CHECKING:
 DIRECT = "flowless.invoke"
 """The key of an event that runs the flow without its source."""
 
-_LAST_WORDS = 0.5
+MAX_PAYLOAD_BYTES = 6 * 1024 * 1024
+"""Lambda's limit on an event, and on a result."""
+
+_REPORTING_SECONDS = 0.5
 """Seconds kept back from Lambda's deadline, to answer and report a timeout."""
 
 
@@ -91,9 +95,9 @@ class Host:
         clock: Clock = time,
     ) -> None:
         self.module = module
-        self.config: dict[str, Any] = module.CONFIG
-        self.service: str = self.config["service"]
-        self.guarded: dict[str, str] = self.config.get("guarded", {})
+        self.config: Config = module.CONFIG
+        self.service = self.config["service"]
+        self.guarded = self.config.get("guarded", {})
         """The variables that hold `headers` or a `cursor`, whose credentials only a wait may store."""
         self.watchdog = watchdog
         self.clock = clock
@@ -132,7 +136,7 @@ class Host:
 
     def handle(self, event: Any, context: Any) -> Any:
         """The Lambda handler."""
-        seconds = context.get_remaining_time_in_millis() / 1000 - _LAST_WORDS
+        seconds = context.get_remaining_time_in_millis() / 1000 - _REPORTING_SECONDS
         invocation = Invocation(self, context.aws_request_id, self.clock.time() + seconds)
         if self.own_queue and self.own_queue.owns(event):
             return self.own_queue.consume(event, invocation)

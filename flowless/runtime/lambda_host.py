@@ -6,7 +6,6 @@ from __future__ import annotations
 import _signal as signal  # type: ignore[import-not-found,unused-ignore]
 import os
 import sys
-from importlib import import_module
 from time import time
 
 from flowless.runtime.env import deployed_env, without_secrets
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
 
     from flowless.runtime.aws.clients import Aws
     from flowless.runtime.block_metrics import BlockMetrics
+    from flowless.runtime.config import Config
     from flowless.runtime.events.outbox import Outbox
     from flowless.runtime.run import Run
     from flowless.runtime.secrets import Secrets
@@ -64,13 +64,12 @@ class LambdaHost(Host):
     _blocks: BlockMetrics | None = None
 
     def __init__(self, module: ModuleType) -> None:
-        config = module.CONFIG
+        config: Config = module.CONFIG
         self.metrics = Metrics(self, config) if config["metrics"] != "off" else None
-        # These two are bundled only where they are used, so no import statement may name them.
-        if config["metrics"] == "block":
-            self._blocks = import_module("flowless.runtime.block_metrics").BlockMetrics(self)
-        if any("from" in entry for entry in config["env"].values()):
-            self._secrets = import_module("flowless.runtime.secrets").Secrets(self, self._wire)
+        if "blockMetrics" in config:
+            self._blocks = config["blockMetrics"](self)
+        if "secrets" in config:
+            self._secrets = config["secrets"](self, self._wire)
         self._sweeper = Sweeper()
         self._unreported: list[tuple[Run, float]] = []
         super().__init__(module, deployed_env(config["env"], os.environ), AlarmWatchdog(), _write_log)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from os import urandom
 
-from flowless.runtime.env import masking
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -169,7 +167,9 @@ class Message:
         """A copy of the variables for anyone else, without credentials."""
         visible = self.stored_vars()
         if self.host.guarded:
-            masking().guard(visible, self)
+            from flowless.runtime.masking import guard
+
+            guard(visible, self)
         return visible
 
     def redact(self, text: str) -> str:
@@ -179,7 +179,9 @@ class Message:
         text = mask_parameters(self.host.redact(text))
         held = {(each, True) for values in self.private_query.values() for each in values if len(each) > 3}
         if self.private or self.host.guarded:
-            held.update(masking().secrets_of(self))
+            from flowless.runtime.masking import secrets_of
+
+            held.update(secrets_of(self))
         if not held:
             return text
         from flowless.runtime.masker import masker_of

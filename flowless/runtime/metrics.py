@@ -10,13 +10,14 @@ from time import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Literal
 
+    from flowless.runtime.config import Config
     from flowless.runtime.host import Host
     from flowless.runtime.run import Run
 
 NAMESPACE = "flowless"
-DIMENSIONS = ("service", "stage", "flow")
+DIMENSIONS: tuple[Literal["service", "stage", "flow"], ...] = ("service", "stage", "flow")
 RUN_MARK = "flowless_run"
 """The key by which a run's line is found. Its value is the format's version."""
 VERSION = 1
@@ -36,9 +37,9 @@ def emf_tail(dimensions: dict[str, str], units: dict[str, str]) -> str:
 
 
 class Metrics:
-    def __init__(self, host: Host, config: dict[str, Any]) -> None:
+    def __init__(self, host: Host, config: Config) -> None:
         self._host = host
-        self._dimensions = {key: config[key] for key in DIMENSIONS}
+        self._dimensions: dict[str, str] = {key: config[key] for key in DIMENSIONS}
         self._successes = config.get("successes", ())
         """The outcomes that a staleness alarm waits for. Each metric is billed, so others have none."""
         units = {"Runs": "Count", "Failures": "Count", "Duration": "Milliseconds"}

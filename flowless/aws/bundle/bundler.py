@@ -129,7 +129,7 @@ def _is_python(source: Source) -> bool:
 def _contents(function: Function, always: set[str]) -> _Contents:
     needs = function.needs
     files: dict[str, bytes] = {}
-    names = always | needs.modules | function.module.imports
+    names = always | function.module.imports
     for path, file in sorted(needs.files.items()):
         try:
             files[path] = file.read_bytes()

@@ -11,10 +11,10 @@ from flowless.aws.stack.builder import Stack, arn_of, ref, sub
 from flowless.aws.stack.state import BUCKET_ID
 from flowless.compiler import names
 from flowless.compiler.needs.queues import Queue
-from flowless.compiler.needs.subjects import Target
 from flowless.compiler.policies import policy_document
 from flowless.compiler.service import Function
 from flowless.language.queue_settings import AllowEntry
+from flowless.runtime.config import Target
 from flowless.runtime.queues.limits import PAYLOADS, REPLIES
 
 _THIS_ACCOUNT = "${AWS::AccountId}"

@@ -8,8 +8,8 @@ from flowless.aws.stack import peers, topics
 from flowless.aws.stack.builder import Stack, arn_of, ref, sub
 from flowless.compiler import names
 from flowless.compiler.needs.queues import Queue, queues_of, visibility_of
-from flowless.compiler.needs.subjects import Target
 from flowless.compiler.service import Function
+from flowless.runtime.config import Target
 from flowless.runtime.queues.limits import RETENTION, SQS_BYTES
 
 _CONSUME = [
@@ -29,8 +29,9 @@ def add(stack: Stack) -> None:
         for queue in consumers:
             _add_consumer(stack, queue)
     for function in stack.functions:
-        for kind in ("subjects", "calls", "notes"):
-            _grant_sends(stack, function, function.config.get(kind, {}), owned)
+        config = function.config
+        for targets in (config.get("subjects", {}), config.get("calls", {}), config.get("notes", {})):
+            _grant_sends(stack, function, targets, owned)
     firsts = [consumers[0] for consumers in queues.values()]
     peers.admit_senders(stack, {queue.logical_id: queue for queue in firsts if queue.allow})
     topics.subscribe(stack, {queue.logical_id: queue for queue in firsts if queue.kind == "subscription"})

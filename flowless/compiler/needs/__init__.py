@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from flowless.compiler.needs.queues import QueueNeeds
 from flowless.compiler.needs.routes import RouteNeeds
@@ -41,8 +41,10 @@ class Needs:
     """The declared variables that it reads."""
     templates: set[str] = field(default_factory=set)
     requirements: set[str] = field(default_factory=set)
-    modules: set[str] = field(default_factory=set)
-    """flowless modules to bundle that no import statement leads to."""
+    project_modules: set[str] = field(default_factory=set)
+    """The service's own Python modules that its blocks import when they first run."""
+    guarded: dict[str, Literal["headers", "cursor"]] = field(default_factory=dict)
+    """The variables that hold one of these. Their credentials outlast a wait, but are not passed on."""
     files: dict[str, Path] = field(default_factory=dict)
     """The project's own files to bundle, by their path in the zip."""
     local_only: list[tuple[Position, str]] = field(default_factory=list)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from flowless.compiler.shapes import parameters_of
 from flowless.compiler.tree import Block, values_in
 from flowless.compiler.var_reads import reads_of
 from flowless.compiler.waits import waits_of
@@ -17,11 +18,11 @@ if TYPE_CHECKING:
 
 _NEVER_QUEUED = ("authorization", "proxy-authorization", "cookie")
 """No release has passed these on, so a flow that looks for one behaves as it always has."""
-_COPY = "copy it to a variable of another name, which is then stored"
+COPY = "copy it to a variable of another name, which is then stored"
 
 
-class _Request(NamedTuple):
-    """What an http source keeps out of storage."""
+class Credentials(NamedTuple):
+    """What a source keeps out of storage."""
 
     variables: frozenset[str]
     marks: dict[str, bool]
@@ -36,81 +37,36 @@ class _Request(NamedTuple):
 def finish(service: Service, problems: Problems) -> None:
     """The service must have no cycle of flow-refs."""
     functions = service.functions.values()
-    requests = {f.name: _plan_request(f, problems) for f in functions if f.needs.routes.endpoint}
-    headers = {name for function in functions for name in _plan_stored(function)}
+    requests = [each for function in functions if (each := function.needs.routes.credentials)]
     for function in functions:
-        if function.needs.env or function.needs.routes.private or "guarded" in function.config:
-            function.needs.modules.add("flowless.runtime.masking")
-        if request := requests.get(function.name):
-            _check_http_flow(function, request, problems)
-        elif function.flow.source and function.flow.source.type in ("queue", "events"):
-            _check_consumer(function, list(requests.values()), headers, problems)
+        named = (block.settings.given.get("headers_var") for block in blocks_of(function))
+        function.needs.guarded.update({name: "headers" for name in named if name and isinstance(name, str)})
+        if function.needs.guarded:
+            function.config["guarded"] = dict(sorted(function.needs.guarded.items()))
+    headers = {name for f in functions for name, kind in f.needs.guarded.items() if kind == "headers"}
+    for function in functions:
+        if function.needs.queues.source:
+            _check_consumer(function, requests, headers, problems)
 
 
-def _blocks_of(function: Function) -> list[Block]:
+def blocks_of(function: Function) -> list[Block]:
     return [block for flow in function.flows for block in flow.walk() if block.settings.is_valid]
 
 
-def _plan_request(function: Function, problems: Problems) -> _Request:
-    source, endpoint = function.flow.source, function.needs.routes.endpoint
-    assert source and endpoint
-    settings = source.settings
-    marks = {name.lower(): False for name in settings.not_credentials}
-    for index, name in enumerate(settings.credentials):
-        if not marks.setdefault(name.lower(), True):
-            problems.add(settings.position("credentials", index), f'"{name}" is also under notCredentials')
-    tokens = {block.settings.token_header for block in _blocks_of(function) if block.type == "jwt-validate"}
-    names = [*settings.headers, *endpoint.path.names]
-    private = {name for name in names if marks.get(name.lower(), name in tokens or is_credential(name))}
-    private |= {settings.cookies_var} - {""}
-    if marks.get((header := settings.correlation_id_header).lower(), is_credential(header)):
-        text = f'"{header}" is a credential, and a correlation id is logged and sent on'
-        problems.add(settings.position("correlationIdHeader"), text)
-    function.needs.routes.private = frozenset(private)
-    function.provided[source].update(private=sorted(private))
-    return _Request(frozenset(private), marks)
-
-
-def _plan_stored(function: Function) -> list[str]:
-    """Gives the variables that hold headers. Their credentials outlast a wait, but are not passed on."""
-    blocks, source = _blocks_of(function), function.flow.source
-    named = (block.settings.given.get("headers_var") for block in blocks)
-    headers = sorted({name for name in named if name and isinstance(name, str)})
-    if source and source.type == "kafka":
-        headers += ["kafkaHeaders", "kafkaRecords"]
-    guarded = dict.fromkeys(headers, "headers")
-    if any(block.type == "paginate" for block in blocks):
-        guarded["cursor"] = "cursor"
-    if guarded:
-        function.config["guarded"] = guarded
-    return headers
-
-
-def _check_http_flow(function: Function, request: _Request, problems: Problems) -> None:
-    source = function.flow.source
-    assert source
-    settings = source.settings
-    if settings.durable:
-        why = "a durable flow runs from a queue, where no credential goes"
-        remedy = "check it in a flow that ends with queue-dispatch, or list it under notCredentials"
-        blocks = _blocks_of(function)
-        listed = [(name, ("headers", index)) for index, name in enumerate(settings.headers)]
-        for name, keys in [*listed, (settings.cookies_var, ("cookiesVar",))]:
-            if name in request.variables:
-                problems.add(settings.position(*keys), f'"{name}" is a credential, and {why}; {remedy}')
-    else:
-        why = "the message can be stored before it comes here, without its credentials"
-        remedy = f"use it before that, or {_COPY}"
-        blocks = list(dict.fromkeys(_after_stored_waits(function)))
+def check_reads(
+    function: Function, blocks: Iterable[Block], why: str, problems: Problems, old: Iterable[str] | None
+) -> None:
+    """Refuse each read of its source's credentials. With `old`, those never queued only warn."""
+    credentials = function.needs.routes.credentials
     for block in blocks:
         for path, at in reads_of(block, function.service):
-            if request.holds(path):
-                is_old = not settings.durable and _was_never_queued(path, [settings.cookies_var])
-                text = f"{_written(path)} is a credential, and {why}; {remedy}"
+            if credentials and credentials.holds(path):
+                is_old = old is not None and _was_never_queued(path, old)
+                text = f"{_written(path)} is a credential, and {why}"
                 problems.add(at, text, "warning" if is_old else "error")
 
 
-def _after_stored_waits(function: Function) -> Iterator[Block]:
+def after_stored_waits(function: Function) -> Iterator[Block]:
     """The blocks that can run once the caller's message has been stored."""
     flows = function.service.flows
 
@@ -139,20 +95,20 @@ def _after_stored_waits(function: Function) -> Iterator[Block]:
 
 
 def _check_consumer(
-    function: Function, requests: list[_Request], headers: set[str], problems: Problems
+    function: Function, requests: list[Credentials], headers: set[str], problems: Problems
 ) -> None:
     service = function.service
     own = function.config.get("guarded", {})
-    for block in _blocks_of(function):
+    for block in blocks_of(function):
         for path, at in reads_of(block, service):
             is_header = path[0] in headers and path[0] not in own and any(map(is_credential, path[1:2]))
             is_withheld = is_header or any(request.holds(path) for request in requests)
             # The sender may be another service.
-            looks_so = _Request(frozenset(), {}).holds(path) or ("-" in path[0] and is_credential(path[0]))
+            looks_so = Credentials(frozenset(), {}).holds(path) or ("-" in path[0] and is_credential(path[0]))
             if is_header or ((is_withheld or looks_so) and not _is_set_by_a_block(path[0], service)):
                 text = f"{_written(path)} is a credential, which stays out of queues"
                 severity = "error" if is_withheld and not _was_never_queued(path) else "warning"
-                problems.add(at, f"{text}; have the sender check it, or {_COPY}", severity)
+                problems.add(at, f"{text}; have the sender check it, or {COPY}", severity)
 
 
 def _is_set_by_a_block(name: str, service: Service) -> bool:
@@ -161,8 +117,9 @@ def _is_set_by_a_block(name: str, service: Service) -> bool:
         value == name or (isinstance(value, dict) and name in value)
         for flow in service.flows.values()
         for block in flow.walk()
-        if block.type not in ("jwt-validate", "rest", "delete-variable")
-        for value in values_in(block.settings)
+        for parameter in parameters_of(block.settings.owner)
+        if not parameter.shape.options.names and parameter.name != "headers"
+        for value in values_in(block.settings.given.get(parameter.name))
     )
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from flowless.compiler.env_config import env_config
+from flowless.runtime.block_metrics import BlockMetrics
 from flowless.runtime.logs import LEVEL_VARIABLE
-from flowless.runtime.secrets import MAX_AGE_VARIABLE
+from flowless.runtime.secrets import MAX_AGE_VARIABLE, Secrets
 
 if TYPE_CHECKING:
     from flowless.compiler.service import Function, Service
@@ -19,14 +20,14 @@ def finish(service: Service, problems: Problems) -> None:
         problems.add(max_age.at, f"the value of env {max_age.name} must be a whole number of seconds")
     for function in service.functions.values():
         if any("from" in entry for entry in function.config["env"].values()):
-            function.needs.modules.add("flowless.runtime.secrets")
+            function.config["secrets"] = Secrets
             _pass_on(function, MAX_AGE_VARIABLE)
         _pass_on(function, LEVEL_VARIABLE)
-        metrics = function.config["metrics"] = function.aws.metrics
+        metrics = function.aws.metrics
         if metrics == "block":
-            function.needs.modules.add("flowless.runtime.block_metrics")
+            function.config["blockMetrics"] = BlockMetrics
         if stale_after(function):
-            function.config["successes"] = _successes(function)
+            function.config["successes"] = ["ok", "stop", *["drop"] * function.needs.schedules.drop_succeeds]
         alarms = function.aws.alarms
         if alarms and metrics == "off" and (alarms.failures or stale_after(function)):
             problems.add(
@@ -46,9 +47,3 @@ def stale_after(function: Function) -> float:
     """The seconds without a success at which its alarm fires, or 0."""
     alarms = function.aws.alarms
     return alarms.stale_after if alarms and function.needs.schedules.schedule else 0
-
-
-def _successes(function: Function) -> list[str]:
-    # `paginate` drops a tick while an earlier run holds the cursor, and that run may be stuck.
-    pages = any(block.type == "paginate" for flow in function.flows for block in flow.walk())
-    return ["ok", "stop"] if pages else ["ok", "stop", "drop"]

@@ -5,20 +5,21 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from flowless.compiler import names
 from flowless.compiler.needs import subjects
-from flowless.compiler.needs.slips import Slip, Stop, slip_of
+from flowless.compiler.needs.slips import Slip
 from flowless.compiler.needs.subjects import Send
 from flowless.language.problems import Position, Problems
 from flowless.language.queue_settings import MAX_VISIBILITY, AllowEntry, QueueEntry
+from flowless.runtime.config import QueueConfig
 from flowless.runtime.queues import limits
+from flowless.runtime.queues.holds import Hold
 
 if TYPE_CHECKING:
     from flowless.compiler.service import Function, Service
     from flowless.compiler.site import Site
-    from flowless.compiler.tree import FlowTree
 
 Kind = Literal["subject", "subscription", "call", "own"]
 """A `queue` source's, an `events` source's, that of one-way calls to a flow, or a flow's internal one."""
@@ -32,7 +33,6 @@ _LONGEST_TIMEOUT = 1795
 _SPARE_RECEIVES = 50
 """SQS also counts the receives that were not attempts: throttles, hand-backs and waits for a claim."""
 _MOST_RECEIVES = 1000
-_BATCH_WITHOUT_WINDOW = 10
 _WAITING_RECEIVES = 100
 
 
@@ -160,59 +160,31 @@ class QueueNeeds:
     def own(self) -> Queue | None:
         return next((queue for queue in self.consumes if queue.kind == "own"), None)
 
-    def source_queue(self, site: Site, kind: Kind, subscription: str = "") -> None:
-        """For the plan of a source with the settings subject, listeners, timeout and delivery."""
-        settings, function = site.settings, site.function
-        listeners = settings.listeners or site.flow.entry.workers or DEFAULT_LISTENERS
+    def take_from(
+        self,
+        site: Site,
+        kind: Kind,
+        subject: str,
+        subscription: str = "",
+        listeners: int | None = None,
+        timeout: float | None = None,
+        inbox: bool = True,
+    ) -> Queue:
+        """For the plan of a source whose messages come through a queue of the service."""
+        function = site.function
+        listeners = listeners or site.flow.entry.workers or DEFAULT_LISTENERS
         listeners = min(listeners, site.flow.entry.workers or listeners)
-        timeout = settings.timeout or (None if function.aws.timeout else DEFAULT_TIMEOUT)
+        timeout = timeout or (None if function.aws.timeout else DEFAULT_TIMEOUT)
         if timeout and timeout > (limit := function.aws.timeout or _LONGEST_TIMEOUT):
             site.problem(f'"timeout" is longer than the function\'s own limit of {limit:g}s', "timeout")
-        subject, inbox, at = settings.subject.strip(), settings.delivery == "once", site.position("subject")
-        if not subject:
-            site.problem('"subject" is empty', "subject")
-            return
-        if site.flow.error and all(block.type == "log" for block in site.flow.error.blocks):
-            text = "the error chain only logs, so the message is still retried or dead-lettered"
-            advice = 'end it with "fail" to say so, or with a "filter" to drop the message'
-            site.problems.add(site.flow.error.blocks[-1].at, f"{text}; {advice}", "warning")
+        at = site.position("subject")
         queue = Queue(kind, subject, function, at, subscription, listeners, listeners == 1, inbox, timeout)
         self.consumes.append(queue)
         if timeout:
             # Time for the last run of a batch to start, to run, and to be recorded.
             starting = 0 if queue.fifo else min(max(timeout, 3), DEFAULT_TIMEOUT)
             site.needs.timeout = starting + timeout + limits.RESERVE
-
-    def subject_queue(self, site: Site) -> None:
-        """For the plan of a queue source."""
-        settings = site.settings
-        self.source_queue(site, "call" if settings.calls else "subject")
-        queue = self.source
-        if queue is None:
-            return
-        for subject in settings.forwards_to:
-            self.slips.append(
-                Slip(site, [Stop(queue.subject, "subject"), Stop(subject.strip(), "forwardsTo")])
-            )
-        if settings.on_dead_letter == "hold":
-            # Only the inbox counts crashes, and a dead letter that SQS makes of one would hold nothing.
-            queue.holds = queue.inbox = True
-            site.needs.modules.add("flowless.runtime.queues.holds")
-            site.needs.state.use_table(limits.HOLDS, "GetItem", "PutItem", "DeleteItem")
-            if not queue.fifo:
-                site.problem(f'"hold" keeps an order, so "{queue.subject}" needs fifo: true', "onDeadLetter")
-        if settings.batch:
-            queue.batch, queue.window = settings.batch.size, math.ceil(settings.batch.period)
-            site.needs.modules.add("flowless.runtime.queues.batches")
-            if queue.fifo:
-                site.problem(
-                    'a FIFO queue is taken one message at a time, so it cannot have "batch"', "batch"
-                )
-            elif queue.batch > _BATCH_WITHOUT_WINDOW and not queue.window:
-                text = (
-                    f'Lambda needs a "period" of 1s or more to gather over {_BATCH_WITHOUT_WINDOW} messages'
-                )
-                site.problem(text, "batch", "period")
+        return queue
 
     def own_queue(self, site: Site, flow: str = "") -> Queue:
         """Give the function an internal queue beside its source, or the right to send to that of `flow`.
@@ -226,38 +198,6 @@ class QueueNeeds:
         if flow:
             self.sends.append(Send("own", site, flow))
         return queue
-
-    def dispatch(self, site: Site) -> None:
-        """For the plan of queue-dispatch."""
-        settings = site.settings
-        grouped, goes_on = settings.group_id is not None, bool(settings.slip or settings.reply_to)
-        self.sends.append(Send("subject", site, _constant(site), settings.await_reply, grouped, goes_on))
-        if goes_on:
-            self.slips.append(slip_of(site, _constant(site)))
-
-    def publish(self, site: Site) -> None:
-        """For the plan of publish-event."""
-        self.sends.append(Send("subscription", site, _constant(site)))
-
-    def call_one_way(self, site: Site, target: FlowTree) -> None:
-        """For the plan of flow-ref. The target gets a queue source of its own."""
-        from flowless.compiler.tree import Struct, Use
-        from flowless.components.queues.queue_source import queue
-        from flowless.language.nodes import Node
-
-        if target.entry.source:
-            site.problem(f'flow "{target.name}" has a source, so it cannot be called one-way', "flow")
-            return
-        if target.source is None:
-            settings = Struct(queue, Node({}, site.use.at), {"subject": target.name, "calls": True})
-            target.source = Use(queue.__flowless__, settings, site.use.at)  # type: ignore[attr-defined]
-        site.needs.modules.add("flowless.runtime.queues.sending")
-        self.sends.append(Send("call", site, target.name.strip()))
-
-
-def _constant(site: Site) -> str | None:
-    subject = site.settings.subject
-    return str(subject.constant).strip() if subject.is_constant else None
 
 
 def queues_of(service: Service) -> dict[str, list[Queue]]:
@@ -307,7 +247,7 @@ def _check_consumers(consumers: list[Queue], problems: Problems) -> None:
 
 def _configure(queue: Queue, consumers: list[Queue]) -> None:
     function = queue.function
-    config: dict[str, Any] = {
+    config: QueueConfig = {
         "name": queue.name,
         "deadLetters": queue.dead_letter_name,
         "maxReceives": queue.entry.max_receives,
@@ -316,7 +256,7 @@ def _configure(queue: Queue, consumers: list[Queue]) -> None:
         "receives": _MOST_RECEIVES if queue.arn else max(each.receive_limit for each in consumers),
     }
     if queue.holds:
-        config["holds"] = True
+        config["holds"] = Hold
     state = function.needs.state
     if rivals := [each.function.name for each in consumers if each is not queue]:
         config["rivals"] = rivals

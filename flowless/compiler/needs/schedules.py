@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from flowless.compiler import names
 from flowless.language.clock_changes import in_utc_if_hourly, missed_minutes
 from flowless.language.problems import Problems
-from flowless.language.schedule import Calendar, Period, Schedule, check_timezone, read_schedule
+from flowless.language.schedule import Calendar, Schedule
 from flowless.runtime.state import claims
 from flowless.runtime.ticks import CLAIMS
 
@@ -26,30 +26,18 @@ class ScheduleNeeds:
     """As Scheduler is given it."""
     missed_minutes: tuple[int, ...] = ()
     """Those that Scheduler would miss when the clocks change. A second schedule fires in them."""
+    drop_succeeds: bool = True
+    """Whether a dropped tick counts as a success for the staleness alarm."""
 
-    def plan(self, site: Site) -> None:
-        """Of a cron source."""
-        settings = site.settings
-        key = "timezone"
-        try:
-            timezone = settings.timezone and check_timezone(settings.timezone)
-            key = "schedule"
-            schedule = read_schedule(settings.schedule, timezone)
-        except ValueError as error:
-            site.problem(f'cron {key} "{settings[key]}": {error}', key)
-            return
+    def fire_on(self, schedule: Schedule, site: Site) -> None:
+        """For the plan of a source."""
         if isinstance(schedule, Calendar):
             schedule = in_utc_if_hourly(schedule)
             self.missed_minutes = missed_minutes(schedule)
         self.schedule = schedule
-        if self.missed_minutes:
-            site.provide(missed_minutes=self.missed_minutes)
         site.needs.timeout = RUN_SECONDS
-        if settings.payload:
-            site.provide(payload_source=settings.payload.source)
         if not schedule.is_in_minutes:
             site.needs.queues.own_queue(site)
-            site.provide(within_minute=schedule.length if isinstance(schedule, Period) else schedule.seconds)
 
 
 def failed_ticks_name(function: Function) -> str:
@@ -59,9 +47,6 @@ def failed_ticks_name(function: Function) -> str:
 
 def finish(service: Service, problems: Problems) -> None:
     for function in service.functions.values():
-        if function.needs.schedules.schedule:
-            if function.needs.queues.own:
-                function.needs.modules.add("flowless.runtime.queues.own")
-            else:
-                function.config["failedTicks"] = failed_ticks_name(function)
-                function.needs.state.use_table(CLAIMS, *claims.ACTIONS)
+        if function.needs.schedules.schedule and not function.needs.queues.own:
+            function.config["failedTicks"] = failed_ticks_name(function)
+            function.needs.state.use_table(CLAIMS, *claims.ACTIONS)

@@ -11,9 +11,9 @@ from flowless.runtime.queues.slips import follow_slips
 
 if TYPE_CHECKING:
     from flowless.compiler.needs.queues import Queue
-    from flowless.compiler.needs.subjects import Target
     from flowless.compiler.service import Function
     from flowless.compiler.site import Site
+    from flowless.runtime.config import Target
 
 
 @dataclass
@@ -58,24 +58,6 @@ class Slip:
                 function.add_once(follow_slips)
                 yield function, targets
             here = {stop.subject}
-
-
-def slip_of(site: Site, first: str | None) -> Slip:
-    """That of a queue-dispatch."""
-    settings, stops = site.settings, [Stop(first, "subject")]
-    if settings.slip and settings.slip.is_constant:
-        subjects = settings.slip.constant
-        if isinstance(subjects, list) and all(isinstance(subject, str) for subject in subjects):
-            stops += [Stop(subject.strip(), "slip") for subject in subjects]
-        else:
-            site.problem('"slip" must be a list of subjects', "slip")
-    elif settings.slip:
-        stops.append(Stop(None, "slip", repeats=True))
-    if reply_to := settings.reply_to:
-        stops.append(Stop(str(reply_to.constant).strip() if reply_to.is_constant else None, "replyTo"))
-        if settings.await_reply:
-            site.problem('with "awaitReply" the reply comes back here, so leave out "replyTo"', "replyTo")
-    return Slip(site, stops, settings.group_id is not None)
 
 
 def _check(slip: Slip, stop: Stop, known: dict[str, Target]) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from flowless.compiler import names
 from flowless.language.problems import Problems, did_you_mean
 from flowless.language.queue_settings import QueueEntry
+from flowless.runtime.config import Target, TargetKind
 from flowless.runtime.queues import limits
 
 if TYPE_CHECKING:
@@ -15,11 +16,12 @@ if TYPE_CHECKING:
     from flowless.compiler.service import Service
     from flowless.compiler.site import Site
 
-Target = dict[str, Any]
-"""Where a subject leads, as the function reads it from its config: `name`, and where they apply `fifo`,
-`strict`, `plain` (its ARN), and another service's `service`, `stage`, `bucket`, `account` and `region`."""
-
-CONFIG_KEYS = {"subject": "subjects", "subscription": "topics", "call": "calls", "own": "notes"}
+CONFIG_KEYS: dict[Kind, TargetKind] = {
+    "subject": "subjects",
+    "subscription": "topics",
+    "call": "calls",
+    "own": "notes",
+}
 _REMOTE_KEYS = ("account", "region", "stage", "workers")
 _CONSUMER_KEYS = ("maxReceives", "visibilityTimeout", "allow")
 

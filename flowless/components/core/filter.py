@@ -5,6 +5,8 @@ from flowless.plugin import SKIP, Condition, Halt, Message, Site, Step, block
 
 def plan(site: Site) -> None:
     site.may_skip()
+    if not site.block.is_followed:
+        site.block.drop_advice = "or share it under processors:"
 
 
 @block("filter", plan=plan, effect="")

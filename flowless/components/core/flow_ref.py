@@ -1,16 +1,18 @@
 from __future__ import annotations
 
+from flowless.components.queues.plan import plan_one_way_call
 from flowless.plugin import DROP, FlowError, Halt, Host, Message, Place, Setting, Site, Step, block
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Annotated
+    from collections.abc import Callable
+    from typing import Annotated, Any
 
 
-def plan(site: Site) -> None:
-    target = site.find_flow(site.settings.flow, "flow")
-    if target and site.settings.one_way:
-        site.needs.queues.call_one_way(site, target)
+def plan(site: Site, *, flow: str, one_way: bool) -> None:
+    target = site.find_flow(flow, "flow")
+    if target and one_way:
+        plan_one_way_call(site, target)
     elif target:
         site.call(target)
     queue = site.needs.queues.source
@@ -24,6 +26,7 @@ def flow_ref(
     place: Place,
     subscription: Annotated[str, Setting(planned=True)],
     one_way: Annotated[bool, Setting(fixed=True)] = False,
+    send: Annotated[Any, Setting(planned=True)] = None,
 ) -> Step:
     """Run another flow of this service, inside this function.
 
@@ -35,7 +38,7 @@ def flow_ref(
         and dead letters, and must have no source.
     """
     if one_way:
-        return _one_way(flow, place)
+        return _one_way(flow, place, send)
     # An event's subscribers share its id, and must not pass for one another in a flow that they both call.
     caller = (subscription,) if subscription else ()
     call, first_call = (*caller, *place.key), (*caller, place.first_node, flow)
@@ -58,12 +61,7 @@ def flow_ref(
     return run
 
 
-def _one_way(flow: str, place: Place) -> Step:
-    from importlib import import_module
-
-    # An import statement would put it, and a signer, in the bundle of every flow-ref.
-    send = import_module("flowless.runtime.queues.sending").send
-
+def _one_way(flow: str, place: Place, send: Callable[..., object]) -> Step:
     def run(message: Message) -> None:
         try:
             send(message, place, "calls", flow.strip())

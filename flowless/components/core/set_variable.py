@@ -13,7 +13,7 @@ def plan(site: Site) -> None:
 
 @block("set-variable", plan=plan, effect="variables")
 def set_variable(
-    name: Annotated[str, Setting(least=1)],
+    name: Annotated[str, Setting(least=1, receives="value")],
     value: Annotated[ContentExpr, Setting(context='set-variable "{name}" value')],
 ) -> Step:
     """Set a variable, which later blocks read as `vars.<name>`.

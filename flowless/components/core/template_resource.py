@@ -9,7 +9,10 @@ if TYPE_CHECKING:
 
 @block("template-resource", plan="flowless.components.core.markup_plan:plan_template", effect="variables")
 def template_resource(
-    id: Annotated[str, Setting(fixed=True)], target: str = "", raw_body: bool = False, content_type: str = ""
+    id: Annotated[str, Setting(fixed=True, names="template")],
+    target: Annotated[str, Setting(receives="id")] = "",
+    raw_body: bool = False,
+    content_type: str = "",
 ) -> Step:
     """Render a template from `resources.templates`: text with `{{ CEL }}` spans.
 

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import threading
 import time
-from contextlib import suppress
 
-from flowless.plugin import FlowError
-from flowless.plugin.dev import World, firings
+from flowless.plugin.dev import World, fire, firings
 from flowless.plugin.planning import Function
-from flowless.plugin.schedules import single_tick
 
 _LONGEST_WAIT = 1.0
 """A wait does not count the time that a laptop sleeps."""
@@ -26,9 +23,3 @@ def drive(world: World, function: Function, stopped: threading.Event) -> None:
         # A laptop that wakes up does not run the ticks that it slept through.
         if -wait < _TOO_LATE:
             threading.Thread(target=fire, args=(world, function, due), daemon=True).start()
-
-
-def fire(world: World, function: Function, at: float) -> None:
-    # The run has logged its failure.
-    with suppress(FlowError):
-        world.host(function).call(single_tick(at))

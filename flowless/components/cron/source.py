@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from functools import partial
+
 from flowless.plugin import (
     DEAD,
     DEAD_LETTERED,
@@ -14,7 +16,6 @@ from flowless.plugin import (
     Progress,
     Run,
     Setting,
-    Site,
     Transport,
     Trigger,
     source,
@@ -49,11 +50,7 @@ class _Tick(Transport):
         return DEAD if error.is_final else RETRIED
 
 
-def plan(site: Site) -> None:
-    site.needs.schedules.plan(site)
-
-
-@source("cron", plan=plan, driver="flowless.components.cron.driver:drive")
+@source("cron", plan="flowless.components.cron.plan:plan", driver="flowless.components.cron.driver:drive")
 def cron(
     host: Host,
     schedule: Annotated[str, Setting(fixed=True)],
@@ -63,6 +60,7 @@ def cron(
     payload_source: Annotated[str, Setting(planned=True)] = "",
     within_minute: Annotated[Any, Setting(planned=True)] = None,
     missed_minutes: Annotated[Any, Setting(planned=True)] = (),
+    through_queue: Annotated[Any, Setting(planned=True)] = None,
 ) -> Trigger:
     """Run the flow on a schedule.
 
@@ -146,16 +144,11 @@ def cron(
             fields = {"event_id": _event_id(host, tick), "function_request_id": invocation.request_id}
             host.logger.write("error", DEAD_LETTERED, fields={**fields, "error": error.text})
 
-    if "ownQueue" not in host.config:
+    if through_queue is None:
         return run_now
+    enqueue = through_queue(host, message_of, partial(_event_id, host), correlation_id)
 
-    # By name, so that only the bundles of flows with an internal queue hold it.
-    from importlib import import_module
-
-    own = import_module("flowless.runtime.queues.own")
-    queue = own.own_queue(host)
-
-    def enqueue(event: Any, invocation: Invocation) -> None:
+    def run_later(event: Any, invocation: Invocation) -> None:
         start, is_single = read_tick(event, host.clock.time())
         if not is_due(event, start):
             return
@@ -164,29 +157,9 @@ def cron(
             # Scheduler calls at some point in the minute. Counting from the call keeps ticks evenly spaced.
             start -= start % 60
             delays = seconds_within(start, within_minute)
-        blank = Message(host, correlation_id=correlation_id)
-        ticks = {delay: start + delay for delay in delays}
-        queue.send(
-            (
-                own.Task(
-                    "tick",
-                    _event_id(host, at),
-                    blank,
-                    delay,
-                    {"ids": version_of(event), "data": {"time": at}},
-                )
-                for delay, at in ticks.items()
-            ),
-            invocation,
-        )
+        enqueue({delay: start + delay for delay in delays}, version_of(event), invocation)
 
-    def run_queued(delivery: Any) -> Any:
-        return delivery.run(
-            None if delivery.claim.has_checkpoint else message_of(delivery.sys["data"]["time"])
-        )
-
-    queue.on("tick", run_queued)
-    return enqueue
+    return run_later
 
 
 def _event_id(host: Host, tick: int) -> str:

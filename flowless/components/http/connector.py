@@ -42,7 +42,7 @@ class Http(Connector):
 
     def __init__(
         self,
-        base_path: Annotated[str, Setting(fixed=True)] = "",
+        base_path: Annotated[str, Setting(fixed=True, names="route")] = "",
         request_timeout: Annotated[Duration, Setting(fixed=True, least=0)] = Duration(29),  # noqa: B008
         cors: Cors | None = None,
         host: str = "",

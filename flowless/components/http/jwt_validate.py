@@ -36,7 +36,6 @@ def _audience_problem(has_audience: bool, any_audience: bool, provider: str) -> 
 
 def plan(site: Site) -> None:
     settings = site.settings
-    site.needs.modules.add("flowless.runtime.masking")
     for index, name in enumerate(settings.algorithms):
         if name not in ALGORITHMS:
             site.problem(f'"algorithms" may hold {", ".join(ALGORITHMS)}, not "{name}"', "algorithms", index)
@@ -96,7 +95,7 @@ def jwt_validate(
     public_key: str = "",
     public_key_resource: Annotated[str, Setting(fixed=True)] = "",
     algorithms: Annotated[Sequence[str], Setting(fixed=True, least=1)] = ("RS256",),
-    token_header: Annotated[str, Setting(fixed=True)] = "Authorization",
+    token_header: Annotated[str, Setting(fixed=True, names="token")] = "Authorization",
     claims_var: str = "jwt",
     reject_status: Annotated[int, Setting(least=100, most=599)] = 401,
     resource_metadata_url: str = "",

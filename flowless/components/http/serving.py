@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from json import dumps
 
-from flowless.plugin import DROP, PARKED, from_json, to_json, to_text
+from flowless.plugin import DROP, MAX_PAYLOAD_BYTES, PARKED, from_json, to_json, to_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
     from flowless.plugin import Message, Run
 
-MAX_PAYLOAD_BYTES = 6 * 1024 * 1024
 """Lambda's limit on an event, and on a result."""
 INVALID_BODY = "invalid request body"
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from flowless.components.http.connector import Http
 from flowless.components.http.serving import Refusal, body_reader, read_path, read_query, responder
-from flowless.plugin import Duration, Host, Invocation, Message, Setting, Site, Trigger, source
+from flowless.plugin import Duration, Host, Invocation, Message, Setting, Trigger, source
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,19 +12,11 @@ if TYPE_CHECKING:
 _NOTHING: dict[str, Any] = {}
 
 
-def plan(site: Site) -> None:
-    site.needs.routes.serve(site)
-    for part in site.settings.path.split("/"):
-        if part.startswith((":", "<")):
-            name = part.rpartition(":")[2].strip("<>")
-            site.warn(f'"{part}" matches only that very text; a variable is written {{{name}}}', "path")
-
-
-@source("http", plan=plan)
+@source("http", plan="flowless.components.http.plan:plan")
 def http(
     host: Host,
     connector: Http,
-    path: Annotated[str, Setting(fixed=True)],
+    path: Annotated[str, Setting(fixed=True, names="route")],
     methods: Annotated[Sequence[str], Setting(fixed=True)] = (),
     headers: Annotated[Sequence[str], Setting(fixed=True)] = (),
     credentials: Annotated[Sequence[str], Setting(fixed=True)] = (),
@@ -41,6 +33,8 @@ def http(
     sse: dict[str, Any] | None = None,
     allowed: Annotated[dict[str, list[str]], Setting(planned=True)] = _NOTHING,
     private: Annotated[Sequence[str], Setting(planned=True)] = (),
+    acceptor: Annotated[Any, Setting(planned=True)] = None,
+    with_cors: Annotated[Any, Setting(planned=True)] = None,
 ) -> Trigger:
     """Run the flow for each request on a route of the service's API, and answer with its body.
 
@@ -75,9 +69,7 @@ def http(
     correlation_key = correlation_id_header.lower()
     read_body = body_reader(raw_body, binary_body, raw_body_var, max_body_bytes)
     respond = responder(response_headers)
-    accept = durable and __import__("flowless.components.http.durable", fromlist=["*"]).acceptor(
-        host, timeout
-    )
+    accept = acceptor(host, timeout) if durable else None
 
     def mark(message: Message) -> None:
         message.private = variables
@@ -132,11 +124,7 @@ def http(
             return accept(message, invocation)  # type: ignore[no-any-return]
         return respond(invocation.run(message, timeout))
 
-    if connector.cors and connector.cors.allowed_origins:
-        # No import statement, so that only the functions with CORS ship it.
-        cors = __import__("flowless.components.http.cors", fromlist=["with_cors"])
-        return cors.with_cors(connector.cors, serve)  # type: ignore[no-any-return]
-    return serve
+    return with_cors(connector.cors, serve) if with_cors else serve
 
 
 def _cookies(header: str) -> dict[str, str]:

@@ -33,7 +33,7 @@ class Consumer:
         self._group = group
         self._format = format
         self._is_batched = is_batched
-        self._queue: Json = host.config["ownQueue"]
+        self._queue: Any = host.config["ownQueue"]
         own_queue(host).on(_KIND, self._run)
 
     def consume(self, event: Json, invocation: Invocation) -> None:

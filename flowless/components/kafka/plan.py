@@ -78,6 +78,7 @@ def plan_publish(site: Site) -> None:
 def plan_source(site: Site) -> None:
     settings, function = site.settings, site.function
     cluster, batch, group = settings.connector.settings, settings.batch, group_of(function)
+    site.needs.guarded.update(kafkaHeaders="headers", kafkaRecords="headers")
     if not re.fullmatch(TOPIC, settings.topic):
         site.problem(TOPIC_RULE, "topic")
     elif len(settings.topic) < 2 or settings.topic.startswith("."):

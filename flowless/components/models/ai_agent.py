@@ -1,9 +1,8 @@
 from __future__ import annotations
 
-from importlib import import_module
 from itertools import count
 
-from flowless.components.models.asking import JSON_RULE, ask, checker, instructions, json_of, text_of
+from flowless.components.models.asking import JSON_RULE, ask, instructions, json_of, text_of
 from flowless.components.models.interface import REFUSED, Model, Tool, ToolCall, ToolResult
 from flowless.plugin import (
     DROP,
@@ -65,6 +64,8 @@ def ai_agent(
     guardrail: str = "",
     default: Chain = NOTHING,
     memory_thread_id: TextExpr | None = None,
+    checker: Annotated[Any, Setting(planned=True)] = None,
+    new_memory: Annotated[Any, Setting(planned=True)] = None,
     max_tokens: Annotated[int | None, Setting(least=1)] = None,
     schemas: Annotated[Any, Setting(planned=True)] = None,
 ) -> Step:
@@ -88,7 +89,7 @@ def ai_agent(
     """
     by_name = {tool.name: tool for tool in tools or ()}
     given = schemas or {}
-    misfits = {name: checker(given.get(name)) for name in by_name}
+    misfits = {name: checker(given[name]) if name in given else lambda _: "" for name in by_name}
     offered = [
         Tool(name, tool.description or name, given.get(name, _ANY_OBJECT)) for name, tool in by_name.items()
     ]
@@ -98,7 +99,7 @@ def ai_agent(
         )
     system = instructions(prompt, _RULE, f"When you are done: {JSON_RULE}" if answer == "json" else "")
     # By name, so that only the bundles of agents that remember hold the store.
-    memory = import_module("flowless.components.models.memory").Memory(host) if memory_thread_id else None
+    memory = new_memory(host) if new_memory else None
 
     def arguments_of(call: ToolCall) -> Any:
         if call.name not in by_name:

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from flowless.components.models.asking import DATA_RULE, JSON_RULE, ask, checker, instructions, json_of
+from flowless.components.models.asking import DATA_RULE, JSON_RULE, ask, instructions, json_of
 from flowless.components.models.interface import Model
 from flowless.plugin import FlowError, Message, Setting, Step, block, to_json, to_text
 
@@ -17,6 +17,7 @@ def ai_mapping(
     output_example: Any = None,
     output_schema: Annotated[Any, Setting(fixed=True)] = None,
     max_tokens: Annotated[int | None, Setting(least=1)] = None,
+    checker: Annotated[Any, Setting(planned=True)] = None,
 ) -> Step:
     """Have a model reshape the body. Its JSON replaces the body, and any other answer fails the block.
 
@@ -34,7 +35,7 @@ def ai_mapping(
     }
     shown = (f"{title}:\n{to_text(value)}" for title, value in aids.items() if value is not None)
     system = instructions(prompt, *shown, DATA_RULE, JSON_RULE)
-    misfit = checker(output_schema)
+    misfit = checker(output_schema) if checker else lambda _: ""
 
     def run(message: Message) -> None:
         answer = json_of(ask(connector, message, system, [to_json(message.body)], max_tokens))

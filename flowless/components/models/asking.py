@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from importlib import import_module
 
 from flowless.components.models.interface import CUT_OFF, REFUSED
 from flowless.plugin import FlowError, from_json, seconds_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Sequence
     from typing import Any
 
     from flowless.components.models.interface import Model, Reply, Tool, Turn
@@ -55,12 +54,3 @@ def json_of(reply: Reply) -> Any:
         return from_json(fenced[1] if fenced else text)
     except ValueError as error:
         raise FlowError(f"the model's answer is not JSON: {error}") from None
-
-
-def checker(schema: Any) -> Callable[[Any], str]:
-    """A function that says how a value misses the schema, or nothing if it fits."""
-    if schema is None:
-        return lambda value: ""
-    # By name, so that only the bundles of flows with a schema hold the validator.
-    check: Callable[[Any], str] = import_module("flowless.components.models.schemas").checker(schema)
-    return check

@@ -66,7 +66,7 @@ def plan_agent(site: Site) -> None:
                 site.problem('a tool\'s arguments have the type "object"', "tools", index, "inputSchema")
     site.provide(schemas=schemas)
     if site.settings.memory_thread_id:
-        site.needs.modules.add(memory.__name__)
+        site.provide(new_memory=memory.Memory)
         plan_access(site, memory.SPACE, "read", "write")
 
 
@@ -103,10 +103,10 @@ def _schema(site: Site, written: Any, *keys: str | int) -> dict[str, Any] | None
     if written is None or written == "":
         return None
     site.require("jsonschema")
-    site.needs.modules.add("flowless.components.models.schemas")
 
-    from flowless.components.models.schemas import check_schema
+    from flowless.components.models.schemas import check_schema, checker
 
+    site.provide(checker=checker)
     try:
         schema = from_json(written) if isinstance(written, str) else written
         check_schema(schema)

@@ -33,6 +33,9 @@ def plan(site: Site) -> None:
     site.needs.state.use_bucket(f"{WAITING}paging/", "GetObject", "PutObject", "DeleteObject", "ListBucket")
     site.needs.state.use_bucket(PARKED_MESSAGES, "DeleteObject")
     site.needs.state.use_table("cursor#", "GetItem", "UpdateItem")
+    site.needs.guarded["cursor"] = "cursor"
+    # A tick is dropped while an earlier run holds the cursor, and that run may be stuck.
+    site.needs.schedules.drop_succeeds = False
     site.settings.process.resumable = site.settings.process.takes_skips = True
     # What a split or an aggregate makes of a tick is no tick.
     before = takewhile(lambda block: block is not site.block, site.function.flow.walk())

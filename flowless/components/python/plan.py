@@ -28,6 +28,7 @@ def plan(site: Site) -> None:
         site.problem(f'there is no file "{module.replace(".", "/")}.py" in {code.root}{hint}', "function")
         return
     code.add_module(module)
+    site.needs.project_modules.add(module)
     for index, pattern in enumerate(site.settings.include or ()):
         code.include(pattern, index)
     if tree := code.trees.get(file):

@@ -1,20 +1,14 @@
 from __future__ import annotations
 
 from flowless.components.queues import queue_source as queue
-from flowless.plugin import Duration, Host, Setting, Site, Trigger, source
+from flowless.plugin import Duration, Host, Setting, Trigger, source
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Annotated, Literal
 
 
-def plan(site: Site) -> None:
-    if site.settings.subject.startswith("system:"):
-        site.problem('a "system:" subject belongs to Octo\'s own runtime, and cannot be served', "subject")
-    site.needs.queues.source_queue(site, "subscription", site.settings.subscription or site.flow.name)
-
-
-@source("events", plan=plan)
+@source("events", plan="flowless.components.queues.plan:plan_events")
 def events(
     subject: Annotated[str, Setting(fixed=True)],
     host: Host,

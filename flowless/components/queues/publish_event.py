@@ -8,7 +8,6 @@ from flowless.plugin import (
     Host,
     Message,
     Place,
-    Site,
     Step,
     TextExpr,
     block,
@@ -18,11 +17,7 @@ from flowless.plugin.limits import SNS_BYTES
 from flowless.plugin.sending import lineage, publish
 
 
-def plan(site: Site) -> None:
-    site.needs.queues.publish(site)
-
-
-@block("publish-event", plan=plan)
+@block("publish-event", plan="flowless.components.queues.plan:plan_publish")
 def publish_event(subject: TextExpr, host: Host, place: Place, value: ContentExpr | None = None) -> Step:
     """Send a copy of the message to every flow of this service with an `events` source on the subject.
 

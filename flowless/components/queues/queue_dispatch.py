@@ -8,7 +8,6 @@ from flowless.plugin import (
     Message,
     Place,
     Setting,
-    Site,
     Step,
     TextExpr,
     block,
@@ -25,18 +24,7 @@ _TIME_TO_HANDLE = 0.5
 """What a wait leaves of its run, for the flow to deal with the timeout."""
 
 
-def plan(site: Site) -> None:
-    site.needs.queues.dispatch(site)
-    wait = site.known(site.settings.timeout)
-    own = (queue := site.needs.queues.source) and queue.timeout
-    limit = min(own or site.needs.timeout or site.function.timeout, site.function.timeout)
-    if site.settings.await_reply and wait and wait > limit:
-        site.problem(
-            f'"timeout" is {wait:g}s, but a run of "{site.function.name}" ends after {limit:g}s', "timeout"
-        )
-
-
-@block("queue-dispatch", plan=plan)
+@block("queue-dispatch", plan="flowless.components.queues.plan:plan_dispatch")
 def queue_dispatch(
     subject: TextExpr,
     host: Host,

@@ -1,8 +1,6 @@
 from __future__ import annotations
 
-from importlib import import_module
-
-from flowless.plugin import Duration, Host, Invocation, Setting, Settings, Site, Trigger, source
+from flowless.plugin import Duration, Host, Invocation, Setting, Settings, Trigger, source
 from flowless.plugin.delivery import consume, queue_of
 
 TYPE_CHECKING = False
@@ -22,11 +20,7 @@ class Batch(Settings):
     period: Annotated[Duration, Setting(fixed=True, least=0, most=300)] = Duration(1)
 
 
-def plan(site: Site) -> None:
-    site.needs.queues.subject_queue(site)
-
-
-@source("queue", plan=plan)
+@source("queue", plan="flowless.components.queues.plan:plan_queue")
 def queue(
     subject: Annotated[str, Setting(fixed=True)],
     host: Host,
@@ -37,6 +31,7 @@ def queue(
     on_dead_letter: Annotated[Literal["continue", "hold"], Setting(fixed=True)] = "continue",
     forwards_to: Annotated[Sequence[str], Setting(fixed=True)] = (),
     calls: Annotated[bool, Setting(planned=True)] = False,
+    take: Annotated[Any, Setting(planned=True)] = consume,
 ) -> Trigger:
     """Run the flow for each message on an SQS queue. Flows with the same subject compete for its messages.
 
@@ -56,8 +51,6 @@ def queue(
     forwardsTo: The subjects to which routing slips from other services may lead from here.
     """
     config = host.config["queue"]
-    # By name, so that only the bundles of flows that take batches hold it.
-    take = import_module("flowless.runtime.queues.batches").consume if batch else consume
 
     def trigger(event: Any, invocation: Invocation) -> Any:
         if queue_of(event):

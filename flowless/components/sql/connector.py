@@ -1,14 +1,14 @@
 from __future__ import annotations
 
 import os
-from importlib import import_module
 
 from flowless.plugin import Connector, Duration, Host, Setting, connector
 from flowless.plugin.project import BUNDLE_FOLDER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Annotated, Literal
+    from collections.abc import Callable
+    from typing import Annotated, Any, Literal
 
     from flowless.components.sql.statements import Driver
 
@@ -35,6 +35,7 @@ class Database(Connector):
     def __init__(
         self,
         host: Host,
+        open_database: Annotated[Callable[..., Any], Setting(planned=True)],
         driver: Annotated[Literal["postgres", "sqlite"], Setting(fixed=True)],
         dsn: Annotated[str, Setting(least=1)],
         password: str = "",
@@ -50,5 +51,4 @@ class Database(Connector):
         self.max_open = max_open_conns
         self.max_idle = max_idle_conns
         self.max_lifetime = conn_max_lifetime
-        # By name, so that a bundle holds only the driver that it uses.
-        self.driver: Driver = import_module(f"flowless.components.sql.{driver}").open_database(self)
+        self.driver: Driver = open_database(self)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from pathlib import PurePosixPath
 
+from flowless.components.sql import sqlite
+from flowless.components.sql.postgres_driver import open_postgres
 from flowless.components.sql.postgres_tls import RDS_REMEDY, is_rds
 from flowless.plugin.planning import Site, counted
 from flowless.plugin.project import BUNDLE_FOLDER
@@ -25,9 +27,10 @@ _PASSWORD = re.compile(r"://[^/@:]*:[^@]+@|\bpassword\s*=")
 
 def plan_database(site: Site) -> None:
     settings = site.settings
-    site.needs.modules.add(f"flowless.components.sql.{settings.driver}")
     if settings.driver == "sqlite":
+        site.provide(open_database=sqlite.open_database)
         return
+    site.provide(open_database=open_postgres)
     site.require_extra("postgres", "psycopg", "psycopg[binary]>=3.2")
     _plan_authorities(site)
     if isinstance(settings.dsn, str) and _PASSWORD.search(settings.dsn):

@@ -32,6 +32,8 @@ def plan(site: Site) -> None:
     site.needs.state.use_table(PREFIX, "GetItem", *claims.ACTIONS)
     site.needs.waits.add(site, "inside")
     site.may_skip()
+    if not site.settings.on_duplicate:
+        site.block.drop_advice = "or set a variable in its onDuplicate and filter on that here"
     is_own = site.flow is site.function.flow
     site.provide(is_last=is_own and site.flow.process.blocks[-1] is site.use)
 

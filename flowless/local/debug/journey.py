@@ -36,7 +36,7 @@ def journey_lines(result: Result, world: World, letters: Sequence[DeadLetter]) -
         yield f"and {counted(len(letters) - _MOST_RUNS, 'more dead letter')}"
     # Last, since it may be the cause of all the rest.
     consumed = {queue.subject for queue in queues_in(world.services)}
-    unheard = (sent for sent in world.sent if sent.block != "flow-ref")
+    unheard = (sent for sent in world.sent if not sent.is_call)
     held = Counter(
         (sent.flow, sent.subject) for sent in unheard if not world.deliver or sent.subject not in consumed
     )

@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from flowless.compiler import names
 from flowless.compiler.edits.keys import inherit
@@ -61,7 +61,7 @@ def _inherit_keys(db: sqlite3.Connection, service: Service) -> None:
     db.execute("REPLACE INTO outlines VALUES (?, ?)", (store, json.dumps(outline.to_json())))
 
 
-def _names(services: list[Service], kind: str) -> set[str]:
+def _names(services: list[Service], kind: Literal["table", "bucket"]) -> set[str]:
     configs = (function.config for service in services for function in service.functions.values())
     return {config[kind] for config in configs if kind in config}
 

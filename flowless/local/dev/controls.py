@@ -8,11 +8,11 @@ from urllib.parse import quote
 
 from flowless.compiler.env_config import redactor_of
 from flowless.compiler.service import Function, Service
-from flowless.components.cron.driver import fire
 from flowless.language.problems import UserError, unknown
 from flowless.local import queue_admin
 from flowless.local.dev.host import latest_runs
 from flowless.local.dev.workspace import Workspace
+from flowless.local.schedules import fire
 from flowless.runtime import direct
 from flowless.runtime.queues.redrive import DeadLetter
 from flowless.runtime.values import dumps, from_json, to_json

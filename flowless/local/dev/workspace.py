@@ -81,11 +81,11 @@ class Workspace:
     def _import_project_code(self, services: list[Service]) -> None:
         """Left until its first run, the last good version would import whatever has been saved since."""
         for function in (function for service in services for function in service.functions.values()):
-            for block in (block for flow in function.flows for block in flow.walk()):
-                if block.type == "python" and self.services is services:
+            for module in sorted(function.needs.project_modules):
+                if self.services is services:
                     # A run reports the failure, with its place.
                     with suppress(Exception, SystemExit):
-                        project_of(self.world.host(function)).load(block.settings.function.rpartition(".")[0])
+                        project_of(self.world.host(function)).load(module)
 
     def _watch(self) -> None:
         for changed in self._watcher.saves(self._stopped):

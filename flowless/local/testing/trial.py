@@ -191,7 +191,7 @@ class Trial:
         for run, input in self._runs:
             found.runs.setdefault(run.invocation.host.flow.name, []).append({"input": input, **_seen(run)})
         for sent in self._world.sent:
-            if sent.block != "flow-ref":
+            if not sent.is_call:
                 form = {"body": sent.body, "variables": sent.vars, "correlation_id": sent.correlation_id}
                 found.dispatched.setdefault(sent.subject, []).append({"input": form})
         for letter in self._world.dead_letters():

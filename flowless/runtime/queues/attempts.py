@@ -5,7 +5,6 @@ A message is acknowledged only after its completion, its reply or its dead lette
 
 from __future__ import annotations
 
-from importlib import import_module
 from os import urandom
 
 from flowless.runtime.context import DEAD, DEAD_LETTERED, REFUSED, RETRIED
@@ -96,8 +95,7 @@ class Attempt:
         if FROM_START in delivery.attributes:
             delivery.progress.restart = delivery.record["messageId"]
         if "holds" in queue:
-            # By name, so that only the bundles of flows that use it hold it.
-            self._hold = import_module("flowless.runtime.queues.holds").Hold(delivery)
+            self._hold = queue["holds"](delivery)
         # SQS hides a message for 12 hours at most, and can deliver it twice.
         self._due = claim.item.get("until", 0) if claim.has_checkpoint else delivery.sys.get("due", 0)
         is_for_rival = claim.has_checkpoint and claim.item.get("flow") in queue.get("rivals", ())

@@ -13,6 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from flowless.runtime.config import Target, TargetKind
     from flowless.runtime.definitions import Place
     from flowless.runtime.host import Host
     from flowless.runtime.message import Message
@@ -66,9 +67,8 @@ def sys_of(message: Message, place: Place) -> dict[str, Any]:
     return {"hops": hops, "parent": message.run.as_parent(place)}
 
 
-def find_target(host: Host, kind: str, subject: str) -> dict[str, Any]:
-    """`kind` is the key in the function's config: subjects, topics or calls."""
-    targets: dict[str, dict[str, Any]] = host.config[kind]
+def find_target(host: Host, kind: TargetKind, subject: str) -> Target:
+    targets = host.config[kind]
     if subject not in targets:
         known = ", ".join(sorted(targets))
         raise FlowError(

@@ -57,6 +57,7 @@ class Bucket:
 def bucket_of(host: Host, target: dict[str, Any] | None = None) -> Bucket:
     """That of the service which consumes the target, or else this one's."""
     aws = host.aws
-    where = target if target and "bucket" in target else host.config
-    region = aws.region_for(where.get("region"))
-    return Bucket(aws.client("s3", region), where["bucket"], where.get("account", aws.account), region)
+    if not (target and "bucket" in target):
+        target = {"bucket": host.config["bucket"]}
+    region = aws.region_for(target.get("region"))
+    return Bucket(aws.client("s3", region), target["bucket"], target.get("account", aws.account), region)

@@ -69,7 +69,7 @@ class Task:
 class OwnQueue:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._queue: Json = host.config.get("ownQueue", {})
+        self._queue: Json = dict(host.config.get("ownQueue", {}))
         self._handlers: dict[str, Handler] = {"resume": lambda delivery: delivery.run()}
 
     def on(self, kind: str, handler: Handler) -> None:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
+    from flowless.runtime.config import TargetKind
     from flowless.runtime.definitions import Place
     from flowless.runtime.host import Host
     from flowless.runtime.message import Message
@@ -29,7 +30,7 @@ _UNREACHABLE = ("AccessDenied", "NonExistentQueue", "QueueDoesNotExist", "NoSuch
 def send(
     message: Message,
     place: Place,
-    kind: str,
+    kind: TargetKind,
     subject: str,
     group: str | None = None,
     deduplication_id: str | None = None,
