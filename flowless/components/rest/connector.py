@@ -42,6 +42,7 @@ class Auth(Settings):
     clientID: For `oauth2`.
     clientSecret: For `oauth2`.
     scopes: For `oauth2`.
+    params: For `oauth2`: further fields of the token request, such as `audience` or `resource`.
     """
 
     type: Annotated[Literal["bearer", "basic", "oauth2"], Setting(fixed=True)]
@@ -52,6 +53,7 @@ class Auth(Settings):
     client_id: Annotated[str, Setting(key="clientID")] = ""
     client_secret: str = ""
     scopes: Sequence[str] = ()
+    params: dict[str, str] | None = None
 
 
 class Retry(Settings):

@@ -27,6 +27,7 @@ class Tokens:
         grant = {"grant_type": "client_credentials"} | (
             {"scope": " ".join(auth.scopes)} if auth.scopes else {}
         )
+        grant |= auth.params or {}
         secret = quote_plus(auth.client_secret)
         login = basic_login(quote_plus(auth.client_id), secret)
         self._secrets = (auth.client_secret, secret, login.removeprefix("Basic "))

@@ -61,3 +61,9 @@ def test_a_failed_token_request_keeps_the_secret(server, calling, answer):
     message = calling(stub.url, auth=oauth(provider))()["error"]["message"]
     assert "oauth2 token request" in message and "s3cret" not in message
     assert not stub.requests and {request.path for request in provider.requests} == {"/"}
+
+
+def test_params_go_into_the_token_request(server, calling):
+    provider = server((200, {}, '{"access_token": "t"}'))
+    calling(server(OK).url, auth=oauth(provider) | {"params": {"audience": "https://crm/ a"}})()
+    assert parse_qs(provider.requests[0].body.decode())["audience"] == ["https://crm/ a"]
