@@ -6,9 +6,10 @@ import re
 from collections.abc import Collection
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from botocore.model import OperationModel
+if TYPE_CHECKING:
+    from botocore.model import OperationModel
 
 ACTIONS_FILE = Path(__file__).with_name("iam_actions.txt")
 

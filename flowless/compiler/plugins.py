@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from flowless.cel.code import is_name
 from flowless.compiler.own_clients import confine
 from flowless.compiler.private_files import is_private
+from flowless.compiler.requirements import read_requirements
 from flowless.compiler.shapes import parameters_of
 from flowless.language.problems import Position, Problems
 from flowless.runtime.definitions import Definition
@@ -68,8 +69,6 @@ def project_plugin(files: ServiceFiles, problems: Problems) -> Plugin | None:
     ]
     if not modules:
         return None
-    from flowless.compiler.requirements import read_requirements
-
     files.files += contents.values()
     # Named by content, so that services in one process do not clash and an edit is seen at once.
     digest = hashlib.sha256(repr([(name, path.read_bytes()) for name, path in contents.items()]).encode())

@@ -5,8 +5,6 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
-
 from flowless.language.problems import LoadError, Position, Problems
 from flowless.language.text_files import read_text
 
@@ -15,6 +13,9 @@ def read_requirements(path: Path, problems: Problems) -> list[str]:
     """The lines of a requirements.txt, if there is one. The bundle has flowless already."""
     if not path.is_file():
         return []
+    # It takes 10 ms to import, and most services have no such file.
+    from packaging.requirements import InvalidRequirement, Requirement
+
     try:
         lines = read_text(path).split("\n")
     except LoadError as error:

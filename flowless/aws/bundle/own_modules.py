@@ -142,7 +142,8 @@ def _module(path: str) -> _Module:
     digest = hashlib.sha256(text.encode() + (api_digest() if is_component else b"")).hexdigest()
     cached = CacheEntry("modules", path, digest)
     if not (reading := cached.read()):
-        shipped = slim(text, is_component)
+        # A component's `__init__` only lists its definitions for the compiler.
+        shipped = "" if is_component and path.endswith("/__init__.py") else slim(text, is_component)
         cached.write(reading := (shipped.encode(), imports_in(shipped, path)))
     return _Module(reading[0], digest, *_resolved(reading[1]))
 

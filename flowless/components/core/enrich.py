@@ -2,9 +2,13 @@ from __future__ import annotations
 
 from flowless.plugin import STOP, Chain, ContentExpr, Halt, Message, Site, Step, block
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from flowless.plugin.planning import Expression
 
-def plan(site: Site) -> None:
-    for name in site.settings.set_vars or ():
+
+def plan(site: Site, *, set_vars: dict[str, Expression] | None) -> None:
+    for name in set_vars or ():
         site.check_variable(name, "setVars", name)
 
 

@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from typing import Annotated, Any, Literal
 
 
-def plan(site: Site) -> None:
-    if site.settings.output not in ("stdout", "stderr"):
+def plan(site: Site, *, output: str) -> None:
+    if output not in ("stdout", "stderr"):
         reason = "a function's files vanish, so a deployed logger must write to stdout or stderr"
         site.needs.local_only.append((site.position("output"), reason))
 

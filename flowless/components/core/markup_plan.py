@@ -5,7 +5,15 @@ from __future__ import annotations
 import re
 
 from flowless.plugin.markup import Interpolated, language_of
-from flowless.plugin.planning import Expression, Interpolation, Site, Struct, markup_checks, rewritten
+from flowless.plugin.planning import (
+    EnvSetting,
+    Expression,
+    Interpolation,
+    Site,
+    Struct,
+    markup_checks,
+    rewritten,
+)
 
 _MARKUP = re.compile(r'\s*(<[A-Za-z!?]|[\[{]\s*["{])')
 
@@ -31,28 +39,40 @@ def interpolated(
     return Struct(Interpolated, expression.node, {**given, "content_type": content_type or ""})
 
 
-def plan_set_payload(site: Site) -> None:
-    settings = site.settings
-    if settings.raw_body and not settings.content_type:
+def plan_set_payload(
+    site: Site,
+    *,
+    raw_body: bool | EnvSetting,
+    content_type: str | EnvSetting,
+    encoding: str | EnvSetting,
+    value: Expression,
+) -> None:
+    if raw_body and not content_type:
         site.problem('"rawBody" needs "contentType"', "rawBody")
-    if settings.encoding != "text" and not settings.raw_body:
+    if encoding != "text" and not raw_body:
         site.problem('"encoding" needs "rawBody"', "encoding")
-    if settings.content_type and site.known(settings.encoding) == "text":
-        site.provide(value=interpolated(site, settings.value, settings.content_type) or settings.value)
-    elif not settings.content_type and settings.value.function.translation.gives_bytes:
+    if content_type and site.known(encoding) == "text":
+        site.provide(value=interpolated(site, value, content_type) or value)
+    elif not content_type and value.function.translation.gives_bytes:
         site.warn(
             'bytes become raw content; give their "contentType", or write base64.encode() for text', "value"
         )
 
 
-def plan_template(site: Site) -> None:
-    settings = site.settings
-    site.use_template(settings.id, "id")
-    if settings.raw_body and (settings.target or not settings.content_type):
+def plan_template(
+    site: Site,
+    *,
+    id: str,
+    raw_body: bool | EnvSetting,
+    target: str | EnvSetting,
+    content_type: str | EnvSetting,
+) -> None:
+    site.use_template(id, "id")
+    if raw_body and (target or not content_type):
         site.problem('"rawBody" needs "contentType", and no "target"', "rawBody")
-    if (template := site.service.templates.get(settings.id)) is None:
+    if (template := site.service.templates.get(id)) is None:
         return
-    if language := language_of(str(site.known(settings.content_type))):
+    if language := language_of(str(site.known(content_type))):
         markup_checks.check_template(site.service, template, language, site.problems)
-    elif not (settings.content_type or template.language) and template.spans and _MARKUP.match(template.text):
+    elif not (content_type or template.language) and template.spans and _MARKUP.match(template.text):
         site.warn('this template has no type, so its data is not escaped; give "contentType"', "id")

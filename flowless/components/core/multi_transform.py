@@ -5,7 +5,10 @@ from flowless.plugin.content import json_value
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Annotated, Any
+
+    from flowless.plugin.planning import Struct
 
 
 _CONTEXT = "multi-transform step {index}"
@@ -26,9 +29,9 @@ class Transform(Settings):
     value: Annotated[ContentExpr | None, Setting(context=_CONTEXT)] = None
 
 
-def plan(site: Site) -> None:
+def plan(site: Site, *, transforms: Sequence[Struct]) -> None:
     forms = [{"set_body"}, {"set_var", "value"}, {"set_field", "value"}, {"delete_field"}]
-    for index, transform in enumerate(site.settings.transforms):
+    for index, transform in enumerate(transforms):
         if set(transform.given) not in forms or "" in transform.given.values():
             wanted = "{setBody}, {setVar, value}, {setField, value} or {deleteField}"
             site.problem(f"a transform is one of {wanted}", "transforms", index)

@@ -6,9 +6,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Annotated
 
+    from flowless.plugin.planning import EnvSetting
 
-def plan(site: Site) -> None:
-    site.check_variable(site.settings.name, "name")
+
+def plan(site: Site, *, name: str | EnvSetting) -> None:
+    site.check_variable(name, "name")
 
 
 @block("set-variable", plan=plan, effect="variables")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from flowless.components.queues.queue_source import queue as queue_source
 from flowless.plugin.delivery import batches
@@ -26,7 +27,7 @@ _BATCH_WITHOUT_WINDOW = 10
 
 
 def plan_queue(
-    site: Site, *, calls: bool, forwards_to: list[str], on_dead_letter: str, batch: Struct | None
+    site: Site, *, calls: bool, forwards_to: Sequence[str], on_dead_letter: str, batch: Struct | None
 ) -> None:
     queue = _source_queue(site, "call" if calls else "subject")
     if queue is None:

@@ -25,14 +25,16 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Annotated
 
+    from flowless.plugin.planning import SubFlow
+
 _ONE_DAY = Duration(DAY)
 
 
-def plan(site: Site) -> None:
+def plan(site: Site, *, on_duplicate: SubFlow) -> None:
     site.needs.state.use_table(PREFIX, "GetItem", *claims.ACTIONS)
     site.needs.waits.add(site, "inside")
     site.may_skip()
-    if not site.settings.on_duplicate:
+    if not on_duplicate:
         site.block.drop_advice = "or set a variable in its onDuplicate and filter on that here"
     is_own = site.flow is site.function.flow
     site.provide(is_last=is_own and site.flow.process.blocks[-1] is site.use)

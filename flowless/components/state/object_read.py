@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from typing import Annotated
 
 
-def plan(site: Site) -> None:
-    plan_access(site, space_of(site.settings.volatile), "read")
+def plan(site: Site, *, volatile: bool) -> None:
+    plan_access(site, space_of(volatile), "read")
 
 
 @block("object-read", plan=plan, effect="variables")

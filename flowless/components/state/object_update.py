@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from typing import Annotated
 
 
-def plan(site: Site) -> None:
-    plan_access(site, space_of(site.settings.volatile), "update")
+def plan(site: Site, *, volatile: bool) -> None:
+    plan_access(site, space_of(volatile), "update")
     site.needs.queues.records_more = True
 
 

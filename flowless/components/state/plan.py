@@ -26,8 +26,8 @@ _KEEP_THE_BODY = (
 _WORK_ON_A_COPY = ("enrich", "fork", "cache-scope")
 
 
-def plan_write(site: Site) -> None:
-    plan_access(site, space_of(site.settings.volatile), "write")
+def plan_write(site: Site, *, volatile: bool) -> None:
+    plan_access(site, space_of(volatile), "write")
     write = site.block
     if _runs_in_turn(site):
         return

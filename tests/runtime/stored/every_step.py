@@ -9,8 +9,6 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from flowless.components.files import intake
-from flowless.components.files.driver import announce
 from flowless.local.clock import SkippingClock
 from tests.runtime.stored.capture import WRITTEN_AT, contents
 from tests.support.aws_calls import intercepting
@@ -44,6 +42,8 @@ def print_steps(folder, flow, body):
     due_in = world.account.queues.due_in
     world.account.queues.due_in = lambda queue: None if queue.key == "sink" else due_in(queue)
     if body is None:
+        from flowless.local.dev.drivers.file import announce
+
         announce(world, world.function(flow), "rows.txt")
     else:
         # A restored message gets a new id from SQS, so it needs one of its own.
@@ -64,6 +64,9 @@ def print_steps(folder, flow, body):
 
 
 if __name__ == "__main__":
+    # This runs on the release, so it imports from where that had its modules.
+    from flowless.runtime.data import intake
+
     make_environment_safe()
     # So that a short file takes several turns.
     intake.TURN_RUNS = 2
