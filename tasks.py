@@ -2,6 +2,7 @@
 
 python3 tasks.py demo               run the orders sample, with no AWS account
 python3 tasks.py test [ARGS...]     run the tests; ARGS go to pytest
+python3 tasks.py test --quick       run all but the slow tests, in under a minute
 python3 tasks.py lint               run ruff and mypy
 python3 tasks.py bench [NAME...]    run bench/NAME.py, or all of them
 """
@@ -56,6 +57,8 @@ def demo(args: list[str]) -> int:
 
 def test(args: list[str]) -> int:
     install(extras=True)
+    if "--quick" in args:
+        args = ["-m", "not slow", *(arg for arg in args if arg != "--quick")]
     # A file's tests stay on one worker, since they share deployed stacks and servers.
     return run(PYTHON, "-m", "pytest", "-n", "2", "--dist", "loadfile", "-ra", *args)
 

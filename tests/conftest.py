@@ -6,10 +6,17 @@ from tests.support.environment import make_environment_safe
 from tests.support.flows import write_service
 from tests.support.ministack import Ministack
 from tests.support.queue_world import QueueWorld
+from tests.support.slow import starts_a_program
 from tests.support.state_world import StateWorld
 
 # At import, so that it also holds for session fixtures and for code that runs during collection.
 make_environment_safe()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in filter(starts_a_program, items):
+        item.add_marker("slow")
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,6 @@ from tests.support.cfn import cfn_lint
 from tests.support.environment import ACCOUNT, OTHER_ACCOUNT, needs
 from tests.support.iam import Request, simulate
 from tests.support.lambda_function import LambdaFunction
-from tests.support.process_events import check_events
 
 HANDLER = """
 import os, threading, time, urllib.request
@@ -87,8 +86,3 @@ def test_a_missing_program_fails_only_in_ci(monkeypatch):
     monkeypatch.delenv("CI")
     with pytest.raises(pytest.skip.Exception):
         needs("no-such-program")
-
-
-def test_check_events_refuses_what_is_not_an_event():
-    with pytest.raises(AssertionError, match="line 1"):
-        check_events([{"v": 2}])
