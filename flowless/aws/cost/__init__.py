@@ -1,0 +1,1 @@
+"""What a service costs on AWS."""
