@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowless.compiler import names
 from flowless.compiler.needs import Grant, Needs
+from flowless.compiler.needs.queues import DEFAULT_TIMEOUT
 from flowless.compiler.tree import Block, EnvSetting, FlowTree, Struct, Use
 from flowless.language.problems import Position, Problems, unknown
 
@@ -114,6 +115,10 @@ class Site:
         if self.needs.resources.setdefault(logical_id, resource) != resource:
             self.problem(f'the function has another resource of the kind "{kind}"; each needs its own kind')
         return logical_id
+
+    def consume_records(self, timeout: float = DEFAULT_TIMEOUT) -> None:
+        """For a source that uses a `RecordConsumer`: an inbox and dead letters. `timeout` is for one run."""
+        self.needs.queues.take_records(self, timeout)
 
     def require(self, *requirements: str) -> None:
         """Bundle these libraries, written as pip takes them, for the function's platform."""

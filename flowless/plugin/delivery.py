@@ -7,6 +7,7 @@ from flowless.runtime.queues.consumer import consume, queue_of
 from flowless.runtime.queues.dead_letters import send_dead_letter
 from flowless.runtime.queues.delivery import Delivery
 from flowless.runtime.queues.envelope import byte_size
+from flowless.runtime.queues.records import Record, RecordConsumer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Delivery",
+    "Record",
+    "RecordConsumer",
     "attempt",
     "backoff",
     "batches",

@@ -34,6 +34,8 @@ _SPARE_RECEIVES = 50
 """SQS also counts the receives that were not attempts: throttles, hand-backs and waits for a claim."""
 _MOST_RECEIVES = 1000
 _WAITING_RECEIVES = 100
+_BACKOFF_SECONDS = 215
+"""For the waits between a record's five attempts, which a function behind a stream sleeps through."""
 
 
 @dataclass
@@ -185,6 +187,20 @@ class QueueNeeds:
             starting = 0 if queue.fifo else min(max(timeout, 3), DEFAULT_TIMEOUT)
             site.needs.timeout = starting + timeout + limits.RESERVE
         return queue
+
+    def take_records(self, site: Site, timeout: float) -> None:
+        """`runtime.queues.records` is its other half."""
+        limit, spare = site.function.aws.timeout, limits.RESERVE + 1
+        if limit and limit <= spare:
+            site.problem(f"with a {site.use.type} source, aws.timeout must be over {spare:g}s")
+        elif limit and timeout > limit - spare:
+            timeout = limit - spare
+            if "timeout" in site.settings.given:
+                text = f'"timeout" can be {timeout:g}s at most, given the function\'s own limit'
+                site.problem(text, "timeout")
+        site.needs.timeout = timeout + _BACKOFF_SECONDS
+        queue = self.own_queue(site)
+        queue.timeout, queue.listeners = timeout, site.flow.entry.workers or DEFAULT_LISTENERS
 
     def own_queue(self, site: Site, flow: str = "") -> Queue:
         """Give the function an internal queue beside its source, or the right to send to that of `flow`.

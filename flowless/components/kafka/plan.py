@@ -7,8 +7,7 @@ import re
 from typing import Any
 
 from flowless.components.kafka.kafka_publish import TOPIC, TOPIC_RULE
-from flowless.plugin.limits import RESERVE
-from flowless.plugin.planning import DEFAULT_LISTENERS, Function, Site, Struct, names
+from flowless.plugin.planning import Function, Site, Struct, names
 
 _CLUSTER_ARN = r"arn:[\w-]+:kafka:[\w-]+:\d{12}:cluster/[\w-]+/[\w-]+"
 _SECRET_ARN = r"arn:[\w-]+:secretsmanager:[\w-]+:\d{12}:secret:[\w/+=.@!-]+-[A-Za-z0-9]{6}"
@@ -24,8 +23,6 @@ _NETWORK = (
     *("DescribeSecurityGroups", "DescribeSubnets", "DescribeVpcs"),
 )
 RECORDS_AT_ONCE = 10
-_WAITING_SECONDS = 215
-"""For the waits between a record's five attempts."""
 _LONGEST_FUNCTION = 840
 """Lambda's limit for a function behind a Kafka mapping."""
 
@@ -91,7 +88,9 @@ def plan_source(site: Site) -> None:
         if other.flow.source and other.flow.source.type == "kafka" and group_of(other) == group:
             site.problem(f'flow "{other.name}" has this group, and Lambda needs one for each', "groupId")
     site.provide(group_id=group)
-    _plan_time(site)
+    if (function.aws.timeout or 0) > _LONGEST_FUNCTION:
+        site.problem("with a kafka source, aws.timeout can be 14m at most")
+    site.consume_records(settings.timeout)
 
     mapping: dict[str, Any] = {
         "FunctionName": site.function_name,
@@ -133,19 +132,6 @@ def group_of(function: Function) -> str:
     settings, service = function.flow.source.settings, function.service
     topic = settings.given.get("topic", "")
     return settings.group_id or names.consumer_group(service.name, service.stage, function.name, topic)
-
-
-def _plan_time(site: Site) -> None:
-    limit, timeout = site.function.aws.timeout, site.settings.timeout
-    if limit and not RESERVE + 1 < limit <= _LONGEST_FUNCTION:
-        site.problem(f"with a kafka source, aws.timeout must be over {RESERVE + 1:g}s and at most 14m")
-    elif limit and timeout > limit - RESERVE - 1:
-        timeout = limit - RESERVE - 1
-        if "timeout" in site.settings.given:
-            site.problem(f'"timeout" can be {timeout:g}s at most, given the function\'s own limit', "timeout")
-    site.needs.timeout = timeout + _WAITING_SECONDS
-    queue = site.needs.queues.own_queue(site)
-    queue.timeout, queue.listeners = timeout, site.flow.entry.workers or DEFAULT_LISTENERS
 
 
 def _grant_msk_reading(site: Site, arn: str, kind: str, group: str) -> None:

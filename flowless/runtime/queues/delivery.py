@@ -1,4 +1,4 @@
-"""One record of an SQS event, and the run that it leads to."""
+"""One arrival of a message, and the run that it leads to."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     Json = dict[str, Any]
 
 _IN_MID_FLOW = {"resume", "progress"}
+_MARKED = {envelope.MARK: {"dataType": "String", "stringValue": str(envelope.VERSION)}}
 _REPLY_TIME = 1
 """Seconds in which a reply is sure to be written and seen."""
 
@@ -55,6 +56,20 @@ class Delivery(Transport):
         self.has_caller = "kind" not in self.sys
         self.can_defer = queue["inbox"]
         self.claim = InboxClaim(self) if queue["inbox"] else Claim(self)
+
+    @classmethod
+    def unsent(
+        cls, id: str, body: str, queue: Json, invocation: Invocation, receives: int = 1, hurried: bool = False
+    ) -> Delivery:
+        """Of an envelope that belongs to the queue but came another way. Its dead letter returns there."""
+        sent = int(invocation.host.clock.time() * 1000)
+        record = {
+            "messageId": id,
+            "body": body,
+            "attributes": {"ApproximateReceiveCount": receives, "SentTimestamp": sent},
+            "messageAttributes": _MARKED,
+        }
+        return cls(record, queue, invocation, hurried)
 
     def content(self) -> Json:
         """Raises FlowError."""

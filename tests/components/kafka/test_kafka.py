@@ -119,6 +119,61 @@ def test_a_batch_goes_on_without_its_unreadable_record(tmp_path):
     assert len(service.world.dead_letters()) == 1
 
 
+WAITING_BATCH = """
+connectors: [{name: k, type: kafka, settings: {brokers: ["b:1"]}}]
+flows:
+  - name: f
+    source: {connector: k, settings: {topic: in, batch: {}}}
+    process:
+      - {type: log, message: '"began " + toJson(body)'}
+      - {type: throttle, limit: 1, interval: 10m}
+      - {type: log, message: '"ended " + toJson(body)'}
+"""
+
+
+@pytest.mark.parametrize(
+    ("again", "lines"),
+    [
+        ((2, 3, 4), ["began [2,3]", "ended [2,3]", "began [4]", "ended [4]"]),
+        ((2,), ["began [2,3]", "began [2]", "ended [2]"]),
+    ],
+)
+def test_a_waiting_batch_that_comes_with_other_bounds_leaves_no_checkpoint(tmp_path, capsys, again, lines):
+    service = flowless.load(write_service(tmp_path, WAITING_BATCH))
+    host = service.world.host(service.function("f"))
+
+    def call(first, *values):
+        event = event_of(*(b"%d" % each for each in values))
+        for record in event["records"]["in-0"]:
+            record["offset"] += first
+        try:
+            host.call(event)
+        except FlowError:
+            return False
+        return True
+
+    def checkpoints():
+        items = host.aws.client("dynamodb").scan(TableName=host.config["table"])["Items"]
+        return [item for item in items if "resume" in item]
+
+    assert call(0, 1)
+    assert not call(1, 2, 3)
+    assert len(checkpoints()) == 1
+    assert any(call(1, *again) for _ in range(12))
+    assert checkpoints() == []
+    said = re.findall(r"(?:began|ended) \[[\d,]+\]", "".join(capsys.readouterr()))
+    assert said == ["began [1]", "ended [1]", *lines]
+
+
+def test_a_finished_batch_does_not_run_again_among_more_records(tmp_path):
+    service, runs = load(tmp_path)
+    deliver(service, "batches", b"1", b"2")
+    deliver(service, "batches", b"1", b"2", b"{", b"3")
+    deliver(service, "batches", b"1", b"2", b"{", b"3")
+    assert [run.message.body for run in runs] == [[1, 2], [3]]
+    assert len(service.world.dead_letters()) == 1
+
+
 def test_a_function_with_a_short_limit_takes_several_records(tmp_path):
     service, runs = load(tmp_path)
     service.world.on_run = lambda run: (runs.append(run), service.world.clock.advance(2))

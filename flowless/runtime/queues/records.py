@@ -1,0 +1,223 @@
+"""Gives the records of any transport what a queue's messages have: an inbox, attempts and dead letters.
+
+Each record is delivered as a message of the function's internal queue that was never sent. So it uses that
+queue's inbox and dead letters, and a redriven record comes back through that queue.
+"""
+
+from __future__ import annotations
+
+from flowless.runtime.errors import FlowError
+from flowless.runtime.message import Message
+from flowless.runtime.queues import envelope
+from flowless.runtime.queues.attempts import attempt
+from flowless.runtime.queues.delivery import Delivery
+from flowless.runtime.queues.inbox import key_of
+from flowless.runtime.queues.limits import RESERVE, RETENTION
+from flowless.runtime.queues.own import own_queue
+from flowless.runtime.state.table import table_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from typing import Any
+
+    from flowless.runtime.host import Host
+    from flowless.runtime.queues.attempts import Handler
+    from flowless.runtime.run import Invocation, Run
+
+    Json = dict[str, Any]
+
+_KEEP_BOUNDS = (
+    "SET #v = :v, #expires = :expires,"
+    " #batch = if_not_exists(#batch, :batch), #last = if_not_exists(#last, :last)"
+)
+
+
+class Record:
+    """One record of a transport. Its body and variables are JSON values.
+
+    id: any text that is the same each time this record is delivered, and that no other record has.
+    partition: the records of a partition run in order, and a batch never mixes partitions.
+    """
+
+    def __init__(self, id: str, body: Any, vars: Json | None = None, partition: str = "") -> None:
+        self.id = id
+        self.body = body
+        self.vars = vars or {}
+        self.partition = partition
+        self.event_id = envelope.id_from(id)
+
+
+def batch_variables(each: list[Json]) -> Json:
+    return {"batchSize": len(each), "batchVars": each}
+
+
+class RecordConsumer:
+    """Make it in the source's function. The source's plan must call `site.consume_records`.
+
+    kind: marks its dead letters, so it must stay the same. The source's type is a good choice.
+    decode: turns a message as the transport gave it into the one that the flow gets. If it raises, the
+        record is dead-lettered as it came, and a redrive decodes it again.
+    batch: whether one run takes all the records of a partition, with their bodies as a list.
+    batch_vars: makes a batch's variables from those of its records.
+    """
+
+    def __init__(
+        self,
+        host: Host,
+        kind: str,
+        *,
+        decode: Callable[[Message], None] | None = None,
+        batch: bool = False,
+        batch_vars: Callable[[list[Json]], Json] = batch_variables,
+    ) -> None:
+        if "ownQueue" not in host.config:
+            raise ValueError(f'the plan of the source "{kind}" must call site.consume_records()')
+        self._host = host
+        self._kind = kind
+        self._decode = decode
+        self._is_batched = batch
+        self._batch_vars = batch_vars
+        own_queue(host).on(kind, self._run)
+
+    def consume(self, records: Iterable[Record], invocation: Invocation) -> list[Record]:
+        """Take each record until it has completed or is a dead letter.
+
+        Gives those for which there was no time, in order. The transport must deliver them again. It may
+        also repeat the others, which then do not run again.
+        """
+        partitions: dict[str, list[Record]] = {}
+        for record in records:
+            partitions.setdefault(record.partition, []).append(record)
+        runner = _Runner(invocation, self._run)
+        unfinished: list[Record] = []
+        for partition in partitions.values():
+            done = 0
+            while not unfinished and done < len(partition):
+                if self._is_batched:
+                    taken = self._take_batch(partition[done:], runner)
+                else:
+                    taken = self._take(partition[done].event_id, *self._open(partition[done]), runner)
+                if not taken:
+                    break
+                done += taken
+            unfinished += partition[done:]
+        return unfinished
+
+    def _take(self, id: str, message: Message, is_encoded: bool, runner: _Runner) -> bool:
+        sys = {"kind": self._kind, "data": {"encoded": is_encoded}}
+        return runner.finish(id, envelope.pack_here(id, message, sys))
+
+    def _take_batch(self, records: list[Record], runner: _Runner) -> int:
+        """Gives how many records are finished."""
+        opened = [(record.event_id, *self._open(record)) for record in records]
+        new_id = envelope.id_from(*(id for id, _, is_encoded in opened if not is_encoded))
+        id, size = self._bounds([record.event_id for record in records], new_id, runner)
+        messages = []
+        for own_id, message, is_encoded in opened[:size]:
+            if not is_encoded:
+                messages.append(message)
+            elif not self._take(own_id, message, True, runner):
+                return 0
+        if messages and not self._take(id, self._batch_of(messages), False, runner):
+            return 0
+        return size
+
+    def _bounds(self, ids: list[str], new_id: str, runner: _Runner) -> tuple[str, int]:
+        """The id and size of the batch that starts with the first record. The size is 0 if time is up.
+
+        A transport can bring a batch again with more records or fewer. With more, it ends where it did
+        before, and so finds its attempts and its checkpoint. With fewer, a new batch replaces it.
+        """
+        host = self._host
+        table, key = table_of(host), (key_of(host.config["ownQueue"]["name"], ids[0])[0], "batch")
+        fresh = {"batch": new_id, "last": ids[-1], "expires": int(host.clock.time() + RETENTION)}
+        bounds = table.try_update(key, _KEEP_BOUNDS, "", **fresh)
+        while "replaced" not in bounds or runner.abandon(bounds["replaced"]):
+            if bounds["last"] in ids:
+                return bounds["batch"], ids.index(bounds["last"]) + 1
+            # Stored first, so that after a crash the old batch is neither forgotten nor taken for done.
+            bounds = {
+                **fresh,
+                "batch": envelope.id_from(bounds["batch"], new_id),
+                "replaced": bounds["batch"],
+            }
+            table.put(key, bounds)
+        return "", 0
+
+    def _open(self, record: Record) -> tuple[Message, bool]:
+        """Its message, and whether that is still as it came, because it could not be decoded."""
+        message = Message(self._host, record.body, dict(record.vars), record.event_id)
+        try:
+            return decoded(message, self._decode), False
+        except FlowError:
+            return Message(self._host, record.body, dict(record.vars), record.event_id), True
+
+    def _batch_of(self, messages: list[Message], id: str = "") -> Message:
+        variables = self._batch_vars([message.vars for message in messages])
+        return Message(self._host, [message.body for message in messages], variables, id)
+
+    def _run(self, delivery: Delivery) -> Run | None:
+        if not delivery.sys["data"]["encoded"]:
+            return delivery.run()
+        # The source's settings may have been put right since the record was dead-lettered.
+        message = decoded(delivery.message(), self._decode)
+        return delivery.run(self._batch_of([message], delivery.id) if self._is_batched else message)
+
+
+def decoded(message: Message, decode: Callable[[Message], None] | None) -> Message:
+    """Raises only FlowError, since any other error would have the record delivered again for ever."""
+    try:
+        if decode:
+            decode(message)
+    except FlowError:
+        raise
+    except Exception as error:
+        raise FlowError(f"the record cannot be decoded: {error!r}") from error
+    return message
+
+
+class _Runner:
+    """Shares one invocation's time among its messages, which run one after another."""
+
+    def __init__(self, invocation: Invocation, handler: Handler) -> None:
+        self._invocation = invocation
+        self._queue: Json = dict(invocation.host.config["ownQueue"])
+        self._handler = handler
+        self._whole = self._queue["timeout"] + RESERVE
+        # Where the function's own limit is little more than one run's, there would be no second.
+        self._needed = min(self._whole, invocation.time_left() / 2)
+        self._has_run = False
+        """Until then nothing is refused for lack of time, or messages that are done could use it all."""
+
+    def finish(self, id: str, body: str) -> bool:
+        """Says whether the message has completed or is a dead letter."""
+        return self._repeat(id, body, lambda delivery: attempt(delivery, self._run))
+
+    def abandon(self, id: str) -> bool:
+        """Drop the checkpoint of a message that will never come again. A dead letter keeps its own."""
+
+        def complete(delivery: Delivery) -> float | None:
+            delivery.claim.take()
+            if delivery.attempt:
+                delivery.claim.complete()
+            return delivery.claim.busy_for or None
+
+        return self._repeat(id, envelope.pack_here(id, Message(self._invocation.host), {}), complete)
+
+    def _repeat(self, id: str, body: str, step: Callable[[Delivery], float | None]) -> bool:
+        invocation = self._invocation
+        receives = 0
+        while invocation.time_left() >= self._needed or not (self._has_run or receives):
+            receives += 1
+            hurried = self._has_run and invocation.time_left() < self._whole
+            wait = step(Delivery.unsent(id, body, self._queue, invocation, receives, hurried))
+            if wait is None:
+                return True
+            # Lambda delivers a failed event again at once, so the wait has to happen here.
+            invocation.host.clock.sleep(max(min(wait, invocation.time_left() - RESERVE), 0))
+        return False
+
+    def _run(self, delivery: Delivery) -> Run | None:
+        self._has_run = True
+        return self._handler(delivery)
