@@ -5,6 +5,7 @@ They only re-export names, so the bundler imports each name from its home and le
 """
 
 from flowless.runtime import logs
+from flowless.runtime.backoff import exponential, jittered
 from flowless.runtime.call_time import seconds_for
 from flowless.runtime.context import (
     COMPLETED,
@@ -106,9 +107,11 @@ __all__ = [
     "block",
     "connector",
     "dumps",
+    "exponential",
     "expose",
     "from_json",
     "is_exact",
+    "jittered",
     "logs",
     "parse_duration",
     "read_number",

@@ -1,10 +1,11 @@
 """The service's table and bucket, in which a block keeps its state."""
 
+from flowless.runtime.backoff import attempts_within
 from flowless.runtime.queues.objects import bucket_of
 from flowless.runtime.state import blobs, claims
-from flowless.runtime.state.backoff import attempts_within
 from flowless.runtime.state.blobs import read_json
-from flowless.runtime.state.claims import Claim
+from flowless.runtime.state.claims import SUCCESSOR, Claim
+from flowless.runtime.state.leases import Lease, lease_end
 from flowless.runtime.state.table import (
     DAY,
     MAX_BATCH,
@@ -26,8 +27,10 @@ if TYPE_CHECKING:
 __all__ = [
     "DAY",
     "MAX_BATCH",
+    "SUCCESSOR",
     "Claim",
     "Conflict",
+    "Lease",
     "Table",
     "attempts_within",
     "blobs",
@@ -36,6 +39,7 @@ __all__ = [
     "digest",
     "key_of",
     "key_text",
+    "lease_end",
     "read_json",
     "setting",
     "table_of",

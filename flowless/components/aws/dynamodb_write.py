@@ -1,9 +1,19 @@
 from __future__ import annotations
 
 import re
-from random import random
 
-from flowless.plugin import INTERMITTENT, FlowError, Host, ListExpr, Message, Setting, Step, block
+from flowless.plugin import (
+    INTERMITTENT,
+    FlowError,
+    Host,
+    ListExpr,
+    Message,
+    Setting,
+    Step,
+    block,
+    exponential,
+    jittered,
+)
 from flowless.plugin.aws import region_of
 
 TYPE_CHECKING = False
@@ -66,7 +76,7 @@ def dynamodb_write(
                 if tries == _FRUITLESS_TRIES:
                     raise FlowError(f"DynamoDB left {len(batch)} items unprocessed", kind=INTERMITTENT)
                 batch = unprocessed
-                message.run.sleep(0.025 * 2**tries * (1 + random()), message.lane)
+                message.run.sleep(jittered(exponential(tries, 0.025), 1, 2), message.lane)
 
     def put_if(client: Any, item: Item) -> bool:
         options = {

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from os import urandom
-
 from flowless.components.joining.grouping import place_in_group
 from flowless.components.joining.groups import ADDED, OVERTAKEN, REPEATED, TAKEN
 from flowless.components.joining.windows import window_of, window_vars
-from flowless.plugin import FlowError, Settings, to_text
+from flowless.plugin import FlowError, Settings, exponential, jittered, to_text
 from flowless.plugin.state import Conflict, blobs
 
 TYPE_CHECKING = False
@@ -107,8 +105,8 @@ class Arrival:
             except (Conflict, blobs.MissingBlob):
                 pass
             # Writers who collided drift apart only if they wait for longer than a try takes.
-            longest = min(max(clock.time() - began, 0.005) * 2**tries, _LONGEST_PAUSE)
-            self._message.run.sleep(longest * urandom(1)[0] / 255, self._message.lane)
+            longest = exponential(tries, max(clock.time() - began, 0.005), _LONGEST_PAUSE)
+            self._message.run.sleep(jittered(longest), self._message.lane)
         raise Conflict
 
     def _choose_window(self, window: Window) -> None:

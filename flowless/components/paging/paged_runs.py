@@ -16,7 +16,7 @@ A task from flowless 0.2 has only `name` and `via`.
 
 from __future__ import annotations
 
-from flowless.components.paging.paging import LEASED, MOVED_ON, TAKEN, Lease, LeaseLost
+from flowless.components.paging.paging import LEASED, MOVED_ON, TAKEN, LeaseLost, PagingLease
 from flowless.components.paging.paging_keys import KeyLock
 from flowless.plugin import DEAD, DROP, RETRIED, SKIP, STOP, FlowError, Settings, Suspend
 from flowless.plugin.state import digest, read_json
@@ -55,13 +55,13 @@ class PagedRun:
         if "name" not in state:
             self._read_key()
         self._lock = KeyLock(message, place, state) if state.get("locks") else None
-        self._lease: Lease | None = None
+        self._lease: PagingLease | None = None
         """Once it has been taken."""
 
     def run(self) -> Halt:
         message, state = self._message, self._state
         if "halt" in state:
-            return self._end(Lease(message, self._place, state["name"], state["via"]))
+            return self._end(PagingLease(message, self._place, state["name"], state["via"]))
         try:
             lease = self._enter()
             halt = None if "finished" in lease.item else self._run_pages(lease)
@@ -97,7 +97,7 @@ class PagedRun:
         elif not rules.key:
             self._state["name"] = self._state["via"]
 
-    def _enter(self) -> Lease:
+    def _enter(self) -> PagingLease:
         """Wait for the key and the cursor, and make the message that of the paged run."""
         message = self._message
         if self._lock:
@@ -110,10 +110,10 @@ class PagedRun:
             message.run.abandon_route()
         return lease
 
-    def _take_lease(self) -> Lease:
+    def _take_lease(self) -> PagingLease:
         message, state = self._message, self._state
         run = state.get("run", None if "key" in state else "")
-        lease = Lease(message, self._place, state["name"], state["via"])
+        lease = PagingLease(message, self._place, state["name"], state["via"])
         while (outcome := lease.take(run, self._beginning)) != TAKEN:
             if outcome == LEASED:
                 self._waits.suspend(message, self._place, lease.item["until"] + 0.01)
@@ -135,7 +135,7 @@ class PagedRun:
         cursor = rules.start(message) if rules.start else None
         return {"cursor": cursor, "key": shown[:1000], "oneOff": not is_shared}
 
-    def _run_pages(self, lease: Lease) -> Halt:
+    def _run_pages(self, lease: PagingLease) -> Halt:
         message, rules, state, run = self._message, self._rules, self._state, self._message.run
         entry, progress = message.copy(), run.progress
         reserve = min(_RESERVE, run.time_left() / 2) if rules.reserve is None else rules.reserve
@@ -172,7 +172,7 @@ class PagedRun:
         with numbered_apart(message, state, self._place, done):
             return self._rules.process(message, done)
 
-    def _end(self, lease: Lease) -> Halt:
+    def _end(self, lease: PagingLease) -> Halt:
         halt: Halt = self._state["halt"]
         lease.end(None if halt else self._state["pages"])
         if self._lock:

@@ -8,7 +8,7 @@ from flowless.components.paging import cursors
 from flowless.plugin import INTERMITTENT, QUERY, FlowError
 from flowless.plugin.delivery import byte_size
 from flowless.plugin.limits import PARKED_MESSAGES, REMEMBERED, WAITING
-from flowless.plugin.state import blobs, digest, setting, table_of
+from flowless.plugin.state import Lease, blobs, digest, lease_end, setting, table_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,14 +30,13 @@ class LeaseLost(Exception):
     """Another run has taken over, or the cursor was reset."""
 
 
-class Lease:
+class PagingLease(Lease):
     def __init__(self, message: Message, place: Place, name: str, via: str) -> None:
+        super().__init__(table_of(message.host), cursors.cursor_key(place.key, name))
         self._host = message.host
         self._message = message
         self._place = place
-        self._key = cursors.cursor_key(place.key, name)
         self._via = via
-        self._owner = urandom(16).hex()
         self.item: Item = {}
 
     def take(self, run: str | None, begin: Callable[[], Item]) -> str:
@@ -46,7 +45,7 @@ class Lease:
         Gives TAKEN, UNDER_WAY, MOVED_ON, or LEASED by an earlier attempt of this message.
         """
         message, now = self._message, self._host.clock.time()
-        item = self.item = table_of(self._host).get(self._key) or {}
+        item = self.item = self.table.get(self.key) or {}
         # flowless 0.2 handed a run on by making its successor the owner.
         is_mine, is_leased = self._via in (item.get("via"), item.get("owner")), item.get("until", 0) > now
         # After a redrive from the start, the saved message would undo a fix in the blocks before this one.
@@ -63,16 +62,16 @@ class Lease:
                 return UNDER_WAY
         elif is_leased and item["wake"] == item["until"]:
             return LEASED
-        # The run is interrupted at its deadline, so a lease that outlasts it was left by a crash.
-        until = message.run.deadline + 1
-        changes = {"owner": self._owner, "via": self._via, "until": until, "wake": until, "restart": restart}
+        until = lease_end(message.run.deadline)
+        changes = {"owner": self.owner, "via": self._via, "until": until, "wake": until, "restart": restart}
         if begins_anew or "cursor" not in item:
             changes.update(self._beginning(begin(), now))
         if not message.run.transport.retries and changes.get("oneOff", item.get("oneOff")):
             changes["expires"] = int(now + REMEMBERED)
         is_as_read = "#stamp = :read" if "stamp" in item else "attribute_not_exists(#stamp)"
-        removed = "#finished" if "expires" in changes else "#finished, #expires"
-        if not self._update(changes, is_as_read, removed, read=item.get("stamp")):
+        if not self._update(
+            {"finished": None, "expires": None, **changes}, is_as_read, read=item.get("stamp")
+        ):
             raise FlowError("paginate: another run took this key at the same moment", kind=INTERMITTENT)
         for name in ("message", "vars") if begins_anew else ():
             blobs.discard(self._host, item.get(name, ""))
@@ -110,15 +109,14 @@ class Lease:
         if not (item["pages"] + 1) & item["pages"]:
             seen.insert(anchors, _mark(text))
         vars = self._stow(self._message.stored_vars())
-        self._own(
-            {"cursor": text, "pages": item["pages"] + 1, "seen": " ".join(seen), "vars": vars}, "#notes"
-        )
+        pages = item["pages"] + 1
+        self._own({"cursor": text, "pages": pages, "seen": " ".join(seen), "vars": vars, "notes": None})
         blobs.discard(self._host, item["vars"])
 
     def end(self, pages: int | None) -> None:
         """Finish after so many pages, or with None forget the run."""
         message, now = self._message, self._host.clock.time()
-        item = self.item or table_of(self._host).get(self._key) or {}
+        item = self.item or self.table.get(self.key) or {}
         if "cursor" not in item:
             return
         changes: Item = {"expires": int(now + (self._remembered() if item["oneOff"] else cursors.KEPT))}
@@ -129,7 +127,7 @@ class Lease:
             changes.update(finished=True, lastSuccess=now, pages=pages, vars=vars, until=0, owner="")
             removed = "#cursor, #seen, #notes" + ", #message" * blobs.is_in_bucket(item["message"])
         change = f"{setting(changes)} REMOVE {removed}"
-        if table_of(self._host).update(self._key, change, "#via = :me", me=self._via, **changes):
+        if self.table.update(self.key, change, "#via = :me", me=self._via, **changes):
             for name in ("message", "vars"):
                 blobs.discard(self._host, item[name])
 
@@ -140,7 +138,7 @@ class Lease:
 
     def keep(self) -> None:
         """For a dead letter, however long it stays one."""
-        table_of(self._host).update(self._key, "REMOVE #expires", "#via = :me", me=self._via)
+        self.table.update(self.key, "REMOVE #expires", "#via = :me", me=self._via)
 
     def hold(self, until: float) -> None:
         """Keep the lease while the message waits."""
@@ -172,16 +170,14 @@ class Lease:
         prefix = f"{WAITING}paging/" if self._message.run.transport.retries else PARKED_MESSAGES
         return blobs.stow(self._host, value, prefix + urandom(16).hex())
 
-    def _own(self, changes: Item, removed: str = "") -> None:
-        if not self._update(changes, "#owner = :me", removed, me=self._owner):
+    def _own(self, changes: Item) -> None:
+        if not self._update(changes):
             raise LeaseLost
 
-    def _update(self, changes: Item, condition: str, removed: str, **values: Any) -> bool:
-        changes = {**changes, "stamp": urandom(8).hex()}
-        change = setting(changes) + (f" REMOVE {removed}" if removed else "")
+    def _update(self, changes: Item, or_else: str = "", **values: Any) -> bool:
         # The SDK's repeat of a call that did succeed knows its own write by the stamp.
-        condition += " OR #stamp = :stamp"
-        item = table_of(self._host).update(self._key, change, condition, **changes, **values)
+        or_else = " OR ".join(filter(None, (or_else, "#stamp = :stamp")))
+        item = self.update({**changes, "stamp": urandom(8).hex()}, or_else, **values)
         self.item = item or self.item
         return item is not None
 

@@ -9,8 +9,9 @@ from __future__ import annotations
 
 from flowless.components.paging import cursors
 from flowless.components.paging.paging import GRACE
+from flowless.plugin import exponential
 from flowless.plugin.limits import SHORT
-from flowless.plugin.state import blobs, digest, setting, table_of
+from flowless.plugin.state import Lease, blobs, digest, lease_end, table_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,8 +31,8 @@ class KeyLock:
         self._message = message
         self._place = place
         self._state = state
-        self._table = table_of(message.host)
-        self._key = cursors.cursor_key(place.key, state["key"])
+        key = cursors.cursor_key(place.key, state["key"])
+        self._lease = Lease(table_of(message.host), key, state["via"], "holder")
         self._item: Item = {}
 
     def take(self) -> None:
@@ -41,7 +42,7 @@ class KeyLock:
         content = [message.body, message.vars]
         request = "" if run.transport.retries else digest(message.path, blobs.write_json(content))
         while True:
-            item = self._item = self._table.get(self._key) or {}
+            item = self._item = self._lease.table.get(self._lease.key) or {}
             if item.get("run") == run.event_id and state.get("name", state["key"]) == state["key"]:
                 # flowless 0.2 began this run, in the key's own item.
                 state["name"] = state["key"]
@@ -54,12 +55,12 @@ class KeyLock:
                 "request": request,
                 "left": name,
             }
-            if self._update({**changes, "held": run.deadline + 1, "due": 0}, f" OR {_IS_FREE}"):
+            if self._update({**changes, "held": lease_end(run.deadline), "due": 0}, _IS_FREE):
                 state["name"] = name
                 return
             now, looks = message.host.clock.time(), state.get("looks", 0)
             state["looks"] = looks + 1
-            pause = max(SHORT * 2 ** min(looks, 10) + 1, item.get("due", 0) - now)
+            pause = max(exponential(looks, SHORT) + 1, item.get("due", 0) - now)
             message.host.waits.suspend(message, self._place, now + min(pause, _LONGEST_LOOK))
 
     def hold(self, until: float) -> None:
@@ -72,8 +73,7 @@ class KeyLock:
 
     def _update(self, changes: Item, or_else: str = "") -> bool:
         now = self._message.host.clock.time()
-        changes["holder"] = self._state["via"]
+        changes["holder"] = self._lease.owner
         if "cursor" not in self._item:
             changes["expires"] = int(now + cursors.KEPT)
-        condition = f"#holder = :holder{or_else}"
-        return self._table.update(self._key, setting(changes), condition, now=now, **changes) is not None
+        return self._lease.update(changes, or_else, now=now) is not None

@@ -13,6 +13,7 @@ from flowless.plugin import (
     Settings,
     Site,
     connector,
+    exponential,
 )
 from flowless.plugin.http import Fetcher, Request, basic_login, checked_headers, locate, secrets_in
 
@@ -198,7 +199,7 @@ class HttpClient(Connector):
                 break
             wait = reply.retry_after(self._clock.time())
             if wait is None:
-                wait = min(_FIRST_BACKOFF * 2 ** min(attempt - 1, 16), DEFAULT_MAX_BACKOFF)
+                wait = exponential(attempt - 1, _FIRST_BACKOFF, DEFAULT_MAX_BACKOFF)
             if self._retry.max_backoff is not None:
                 wait = min(wait, self._retry.max_backoff)
             elif wait > DEFAULT_MAX_BACKOFF:

@@ -3,18 +3,16 @@
 owner            the sub-flow is running; with `due`, its message waits inside until then
 visit, result    used, by that pass of that message. Its retry goes on with the result, or if
                  there is a `halt`, is skipped or dropped as it was then
-heir, run, busy  used by a caller's or a batch's run, whose repeat has another id. That run is over at the
-                 time `busy`, and its `ending` item says whether it ended well. If not, the next message
+SUCCESSOR, run,  used by a caller's or a batch's run, whose repeat has another id. That run is over at the
+busy             time `busy`, and its `ending` item says whether it ended well. If not, the next message
                  with the key goes on with the result
 """
 
 from __future__ import annotations
 
-from os import urandom
-
 from flowless.plugin import COMPLETED, CONTINUED, DROPPED, INTERMITTENT, FlowError
 from flowless.plugin.delivery import byte_size
-from flowless.plugin.state import Claim, blobs, digest, key_text, table_of
+from flowless.plugin.state import SUCCESSOR, Claim, blobs, digest, key_text, lease_end, table_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,21 +40,23 @@ class DedupeKey:
         self._place = place
         self._visit = visit
         self._ttl = ttl
-        self._claim = Claim(message.host, PREFIX + key_text(*place.key, name), urandom(16).hex())
+        self._claim = Claim(message.host, PREFIX + key_text(*place.key, name))
 
     def take(self) -> Item | None:
         """Gives None if the sub-flow is to run, or else the used key, with this `visit` if it is its own."""
         claim, run = self._claim, self._message.run
-        while rival := claim.take(run.deadline, heir=self._visit):
+        while rival := claim.take(run.deadline, successor=self._visit):
             if "owner" in rival:
                 self._wait_for(rival)
             elif rival.get("visit") != self._visit and self._is_used_up(rival):
                 break
             elif "result" not in rival:
                 # It was too large to keep, so it has to be made again.
-                if not claim.take(run.deadline, heir=rival["heir"]):
+                if not claim.take(run.deadline, successor=rival[SUCCESSOR]):
                     return None
-            elif not rival.get("heir") or claim.inherit(rival, visit=self._visit, **self._until_run_ends()):
+            elif not rival.get(SUCCESSOR) or claim.take_over(
+                rival, visit=self._visit, **self._until_run_ends()
+            ):
                 return {**rival, "visit": self._visit}
         return rival
 
@@ -67,7 +67,7 @@ class DedupeKey:
             return
         result = _result(entry, self._message)
         facts = {**self._until_run_ends(), **result, **({"halt": str(halt)} if halt else {})}
-        facts["heir"] = facts["heir"] or ("" if result else self._visit)
+        facts[SUCCESSOR] = facts[SUCCESSOR] or ("" if result else self._visit)
         self._claim.commit(self._ttl, visit=self._visit, **facts)
 
     def hold(self, due: float) -> None:
@@ -82,7 +82,7 @@ class DedupeKey:
                 lambda: hold_until(due + _GRACE if run.ending == CONTINUED else 0), "dedupe key not held"
             )
 
-        hold_until(due + _GRACE if run.transport.retries else run.deadline + 1)
+        hold_until(due + _GRACE if run.transport.retries else lease_end(run.deadline))
         if not run.transport.retries:
             # A caller's message does not come back unless it has been stored.
             run.on_end(hold_if_stored)
@@ -100,10 +100,10 @@ class DedupeKey:
 
     def _is_used_up(self, rival: Item) -> bool:
         """Raises FlowError if that cannot be said yet."""
-        heir = rival.get("heir", "")
-        if not heir.startswith(_ANYONE) or rival.get("run") == self._message.run.pid:
+        successor = rival.get(SUCCESSOR, "")
+        if not successor.startswith(_ANYONE) or rival.get("run") == self._message.run.pid:
             return True
-        ending = table_of(self._host).get(_ending_of(heir))
+        ending = table_of(self._host).get(_ending_of(successor))
         if not ending and rival.get("busy", 0) > self._host.clock.time():
             raise _still_running()
         return bool(ending and ending["used"])
@@ -113,18 +113,18 @@ class DedupeKey:
         run = self._message.run
         # A key that an error chain uses is no part of what failed.
         if run.transport.retries or self._message.effects is not None:
-            return {"heir": ""}
-        heir = f"{_ANYONE}:{digest(run.pid, self._place.key)}"
+            return {SUCCESSOR: ""}
+        successor = f"{_ANYONE}:{digest(run.pid, self._place.key)}"
 
         def record(run: Run) -> None:
             is_used = run.outcome != "recovered" and run.ending in (COMPLETED, DROPPED, CONTINUED)
             item = {"used": is_used, "expires": int(self._host.clock.time() + self._ttl) + 1}
             text = "the end of the run was not recorded; a repeat of it will go on after dedupe"
-            self._try(lambda: table_of(self._host).put(_ending_of(heir), item), text)
+            self._try(lambda: table_of(self._host).put(_ending_of(successor), item), text)
 
         # One write serves all the keys of the run.
-        run.on_end(record, once=heir)
-        return {"heir": heir, "run": run.pid, "busy": run.deadline + 1}
+        run.on_end(record, once=successor)
+        return {SUCCESSOR: successor, "run": run.pid, "busy": lease_end(run.deadline)}
 
     def _try(self, write: Callable[[], object], otherwise: str) -> None:
         try:
@@ -135,8 +135,8 @@ class DedupeKey:
             )
 
 
-def _ending_of(heir: str) -> Key:
-    return PREFIX + heir, "ending"
+def _ending_of(successor: str) -> Key:
+    return PREFIX + successor, "ending"
 
 
 def _still_running() -> FlowError:

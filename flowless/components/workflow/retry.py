@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-from os import urandom
-
 from flowless.plugin import (
     INTERMITTENT,
     Cancelled,
@@ -17,7 +15,9 @@ from flowless.plugin import (
     Site,
     Step,
     block,
+    exponential,
     expose,
+    jittered,
 )
 from flowless.plugin.limits import DAY, RETENTION
 from flowless.plugin.waiting import CannotWait, Repeating, counter_key, numbered, numbering_of
@@ -67,9 +67,9 @@ def retry(
     """
 
     def delay_after(attempts: int, error: FlowError) -> float:
-        growth = {"exponential": 2 ** (attempts - 1), "linear": attempts, "fixed": 1}[backoff]
-        seconds: float = min(initial_delay * growth, max_delay)
-        return max(seconds * (1 - urandom(1)[0] / 512) if jitter else seconds, error.retry_after or 0)
+        growth = {"exponential": exponential(attempts - 1, 1), "linear": attempts, "fixed": 1}[backoff]
+        seconds = min(initial_delay * growth, max_delay)
+        return max(jittered(seconds, 0.5) if jitter else seconds, error.retry_after or 0)
 
     def is_worth_retrying(error: FlowError, message: Message) -> bool:
         if isinstance(error, Cancelled) or error.attempts:

@@ -20,6 +20,7 @@ from flowless.runtime.aws.errors import (
     AwsError,
     flow_error,
 )
+from flowless.runtime.backoff import exponential, jittered
 from flowless.runtime.errors import INTERMITTENT
 from flowless.runtime.http.connections import Connections, TimeLimit, TooLarge
 
@@ -147,7 +148,4 @@ def _backoff(error: AwsError, attempt: int) -> float | None:
         longest = 0.05
     else:
         return None
-
-    import random
-
-    return random.uniform(0, longest * 2**attempt)
+    return jittered(exponential(attempt, longest))

@@ -5,8 +5,7 @@ A message is acknowledged only after its completion, its reply or its dead lette
 
 from __future__ import annotations
 
-from os import urandom
-
+from flowless.runtime.backoff import exponential, jittered
 from flowless.runtime.context import DEAD, DEAD_LETTERED, REFUSED, RETRIED
 from flowless.runtime.engine import DEFERRED
 from flowless.runtime.errors import INTERMITTENT, FlowError
@@ -33,8 +32,7 @@ _LAST_RECEIVES = 10
 
 def backoff(attempt: int) -> float:
     """About 2, 8, 32, 128 and 512 seconds, then 15 minutes, with up to a quarter added at random."""
-    seconds: float = min(_FIRST_DELAY * _GROWTH ** min(attempt - 1, 10), _LONGEST_DELAY)
-    return seconds * (1 + urandom(1)[0] / 1024)
+    return jittered(exponential(attempt - 1, _FIRST_DELAY, _LONGEST_DELAY, _GROWTH), 1, 1.25)
 
 
 def attempt(delivery: Delivery, handler: Handler) -> float | None:

@@ -6,7 +6,7 @@ from flowless.runtime.context import DEAD, REFUSED, RETRIED, Context, Progress, 
 from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
 from flowless.runtime.message import Message
 from flowless.runtime.queues import envelope
-from flowless.runtime.queues.inbox import Claim, InboxClaim
+from flowless.runtime.queues.inbox import DeliveryClaim, InboxClaim
 from flowless.runtime.queues.limits import DAY, LONGEST_WAIT, RESERVE, RETENTION
 from flowless.runtime.values import from_json
 
@@ -55,7 +55,7 @@ class Delivery(Transport):
             self._open(record["body"])
         self.has_caller = "kind" not in self.sys
         self.can_defer = queue["inbox"]
-        self.claim = InboxClaim(self) if queue["inbox"] else Claim(self)
+        self.claim = InboxClaim(self) if queue["inbox"] else DeliveryClaim(self)
 
     @classmethod
     def unsent(

@@ -17,10 +17,9 @@ flowless 0.2 wrote `tries:<copy>` and `wait:<copy>`, which `state.version1` read
 
 from __future__ import annotations
 
-from os import urandom
-
 from flowless.runtime.queues.limits import INBOX, RETENTION, WAITING
-from flowless.runtime.state.table import Table, digest, setting
+from flowless.runtime.state.leases import Lease, lease_end
+from flowless.runtime.state.table import Table, digest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,13 +35,11 @@ _IS_FREE = (
     "(attribute_not_exists(#done) OR #done < :now)"
     " AND (attribute_not_exists(#lease) OR #lease < :now) AND attribute_not_exists(#dead)"
 )
-_LEASE_MARGIN = 2
-"""Seconds past the invocation's deadline, for Lambda's own last moment and for clocks that differ."""
 STOWED = ("resume", "progress")
 """The attributes that can stand for an object."""
 
 
-class Claim:
+class DeliveryClaim:
     """The right to run one delivery, where the source has no inbox."""
 
     counts_crashes = False
@@ -77,7 +74,7 @@ class Claim:
         """Record that this copy is a dead letter."""
 
 
-class InboxClaim(Claim):
+class InboxClaim(DeliveryClaim):
     counts_crashes = True
 
     def __init__(self, delivery: Delivery) -> None:
@@ -86,20 +83,20 @@ class InboxClaim(Claim):
         self._names = {name: f"{name}:{copy}" for name in ("attempts", "dead")}
         self._host = host
         self.key = key_of(delivery.queue["name"], delivery.id)
-        self._holder = urandom(8).hex()
+        self._table = Table(host.aws, host.config["table"], self._names)
+        self._lease = Lease(self._table, self.key, attribute="holder")
         self.changes: Item = {}
         """For the next write. None removes an attribute."""
         self.stored_progress = "{}"
         """The JSON of the progress as it was last read or written."""
 
     def take(self) -> None:
-        delivery, names = self.delivery, self._names
-        table = self._table = Table(self._host.aws, self._host.config["table"], names)
+        delivery, names, table = self.delivery, self._names, self._table
         now = self._host.clock.time()
         claim = {
             "expires": int(now + RETENTION),
-            "holder": self._holder,
-            "lease": int(delivery.invocation.deadline + _LEASE_MARGIN),
+            "holder": self._lease.owner,
+            "lease": int(lease_end(delivery.invocation.deadline)) + 1,
         }
         item: Item = {}
         if delivery.receives == 1:
@@ -109,10 +106,10 @@ class InboxClaim(Claim):
             if is_new:
                 self.item, delivery.attempt = first, 1
                 return
-        if item.get("holder") != self._holder and item.get("done", -1) < now:
+        if item.get("holder") != self._lease.owner and item.get("done", -1) < now:
             item = table.try_update(self.key, _TAKE_OVER, _IS_FREE, now=int(now), one=1, **claim)
         # A write that the SDK retried can find its own first try there.
-        if item.get("holder") == self._holder:
+        if item.get("holder") == self._lease.owner:
             from flowless.runtime.queues.checkpoints import recall
 
             self.item, delivery.attempt = item, item[names["attempts"]]
@@ -155,11 +152,7 @@ class InboxClaim(Claim):
         has_checkpoint = self.has_checkpoint or continuation is not None
         if has_checkpoint or ("progress" in after and "buried" in after):
             changes["expires"] = None
-        kept = {name: value for name, value in changes.items() if value is not None}
-        change = setting(kept)
-        if removed := [f"#{name}" for name in changes if name not in kept]:
-            change += f" REMOVE {', '.join(removed)}"
-        self._table.update(self.key, change, "#holder = :me", me=self._holder, **kept)
+        self._lease.update(changes)
         self.stored_progress = progress
         self._discard_objects(after)
         self.item, self.changes, self.has_checkpoint = after, {}, has_checkpoint

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from flowless.runtime.state.leases import Lease, lease_end
 from flowless.runtime.state.table import table_of
 
 TYPE_CHECKING = False
@@ -10,52 +11,49 @@ if TYPE_CHECKING:
     from flowless.runtime.state.table import Item
 
 ACTIONS = ("PutItem", "DeleteItem")
+SUCCESSOR = "heir"
+"""The stored attribute that says who may take a claim over."""
 
 # The SDK's repeat of a claim that did succeed must not lose to itself.
-_IS_FREE = "attribute_not_exists(#pk) OR #until <= :now OR #owner = :owner"
+_IS_FREE = "attribute_not_exists(#pk) OR #until <= :now OR #owner = :me"
+_IS_SUCCESSOR = f"#{SUCCESSOR} = :successor"
 
 
-class Claim:
-    def __init__(self, host: Host, partition: str, owner: str) -> None:
-        self._host = host
-        self._key = partition, "claim"
-        self._owner = owner
+class Claim(Lease):
+    def __init__(self, host: Host, partition: str, owner: str = "") -> None:
+        super().__init__(table_of(host), (partition, "claim"), owner)
+        self._clock = host.clock
         self.left_behind: Item = {}
         """The item that taking the claim has replaced."""
 
-    def take(self, deadline: float, heir: str = "") -> Item | None:
-        """Gives the item that stands in the way, if any. One that was committed with this `heir` does not."""
-        condition = f"{_IS_FREE} OR #heir = :heir" if heir else _IS_FREE
-        # A run is interrupted at its deadline, so a claim that outlasts it was left by a crash.
-        mine = {"owner": self._owner, **_lasting(deadline + 1)}
-        values = {"now": self._host.clock.time(), "owner": self._owner, "heir": heir}
-        is_mine, found = table_of(self._host).replace(self._key, mine, condition, **values)
+    def take(self, deadline: float, successor: str = "") -> Item | None:
+        """Gives the item that stands in the way, if any. One that names this `successor` does not."""
+        condition = f"{_IS_FREE} OR {_IS_SUCCESSOR}" if successor else _IS_FREE
+        mine = {"owner": self.owner, **_lasting(lease_end(deadline))}
+        values = {"now": self._clock.time(), "me": self.owner, "successor": successor}
+        is_mine, found = self.table.replace(self.key, mine, condition, **values)
         self.left_behind = found if is_mine else {}
         return None if is_mine else found
 
-    def hold(self, until: float, due: float, heir: str) -> None:
-        """Keep it while its message waits, to be taken again by that `heir`."""
-        mine = {"owner": self._owner, "heir": heir, "due": due, **_lasting(until)}
-        table_of(self._host).put(self._key, mine, "#owner = :owner", owner=self._owner)
+    def hold(self, until: float, due: float, successor: str) -> None:
+        """Keep it while its message waits, to be taken again by that `successor`."""
+        mine = {"owner": self.owner, SUCCESSOR: successor, "due": due, **_lasting(until)}
+        self.table.put(self.key, mine, self.is_mine, me=self.owner)
 
-    def inherit(self, rival: Item, **facts: str | float) -> bool:
+    def take_over(self, rival: Item, **facts: str | float) -> bool:
         """Make a committed key this run's, unless another run has since it was read."""
-        condition = "#heir = :was OR #heir = :heir"
-        return table_of(self._host).put(
-            self._key, {**rival, **facts}, condition, was=rival["heir"], heir=facts["heir"]
-        )
+        values = {"was": rival[SUCCESSOR], "successor": facts[SUCCESSOR]}
+        return self.table.put(self.key, rival | facts, f"#{SUCCESSOR} = :was OR {_IS_SUCCESSOR}", **values)
 
     def commit(self, ttl: float, **facts: str | float) -> None:
-        table_of(self._host).put(self._key, {**facts, **_lasting(self._host.clock.time() + ttl)})
+        self.table.put(self.key, {**facts, **_lasting(self._clock.time() + ttl)})
 
     def release(self, sent: str = "") -> None:
         """`sent` is left behind for whoever takes the claim next."""
         if sent:
-            table_of(self._host).put(
-                self._key, {"sent": sent, "until": 0}, "#owner = :owner", owner=self._owner
-            )
+            self.table.put(self.key, {"sent": sent, "until": 0}, self.is_mine, me=self.owner)
         else:
-            table_of(self._host).delete(self._key, "#owner = :owner", owner=self._owner)
+            self.table.delete(self.key, self.is_mine, me=self.owner)
 
 
 def _lasting(until: float) -> Item:

@@ -161,8 +161,10 @@ def table_of(host: Host) -> Table:
 
 
 def setting(changes: Item) -> str:
-    """The change that sets each of these attributes to the value of the same name."""
-    return "SET #v = :v" + "".join(f", #{name} = :{name}" for name in changes)
+    """The change that sets each of these attributes to the value of the same name. None removes one."""
+    kept = "".join(f", #{name} = :{name}" for name, value in changes.items() if value is not None)
+    removed = ", ".join(f"#{name}" for name, value in changes.items() if value is None)
+    return f"SET #v = :v{kept}" + (removed and f" REMOVE {removed}")
 
 
 def key_of(item: Item) -> Key:

@@ -226,7 +226,7 @@ def test_a_deadline_bounds_timeouts_and_retries(served, monkeypatch, answer):
     stub, aws = served
     stub.answer = lambda _: answer
     stub.requests.clear()
-    monkeypatch.setattr(random, "uniform", lambda low, high: high)
+    monkeypatch.setattr("flowless.runtime.aws.endpoint.jittered", lambda seconds: seconds)
     with pytest.raises(AwsError) as caught:
         sqs.send_message(aws, MESSAGE, deadline=time.time() + 0.5)
     assert (caught.value.kind, len(stub.requests)) == ("intermittent", 1)
