@@ -181,6 +181,7 @@ def is_own_import(node):
     return isinstance(node, ast.Pass) or (isinstance(node, ast.ImportFrom) and "flowless." in node.module)
 
 
+@pytest.mark.slow
 def test_slimming_changes_nothing_that_runs():
     shipped = [
         path for name in ("runtime", "components") for path in (ROOT / "flowless" / name).rglob("*.py")

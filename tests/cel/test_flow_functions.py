@@ -172,6 +172,7 @@ print(*sys.modules)"""
     assert not {"typing", "dataclasses", "datetime", "uuid", "hashlib", "flowless.cel"} & set(loaded)
 
 
+@pytest.mark.slow
 def test_the_parser_cache_may_be_missing_damaged_or_unwritable(tmp_path):
     def evaluate(cache):
         program = "import flowless; print(flowless.compile_expression('1 + 1')())"

@@ -20,6 +20,13 @@ WORTH_REACHING = {
 }
 
 
+def test_a_few_seeds_for_the_quick_run():
+    for seed in range(300, 305):
+        verdict = judge(case_of(seed))
+        assert not verdict.violations, report(verdict)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("first", range(0, 300, CASES_EACH))
 def test_no_message_is_lost_or_repeated(first):
     reached = Counter()

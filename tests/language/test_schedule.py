@@ -104,6 +104,7 @@ def random_field(chance, first, last):
     return chance.choice(["*", f"*/{chance.randint(2, 7)}", term(), f"{term()},{term()}"])
 
 
+@pytest.mark.slow
 def test_the_written_the_local_and_the_deployed_schedule_fire_alike():
     chance, start = random.Random(7), datetime(2027, 12, 20, tzinfo=UTC)
     for _ in range(150):

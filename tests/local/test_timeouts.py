@@ -37,6 +37,7 @@ def load(folder):
     return flowless.load(folder)
 
 
+@pytest.mark.slow
 def test_loading_the_local_aws_takes_none_of_a_runs_time(tmp_path, monkeypatch):
     def slowed(step):
         return lambda self: (time.sleep(1.1), step(self))
@@ -64,6 +65,7 @@ def test_a_clean_up_that_fails_does_not_turn_a_timeout_into_an_error(tmp_path):
     assert (result.outcome, result.run.error.origin) == ("timeout", "f:slow")
 
 
+@pytest.mark.slow
 def test_a_timeout_that_was_swallowed_is_raised_again():
     watchdog, rings, give_up = ThreadWatchdog(), 0, time.monotonic() + 20
     watchdog.arm(0.1)
@@ -80,6 +82,7 @@ def test_a_timeout_that_was_swallowed_is_raised_again():
 @pytest.mark.timeout(60)
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize(("flow", "longest"), [("forked", 0.0005), ("stored", 0.005)])
+@pytest.mark.slow
 def test_a_timeout_at_any_moment_ends_that_run_and_no_other(tmp_path, monkeypatch, flow, longest):
     monkeypatch.setattr("flowless.local.watchdog._TICK", 1e-5)
     monkeypatch.setattr("flowless.local.watchdog._AGAIN", 0.3)
@@ -100,6 +103,7 @@ def test_a_timeout_at_any_moment_ends_that_run_and_no_other(tmp_path, monkeypatc
         assert app.invoke(flow, 1).outcome == "ok"
 
 
+@pytest.mark.slow
 def test_a_thread_whose_start_was_cut_short_does_not_end_all_timeouts(monkeypatch):
     monkeypatch.setitem(threading._limbo, never := threading.Thread(), never)
     watchdog, give_up = ThreadWatchdog(), time.monotonic() + 10

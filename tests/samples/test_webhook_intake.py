@@ -104,6 +104,7 @@ def test_one_bad_event_of_ten_is_called_eight_times_and_the_others_once(app, crm
     assert alarm_id("events", "dead-letters") in template["Resources"]
 
 
+@pytest.mark.slow
 def test_a_large_event_that_is_redriven_on_day_13_has_its_body_and_all_its_attempts(app, crm):
     crm.answer = lambda _: (503, {}, b"")
     post(app, "evt", pad="x" * 2_000_000)

@@ -135,6 +135,7 @@ def test_a_missing_setting_names_its_fix(shop, monkeypatch, unset, arguments, ex
     ],
 )
 @pytest.mark.parametrize("name", ["plan", "deploy", "rollback", "destroy"])
+@pytest.mark.slow
 def test_a_refusal_names_its_fix(shop, monkeypatch, name, code, expected):
     body = f"<ErrorResponse><Error><Code>{code}</Code><Message>No.</Message></Error></ErrorResponse>"
     with Stub(lambda request: (403, {}, body.encode())) as server:

@@ -6,6 +6,8 @@ import json
 import os
 import random
 
+import pytest
+
 from flowless.compiler.compile import compile_service
 from flowless.compiler.edits.matching import has_state, match_blocks
 from flowless.compiler.edits.outline import sketch
@@ -111,6 +113,7 @@ PLAIN_EDITS = (Flow.insert, Flow.remove, Flow.change, Flow.name, Flow.wrap)
 EDITS = (*PLAIN_EDITS, Flow.move, Flow.add_a_copy, Flow.copy_and_change_the_first)
 
 
+@pytest.mark.slow
 def test_a_sure_match_is_never_wrong_and_few_plain_edits_leave_a_doubt(tmp_path):
     wrong, kept, missed = [], 0, 0
     for seed in range(CASES):

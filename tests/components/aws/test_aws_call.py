@@ -183,6 +183,7 @@ def test_a_grant_that_cannot_be_derived_is_asked_for_and_never_widened(tmp_path,
         grants(tmp_path, block)
 
 
+@pytest.mark.slow
 def test_derived_actions_exist_in_iam_for_every_service():
     known, wrong, derived, asked = known_actions(), [], 0, []
     for service in Loader().list_available_services("service-2"):

@@ -197,6 +197,7 @@ def test_no_record_is_lost_whatever_fails(tmp_path, seed):
     assert len(watch.runs) < 30
 
 
+@pytest.mark.slow
 def test_memory_is_flat_from_10_to_100_megabytes(tmp_path):
     watch, counted, held, usual = Watch(tmp_path, "format: jsonl, batchSize: 20"), [], [], []
 

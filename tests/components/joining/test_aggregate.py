@@ -456,6 +456,7 @@ def test_a_message_that_finds_too_many_groups_open_waits_without_using_attempts(
     assert (sorted(body for _, body in world.said("out")), world.dead_letters()) == ([[1], [2], [3]], [])
 
 
+@pytest.mark.slow
 def test_by_default_any_number_of_groups_may_be_open(world_of):
     world = world_of(aggregating("correlation: body, window: {size: 1h}"))
     assert {world.start("f", key).outcome for key in range(1001)} == {"parked"}

@@ -218,6 +218,7 @@ flows:
     assert [each.value() for each in published(cluster, 1)] == [b"\x89\xff"]
 
 
+@pytest.mark.slow
 def test_an_unacknowledged_record_fails(tmp_path):
     service = flowless.load(write_service(tmp_path, FLOWS.replace("BROKER", f"127.0.0.1:{free_port()}")))
     result = service.invoke("write", 1, timeout=1)

@@ -78,6 +78,7 @@ def test_a_password_comes_from_its_secret(kind):
         config_of({"SecretString": "p"}, **settings)
 
 
+@pytest.mark.slow
 def test_iam_finds_its_brokers_and_signs_a_token():
     broker, settings = f"127.0.0.1:{free_port()}", {"cluster_arn": CLUSTER, "auth": Auth(type="iam")}
     config = config_of({"bootstrapBrokerStringSaslIam": broker}, **settings)

@@ -106,6 +106,7 @@ def playing(*contents):
     return Stub(lambda request: (200, {"Content-Type": "application/json"}, json.dumps(next(answers))))
 
 
+@pytest.mark.slow
 def test_anthropics_library_holds_the_same_conversation(run):
     import anthropic
 
@@ -234,6 +235,7 @@ def test_refusals_are_classified_and_hide_the_key(run, provider, status, kind):
 
 
 @every_provider
+@pytest.mark.slow
 def test_a_call_ends_in_time_for_an_error_chain(run, provider):
     caught = f"{{type: handle-errors, process: [{MAPPING}], error: [{{type: set-payload, value: vars.error.message}}]}}"
     result, _ = run(caught, '{"n": 1}', STALL, provider=provider, bodies=[1, 2], timeout=1)

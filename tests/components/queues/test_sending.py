@@ -104,6 +104,7 @@ def test_a_large_message_outlives_its_dead_letter(make, text):
     assert all(call.params["ExpectedBucketOwner"] == world.aws.account for call in on_objects)
 
 
+@pytest.mark.slow
 def test_a_message_past_the_limit_is_refused(make):
     world = make(service())
     assert "the limit is 67,108,864" in world.run("sender", "x" * 2**26).error.text

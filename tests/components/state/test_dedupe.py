@@ -98,6 +98,7 @@ FOLLOWED = """
 
 
 @pytest.mark.parametrize(("size", "runs"), [(5, 1), (400_000, 2)])
+@pytest.mark.slow
 def test_a_message_whose_later_block_fails_is_no_duplicate_of_itself(world_of, size, runs):
     world = world_of(FOLLOWED)
     for _ in range(2):

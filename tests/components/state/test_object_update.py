@@ -64,6 +64,7 @@ def test_an_update_gives_the_new_value_and_leaves_the_body(world_of):
     check_events(world.events())
 
 
+@pytest.mark.slow
 def test_three_hundred_simultaneous_runs_all_count(world_of):
     world = world_of(FLOWS)
     call(world, "aside")
@@ -99,6 +100,7 @@ def test_racing_updates_of_a_large_value_all_count_and_leave_no_litter(world_of,
 
 
 @pytest.mark.parametrize("first", ["small", LARGE], ids=["small", "large"])
+@pytest.mark.slow
 def test_a_retry_after_a_fault_at_any_call_counts_once_and_gets_the_same_result(world_of, first):
     world = world_of(FLOWS)
     for fault in FAULTS[1:]:
@@ -323,6 +325,7 @@ def warnings_of(folder, flows):
 
 
 @pytest.mark.parametrize("days", [0, 40])
+@pytest.mark.slow
 def test_a_message_keeps_only_so_many_results_and_repeats_no_update(world_of, days):
     def service(last):
         update = "{type: object-update, key: '\"k\"', value: '[body, (current == null ? 0 : current[1]) + 1]', as: n}"

@@ -131,6 +131,7 @@ def test_a_large_value_keeps_one_object_of_the_expected_owner(world_of):
     [("put", LARGE + "new"), ("put", "small"), ("del", None)],
     ids=["large", "small", "delete"],
 )
+@pytest.mark.slow
 def test_a_fault_at_any_call_leaves_the_old_value_or_the_new_and_no_lasting_litter(world_of, flow, new):
     world = world_of(STORE)
     for fault in FAULTS[1:]:

@@ -122,6 +122,7 @@ def random_block(rng, depth, flows):
     return {**rng.choice(leaves + (composites if depth else []))(), "name": rng.choice(["", "a", "b", "end"])}
 
 
+@pytest.mark.slow
 def test_random_block_trees_have_one_outcome_isolated_scopes_and_valid_events(tmp_path):
     rng = random.Random(7)
     flows = []

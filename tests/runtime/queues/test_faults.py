@@ -8,6 +8,8 @@ import random
 from collections import Counter, defaultdict
 from pathlib import Path
 
+import pytest
+
 from flowless.runtime.errors import Timeout
 from flowless.runtime.queues import attempts
 from tests.support.aws_calls import intercepting, refused, timed_out
@@ -136,6 +138,7 @@ def send_until_accepted(world, flow, body):
             pass
 
 
+@pytest.mark.slow
 def test_no_message_is_lost_repeated_or_reordered(make, monkeypatch):
     dice = random.Random(SEED)
     monkeypatch.setattr(attempts, "urandom", dice.randbytes)

@@ -61,6 +61,7 @@ def moved_by_sqs(world, flow="worker"):
         world.clock.advance(0.002)
 
 
+@pytest.mark.slow
 def test_every_kind_of_letter_is_the_same_after_months_and_its_redrive_has_its_objects(make):
     world = make(EVERY_KIND)
     ageing, large = Ageing(world), "x" * 1_100_000
@@ -85,6 +86,7 @@ def test_every_kind_of_letter_is_the_same_after_months_and_its_redrive_has_its_o
     assert sum("shared 20000" in line for line in world.lines) == 2
 
 
+@pytest.mark.slow
 def test_a_held_group_goes_on_from_its_checkpoint_and_in_order_after_months(world):
     def flow(failure):
         waits = waiting.retry(waiting.until_attempt(2))
@@ -158,6 +160,7 @@ def test_a_letter_that_sqs_moved_in_its_last_hours_is_kept_with_its_event_id(mak
     assert [run.event_id for run in world.runs] == [before[0]["eventID"]]
 
 
+@pytest.mark.slow
 def test_a_long_group_that_sqs_moved_keeps_its_group_and_its_order(make):
     world = make(service(queue="fifo: true", dispatch="groupId: body.group"))
     ageing = Ageing(world)
@@ -199,6 +202,7 @@ def test_a_letter_with_no_room_for_a_mark_comes_back_exactly(make, full_of):
 
 @pytest.mark.parametrize("queue", ["", "fifo: true"])
 @pytest.mark.parametrize("fault", ["dies before", "dies after", "refused", "unanswered"])
+@pytest.mark.slow
 def test_a_fault_at_any_call_loses_nothing_and_the_next_run_leaves_one_copy(make, queue, fault):
     world, ageing = with_letters(make, 12, queue)
     before = listed(world)

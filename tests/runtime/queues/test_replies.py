@@ -122,6 +122,7 @@ def test_a_refused_look_for_the_reply_is_not_an_answer(make, code):
 
 
 @pytest.mark.parametrize("background", [False, True])
+@pytest.mark.slow
 def test_fifty_callers_each_get_their_own_reply(make, background):
     world = make(ASK)
     if background:

@@ -98,6 +98,7 @@ def prepared(world_of, scenario):
 
 
 @pytest.mark.parametrize("scenario", [*SCENARIOS, Timeout])
+@pytest.mark.slow
 def test_a_crash_after_any_one_call(world_of, scenario):
     for position in itertools.count():
         world = prepared(world_of, scenario)

@@ -65,6 +65,7 @@ COUNT = "{type: set-variable, settings: {name: outer, value: 'vars.?outer.orValu
 
 @pytest.mark.parametrize("around", AROUND)
 @pytest.mark.parametrize("wait", WAITS)
+@pytest.mark.slow
 def test_no_block_runs_again_after_a_wait_inside_another(world_of, wait, around):
     block, body, passes = AROUND[around]
     inner = f"{say('before')}, {{type: set-payload, value: body + 10}}, {SEND}, {WAITS[wait]}, {say('after')}"
@@ -196,6 +197,7 @@ def test_a_waiting_message_goes_back_to_its_own_flow_among_rivals(world_of):
     assert (said(world, "last"), said(world, "rival"), world.dead_letters()) == ([1], [], [])
 
 
+@pytest.mark.slow
 def test_a_message_may_wait_more_often_and_for_longer_than_sqs_allows(world_of):
     rows = "{type: foreach, items: lists.range(body), body: [{type: throttle, limit: 1, interval: 2h}]}"
     source = "{type: queue, settings: {subject: work, timeout: 14m}}"
@@ -230,6 +232,7 @@ def test_a_large_checkpoint_is_stored_once_and_removed_at_the_end(world_of):
     assert (said(world, "last"), world.objects("waiting/")) == ([3], [])
 
 
+@pytest.mark.slow
 def test_a_throttled_split_sends_everything(world_of):
     process = f"{{type: split, items: lists.range(body)}}, {{type: throttle, limit: 10, interval: 1m}}, {say('sent')}"
     world = world_of(service(process))
