@@ -21,6 +21,11 @@ def flow_graph(flow: FlowTree) -> Graph:
     return graph
 
 
+def enterable_chains(block: Block) -> list[SubFlow]:
+    """A `buildResponse` without blocks is never entered, so it has no edge."""
+    return [chain for chain in block.chains if chain.blocks or chain.port != "buildResponse"]
+
+
 def _node(type: str, title: str, ports: dict[str, str]) -> dict[str, Any]:
     return {"type": type, "title": title, "ports": ports}
 
@@ -42,7 +47,7 @@ def _add_composite(graph: Graph, block: Block, exits: _Exits) -> None:
     join = f"{block.id}.end"
     ports: dict[str, str] = {}
     graph[block.id] = {**_node(block.type, block.label, ports), "join": join}
-    for chain in block.chains:
+    for chain in enterable_chains(block):
         inner = {port: block.id if port in chain.returns else join for port in ("next", "error", "halt")}
         for handler in block.chains:
             if handler.catches == chain.key:

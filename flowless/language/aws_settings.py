@@ -81,6 +81,8 @@ _ONE_OR_MORE = (BeforeValidator(_as_list), WithJsonSchema({"type": ["array", "st
 class EventsSettings(Entry):
     level: Literal["full", "lifecycle", "off"] = "full"
     topic: TopicArn | None = None
+    log_text: bool = False
+    """Whether the event of a `log` block holds its text, in place of the block's title."""
 
 
 class AlarmSettings(Entry):

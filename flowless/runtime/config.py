@@ -44,6 +44,8 @@ class Config(TypedDict):
     stage: str
     flow: str
     events: str
+    eventLogText: NotRequired[bool]
+    """Whether a `log` event holds its block's text."""
     metrics: str
     synchronous: bool
     """Whether a caller waits for the function's answer."""

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     Step: TypeAlias = Callable[[Message], Halt]
     TraceEntry: TypeAlias = tuple[int, "Lane | None", Any, float, Any]
     """What happened, in which lane, to what, when, and with what result."""
+    Record: TypeAlias = Callable[[TraceEntry], None]
 else:
     Halt = Step = object
 
@@ -37,7 +38,7 @@ PARKED = "parked"
 DEFERRED = "deferred"
 """The outcome of a run whose message is hidden in the queue that it came from."""
 
-ENTER, EXIT, BRANCH, UNTRACED, SPLIT, CALL, RETURN, RESUME, FINISH = range(9)
+ENTER, EXIT, BRANCH, UNTRACED, SPLIT, CALL, RETURN, RESUME, LOG, FINISH = range(10)
 TRACED_PASSES = 25
 
 
@@ -52,14 +53,53 @@ class Untraced:
         self.passes = 0
 
 
+class Passes:
+    """What one run has reported of one loop's passes."""
+
+    __slots__ = ("_last_known", "_moves", "count", "early")
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.early: list[TraceEntry] = []
+        """The entries of the first passes, which are all reported."""
+        self._moves: set[object] = set()
+        self._last_known: object = None
+
+    def shows_news(self, entries: list[TraceEntry]) -> bool:
+        """Whether a later pass took an edge that no reported one did. If so, it counts as reported."""
+        # Most passes go the way of the one before, which is quicker to see.
+        if (way := [entry[::2] for entry in entries]) == self._last_known:
+            return False
+        self._last_known = way
+        if early := self.early:
+            self.early = []
+            self._moves |= _moves_in(early)
+        news = _moves_in(entries) - self._moves
+        self._moves |= news
+        return bool(news)
+
+
+def _moves_in(entries: list[TraceEntry]) -> set[object]:
+    """A value for each edge taken: into a sub-flow, or out of a block that did or did not run one."""
+    moves: set[object] = set()
+    latest: dict[Lane | None, int] = {}
+    for move, lane, subject, _, result in entries:
+        if move == BRANCH:
+            moves.add(result)
+        elif move == EXIT:
+            moves.add((subject, isinstance(result, FlowError) or result, latest.get(lane) == ENTER))
+        latest[lane] = move
+    return moves
+
+
 class Lane:
     """One line of execution in a run. Each branch of a fork has its own."""
 
     __slots__ = ("branches", "cancelled", "frames", "record", "route", "untraced")
 
-    untraced: Untraced
+    untraced: Untraced | None
 
-    def __init__(self, record: Callable[[TraceEntry], None] | None) -> None:
+    def __init__(self, record: Record | None) -> None:
         self.record = record
         self.cancelled = False
         self.branches: Sequence[Lane] = ()
@@ -83,6 +123,11 @@ class Lane:
         self.route = ()
         if self.record:
             self.record((RESUME, self, node, time(), None))
+
+    def log(self, level: str, text: str | None = None) -> None:
+        """Have the running block emit a `log` event, which says its title unless it is given a text."""
+        if self.record:
+            self.record((LOG, self, level, time(), text))
 
     def split(self, chains: Sequence[Chain]) -> Sequence[Lane]:
         """A lane for each of the chains, which are about to run side by side."""
@@ -153,7 +198,7 @@ class Chain:
         lane = message.lane
         record = lane.record
         if record and self.port:
-            record((BRANCH, lane, self.port, time(), None))
+            record((BRANCH, lane, self.port, time(), self))
         for node in lane.resume(self) if lane.route else self.nodes:
             if record:
                 record((ENTER, lane, node, time(), None))
@@ -199,23 +244,50 @@ class Loop:
         record = lane.record
         if lane.cancelled:
             raise Cancelled("cancelled")
-        if record:
-            passes = message.run.passes
-            passes[self] = count = passes.get(self, 0) + 1
-            if count > TRACED_PASSES:
-                untraced = getattr(lane, "untraced", None)
-                # Each pass of an enclosing loop makes its own path, even where it repeats an index.
-                if untraced is None or untraced.loop is not self or untraced.path is not path:
-                    untraced = lane.untraced = Untraced(self, path)
-                    record((UNTRACED, lane, untraced, time(), None))
-                untraced.passes += 1
-                lane.record = None
         message.path = (*path, self.first_id if message.run.context.ids == 1 else self.id, index)
         try:
+            if not record:
+                return self.chain(message)
+            passes = message.run.passes.get(self) or message.run.passes.setdefault(self, Passes())
+            passes.count += 1
+            if passes.count > TRACED_PASSES:
+                return self._late_pass(message, path, passes, record)
+            lane.record = _both(record, passes.early.append)
             return self.chain(message)
         finally:
             message.path = path
             lane.record = record
+
+    def _late_pass(self, message: Message, path: tuple[object, ...], passes: Passes, record: Record) -> Halt:
+        """Its entries are held back, and are recorded only if it fails or takes a new edge."""
+        lane = message.lane
+        untraced: Untraced | None = getattr(lane, "untraced", None)
+        entries: list[TraceEntry] = []
+        lane.record, is_reported = entries.append, True
+        try:
+            halt = self.chain(message)
+            is_reported = passes.shows_news(entries)
+            return halt
+        finally:
+            if is_reported:
+                untraced = None
+                for entry in entries.copy():
+                    record(entry)
+            else:
+                # Each pass of an enclosing loop makes its own path, even where it repeats an index.
+                if untraced is None or untraced.loop is not self or untraced.path is not path:
+                    untraced = Untraced(self, path)
+                    record((UNTRACED, lane, untraced, entries[0][3] if entries else time(), None))
+                untraced.passes += 1
+            lane.untraced = untraced
+
+
+def _both(first: Record, second: Record) -> Record:
+    def record(entry: TraceEntry) -> None:
+        first(entry)
+        second(entry)
+
+    return record
 
 
 def expose(error: FlowError, scope: str, message: Message) -> None:

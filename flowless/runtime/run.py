@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from flowless.runtime.context import Transport
     from flowless.runtime.continuation import Continuation
     from flowless.runtime.definitions import Place
-    from flowless.runtime.engine import Loop, Node, TraceEntry
+    from flowless.runtime.engine import Loop, Node, Passes, TraceEntry
     from flowless.runtime.host import Host
     from flowless.runtime.message import Message
 
@@ -162,7 +162,7 @@ class Run:
     progress: Progress = _on_first_use(Progress)
     counts: dict[str, int] = _on_first_use(dict)
     """How many equal sends it has made of each: see `numbering`."""
-    passes: dict[Loop, int] = _on_first_use(dict)
+    passes: dict[Loop, Passes] = _on_first_use(dict)
     saved_frames: dict[Node, tuple[Message, dict[str, Any]]] = _on_first_use(dict)
     """The message and state of each block that a resumed run has yet to enter again."""
 

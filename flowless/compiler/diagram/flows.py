@@ -5,12 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from flowless.compiler.diagram.labels import chain_label, source_label, summary
+from flowless.compiler.graph import enterable_chains
 from flowless.compiler.service import Function
 from flowless.compiler.tree import SubFlow
 from flowless.runtime.events.graph import edge
-
-_ANSWER = "buildResponse"
-"""Without blocks it is never entered, so it is not drawn."""
 
 
 def flow_diagram(function: Function) -> dict[str, Any]:
@@ -20,13 +18,11 @@ def flow_diagram(function: Function) -> dict[str, Any]:
     nodes["start"].update(join="end", chains=[_chain(flow.process, ""), _chain(flow.error, "on error")])
     for block in flow.walk():
         nodes[block.id].update(summary=summary(block.settings.node), at=str(block.at))
-        if chains := [chain for chain in block.chains if chain.blocks or chain.port != _ANSWER]:
+        if chains := enterable_chains(block):
             nodes[block.id]["chains"] = [_chain(chain, chain_label(block, chain)) for chain in chains]
     edges = []
     for id, node in graph.items():
         for port, target in node["ports"].items():
-            if port == _ANSWER and target == node.get("join"):
-                continue
             named = edge(flow.name, id, port, target)
             edges.append(
                 {"id": named["edgeId"], "from": id, "port": port, "to": target, "tags": named["tags"]}

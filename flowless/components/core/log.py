@@ -8,6 +8,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Annotated, Literal
 
+_LONGEST_IN_EVENT = 1000
+
 
 @block("log", effect="")
 def log(
@@ -28,6 +30,7 @@ def log(
     """
     writer = logger.writer if logger else host.logger
     location = f"{place.flow}:{place.node}"
+    shares_text = host.config.get("eventLogText", False)
 
     def run(current: Message) -> None:
         if message:
@@ -35,5 +38,6 @@ def log(
         else:
             text = to_json(conceal({"body": current.body, "vars": current.printable_vars()}))
         writer.write(level, text, location, current, {"event": conceal(current.to_dict())} if full else None)
+        current.lane.log(level, current.redact(text)[:_LONGEST_IN_EVENT] if shares_text else None)
 
     return run

@@ -28,6 +28,7 @@ class GraphNode:
         self.flow = flow
         self.id = id
         self.ports: dict[str, str] = entry["ports"]
+        self.title: str = entry["title"]
         self.join: str | None = entry.get("join")
         self.reference = compact({"flow": flow, "node": id})
         self.scope = f",{self.reference[1:-1]}"

@@ -160,7 +160,7 @@ class _Process:
         if self._open(walk, join):
             self._leave(walk, join, result)
 
-    def _branch(self, walk: _Walk, port: str, _: None) -> None:
+    def _branch(self, walk: _Walk, port: str, _: Chain) -> None:
         # A lane that a fork made has no visit yet: `_split` took its port.
         if walk.visits and port in (visit := walk.visits[-1]).node.ports and self._open(walk, visit):
             visit.passes += 1
@@ -169,7 +169,13 @@ class _Process:
 
     def _untraced(self, walk: _Walk, untraced: Untraced, _: None) -> None:
         if walk.visits and self._open(walk, visit := walk.visits[-1]):
+            visit.passes += 1
             visit.untraced = untraced
+
+    def _log(self, walk: _Walk, level: str, text: str | None) -> None:
+        if walk.visits and (visit := walk.visits[-1]).entered is not None:
+            message = visit.node.title if text is None else text
+            self._emit("log", visit.node.scope, compact({"msg": message}), level)
 
     def _split(self, walk: _Walk, chains: Sequence[Chain], lanes: Sequence[Lane]) -> None:
         visit = walk.visits[-1]
@@ -233,7 +239,7 @@ class _Process:
         if isinstance(result, FlowError) or (result and "halt" in ports):
             self._leave(walk, visit, result)
         elif "done" in ports:
-            self._select(walk, visit.node, "done", "done" if visit.passes or visit.untraced else "empty")
+            self._select(walk, visit.node, "done", "done" if visit.passes else "empty")
             self._exit(visit)
         elif "pass" in ports:
             self._select(walk, visit.node, "pass")
@@ -256,7 +262,7 @@ class _Process:
         status = f'"error","error":{compact(error)}' if error else '"ok"'
         untraced = f',"untraced":{visit.untraced.passes}' if visit.untraced else ""
         detail = f'{{"status":{status},"durationMs":{self._since(visit.entered or self._now)}{untraced}}}'
-        visit.entered = None
+        visit.entered = visit.untraced = None
         self._emit("node.exit", visit.node.scope, detail, "error" if error else "info")
 
     def _since(self, then: float) -> int:
@@ -281,6 +287,7 @@ _MOVES: dict[int, Any] = {
     engine.EXIT: _Process._exit_block,
     engine.BRANCH: _Process._branch,
     engine.UNTRACED: _Process._untraced,
+    engine.LOG: _Process._log,
     engine.SPLIT: _Process._split,
     engine.CALL: _Process._call,
     engine.RETURN: _Process._return,

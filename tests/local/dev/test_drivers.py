@@ -1,5 +1,3 @@
-import pytest
-
 from flowless.local.dev.workspace import Workspace
 from tests.support.flows import write_service
 from tests.support.waiting import eventually
@@ -32,7 +30,6 @@ FLOW = """
 """
 
 
-@pytest.mark.slow
 def test_a_plugins_driver_plays_its_source_through_failures_and_reloads(tmp_path, tmp_path_factory, capsys):
     log = tmp_path_factory.mktemp("driver") / "log"
     workspace = Workspace(
