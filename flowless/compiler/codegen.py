@@ -134,7 +134,7 @@ class _Writer:
         if chain.is_loop and chain.owner:
             ids = ("/".join(chain.owner.key), chain.owner.first_id)
             return self._call(
-                engine.Loop if chain.can_resume else numbering.LoopApart,
+                engine.Loop if chain.can_resume or chain.is_concurrent else numbering.LoopApart,
                 made,
                 *(f"{id}.{chain.port}" for id in ids),
             )

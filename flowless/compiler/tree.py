@@ -166,6 +166,8 @@ class SubFlow:
     is_loop: bool = False
     takes_skips: bool = False
     """Of a loop: whether it goes on after a pass that ends in SKIP."""
+    is_concurrent: bool = False
+    """Of a loop: whether its passes run side by side."""
     resumable: bool | None = None
     """Whether a run can go on in the middle of it. By default it can, unless this is a loop."""
 

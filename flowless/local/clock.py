@@ -5,6 +5,10 @@ from __future__ import annotations
 import threading
 import time
 
+from flowless.runtime.threads import Worker
+
+_POLL = 0.0001
+
 
 class SkippingClock:
     """Real time plus all that has been skipped."""
@@ -18,7 +22,7 @@ class SkippingClock:
         self._made = time.time_ns()
         # To the microsecond, which is all that a float holds of today's times.
         self._start = self._made if start is None else round(start * 1e6) * 1000
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def time(self) -> float:
         return self.time_ns() / 1e9
@@ -33,7 +37,24 @@ class SkippingClock:
                 self.skipped += max(seconds, 1e-6)
 
     def sleep(self, seconds: float, /) -> None:
-        if self.skips:
-            self.advance(seconds)
-        else:
+        if not self.skips:
             time.sleep(seconds)
+        elif isinstance(worker := threading.current_thread(), Worker):
+            self._sleep_beside_others(worker, seconds)
+        else:
+            self.advance(seconds)
+
+    def _sleep_beside_others(self, worker: Worker, seconds: float) -> None:
+        """Waits that overlap must not add up, so time skips only while no worker has anything to do."""
+        until = worker.wakes_at = self.time() + seconds
+        real_end = time.monotonic() + seconds
+        while (now := self.time()) < until:
+            group = worker.group.copy()
+            wakings = [each.wakes_at for each in group if each.awaited not in group]
+            target = until if time.monotonic() > real_end else min(wakings)
+            if target > now:
+                with self._lock:
+                    self.advance(target - self.time())
+            else:
+                time.sleep(_POLL)
+        worker.wakes_at = 0.0

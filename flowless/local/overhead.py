@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from flowless.local.watchdog import ThreadWatchdog
     from flowless.runtime.host import Clock
     from flowless.runtime.run import Run
+    from flowless.runtime.watchdog import ThreadWatchdog
 
 
 class Overhead:

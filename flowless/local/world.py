@@ -15,8 +15,8 @@ from flowless.local.host import LocalHost
 from flowless.local.overhead import Overhead
 from flowless.local.post import Post, Sent
 from flowless.local.pump import MAX_MESSAGES, Pump
-from flowless.local.watchdog import ThreadWatchdog
 from flowless.runtime.run import Run
+from flowless.runtime.watchdog import WATCHDOG
 
 if TYPE_CHECKING:
     from flowless.local.queue_admin import Depth
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from flowless.runtime.host import Clock
     from flowless.runtime.queues.redrive import DeadLetter
 
-_WATCHDOG = ThreadWatchdog()
 _POLL, _TIDY_EVERY = 0.1, 10
 
 
@@ -39,7 +38,7 @@ class World:
     def __init__(self, services: Sequence[Service], clock: Clock | None = None) -> None:
         self.services = list(services)
         self.clock: Clock = clock or SkippingClock()
-        self.watchdog = _WATCHDOG
+        self.watchdog = WATCHDOG
         self.overhead = Overhead(self.clock, self.watchdog)
         self.event_level = ""
         """Overrides every function's own, for hosts made from now on."""

@@ -8,8 +8,8 @@ import pytest
 
 import flowless
 from flowless.local.standin.account import Account
-from flowless.local.watchdog import ThreadWatchdog
 from flowless.runtime.errors import Timeout
+from flowless.runtime.watchdog import ThreadWatchdog
 from tests.support.aws_stub import Stub
 from tests.support.flows import write_service
 
@@ -84,8 +84,8 @@ def test_a_timeout_that_was_swallowed_is_raised_again():
 @pytest.mark.parametrize(("flow", "longest"), [("forked", 0.0005), ("stored", 0.005)])
 @pytest.mark.slow
 def test_a_timeout_at_any_moment_ends_that_run_and_no_other(tmp_path, monkeypatch, flow, longest):
-    monkeypatch.setattr("flowless.local.watchdog._TICK", 1e-5)
-    monkeypatch.setattr("flowless.local.watchdog._AGAIN", 0.3)
+    monkeypatch.setattr("flowless.runtime.watchdog._TICK", 1e-5)
+    monkeypatch.setattr("flowless.runtime.watchdog._AGAIN", 0.3)
     choose, interval, outcomes = random.Random(1), sys.getswitchinterval(), set()
     with load(tmp_path) as app:
         app.world.write_log = len

@@ -107,7 +107,8 @@ def _without_way_back(function: Function) -> dict[Block, str]:
         for block in flow.walk():
             for chain in block.chains:
                 if not chain.can_resume:
-                    mark(chain.blocks, f'"{chain.key}" of {block.label}')
+                    how = ', which has "concurrency"' * chain.is_concurrent
+                    mark(chain.blocks, f'"{chain.key}" of {block.label}{how}')
     return found
 
 

@@ -1,23 +1,13 @@
 from __future__ import annotations
 
-from flowless.plugin import DROP, SKIP, Halt, ListExpr, Loop, Message, Place, Setting, Site, Step, block
+from flowless.plugin import DROP, SKIP, Halt, ListExpr, Loop, Message, Place, Setting, Step, block
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Annotated, Literal
+    from typing import Annotated, Any, Literal
 
 
-def plan(site: Site) -> None:
-    site.settings.body.resumable = site.settings.body.takes_skips = True
-    site.block.variant = site.settings.mode
-    if site.settings.mode == "map":
-        # A dropped element does not end the loop.
-        site.settings.body.returns.add("halt")
-    elif site.settings.parts:
-        site.problem('"parts" needs mode: map', "parts")
-
-
-@block("foreach", plan=plan)
+@block("foreach", plan="flowless.components.core.foreach_plan:plan")
 def foreach(
     place: Place,
     items: ListExpr,
@@ -25,8 +15,10 @@ def foreach(
     as_: Annotated[str, Setting(least=1)] = "item",
     mode: Annotated[Literal["iterate", "map"], Setting(fixed=True)] = "iterate",
     parts: list[int] | None = None,
+    concurrency: Annotated[int, Setting(fixed=True, least=1, most=100)] = 1,
+    run_concurrently: Annotated[Any, Setting(planned=True)] = None,
 ) -> Step:
-    """Run a sub-flow for each element of a list, in order.
+    """Run a sub-flow for each element of a list, in order or several at once.
 
     A `filter` or `dedupe` inside it skips the element, and the loop goes on.
 
@@ -36,7 +28,18 @@ def foreach(
     mode: With `iterate`, all passes share the message, so their changes add up. With `map`, each
         starts from the incoming message, and their bodies form the new body; a drop gives null.
     parts: In map mode, the indexes to run it for, where -1 is the last. Other elements pass unchanged.
+    concurrency: In map mode, how many elements run at once. The results keep the list's order. The first
+        element that fails or stops decides, and cancels those after it. Inside, `retry` and `throttle` sleep,
+        as in a `fork`.
     """
+
+    def chosen_of(elements: list[Any]) -> set[int] | None:
+        return {part + len(elements) if part < 0 else part for part in parts} if parts else None
+
+    def copy_with(message: Message, item: Any) -> Message:
+        element = message.copy()
+        element.vars[as_] = item
+        return element
 
     def iterate(message: Message) -> Halt:
         state = message.run.state(message, place)
@@ -58,14 +61,13 @@ def foreach(
         if not state:
             state.update(items=items(message), results=[])
         elements, results = state["items"], state["results"]
-        chosen = {part + len(elements) if part < 0 else part for part in parts} if parts else None
+        chosen = chosen_of(elements)
         for index in range(len(results), len(elements)):
             item = elements[index]
             if chosen is not None and index not in chosen:
                 results.append(item)
                 continue
-            element = message.copy()
-            element.vars[as_] = item
+            element = copy_with(message, item)
             halt = body(element, index)
             results.append(None if halt == DROP else element.body)
             if halt and halt != DROP:
@@ -75,4 +77,22 @@ def foreach(
         message.set_body(results)
         return None
 
+    def map_concurrently(message: Message) -> Halt:
+        elements = items(message)
+        results, chosen = list(elements), chosen_of(elements)
+        indexes = [index for index in range(len(elements)) if chosen is None or index in chosen]
+        ended = run_concurrently(
+            body, message, indexes, lambda at: copy_with(message, elements[at]), concurrency
+        )
+        for index, (element, halt) in zip(indexes, ended, strict=False):
+            results[index] = None if halt == DROP else element.body
+            if halt and halt != DROP:
+                message.set_body(results[: index + 1])
+                message.take_status(element)
+                return str(halt)
+        message.set_body(results)
+        return None
+
+    if run_concurrently:
+        return map_concurrently
     return map_each if mode == "map" else iterate

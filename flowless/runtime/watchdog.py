@@ -1,19 +1,23 @@
-"""Ends local runs at their deadline. They may be on any thread, so a signal will not do."""
+"""Ends runs at their deadline where a signal cannot: on other threads than the main one."""
 
 from __future__ import annotations
 
-import ctypes
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from flowless.runtime.errors import Timeout
+from flowless.runtime.fragile import is_fragile
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
 
 _TICK = 0.05
 _AGAIN = 2
 """Seconds until the timeout is raised again. Python discards an exception that lands in a finalizer."""
+_TIME_TO_UNWIND = 0.1
 _STARTING = (vars(threading)["_limbo"] if sys.version_info < (3, 12) else {}).keys()
 """In Python 3.11 a new thread has its starter's id at first. It would die in its place, and hang it."""
 _LONGEST_START = 1
@@ -21,11 +25,12 @@ _LONGEST_START = 1
 
 
 class _Alarm:
-    __slots__ = ("due", "shields")
+    __slots__ = ("due", "first_raised", "shields")
 
     def __init__(self, due: float) -> None:
         self.due = due
         self.shields = 0
+        self.first_raised = 0.0
 
 
 class ThreadWatchdog:
@@ -52,6 +57,11 @@ class ThreadWatchdog:
     def disarm(self) -> None:
         """The timeout can interrupt this call too, so it is made again as the run ends."""
         self._locked(self._alarms.pop, threading.get_ident(), None)
+
+    def is_stuck(self, thread: int | None) -> bool:
+        """Whether the thread has had its timeout, and has not ended its run since."""
+        alarm = self._alarms.get(thread or 0)
+        return bool(alarm and 0 < alarm.first_raised < time.monotonic() - _TIME_TO_UNWIND)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -103,6 +113,7 @@ class ThreadWatchdog:
                 for thread, alarm in self._alarms.items():
                     if self._is_due(alarm) and _interrupt(thread, self._never_started()):
                         alarm.due = time.monotonic() + _AGAIN
+                        alarm.first_raised = alarm.first_raised or time.monotonic()
 
     def _never_started(self) -> set[object]:
         now = time.monotonic()
@@ -111,8 +122,12 @@ class ThreadWatchdog:
 
 
 def _interrupt(thread: int, never_started: set[object]) -> bool:
+    import ctypes
+
     target, timeout = ctypes.c_ulong(thread), ctypes.py_object(Timeout)
     raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
+    if is_fragile(sys._current_frames().get(thread)):
+        return False
     # No call stands between the test and the raise, so no other thread can run between them.
     if not never_started >= _STARTING:
         return False
@@ -130,3 +145,6 @@ class _Shield:
 
     def __exit__(self, *_: object) -> None:
         self._cover(-1)
+
+
+WATCHDOG = ThreadWatchdog()

@@ -1,0 +1,112 @@
+"""Threads for work that runs side by side: the messages of a batch, and the passes of a loop."""
+
+from __future__ import annotations
+
+import sys
+from _thread import allocate_lock
+from contextvars import copy_context
+from threading import Thread, current_thread
+
+from flowless.runtime.engine import Chain
+from flowless.runtime.errors import Timeout
+from flowless.runtime.watchdog import WATCHDOG
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from types import FrameType
+    from typing import Any
+
+_CHECK_EVERY = 0.05
+_CHAIN_CODE = Chain.__call__.__code__
+
+
+class Worker(Thread):
+    """Calls one function. With `seconds`, Timeout is raised in it when they have passed."""
+
+    def __init__(self, work: Callable[[], Any], seconds: float | None, group: set[Worker]) -> None:
+        super().__init__(name="flowless-worker", daemon=True)
+        self.group = group
+        """The unfinished workers that stem from one thread. A local clock skips only while they all wait."""
+        self.awaited: Worker | None = None
+        self.wakes_at = 0.0
+        """Set by a local clock on which it sleeps."""
+        self._work = work
+        self._seconds = seconds
+        self._variables = copy_context()
+        self._result: Any = None
+        self._failure: BaseException | None = None
+        self._running = allocate_lock()
+        self._running.acquire()
+        group.add(self)
+
+    def run(self) -> None:
+        try:
+            try:
+                if self._seconds is not None:
+                    WATCHDOG.arm(self._seconds)
+                self._result = self._variables.run(self._work)
+            finally:
+                WATCHDOG.disarm()
+        except BaseException as failure:
+            # The timeout can interrupt the first call.
+            WATCHDOG.disarm()
+            self._failure = failure
+        self.group.discard(self)
+        self._running.release()
+
+    def result(self) -> Any:
+        """Wait for the function's result, or raise what it raised. Call this once.
+
+        An exception cannot reach a thread that is blocked in a system call, so such a worker is left behind.
+        It gets its Timeout as soon as the call returns, before it can do anything else.
+        """
+        if isinstance(caller := current_thread(), Worker):
+            caller.awaited = self
+        while not self._running.acquire(timeout=_CHECK_EVERY):
+            if WATCHDOG.is_stuck(self.ident):
+                raise _timeout_at(sys._current_frames().get(self.ident or 0))
+        if self._failure:
+            raise self._failure
+        return self._result
+
+
+def start(works: Iterable[Callable[[], Any]], seconds: float | None = None) -> list[Worker]:
+    """A thread for each, since nested uses could exhaust any pool and then wait on it for ever."""
+    caller = current_thread()
+    group = caller.group if isinstance(caller, Worker) else set()
+    workers = [Worker(work, seconds, group) for work in works]
+    for worker in workers:
+        with WATCHDOG.shield:
+            worker.start()
+    return workers
+
+
+def finish(workers: Iterable[Worker]) -> None:
+    """Wait for them all, and then raise the first failure."""
+    failures = []
+    for worker in workers:
+        try:
+            worker.result()
+        except KeyboardInterrupt:
+            raise
+        except BaseException as failure:
+            failures.append(failure)
+    if failures:
+        raise failures[0]
+
+
+def supervise(seconds: float, work: Callable[[Any], Any], argument: Any) -> Any:
+    """Call `work(argument)` with a time limit that holds on any thread, even if the work is blocked."""
+    [worker] = start([lambda: work(argument)], seconds)
+    return worker.result()
+
+
+def _timeout_at(frame: FrameType | None) -> Timeout:
+    """It names the block in which a worker is stuck."""
+    while frame and frame.f_code is not _CHAIN_CODE:
+        frame = frame.f_back
+    timeout = Timeout()
+    if node := frame and frame.f_locals.get("node"):
+        timeout.origin = f"{node.flow}:{node.id}"
+    return timeout
