@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from _thread import allocate_lock
-from time import time
 
 from flowless.runtime import threads
-from flowless.runtime.engine import DROP, TRACED_PASSES, UNTRACED, Lane, Untraced
+from flowless.runtime.engine import DROP, TRACED_PASSES, Lane, Passes
 from flowless.runtime.errors import FlowError, Timeout
 
 TYPE_CHECKING = False
@@ -62,15 +61,17 @@ class _Passes:
         self._unreported: dict[int, _Pass] = {}
         self._running: dict[int, Lane] = {}
         self._is_decided = False
-        self._traced = TRACED_PASSES - message.run.passes.get(loop, 0) if self._lane.record else 0
-        self._untraced = Untraced(loop, message.path)
+        self._path = message.path
+        self._loop_id = loop.first_id if message.run.context.ids == 1 else loop.id
+        self._reported = message.run.passes.setdefault(loop, Passes())
         self._lock = allocate_lock()
 
     def work(self) -> None:
         while found := self._take():
             position, index, this = found
+            this.message.path = (*self._path, self._loop_id, index)
             try:
-                this.halt = self._loop(this.message, index)
+                this.halt = self._loop.chain(this.message)
             except FlowError as error:
                 this.error = error
             except BaseException as interrupt:
@@ -100,7 +101,7 @@ class _Passes:
             if (found := next(self._waiting, None)) is None:
                 return None
             position, index = found
-            this = self._unreported[position] = _Pass(self._copy_for(index), position < self._traced)
+            this = self._unreported[position] = _Pass(self._copy_for(index), bool(self._lane.record))
             self._running[position] = this.lane
             self._lane.branches = tuple(self._running.values())
             if self._lane.cancelled:
@@ -131,9 +132,10 @@ class _Passes:
         """A node can be open only once in a run's events, so they show one pass after another."""
         if (record := self._lane.record) is None:
             return
-        if this.lane.record is None:
-            self._untraced.passes += 1
-            if self._untraced.passes == 1:
-                record((UNTRACED, self._lane, self._untraced, time(), None))
-        for move, lane, subject, at, result in this.trace.copy():
-            record((move, self._lane if lane is this.lane else lane, subject, at, result))
+        lane, reported = self._lane, self._reported
+        entries = [(each[0], lane, *each[2:]) if each[1] is this.lane else each for each in this.trace.copy()]
+        reported.count += 1
+        if in_full := reported.count <= TRACED_PASSES:
+            reported.early += entries
+        in_full = in_full or bool(this.error) or not this.has_ended or reported.shows_news(entries)
+        self._loop.record_pass(lane, record, self._path, entries, in_full)

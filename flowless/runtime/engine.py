@@ -261,7 +261,6 @@ class Loop:
     def _late_pass(self, message: Message, path: tuple[object, ...], passes: Passes, record: Record) -> Halt:
         """Its entries are held back, and are recorded only if it fails or takes a new edge."""
         lane = message.lane
-        untraced: Untraced | None = getattr(lane, "untraced", None)
         entries: list[TraceEntry] = []
         lane.record, is_reported = entries.append, True
         try:
@@ -269,17 +268,24 @@ class Loop:
             is_reported = passes.shows_news(entries)
             return halt
         finally:
-            if is_reported:
-                untraced = None
-                for entry in entries.copy():
-                    record(entry)
-            else:
-                # Each pass of an enclosing loop makes its own path, even where it repeats an index.
-                if untraced is None or untraced.loop is not self or untraced.path is not path:
-                    untraced = Untraced(self, path)
-                    record((UNTRACED, lane, untraced, entries[0][3] if entries else time(), None))
-                untraced.passes += 1
-            lane.untraced = untraced
+            self.record_pass(lane, record, path, entries, is_reported)
+
+    def record_pass(
+        self, lane: Lane, record: Record, path: tuple[object, ...], entries: list[TraceEntry], in_full: bool
+    ) -> None:
+        """Record the entries of a pass that has ended, or only count it."""
+        untraced: Untraced | None = getattr(lane, "untraced", None)
+        if in_full:
+            untraced = None
+            for entry in entries.copy():
+                record(entry)
+        else:
+            # Each pass of an enclosing loop makes its own path, even where it repeats an index.
+            if untraced is None or untraced.loop is not self or untraced.path is not path:
+                untraced = Untraced(self, path)
+                record((UNTRACED, lane, untraced, entries[0][3] if entries else time(), None))
+            untraced.passes += 1
+        lane.untraced = untraced
 
 
 def _both(first: Record, second: Record) -> Record:
