@@ -86,8 +86,8 @@ def _resolve(translator: Translator, node: Call) -> tuple[str, Node | None]:
 def _advice(name: str, is_method: bool) -> str:
     if name == "now":
         return "; now is a variable, and takes no brackets"
-    if name in ("sum", "reduce", "math.sum"):
-        return "; to add up a list, set a variable to 0 and add to it in a foreach block"
+    if name in ("reduce", "math.sum"):
+        return "; to add up a list, write sum(list)"
     if name in _ELSEWHERE:
         return f'; did you mean "{_ELSEWHERE[name]}"?'
     if is_method and name in _FUNCTIONS:

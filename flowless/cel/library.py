@@ -124,6 +124,24 @@ for _name in list(METHODS):
     _zone = ((1, "zones.zone_named"),)
     _define(f"timestamp:{_name}(string)", "int", "zones.part_in_zone", fixed=(_name,), validators=_zone)
 
+_READING, _WRITING = (1, "time_texts.reading_layout"), (1, "time_texts.checked_layout")
+_ZONE = (2, "zones.zone_named")
+_define("parseTime(string)", "timestamp", "time_texts.parse_time", validators=((0, "time_texts.parse_time"),))
+_define("parseTime(string, string)", "timestamp", "time_texts.parse_with_layout", validators=(_READING,))
+_define(
+    "parseTime(string, string, string)",
+    "timestamp",
+    "zoned_texts.parse_in_zone",
+    validators=(_READING, _ZONE),
+)
+_define("formatTime(timestamp|string, string)", "string", "time_texts.format_time", validators=(_WRITING,))
+_define(
+    "formatTime(timestamp|string, string, string)",
+    "string",
+    "zoned_texts.format_in_zone",
+    validators=(_WRITING, _ZONE),
+)
+
 _define(f"size({_SIZED})", "int", "strings.size", "len(A)")
 _define(f"{_SIZED}:size()", "int", "strings.size", "len(A)")
 _define("string:contains(string)", "bool", "strings.contains", "B in (T if type(T := A) is str else None)")
@@ -167,6 +185,13 @@ _define("sets.contains(list, list)", "bool", "lists.contains_all")
 _define("sets.equivalent(list, list)", "bool", "lists.equivalent")
 _define("sets.intersects(list, list)", "bool", "lists.intersects")
 
+_define("sum(list)", NUMBER, "amounts.total")
+_define(
+    f"parseNumber(string|{_NUMBERS}, string)",
+    NUMBER,
+    "amounts.parse_number",
+    validators=((1, "amounts.number_pattern"),),
+)
 _define(f"math.greatest(list|{_NUMBERS})", _extreme, "maths.greatest")
 _define(f"math.least(list|{_NUMBERS})", _extreme, "maths.least")
 for _name in ("ceil", "floor", "round", "trunc"):
@@ -222,6 +247,8 @@ _define(f"fromEnv({_TEXT})", types.map_of(STRING, STRING), "envtext.parse_env")
 _define("toFormData(map)", "string", "forms.form_text")
 _define(f"fromFormData({_TEXT})", _OBJECT, "forms.parse_form")
 
+_define(f"sha256({_TEXT})", "bytes", "signatures.sha256")
+_define(f"hmacSha512({_TEXT}, {_TEXT})", "bytes", "signatures.sign", fixed=("sha512",))
 _define(f"hmacSha256({_TEXT}, {_TEXT})", "bytes", "signatures.sign", fixed=("sha256",))
 _define(f"hmacSha1({_TEXT}, {_TEXT})", "bytes", "signatures.sign", fixed=("sha1",))
 _define(f"secureCompare({_TEXT}, {_TEXT})", "bool", "signatures.secure_compare")

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from flowless.cel import types
+from flowless.cel import lookups, operators, types
 from flowless.cel.code import Code, fill, tuple_of
 from flowless.cel.emitter import Value, constant
 from flowless.cel.errors import ExpressionError
-from flowless.cel.syntax import Call, Name, Node, Select
+from flowless.cel.syntax import Call, Name, Node, Operation, Select
 from flowless.cel.types import BOOL, INT, STRING, Type
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ class _Loop:
         assert node.target is not None
         self._translator = translator
         self._macro = node.name
+        self._open = lookups.OpenLoop(translator.bound, [])
         names = [_variable(argument, node.name) for argument in node.arguments[:count]]
         if len(set(names)) < count:
             raise ExpressionError(
@@ -45,7 +46,7 @@ class _Loop:
         target = translator.value(node.target)
         if not target.type.may_be("list", "map"):
             target = translator.require(node, target, "list|map", f"the target of {node.name}()")
-        self._source = target.code
+        self._source, self._is_fixed = target.code, target.is_constant
         if count == 2 or target.type.kind != "list":
             helper = "rt.ops.entries" if count == 2 else "rt.ops.elements"
             self._source = translator.form(f"{helper}(A, B)", target, constant(node.name))
@@ -65,8 +66,10 @@ class _Loop:
         translator.loops += self._macro not in ("all", "exists")
         if translator.loops > MAX_LOOPS:
             raise ExpressionError(f"macros are nested deeper than the limit of {MAX_LOOPS}", node.offset)
+        translator.open_loops.append(self._open)
         with translator.binding(self.variables):
             value = translator.value(node, output)
+        translator.open_loops.pop()
         translator.loops = outer
         return value
 
@@ -74,6 +77,30 @@ class _Loop:
         return self._translator.require(
             node, self.value(node), "bool", f"the condition of {self._macro}()"
         ).code
+
+    def matches(self, node: Node) -> tuple[Code, bool]:
+        """For `key(item) == other` inside another macro, the list of the items that match, and True.
+
+        For anything else, the condition, and False.
+        """
+        translator = self._translator
+        may_join = translator.fast and translator.open_loops and len(self.variables) == 1
+        if not (may_join and isinstance(node, Operation) and node.operator == "==") or self._is_fixed:
+            return self.condition(node), False
+        (item,) = self.variables.values()
+        sides = [self.value(operand) for operand in node.operands]
+        test = operators.equality(translator, node, *sides)
+        wanted, key = sorted(sides, key=lambda side: lookups.reads(side.code, item))
+        # Numbers that are not from data compare as doubles, which an index does not.
+        is_exact = any(side.type.from_data or side.type.kind == "string" for side in sides)
+        if is_exact and not lookups.reads(wanted.code, item) and not wanted.is_constant:
+            pairs = self._with_source(self.collect("[(A, B) for …]", None, key, item))
+            if translator.loops < MAX_LOOPS and (
+                found := lookups.search(translator, "Groups", pairs, wanted)
+            ):
+                self._hoisted, translator.needs_exact = None, True
+                return found, True
+        return test.code, False
 
     def collect(self, template: str, condition: Code | None, *items: Value | Code) -> Code:
         """Fill a comprehension, whose items are `A` and `B`, and where `for …` stands for its clauses."""
@@ -84,9 +111,15 @@ class _Loop:
         return fill(template, dict(zip("AB", codes, strict=False), **clauses))
 
     def finish(self, code: Code, result: Type) -> Value:
-        if self._hoisted:
-            code = self._translator.form("(A := B, C)[1]", self._hoisted, self._source, code)
+        code = self._with_source(code)
+        if self._open.indexes:
+            code = self._translator.form("A[-1]", tuple_of([*self._open.indexes, code]))
         return Value(code, result)
+
+    def _with_source(self, code: Code) -> Code:
+        if self._hoisted:
+            return self._translator.form("(A := B, C)[1]", self._hoisted, self._source, code)
+        return code
 
 
 def _variable_types(target: Type, count: int) -> list[Type]:
@@ -101,8 +134,10 @@ def _variable_types(target: Type, count: int) -> list[Type]:
 
 def _quantifier(translator: Translator, node: Call, output: bool) -> Value:
     loop = _Loop(translator, node, len(node.arguments) - 1)
-    test = loop.condition(node.arguments[-1])
-    exists = node.name == "exists"
+    exists, last = node.name == "exists", node.arguments[-1]
+    test, is_list = loop.matches(last) if exists else (loop.condition(last), False)
+    if is_list:
+        return loop.finish(translator.form("len(A) > 0", test), BOOL)
     if not translator.fast:
         tests = loop.collect("(lambda: A for …)", None, test)
         return loop.finish(translator.form("rt.ops.decide(A, B)", constant(exists), tests), BOOL)
@@ -112,14 +147,16 @@ def _quantifier(translator: Translator, node: Call, output: bool) -> Value:
 
 def _exists_one(translator: Translator, node: Call, output: bool) -> Value:
     loop = _Loop(translator, node, len(node.arguments) - 1)
-    hits = loop.collect("[True for …]", loop.condition(node.arguments[-1]))
+    test, is_list = loop.matches(node.arguments[-1])
+    hits = test if is_list else loop.collect("[True for …]", test)
     return loop.finish(translator.form("len(A) == 1", hits), BOOL)
 
 
 def _filter(translator: Translator, node: Call, output: bool) -> Value:
     loop = _Loop(translator, node, 1)
     (item,) = loop.variables.values()
-    kept = loop.collect("[A for …]", loop.condition(node.arguments[1]), item)
+    test, is_list = loop.matches(node.arguments[1])
+    kept = test if is_list else loop.collect("[A for …]", test, item)
     return loop.finish(kept, types.list_of(item.type))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from flowless.cel import code, types
+from flowless.cel import code, lookups, types
 from flowless.cel.emitter import Value, constant
 from flowless.cel.syntax import ListOf, Name, Node, Operation
 from flowless.cel.types import BOOL, NUMBER, NUMERIC, STRING, Json, Type
@@ -46,7 +46,7 @@ def translate(translator: Translator, node: Operation, output: bool) -> Value:
     if operator in _ARITHMETIC:
         return _arithmetic(translator, node, operands[0], operands[1], not _repeats_a_name(node))
     if operator in ("==", "!="):
-        equal = _equality(translator, node, *operands)
+        equal = equality(translator, node, *operands)
         return equal if operator == "==" else _negated(translator, equal)
     return _ordering(translator, node, *operands)
 
@@ -191,7 +191,7 @@ def _sum(translator: Translator, node: Operation, output: bool) -> Value:
     return total
 
 
-def _equality(translator: Translator, node: Operation, left: Value, right: Value) -> Value:
+def equality(translator: Translator, node: Operation, left: Value, right: Value) -> Value:
     pair = {left.type.kind, right.type.kind}
     from_data = _from_data(left, right)
     comparable = len(pair) == 1 or pair & {"dyn", "null"} or (pair <= NUMERIC and from_data)
@@ -238,6 +238,9 @@ def _membership(translator: Translator, node: Operation) -> Value:
     if not container.type.may_be("list", "map"):
         hint = "; for text, write text.contains(part)" if container.type.kind == "string" else ""
         return translator.mistake(node, f"no such overload: {item.type.kind} in {container.type.kind}{hint}")
+    may_be_long = container.type.may_be("list") and not isinstance(node.operands[1], ListOf)
+    if may_be_long and (found := lookups.search(translator, "Members", container.code, item)):
+        return Value(found, BOOL)
     shortcut = None
     if container.type.kind == "list" and "string" in (item.type.kind, container.type.content().kind):
         shortcut = "A in B"

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from flowless.cel import calls, code, operators, types
 from flowless.cel.emitter import UNKNOWN, Emitter, Value, constant
+from flowless.cel.lookups import OpenLoop
 from flowless.cel.scope import Scope, unchecked_name
 from flowless.cel.syntax import (
     Call,
@@ -49,6 +50,8 @@ class Translator(Emitter):
         """The variables of the enclosing macros."""
         self.loops = 0
         """How many of those macros become comprehensions."""
+        self.open_loops: list[OpenLoop] = []
+        """Outermost first."""
         self.may_encode_bytes = False
         """Whether some part of the result may be bytes, which its conversion turns into base64."""
 

@@ -169,7 +169,7 @@ def test_a_failure_names_its_cause(source, cause):
     ^hello => for text, add quotes
     body.s.^startswith('a') => did you mean "startsWith"?
     math.^flor(1.0) => did you mean "math.floor"?
-    body.l.^sum() => add to it in a foreach
+    body.l.^sum() => write sum(value)
     body.l.^length() => did you mean "size"?
     ^trim(body.s) => write value.trim(
     body.s.^substring() => substring() takes 1 or 2 arguments, not 0

@@ -19,37 +19,37 @@ _NUMBERS = {"int", "uint", "double"}
 _SORTABLE = {"string", "bytes", "bool", "timestamp", "duration"}
 
 
-def _identity(value: Any) -> Hashable:
+def identity(value: Any) -> Hashable:
     """A hashable stand-in that is equal exactly where CEL's values are, so that sets take linear time."""
     kind = type(value)
     if kind is str or kind is int:
         return value  # type: ignore[no-any-return]
     if kind is list:
-        return tuple(map(_identity, value))
+        return tuple(map(identity, value))
     if kind is dict:
-        return frozenset(zip(value, map(_identity, value.values()), strict=True))
+        return frozenset(zip(value, map(identity, value.values()), strict=True))
     if kind is Optional:
-        return Optional(() if value is NONE else (_identity(value.value),))
+        return Optional(() if value is NONE else (identity(value.value),))
     return BoolKey(value) if kind is bool else value if value == value else object()
 
 
 def distinct(items: list[Any]) -> list[Any]:
     first_seen: dict[Hashable, Any] = {}
     for item in items:
-        first_seen.setdefault(_identity(item), item)
+        first_seen.setdefault(identity(item), item)
     return list(first_seen.values())
 
 
 def contains_all(whole: list[Any], part: list[Any]) -> bool:
-    return set(map(_identity, whole)).issuperset(map(_identity, part))
+    return set(map(identity, whole)).issuperset(map(identity, part))
 
 
 def equivalent(left: list[Any], right: list[Any]) -> bool:
-    return set(map(_identity, left)) == set(map(_identity, right))
+    return set(map(identity, left)) == set(map(identity, right))
 
 
 def intersects(left: list[Any], right: list[Any]) -> bool:
-    return not set(map(_identity, left)).isdisjoint(map(_identity, right))
+    return not set(map(identity, left)).isdisjoint(map(identity, right))
 
 
 def flatten(items: list[Any], depth: int = 1) -> list[Any]:

@@ -1,10 +1,15 @@
-"""HMAC, and comparison in constant time."""
+"""Hashes, HMAC, and comparison in constant time."""
 
 from __future__ import annotations
 
+import hashlib
 import hmac
 
 from flowless.runtime.cel.convert import to_bytes
+
+
+def sha256(data: str | bytes) -> bytes:
+    return hashlib.sha256(to_bytes(data)).digest()
 
 
 def sign(key: str | bytes, data: str | bytes, algorithm: str) -> bytes:
