@@ -19,6 +19,8 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from flowless.components.sql import postgres_results, postgres_tls, postgres_values
+from flowless.components.sql.postgres_catalog import Catalog
+from flowless.components.sql.postgres_parameters import TYPE_ERRORS, Parameters
 from flowless.plugin import INTERMITTENT, LOGICAL, FlowError
 from flowless.plugin.http import CONNECTING
 
@@ -48,6 +50,18 @@ _STATUS = f"""
 
 class _Connection(psycopg.Connection[Any]):
     opened_at = 0.0
+    time_zone = "; SET LOCAL TimeZone = 'UTC'"
+    """A `timestamp` is read as UTC, so `now()` and text without a zone must be written as UTC too."""
+
+    def start(self, deadline: float) -> None:
+        limit = max(int((deadline - time.monotonic()) * 1000), 1)
+        # The second limit frees the locks of a function that was frozen in mid-transaction.
+        self.execute(
+            f"BEGIN; SET LOCAL statement_timeout = {limit}; "
+            f"SET LOCAL idle_in_transaction_session_timeout = {limit + 1000}; "
+            f"SET LOCAL DateStyle = ISO; SET LOCAL extra_float_digits = 3{self.time_zone}",
+            prepare=False,
+        )
 
 
 class Postgres:
@@ -57,7 +71,8 @@ class Postgres:
         self._in_use = 0
         self._freed = threading.Condition()
         self._secrets: list[str] = []
-        self._list_types: dict[Statement, list[int]] = {}
+        self._catalog = Catalog()
+        self._parameters: dict[Statement, Parameters] = {}
         finalize(self, _close_all, self._idle)
 
     def run(self, statement: Statement, bound: list[list[Any]], seconds: float) -> tuple[Rows, int]:
@@ -70,7 +85,7 @@ class Postgres:
             self._in_use += 1
         try:
             connection = self._begin(deadline)
-            result = self._execute(connection, statement, bound)
+            result = self._execute(connection, statement, bound, deadline)
             self._commit(connection, statement, deadline)
             return result
         except Exception as error:
@@ -92,14 +107,8 @@ class Postgres:
                 kept.close()
                 continue
             connection = kept or self._connect(deadline)
-            limit = max(int((deadline - time.monotonic()) * 1000), 1)
             try:
-                # The second limit frees the locks of a function that was frozen in mid-transaction.
-                connection.execute(
-                    f"BEGIN; SET LOCAL statement_timeout = {limit}; "
-                    f"SET LOCAL idle_in_transaction_session_timeout = {limit + 1000}",
-                    prepare=False,
-                )
+                connection.start(deadline)
             except BaseException as error:
                 connection.close()
                 if not kept or not isinstance(error, psycopg.Error):
@@ -134,9 +143,13 @@ class Postgres:
             text = " ".join(str(error).split())
             if remedy := postgres_tls.remedy_for(text, options):
                 raise FlowError(f"sql: {self._redact(text)}; {remedy}") from None
-            kind = LOGICAL if _REFUSED_FOR_GOOD.search(text) else INTERMITTENT
+            # After a refusal libpq tries again without TLS, which a server may refuse for another reason.
+            refusals = text.split("FATAL:")[1:] or [text]
+            kind = LOGICAL if all(map(_REFUSED_FOR_GOOD.search, refusals)) else INTERMITTENT
             raise FlowError(f"sql: {self._redact(text)}", kind=kind) from None
         connection.opened_at = time.time()
+        if "timezone" in options.get("options", "").lower():
+            connection.time_zone = ""
         return connection
 
     def _parse_dsn(self) -> dict[str, Any]:
@@ -154,16 +167,29 @@ class Postgres:
         return {**options, "password": self._secrets[0]} if self._secrets else options
 
     def _execute(
-        self, connection: _Connection, statement: Statement, bound: list[list[Any]]
+        self, connection: _Connection, statement: Statement, bound: list[list[Any]], deadline: float
     ) -> tuple[Rows, int]:
         *earlier, query = statement.parts
-        if statement not in self._list_types and postgres_values.needs_types(bound):
-            self._list_types[statement] = postgres_values.parameter_types(connection, query)
-        types = self._list_types.get(statement, [])
-        values = [postgres_values.to_postgres(arguments, types) for arguments in bound]
+        if statement not in self._parameters:
+            self._parameters[statement] = Parameters(query, self._catalog)
+        parameters = self._parameters[statement]
+
+        def execute(types: tuple[int, ...]) -> tuple[Rows, int]:
+            values = [postgres_values.to_postgres(arguments, types) for arguments in bound]
+            return postgres_results.execute(connection, statement, values, types, self._catalog)
+
         for part in earlier:
             connection.execute(part)
-        return postgres_results.execute(connection, statement, values)
+        likely = parameters.types(connection, bound)
+        try:
+            return execute(likely)
+        except psycopg.Error as error:
+            # An error with a context comes from inside a function, so the statement itself was taken.
+            if not likely or error.sqlstate not in TYPE_ERRORS or error.diag.context:
+                raise
+        connection.rollback()
+        connection.start(deadline)
+        return execute(parameters.correct(connection, bound))
 
     def _commit(self, connection: _Connection, statement: Statement, deadline: float) -> None:
         transaction = None if statement.reads_only else connection.execute(_TRANSACTION).fetchall()[0]

@@ -13,7 +13,7 @@ import psycopg
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.errors import error_from_result
 from psycopg.generators import send
-from psycopg.pq import ExecStatus, PipelineStatus
+from psycopg.pq import ExecStatus, Format, PipelineStatus
 from psycopg.waiting import Wait
 
 from flowless.components.sql.statements import check_columns
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from psycopg.abc import PQGen
     from psycopg.pq.abc import PGconn, PGresult
 
+    from flowless.components.sql.postgres_catalog import Catalog
     from flowless.components.sql.statements import Rows, Statement
 
 _CHUNK_ROWS = 200
@@ -34,24 +35,30 @@ _COPYING = (ExecStatus.COPY_IN, ExecStatus.COPY_OUT, ExecStatus.COPY_BOTH)
 
 
 def execute(
-    connection: psycopg.Connection[Any], statement: Statement, bound: list[list[Any]]
+    connection: psycopg.Connection[Any],
+    statement: Statement,
+    bound: list[list[Any]],
+    types: tuple[int, ...],
+    catalog: Catalog,
 ) -> tuple[Rows, int]:
     """Runs the statement's last part for each list of arguments. Gives the rows, and how many changed."""
     convert, pgconn, query = Transformer(connection), connection.pgconn, statement.parts[-1].encode()
     rows: Rows = []
     names: list[str] = []
+    column_types: list[int] = []
     affected = 0
     try:
         for start in range(0, len(bound), _SENT_AT_ONCE):
             batch = bound[start : start + _SENT_AT_ONCE]
             pgconn.enter_pipeline_mode()
             for values in batch:
-                arguments = convert.dump_sequence(values, [PyFormat.AUTO] * len(values))
-                pgconn.send_query_params(query, arguments, convert.types, convert.formats)
+                arguments = convert.dump_sequence(values, [PyFormat.TEXT] * len(values))
+                pgconn.send_query_params(query, arguments, types)
             for result in _results(connection, len(batch)):
                 affected += result.command_tuples or 0
                 if statement.keep != 0 and not names:
                     names = [(result.fname(index) or b"").decode() for index in range(result.nfields)]
+                    column_types = [result.ftype(index) for index in range(result.nfields)]
                     check_columns(names)
                 wanted = result.ntuples if statement.keep is None else statement.keep - len(rows)
                 if count := min(wanted, result.ntuples):
@@ -62,6 +69,11 @@ def execute(
         # In mid-result, this is what stops the statement and undoes it.
         if pgconn.pipeline_status != PipelineStatus.OFF:
             connection.close()
+    for name, oid in zip(names, column_types, strict=True) if rows else ():
+        if like := catalog.array_like(connection, oid):
+            load = convert.get_loader(like, Format.TEXT).load
+            for row in rows:
+                row[name] = row[name] and load(row[name].encode())
     return rows, affected
 
 

@@ -5,43 +5,44 @@ from __future__ import annotations
 from base64 import b64encode
 from collections.abc import Callable
 from datetime import datetime
-from decimal import Decimal
 from typing import Any
 
 import psycopg
 from psycopg.adapt import AdaptersMap, Loader
 from psycopg.types.string import ByteaLoader, TextLoader
 
+from flowless.components.sql.postgres_parameters import OFFSET_TIME
 from flowless.components.sql.statements import RawContent
 from flowless.plugin import FlowError, from_json, read_number
 from flowless.plugin.content import as_text, finite, text_of, timestamp_text, to_bytes
 
 _TYPES = psycopg.postgres.types
-_BYTEA = _TYPES["bytea"]
+_BYTEA, _TIMESTAMP = _TYPES["bytea"], _TYPES["timestamp"]
 _NOT_ARRAYS = {_TYPES[name].oid for name in ("json", "jsonb", "text", "varchar")}
 
 
-def needs_types(bound: list[list[Any]]) -> bool:
-    """Whether the form of some argument depends on its parameter's type."""
-    return any(type(value) in (list, bytes, RawContent) for arguments in bound for value in arguments)
-
-
-def to_postgres(arguments: list[Any], types: list[int]) -> list[Any]:
-    """Text has no type of its own, so the server reads it as whatever the statement needs there."""
+def to_postgres(arguments: list[Any], types: tuple[int, ...]) -> list[Any]:
+    """Each as what psycopg writes in the text form of its parameter's type."""
     values = list(arguments)
     for index, value in enumerate(values):
-        kind = type(value)
-        if isinstance(value, float):
-            values[index] = Decimal(repr(value))
-        elif kind is dict or (kind is list and types[index] in _NOT_ARRAYS):
-            values[index] = text_of(value)
-        elif kind is list:
-            values[index] = _array(value, types[index] == _BYTEA.array_oid)
-        elif kind is bytes and types[index] != _BYTEA.oid:
-            values[index] = text_of(value)
+        kind, wanted = type(value), types[index]
+        if kind is str:
+            values[index] = _in_utc(value) if wanted == _TIMESTAMP.oid else value
+        elif kind is list and wanted not in _NOT_ARRAYS:
+            values[index] = _array(value, wanted)
         elif kind is RawContent:
-            values[index] = _content(value.content, types[index], index)
+            values[index] = _content(value.content, wanted, index)
+        elif value is not None and not (kind is bytes and wanted == _BYTEA.oid):
+            values[index] = text_of(value)
     return values
+
+
+def _in_utc(text: str) -> str:
+    """For a `timestamp`, the server would drop the offset and keep the clock."""
+    try:
+        return timestamp_text(datetime.fromisoformat(text)) if OFFSET_TIME.fullmatch(text) else text
+    except (ValueError, OverflowError):
+        return text
 
 
 def _content(content: dict[str, Any], kind: int, index: int) -> Any:
@@ -55,24 +56,17 @@ def _content(content: dict[str, Any], kind: int, index: int) -> Any:
     return text
 
 
-def _array(items: list[Any], is_binary: bool) -> list[Any]:
+def _array(items: list[Any], wanted: int) -> list[Any]:
     def element(item: Any) -> Any:
         if type(item) is list:
-            return _array(item, is_binary)
-        if is_binary and type(item) is bytes:
+            return _array(item, wanted)
+        if wanted == _BYTEA.array_oid and type(item) is bytes:
             return f"\\x{item.hex()}"
+        if wanted == _TIMESTAMP.array_oid and type(item) is str:
+            return _in_utc(item)
         return None if item is None else text_of(item)
 
     return [element(item) for item in items]
-
-
-def parameter_types(connection: psycopg.Connection[Any], query: str) -> list[int]:
-    """A list may be meant as an array or as JSON, and only the server can tell which."""
-    result = connection.pgconn.prepare(b"", query.encode())
-    if result.status != psycopg.pq.ExecStatus.COMMAND_OK:
-        raise psycopg.errors.error_from_result(result)
-    described = connection.pgconn.describe_prepared(b"")
-    return [described.param_type(index) for index in range(described.nparams)]
 
 
 def _numeric(text: str) -> Any:

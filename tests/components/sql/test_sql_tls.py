@@ -1,5 +1,8 @@
 """A remote PostgreSQL's certificate is verified. `hostaddr` leads each remote name to loopback."""
 
+from pathlib import Path
+
+import psycopg
 import pytest
 
 import flowless
@@ -65,6 +68,22 @@ def test_a_remote_server_without_tls_is_refused(tmp_path):
     plain = Database()
     assert "sslmode=disable" in ask(tmp_path, dsn(plain)).run.error.text
     assert ask(tmp_path, dsn(plain, more="sslmode=disable")).body == {"ssl": False}
+
+
+def test_a_full_server_that_takes_only_tls_is_worth_a_retry(tmp_path, server):
+    with psycopg.connect(dsn(server), autocommit=True) as connection:
+        rules = Path(connection.execute("SHOW hba_file").fetchone()[0])
+        rules.write_text("hostssl all busy all trust\nhost all app all scram-sha-256\n")
+        connection.execute(
+            "CREATE ROLE busy LOGIN CONNECTION LIMIT 0; SELECT pg_reload_conf(), pg_sleep(0.1)"
+        )
+    # In this mode too, libpq reports an attempt with TLS and one without.
+    full, unknown = (
+        ask(tmp_path, dsn(server, more=f"sslmode=allow user={user}")).run.error
+        for user in ("busy", "stranger")
+    )
+    assert "too many connections" in full.text and "no pg_hba.conf entry" in full.text
+    assert (full.kind, unknown.kind) == ("intermittent", "logical")
 
 
 def test_a_host_from_the_environment_is_remote_too(tmp_path, server, monkeypatch):
