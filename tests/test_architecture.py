@@ -61,12 +61,7 @@ def test_a_stage_imports_only_earlier_ones(stage):
 
 
 STILL_TO_MOVE = {
-    "flowless/aws/deploy/guards.py imports flowless.components.files.intake.TABLE_PREFIX",
-    "flowless/aws/deploy/guards.py imports flowless.components.workflow.slots.SLOTS",
-    "flowless/aws/deploy/guards.py imports flowless.components.state.store.CACHE",
     "flowless/aws/deploy/watched_buckets.py imports flowless.components.files.stores.split_root",
-    "flowless/aws/operate/cursors.py imports flowless.components.paging.cursors",
-    "flowless/compiler/edits/stores.py imports flowless.components.paging.cursors",
 }
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Collection
 from typing import Any
 
 from flowless.aws.account import at_once
@@ -9,11 +11,10 @@ from flowless.aws.deployed import DeployedStack
 from flowless.aws.sqs import depths
 from flowless.aws.stack.outline import outline_in
 from flowless.aws.stack.state import TABLE_ID
-from flowless.compiler.edits.outline import BlockOutline
+from flowless.compiler.edits.routes import flows_run_by
+from flowless.compiler.edits.state import built_in_states
 from flowless.compiler.edits.stores import Stores
-
-MOST_GROUPS = 10_000
-"""That are counted for one block."""
+from flowless.runtime.queues.objects import Bucket
 
 
 def stores_of(stack: DeployedStack) -> Stores:
@@ -28,27 +29,37 @@ def stores_of(stack: DeployedStack) -> Stores:
         url = stack.physical_ids.get(ids[queue])
         return sum(depths(stack.account, url).values()) if url else 0
 
-    return Stores(stack.account.client, stack.description.get("table"), depth)
+    described, account = stack.description, stack.account
+    table = described.get("table") if TABLE_ID in stack.physical_ids else None
+    name = described.get("bucket")
+    bucket = Bucket(account.client("s3"), name, account.id, account.region) if name else None
+    return Stores(account, table, depth, bucket)
 
 
-def open_groups_of(stack: DeployedStack) -> list[dict[str, Any]]:
-    """For each `aggregate`, and each removed one that has left groups. Their messages are in no queue."""
-    if TABLE_ID not in stack.physical_ids:
-        return []
+def stored_status(stack: DeployedStack, flow: str | None = None) -> dict[str, list[dict[str, Any]]]:
+    """What the blocks keep outside the queues, by section. Blocks that were removed may have left some."""
     outline, stores = outline_in(stack.template), stores_of(stack)
-    names = {flow.origin: flow.name for flow in outline.flows.values()}
+    names = {each.origin: each.name for each in outline.flows.values()}
+    blocks = defaultdict(list)
+    for block in (*outline.blocks, *outline.retired) if stores.table else ():
+        name = names.get(block.key[0], block.key[0])
+        if block.state.section and flow in (None, name):
+            blocks[block.state, name].append(block)
+    found = at_once(lambda key: key[0].status(stores, key[1], blocks[key]), blocks)
+    status: dict[str, list[dict[str, Any]]] = {
+        it.section: [] for it in built_in_states("block") if it.section
+    }
+    for (state, _), rows in zip(blocks, found, strict=True):
+        status[state.section] += rows
+    return status
 
-    def count(block: BlockOutline) -> dict[str, Any]:
-        heads = stores.open_groups(block.key, MOST_GROUPS)
-        return {
-            "flow": names.get(block.key[0], block.key[0]),
-            "block": block.label,
-            "groups": len(heads),
-            "messages": int(sum(head["count"] for head in heads)),
-            "hasMore": len(heads) == MOST_GROUPS,
-            "oldest": float(heads[0]["opened"]) if heads else None,
-            "removed": block in outline.retired,
-        }
 
-    blocks = [block for block in (*outline.blocks, *outline.retired) if block.type == "aggregate"]
-    return [row for row in at_once(count, blocks) if row["groups"] or not row["removed"]]
+def forget_discarded(stack: DeployedStack, flow: str, event_ids: Collection[str]) -> None:
+    """Let go of what blocks keep for the redrive of these dead letters."""
+    outline = outline_in(stack.template)
+    if flow in outline.flows:
+        stores, flows = stores_of(stack), list(flows_run_by(outline, outline.flows[flow]))
+        origins = {each.origin for each in flows}
+        for block in (*outline.blocks, *outline.retired):
+            if block.key[0] in origins:
+                block.state.discard(stores, flows[0], block, event_ids)

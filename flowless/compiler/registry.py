@@ -87,6 +87,10 @@ def built_in(kind: str, type: str) -> Definition | None:
     return next(d for d in definitions_in(import_module(module)) if (d.kind, d.type) == (kind, type))
 
 
+def built_ins(kind: str) -> list[Definition]:
+    return [definition for type in _built_in_modules(kind) if (definition := built_in(kind, type))]
+
+
 @cache
 def _built_in_modules(kind: str) -> dict[str, str]:
     package = import_module("flowless.components")

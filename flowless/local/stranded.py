@@ -10,17 +10,21 @@ from flowless.compiler.needs.queues import queues_of
 from flowless.compiler.service import Service
 from flowless.language.problems import counted
 from flowless.local.standin.account import Account
+from flowless.runtime.queues.objects import Bucket
+
+
+def stores_of(service: Service, account: Account) -> Stores:
+    has_table = any(function.needs.state.table for function in service.functions.values())
+    table = names.table_name(service.name, service.stage) if has_table else None
+    name = names.bucket_name(service.name, service.stage)
+    bucket = Bucket(account.aws.client("s3"), name, account.id, account.aws.region)
+    return Stores(account.aws, table, lambda queue: sum(account.queues.counts(queue)), bucket)
 
 
 def stranded(old: Service, new: Service, account: Account) -> list[str]:
     """The new service must have inherited its keys."""
-
-    def depth(queue: str) -> int:
-        return sum(account.queues.counts(queue))
-
-    has_table = any(function.needs.state.table for function in old.functions.values())
-    stores = Stores(account.aws.client, names.table_name(old.name, old.stage) if has_table else None, depth)
-    effects = effects_of(outline_of(old), outline_of(new), stores)
+    stores = stores_of(old, account)
+    effects, depth = effects_of(outline_of(old), outline_of(new), stores), stores.depth
     found = [f"{each}; {each.remedy}" for each in effects.stranded]
     kept = {queue.name for queue, *_ in queues_of(new).values()}
     for key, (queue, *_) in queues_of(old).items():

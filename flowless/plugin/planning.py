@@ -17,7 +17,7 @@ from flowless.compiler.requirements import read_requirements
 from flowless.compiler.routing import METHODS, Endpoint
 from flowless.compiler.service import Function
 from flowless.compiler.site import Site
-from flowless.compiler.tree import Block, EnvSetting, Expression, FlowTree, Struct, SubFlow, Use
+from flowless.compiler.tree import Block, EnvSetting, Expression, FlowTree, PlaceOf, Struct, SubFlow, Use
 from flowless.language.nodes import Node
 from flowless.language.problems import Position, counted, did_you_mean, unknown
 from flowless.language.schedule import Period, check_timezone, read_schedule
@@ -35,6 +35,7 @@ __all__ = [
     "Kind",
     "Node",
     "Period",
+    "PlaceOf",
     "Position",
     "Queue",
     "Send",

@@ -153,6 +153,7 @@ class Definition:
     branching = False
     effect: str | None = None
     driver: Callable[..., None] | str | None = None
+    state = ""
 
     def __init__(
         self, kind: str, type: str, factory: Callable[..., Any], plan: Planner | None, **more: Any
@@ -182,6 +183,7 @@ def block(
     skippable: bool = True,
     branching: bool = False,
     effect: Literal["", "variables", "body", "action"] | None = None,
+    state: str = "",
 ) -> Callable[[Factory], Factory]:
     """Define a block: a function from its settings to the step that runs on each message.
 
@@ -189,12 +191,17 @@ def block(
     A composite that always runs one of its sub-flows is not `skippable`: it has no `pass` port.
     A `branching` one only chooses a sub-flow, so it can be put around a block at which messages wait.
     `effect` is what it does about a failure in a flow's `error:` chain. By default a leaf takes an action.
+    `state` names the `plugin.edits.StoredState` that describes what it stores, as `module:name`.
     """
-    return _define("block", type, plan, skippable=skippable, branching=branching, effect=effect)
+    return _define("block", type, plan, skippable=skippable, branching=branching, effect=effect, state=state)
 
 
 def source(
-    type: str, *, plan: Planner | None = None, driver: Callable[..., None] | str | None = None
+    type: str,
+    *,
+    plan: Planner | None = None,
+    driver: Callable[..., None] | str | None = None,
+    state: str = "",
 ) -> Callable[[Factory], Factory]:
     """Define a source: a function from its settings to the trigger that handles each Lambda event.
 
@@ -202,7 +209,7 @@ def source(
     It gets a thread for each flow, calls `world.host(function).call(event)`, and returns soon after
     `stopped` is set. That happens on every reload, so it must keep a position that should last elsewhere.
     """
-    return _define("source", type, plan, driver=driver)
+    return _define("source", type, plan, driver=driver, state=state)
 
 
 def connector(type: str, *, plan: Planner | None = None) -> Callable[[Factory], Factory]:

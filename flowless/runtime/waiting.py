@@ -6,6 +6,8 @@ or stores it. The blocks that lead to a wait each have a frame while they run, w
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 from flowless.runtime.continuation import BlockGone, Continuation
 from flowless.runtime.engine import DEFERRED, NOTHING, PARKED
 from flowless.runtime.errors import INTERMITTENT, Abort, FlowError, Suspend
@@ -60,7 +62,7 @@ class Waits:
         self._by_nodes: dict[tuple[Node, ...], tuple[Key, ...]] = {}
         for steps in routes:
             route = tuple((nodes[index], shape) for index, shape in steps)
-            calls = (self.keys[node] for node, shape in route[:-1] if shape == "flow-ref")
+            calls = (self.keys[node] for (node, _), (inner, _) in pairwise(route) if inner.flow != node.flow)
             at = self._by_nodes[tuple(node for node, _ in route)] = (*calls, self.keys[route[-1][0]])
             self._routes[at] = route
         for node, key in self.keys.items():

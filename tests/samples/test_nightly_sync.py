@@ -17,8 +17,9 @@ from flowless.compiler.edits.effects import effects_of
 from flowless.compiler.edits.keys import inherit
 from flowless.compiler.edits.outline import outline_of
 from flowless.compiler.edits.stores import Stores
-from flowless.components.paging.cursors import read_cursors, reset_cursors
+from flowless.components.paging.stored import read_cursors, reset_cursors
 from flowless.local.schedules import firings
+from flowless.local.stranded import stores_of
 from flowless.runtime.ticks import single_tick
 from tests.support.aws_calls import intercepting, recording
 from tests.support.aws_stub import Stub
@@ -108,7 +109,7 @@ class Job:
     @property
     def cursor(self):
         world = self.world
-        (found,) = read_cursors(world.aws, world.function("sync").config["table"], "sync", world.clock.time())
+        (found,) = read_cursors(stores_of(world.services[0], world.account), "sync", world.clock.time())
         return found
 
     def files(self, pattern):
@@ -312,7 +313,7 @@ def test_an_operator_can_reset_a_cursor_that_has_expired(job):
     job.once(1, lambda: (410, {}, "cursor expired"))
     job.tick()
     assert (job.cursor["state"], job.cursor["pages"]) == ("interrupted", 1)
-    assert reset_cursors(job.world.aws, job.world.function("sync").config["table"], "sync") == 1
+    assert reset_cursors(stores_of(job.world.services[0], job.world.account), "sync") == 1
     started = job.tick()
     assert (job.fetched, set(job.since), job.watermark) == (
         [0, 1, 0, 1, 2],

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from flowless.compiler import names
 from flowless.compiler.compile import compile_service
+from flowless.local.stranded import stores_of
 from flowless.runtime.events.writer import EventWriter
 from flowless.runtime.message import Message
 from tests.support.aws_calls import intercepting, refused, timed_out
@@ -53,6 +54,10 @@ class StateWorld(QueueWorld):
         bucket = name.format(account=self.aws.account, region=self.aws.region)
         found = self.aws.client("s3").list_objects_v2(Bucket=bucket, Prefix=prefix)
         return [entry["Key"] for entry in found.get("Contents", ())]
+
+    @property
+    def stores(self):
+        return stores_of(self.services[0], self.account)
 
     def events(self):
         events = []

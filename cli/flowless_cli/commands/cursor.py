@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import argparse
 
+from flowless.language.problems import UserError
 from flowless_cli import operating
 from flowless_cli.output import print_json, say
 
@@ -22,12 +23,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from flowless.aws.operate.cursors import cursors_of, reset_cursors
+    from flowless.aws.stack.outline import outline_in
+    from flowless.aws.waiting import stored_status, stores_of
+    from flowless.components.paging.stored import reset_cursors
 
-    stack = operating.deployed(args)
+    stack, result = operating.deployed(args), {}
+    flow = outline_in(stack.template).flows.get(args.flow)
+    if args.flow and not (flow and any(block.type == "paginate" for block in flow.blocks)):
+        stack.function_name(args.flow)
+        raise UserError(f'stack {stack.name}: flow "{args.flow}" has no paginate block')
     with stack.account.explained():
-        cursors = cursors_of(stack, args.flow)
-        result = {"reset": reset_cursors(stack, args.flow, args.key)} if args.action == "reset" else {}
+        cursors = stored_status(stack, args.flow)["cursors"]
+        if flow and args.action == "reset":
+            # A renamed flow's cursors are stored under its first name.
+            result["reset"] = reset_cursors(stores_of(stack), flow.origin, args.key)
     if args.json:
         print_json({"cursors": cursors, **result})
         return 0

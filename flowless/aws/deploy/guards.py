@@ -16,10 +16,7 @@ from flowless.aws.sqs import depths
 from flowless.aws.stack.metadata import Template, description_of
 from flowless.aws.stack.state import BUCKET_ID, TABLE_ID
 from flowless.compiler.edits.effects import Stranding
-from flowless.compiler.names import consumer_group
-from flowless.components.files.intake import TABLE_PREFIX as FILE_PLACES
-from flowless.components.state.store import CACHE
-from flowless.components.workflow.slots import SLOTS
+from flowless.compiler.edits.state import built_in_states
 from flowless.language.problems import UserError, counted
 from flowless.runtime.queues import limits
 from flowless.runtime.ticks import CLAIMS as TICK_CLAIMS
@@ -30,11 +27,10 @@ BUCKET = "AWS::S3::Bucket"
 _ENOUGH_OBJECTS = 10_000
 _MOST_OBJECTS, _MOST_PAGES = 200_000, 200
 """Past these, a count of what may all be bookkeeping would take many minutes."""
-_KAFKA_CONFIGS = ("AmazonManagedKafkaEventSourceConfig", "SelfManagedKafkaEventSourceConfig")
 _KEPT = ("Retain", "RetainExceptOnCreate")
-# These serve messages, which are counted in their queues, or can be computed again.
-_PASSING_ITEMS = (limits.INBOX, limits.HOLDS, FILE_PLACES, TICK_CLAIMS, SLOTS, f"{CACHE}#")
-_PASSING_OBJECTS = (limits.PAYLOADS, limits.REPLIES, limits.WAITING, f"{CACHE}/")
+# These serve messages, which are counted in their queues.
+_PASSING_ITEMS = (limits.INBOX, limits.HOLDS, TICK_CLAIMS)
+_PASSING_OBJECTS = (limits.PAYLOADS, limits.REPLIES, limits.WAITING)
 _UNCOUNTED = (
     "AWS::AmazonMQ::Broker",
     "AWS::Cassandra::Table",
@@ -107,29 +103,8 @@ def replaced_in_use(old: Template, new: Template, doomed: Iterable[str]) -> list
     ]
 
 
-def forgotten_offsets(old: Template, new: Template) -> list[Loss]:
-    """A renamed flow's Kafka source gets a new consumer group, which would skip or repeat records."""
-    before, after = _consumer_groups(old), _consumer_groups(new)
-    begun = {topic for group, (topic, is_default) in after.items() if is_default and group not in before}
-    return [
-        Loss(f'the consumer group of topic "{topic}"', f"holds its offsets; keep them with groupId: {group}")
-        for group, (topic, _) in before.items()
-        if group not in after and topic in begun
-    ]
-
-
-def _consumer_groups(template: Template) -> dict[str, tuple[str, bool]]:
-    """Each one's topic, and whether flowless chose its name."""
-    described, found = description_of(template), {}
-    stack = described["service"], described["stage"]
-    for resource in template["Resources"].values():
-        properties = resource.get("Properties") or {}
-        for key in _KAFKA_CONFIGS if isinstance(properties.get("Topics"), list) else ():
-            if key in properties:
-                group, topic = str(properties[key].get("ConsumerGroupId")), str(properties["Topics"][0])
-                names = (consumer_group(*stack, flow, topic) for flow in described["flows"])
-                found[group] = topic, group in names
-    return found
+def lost_by_sources(old: Template, new: Template) -> list[Loss]:
+    return [Loss(*loss) for state in built_in_states("source") for loss in state.losses(old, new)]
 
 
 def is_counted(resource: dict[str, Any]) -> bool:
@@ -215,7 +190,8 @@ def _items(account: Account, table: str, logical_id: str) -> str:
 
 
 def _lasting_items() -> dict[str, Any]:
-    prefixes = {f":p{index}": {"S": prefix} for index, prefix in enumerate(_PASSING_ITEMS)}
+    declared = (it for state in built_in_states("block", "source") for it in state.transient_items)
+    prefixes = {f":p{index}": {"S": prefix} for index, prefix in enumerate((*_PASSING_ITEMS, *declared))}
     tests = [f"NOT begins_with(pk, {name})" for name in prefixes]
     return {
         "ProjectionExpression": "pk",
@@ -226,7 +202,8 @@ def _lasting_items() -> dict[str, Any]:
 
 
 def _objects(account: Account, bucket: str, logical_id: str) -> str:
-    passing = _PASSING_OBJECTS if logical_id == BUCKET_ID else ()
+    declared = (it for state in built_in_states("block", "source") for it in state.transient_objects)
+    passing = (*_PASSING_OBJECTS, *declared) if logical_id == BUCKET_ID else ()
     count = 0
     for number, found in enumerate(versions_in(account, bucket), 1):
         count += "Size" in found and not found["Key"].startswith(passing)

@@ -16,17 +16,10 @@ from flowless.aws.stack.api_settings import DOMAIN
 from flowless.aws.stack.functions import BUCKET_PARAMETER
 from flowless.aws.stack.metadata import Template, description_of, with_description
 from flowless.aws.stack.references import names_in
+from flowless.compiler.edits.state import built_in_states
 
 _MAPPING = "AWS::Lambda::EventSourceMapping"
 _TRIGGERS = (_MAPPING, "AWS::Lambda::Permission", "AWS::Scheduler::Schedule")
-_FIXED_IN_A_KAFKA_MAPPING = (
-    "AmazonManagedKafkaEventSourceConfig",
-    "EventSourceArn",
-    "SelfManagedEventSource",
-    "SelfManagedKafkaEventSourceConfig",
-    "StartingPosition",
-    "Topics",
-)
 
 
 def is_interim(template: Template) -> bool:
@@ -77,20 +70,13 @@ def without_entrances(old: Template) -> Template | None:
     return _without(old, triggers | _admissions(old))
 
 
+def outdated(old: Template, new: Template) -> dict[str, str]:
+    """The logical ids that no update can change as it should, each with a note for the plan."""
+    return dict(each for state in built_in_states("source") for each in state.outdated(old, new).items())
+
+
 def without_outdated_mappings(old: Template, new: Template) -> Template | None:
-    """Lambda can change neither a Kafka mapping's topic nor its group, and allows one mapping for a group."""
-    before, after = _kafka_mappings(old), _kafka_mappings(new)
-    if all(fixed == before.get(name) for name, fixed in after.items()):
-        return None
-    return _without(old, {name for name, fixed in before.items() if fixed != after.get(name)})
-
-
-def _kafka_mappings(template: Template) -> dict[str, list[Any]]:
-    return {
-        name: [it["Properties"].get(key) for key in _FIXED_IN_A_KAFKA_MAPPING]
-        for name, it in template["Resources"].items()
-        if it["Type"] == _MAPPING and "Topics" in it["Properties"]
-    }
+    return _without(old, set(outdated(old, new)))
 
 
 def _admissions(template: Template) -> set[str]:

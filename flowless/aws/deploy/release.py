@@ -95,7 +95,7 @@ class Release:
         if not self._stack:
             return []
         in_use = guards.replaced_in_use(self._old, self._template, self._doomed)
-        offsets = guards.forgotten_offsets(self._old, self._template)
+        offsets = guards.lost_by_sources(self._old, self._template)
         return guards.losses(self._stack, self._doomed, in_use) + offsets
 
     def effects(self) -> Effects:
@@ -263,7 +263,7 @@ class Release:
             plan.notes += effects.notes
             plan.notes += renamed_subscribers(self._old, self._template)
             if interim.without_outdated_mappings(self._old, self._template):
-                plan.notes.append("first, the changed Kafka sources stop; their groups keep their offsets")
+                plan.notes += dict.fromkeys(interim.outdated(self._old, self._template).values())
             if self._tags() != self._stack.tags:
                 plan.notes.append("the stack's tags change")
 

@@ -18,6 +18,7 @@ from flowless.aws.account import at_once
 from flowless.aws.operate.dlq_choice import Choice, matcher
 from flowless.aws.operate.dlq_queues import dead_letter_queues
 from flowless.aws.operate.dlq_reading import Reading
+from flowless.aws.waiting import forget_discarded
 from flowless.language.problems import counted
 from flowless.runtime.errors import FlowError
 from flowless.runtime.queues.limits import DAY, RENEW_AFTER, SQS_BATCH
@@ -114,7 +115,7 @@ def discard(stack: DeployedStack, choice: Choice, confirm: Callable[[list[DeadLe
         for failures in at_once(lambda batch: batch[0].delete(batch[1]), batches, _CALLS_AT_ONCE):
             report.failures += [f"{id} could not be deleted: {reason}" for id, reason in failures.items()]
             ids -= failures.keys()
-        _forget([(reading, letter) for reading, letter in chosen if letter.id in ids], report)
+        _forget([(reading, letter) for reading, letter in chosen if letter.id in ids], stack, report)
     report.letters = [letter for letter in listed.letters if letter.id in ids]
     if any(letter.group for letter in report.letters):
         report.notices.append("a held group stays held until a later letter is redriven with --overtake")
@@ -122,7 +123,7 @@ def discard(stack: DeployedStack, choice: Choice, confirm: Callable[[list[DeadLe
     return report
 
 
-def _forget(discarded: Chosen, report: Report) -> None:
+def _forget(discarded: Chosen, stack: DeployedStack, report: Report) -> None:
     """Only after the delete, since a letter must not be left without its checkpoint."""
 
     def forget(reading: Reading, letter: DeadLetter) -> str:
@@ -138,6 +139,11 @@ def _forget(discarded: Chosen, report: Report) -> None:
     if reasons := list(filter(None, at_once(lambda entry: forget(*entry), unneeded, _CALLS_AT_ONCE))):
         letters = counted(len(reasons), "dead letter")
         report.notices.append(f"warning: the inbox items of {letters} stay in the table: {reasons[0]}")
+    for flow in {letter.flow for _, letter in unneeded} if "table" in stack.description else ():
+        try:
+            forget_discarded(stack, flow, {it.event_id for _, it in unneeded if it.flow == flow})
+        except (BotoCoreError, ClientError, FlowError) as error:
+            report.notices.append(f'warning: what the blocks of "{flow}" kept for them stays: {error}')
 
 
 def _batches(letters: list[DeadLetter], rate: float | None) -> Iterator[list[DeadLetter]]:

@@ -6,9 +6,8 @@ from typing import Any
 
 from flowless.aws.account import at_once
 from flowless.aws.deployed import DeployedStack
-from flowless.aws.operate.cursors import cursors_of
 from flowless.aws.sqs import UNKNOWN_DEPTHS, depths
-from flowless.aws.waiting import open_groups_of
+from flowless.aws.waiting import stored_status
 
 Json = dict[str, Any]
 
@@ -54,8 +53,7 @@ def status_of(stack: DeployedStack) -> Json:
             }
             for flow, it in schedules.items()
         ],
-        "groups": open_groups_of(stack),
-        "cursors": cursors_of(stack),
+        **stored_status(stack),
         "alarms": _alarms(stack),
     }
 

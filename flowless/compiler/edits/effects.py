@@ -6,14 +6,14 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from flowless.compiler.edits.matching import STATE
 from flowless.compiler.edits.outline import BlockOutline, FlowOutline, Outline
 from flowless.compiler.edits.risks import WAIT, Edit, Risk, one_of, placed
 from flowless.compiler.edits.routes import Route, routes_of
+from flowless.compiler.edits.state import state_of
 from flowless.compiler.edits.stores import Stores
+from flowless.compiler.registry import built_in
 from flowless.language.problems import counted
 
-_GROUPS_STAY = "the groups stay in the table, where `flowless status` lists them, until the block is back"
 _UPGRADE = (
     "flowless 0.2 deployed this stack and kept no outline of its flows, so this deploy can follow no edit; "
     "if you have edited them, first deploy them as they were"
@@ -71,40 +71,32 @@ class _Survey:
                     f'in flow "{flow.name}", all that waits goes on where it is; its queues hold {held}'
                 )
             for block in flow.blocks:
-                if block.key not in edit.now and not edit.new.is_partial and (state := STATE.get(block.type)):
-                    notes.append(f"warning: {self._forgetting(flow, block, state)}")
+                if block.key not in edit.now and not edit.new.is_partial and block.state.lost:
+                    notes.append(f"warning: {self._forgetting(flow, block)}")
         return self._effects
 
-    def _forgetting(self, flow: FlowOutline, block: BlockOutline, state: str) -> str:
-        text = f'{block} in flow "{flow.name}" is gone, and with it {state}'
+    def _forgetting(self, flow: FlowOutline, block: BlockOutline) -> str:
+        text = f'{block} in flow "{flow.name}" is gone, and with it {block.state.lost}'
         if candidates := self._edit.new.doubts.get(block.key):
             text += f"; if it is now {one_of(candidates)}, first deploy only a name for it"
         return text
 
     def _check(self, flow: FlowOutline, route: Route, risk: Risk | None) -> None:
         place, stores = self._place(flow, route), self._stores
-        is_aggregate = route.block.type == "aggregate"
-        groups = stores.open_groups(route.block.key) if is_aggregate else []
-        found = []
-        if risk and risk.only_groups:
-            groups = list(filter(risk.only_groups, groups))
-        elif not is_aggregate:
-            found += self._checkpoints(flow, route.at)
-        if groups:
-            messages = counted(int(sum(head["count"] for head in groups)), "message")
-            found.append(f"{messages} in {counted(len(groups), 'open group')}")
-        if route.block.type == "paginate" and (runs := stores.unfinished_cursors(route.block.key)):
-            found.append(counted(runs, "unfinished run"))
-        if risk and not risk.only_groups and not found and (stored := self._stored(flow, route)):
+        block, is_narrow = self._edit.now.get(route.block.key, route.block), bool(risk and risk.only)
+        found = self._checkpoints(flow, route.at) if block.state.has_checkpoints and not is_narrow else []
+        if held := block.state.held(stores, block, risk):
+            found.append(held)
+        if risk and not is_narrow and not found and (stored := self._stored(flow, route)):
             found.append(stored)
         if risk and found:
-            fate = _GROUPS_STAY if groups and route.block.key not in self._edit.now else risk.fate
+            fate = (held and block.state.fate(block.key not in self._edit.now)) or risk.fate
             self._effects.stranded.append(Stranding(place, " and ".join(found), risk.why, risk.remedy, fate))
         elif found:
             self._effects.notes.append(
                 f"{place} holds {' and '.join(found)}, which the edit leaves as they are"
             )
-        elif risk and not risk.only_groups:
+        elif risk and not is_narrow:
             self._effects.notes.append(
                 f"no message waits at {place}; if one comes before the change, {risk.why}"
             )
@@ -133,7 +125,8 @@ class _Survey:
 
     def _stored(self, flow: FlowOutline, route: Route) -> str:
         """Only by receiving them could those in the internal queue be told apart."""
-        can_store = flow.source == "file" or any(step.block.waits == "stored" for step in route.steps)
+        source = state_of(built_in("source", flow.source))
+        can_store = source.uses_own_queue or any(step.block.waits == "stored" for step in route.steps)
         if not (can_store and "own" in flow.queues):
             return ""
         key, *names = flow.queues["own"]

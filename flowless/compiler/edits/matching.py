@@ -11,15 +11,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 from flowless.compiler.edits.outline import BlockOutline, ChainOutline, FlowOutline, content_of
-
-STATE = {
-    "aggregate": "",
-    "barrier": "its record of the flows that have finished",
-    "dedupe": "the keys that it has seen",
-    "paginate": "the time of its last success",
-    "throttle": "its count",
-}
-"""The types that keep state, with what is lost besides messages when such a block goes."""
+from flowless.compiler.edits.state import NO_STATE
 
 Item = TypeVar("Item")
 Pair = tuple[BlockOutline, BlockOutline]
@@ -58,7 +50,7 @@ def match_blocks(old: FlowOutline, new: FlowOutline) -> Matching:
 
 def has_state(block: BlockOutline) -> bool:
     """Whether a message or some stored state may depend on its key."""
-    return bool(block.waits or block.calls or block.type in STATE)
+    return bool(block.waits or block.calls or block.state is not NO_STATE)
 
 
 def alike(
@@ -122,9 +114,8 @@ class _Matcher:
         return len(self._pairs) > count
 
     def _by_store_key(self) -> Iterable[Pair]:
-        return _unique(
-            self._olds, self._news, lambda block: _has_store_key(block, self._new) and block.key[1]
-        )
+        claiming = [block for block in self._news if "storeKey" in block.facts]
+        return _unique(self._olds, claiming, lambda block: block.key[1])
 
     def _by_name(self) -> Iterable[Pair]:
         return _unique(self._old.blocks, self._new.blocks, lambda it: it.name and (it.type, it.name))
@@ -167,7 +158,7 @@ class _Matcher:
                 yield from pairs
 
     def _as_the_last_of_its_type(self) -> Iterator[Pair]:
-        only = _unique(self._old.blocks, self._new.blocks, lambda block: block.type in STATE and block.type)
+        only = _unique(self._old.blocks, self._new.blocks, lambda it: it.state is not NO_STATE and it.type)
         for old, new in _unique(self._olds, self._news, lambda block: block.type):
             has_neighbour = any(
                 one == other for one, other in zip(self._gaps[old], self._gaps[new], strict=True)
@@ -248,11 +239,6 @@ def _marks(
 def _nesting(blocks: list[BlockOutline]) -> list[int]:
     """How many of the others each one holds."""
     return [len(set(blocks).intersection(block.nested)) for block in blocks]
-
-
-def _has_store_key(block: BlockOutline, new: FlowOutline) -> bool:
-    """Or is an old aggregate, whose key a `storeKey` can claim."""
-    return "storeKey" in block.facts or (block.type == "aggregate" and block not in new.blocks)
 
 
 def _may_be(old: BlockOutline, new: BlockOutline) -> bool:

@@ -12,6 +12,8 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from flowless.compiler import names
+from flowless.compiler.edits.state import StoredState, state_of
+from flowless.compiler.registry import built_in
 from flowless.compiler.tree import Block, EnvSetting, Expression, Struct, SubFlow, Use, values_in
 from flowless.compiler.waits import Key, waits_of
 from flowless.language.problems import Position, UserError
@@ -63,6 +65,14 @@ class BlockOutline:
     @property
     def at(self) -> Position | None:
         return self.source.at if self.source else None
+
+    @property
+    def is_removed(self) -> bool:
+        return bool(self.neighbours)
+
+    @cached_property
+    def state(self) -> StoredState:
+        return state_of(self.source.definition if self.source else built_in("block", self.type))
 
     @cached_property
     def content(self) -> str:
@@ -164,9 +174,10 @@ def sketch(service: Service) -> Outline:
     def of_block(block: Block) -> BlockOutline:
         cases = _cases_of(block)
         chains = [of_chain(chain, cases.get(chain, chain.port)) for chain in block.chains]
-        settings, waits = _fingerprint(block.settings), block.waits if block in waiting else ""
+        settings, waits = fingerprint(block.settings), block.waits if block in waiting else ""
         made = BlockOutline(block.type, block.name, block.key, block.first_id, settings, chains, block.calls)
-        made.waits, made.facts, made.source = waits, _facts_of(block), block
+        made.waits, made.source = waits, block
+        made.facts = made.state.facts(block.settings)
         return made
 
     def of_flow(function: Function) -> FlowOutline:
@@ -209,35 +220,14 @@ def _cases_of(block: Block) -> dict[SubFlow, str]:
     """A case keeps its fingerprint when another is put before it, which its port does not."""
     cases = [value for value in values_in(block.settings.given) if isinstance(value, Struct)]
     return {
-        chain: _fingerprint(case)
+        chain: fingerprint(case)
         for case in cases
         for chain in case.given.values()
         if isinstance(chain, SubFlow) and chain.index is not None
     }
 
 
-def _facts_of(block: Block) -> Json:
-    settings = block.settings
-    if block.type == "barrier":
-        return {"awaits": sorted(each.flow for each in settings.await_)}
-    if block.type != "aggregate":
-        return {}
-    values = {
-        "correlation": settings.correlation,
-        "window": settings.window and {**settings.window.given, "allowed_lateness": None},
-        "completionSize": settings.completion_size,
-        "storeKey": settings.store_key,
-    }
-    flags = {
-        "completionTimeout": settings.completion_timeout,
-        "completionExpression": settings.completion_expression,
-        "strategy": settings.expression,
-    }
-    facts: Json = {name: _fingerprint(value) for name, value in _given(values).items()}
-    return facts | dict.fromkeys(_given(flags), 1)
-
-
-def _fingerprint(value: Any) -> str:
+def fingerprint(value: Any) -> str:
     return names.digest(ascii(_plain(value)))
 
 

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from flowless.compiler.edits.outline import BlockOutline, FlowOutline, Outline, pack_flow
 from flowless.compiler.edits.routes import Route, Tally, flows_run_by, routes_of
-
-Head = dict[str, Any]
 
 DEAD_LETTERS = "they become dead letters"
 WAIT = "let them finish first"
@@ -23,8 +20,8 @@ class Risk:
     remedy: str
     fate: str = DEAD_LETTERS
     """What becomes of them if the edit is deployed all the same."""
-    only_groups: Callable[[Head], bool] | None = None
-    """If set, it concerns only the open groups that pass this test."""
+    only: Callable[[dict[str, Any]], bool] | None = None
+    """If set, it concerns only those items of the block's own store that pass this test."""
 
 
 def placed(block: BlockOutline) -> str:
@@ -72,8 +69,7 @@ class Edit:
                 "that flow is removed", f"{WAIT}, or rename a flow in a deploy that does nothing else"
             )
         risk = next(filter(None, (self._risk_in(route, flow, each) for each in successors)), None)
-        # The other kinds of wait have left the source's queue.
-        if route.block.type in ("split", "aggregate", "barrier"):
+        if route.block.waits == "stored" and not route.block.state.waits_in_queue:
             return risk
         if risk and successors[0].lacks_inbox:
             return replace(risk, fate="they start again, since `delivery: at-least-once` then keeps no inbox")
@@ -96,7 +92,8 @@ class Edit:
             return self._lost_way(route, now)
         if self.old.is_partial:
             return None
-        return next(self._moves(route, now), None) or _changed_state(route.block, now.block, flow, successor)
+        moved = next(self._moves(route, now), None)
+        return moved or now.block.state.risk(route.block, now.block, flow, successor)
 
     def _lost_way(self, route: Route, now: Route | None) -> Risk:
         for block in (route.block, *route.frames.values()):
@@ -140,42 +137,3 @@ class Edit:
             if label != chain.label and {label, chain.label} <= labels[0] & labels[1]:
                 why = f"it has moved to another branch of {placed(block)}"
                 yield Risk(why, remedy, "they go on in that branch")
-
-
-def _changed_state(
-    old: BlockOutline, new: BlockOutline, flow: FlowOutline, successor: FlowOutline
-) -> Risk | None:
-    if unheard := Counter[str](old.facts.get("awaits")) - Counter(new.facts.get("awaits")):
-        return Risk(
-            f'it would no longer hear of flow "{min(unheard)}"', WAIT, "they wait until they time out"
-        )
-    if old.type != "aggregate":
-        return None
-    changed = {name for name in old.facts | new.facts if old.facts.get(name) != new.facts.get(name)}
-    remedy = "let those groups close first, or undo that change"
-    fate = "those with a timeout or a window close with what they have, and the rest stay open"
-    if names := sorted(changed & {"correlation", "window", "strategy"}):
-        why = f"with another {' and '.join(names)}, no message could join their groups"
-        return Risk(why, remedy, fate, lambda head: True)
-
-    has_other_splits = _splits_before(old, flow) != _splits_before(new, successor)
-    closes_by_count = new.facts.keys() & {"completionSize", "completionExpression"}
-
-    def is_stuck(head: Head) -> bool:
-        if "span" in head or "of" in head:
-            # With a timeout, an element that ends on its way leaves no gap.
-            loses_gaps = "completionTimeout" in changed and "deadline" not in head
-            return has_other_splits or "completionSize" in changed or loses_gaps
-        return not (closes_by_count or "deadline" in head or "size" in head)
-
-    if has_other_splits or changed - {"storeKey"}:
-        what = "the splits before it" if has_other_splits else " and ".join(sorted(changed))
-        return Risk(
-            f"after the change to {what}, their groups could not be completed", remedy, fate, is_stuck
-        )
-    return None
-
-
-def _splits_before(block: BlockOutline, flow: FlowOutline) -> list[Any]:
-    earlier = flow.process.blocks[: flow.process.blocks.index(block)]
-    return [each.key for each in earlier if each.type in ("split", "aggregate")]

@@ -8,6 +8,7 @@ a `record` task, or a dead letter, before the place moves past it.
 
 from __future__ import annotations
 
+from flowless.components.files import version1
 from flowless.components.files.globs import matches
 from flowless.plugin import DEAD, DEAD_LETTERED, RETRIED, Context, FlowError, Message, Transport
 from flowless.plugin.aws import flow_error
@@ -15,7 +16,7 @@ from flowless.plugin.content import Records, Unreadable, check_size, whole_body
 from flowless.plugin.delivery import Delivery, backoff, report, send_dead_letter
 from flowless.plugin.limits import RESERVE
 from flowless.plugin.state import blobs, digest
-from flowless.plugin.waiting import Continuation, Task, own_queue, version1
+from flowless.plugin.waiting import Continuation, Task, own_queue
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from flowless.plugin import Host, Run
     from flowless.plugin.content import Layout
 
-TABLE_PREFIX = version1.FILE_PLACES
 SAVE_EVERY = 1.0
 """Seconds. After a crash, the records of about this long run again, with the same event ids."""
 SHARE_RUNS, SHARE_BYTES = 2000, 8 << 20

@@ -9,8 +9,8 @@ from typing import Any
 
 from flowless.components.core.markup_plan import interpolated
 from flowless.components.files.globs import fixed_folder, matches
-from flowless.components.files.intake import TABLE_PREFIX
 from flowless.components.files.stores import checked_path, split_root
+from flowless.components.files.version1 import PLACES
 from flowless.plugin import FlowError
 from flowless.plugin.content import content_type_of
 from flowless.plugin.planning import DEFAULT_LISTENERS, Site, Use, delivery_policy, in_stack, parse, syntax
@@ -80,7 +80,7 @@ def plan_source(site: Site) -> None:
         )
     queue = site.needs.queues.own_queue(site)
     queue.listeners = site.flow.entry.workers or DEFAULT_LISTENERS
-    site.needs.state.use_table(TABLE_PREFIX, "UpdateItem")
+    site.needs.state.use_table(PLACES, "UpdateItem")
     folder = fixed_folder(settings.pattern)
     _grant(site, ["s3:GetObject", "s3:GetObjectVersion"], f"{folder}*")
     _grant_listing(site)

@@ -13,7 +13,10 @@ _HALF_A_MINUTE = Duration(30)
 
 
 @source(
-    "file", plan="flowless.components.files.plan:plan_source", driver="flowless.components.files.driver:drive"
+    "file",
+    plan="flowless.components.files.plan:plan_source",
+    driver="flowless.components.files.driver:drive",
+    state="flowless.components.files.stored:FileState",
 )
 def file(
     host: Host,

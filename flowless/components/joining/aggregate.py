@@ -68,7 +68,7 @@ def plan(site: Site) -> None:
         site.problem("a window closes at its own time, so it takes no completionTimeout", "completionTimeout")
 
 
-@block("aggregate", plan=plan)
+@block("aggregate", plan=plan, state="flowless.components.joining.stored:AggregateState")
 def aggregate(
     host: Host,
     place: Place,

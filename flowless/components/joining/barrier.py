@@ -1,6 +1,7 @@
 from __future__ import annotations
 
-from flowless.components.joining.awaited import WAKE, entry_of, partition_of, watch
+from flowless.components.joining.awaited import WAKE, entry_of, partition_of
+from flowless.components.joining.barrier_plan import await_flow
 from flowless.plugin import (
     NOTHING,
     Chain,
@@ -24,7 +25,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Annotated, Any
 
-    from flowless.plugin import Invocation
+    from flowless.plugin import Invocation, Run
     from flowless.plugin.delivery import Delivery
     from flowless.plugin.state import Item, Key
 
@@ -61,14 +62,14 @@ def plan(site: Site) -> None:
                 "by": each.by,
                 "timeout": site.settings.timeout,
             }
-            site.needs.state.await_flow(site, each.flow, keys, watch, values)
+            await_flow(site, each.flow, keys, values)
 
 
 def _occurrence(awaited: list[Awaited], index: int) -> int:
     return sum(each.flow == awaited[index].flow for each in awaited[:index])
 
 
-@block("barrier", plan=plan)
+@block("barrier", plan=plan, state="flowless.components.joining.stored:BarrierState")
 def barrier(
     host: Host,
     place: Place,
@@ -139,9 +140,14 @@ def barrier(
             # Another run has just sent it on.
             return None
         sys = content.pop("sys")
-        continuation = (
-            Continuation(content) if RESUME in content else version1.waiter_of(host, place.key, content)
-        )
+        if RESUME in content:
+            continuation = Continuation(content)
+        else:
+            # flowless 0.2 stored it. The run that goes on has the waiter's id, and the message its own.
+            continuation = version1.inside(
+                version1.thaw(host, content), place.key, "barrier", content["eventID"], {}
+            )
+            continuation.resume["correlationID"] = content["correlationID"]
         continuation.resume["until"] = 0
         # With these it can be judged again when it is redriven, however much later.
         facts = {"awaits": blobs.write_json(pending), "arrived": waiter["arrived"]}
@@ -164,6 +170,13 @@ def barrier(
         data = delivery.sys["data"]
         if deadline := settle(data["waiter"], delivery.invocation):
             queue.remind(timer, digest(delivery.id), data, delivery.invocation, deadline)
+
+    def resume_version1(delivery: Delivery) -> Run | None:
+        data = delivery.sys["data"]
+        state = {"id": data["waiter"], "verdict": data["verdict"]}
+        return delivery.run(
+            resumed=version1.inside(delivery.message(), place.key, "barrier", data["eventID"], state)
+        )
 
     def leave(state: Json) -> None:
         if state["verdict"] != _RELEASED:
@@ -192,6 +205,7 @@ def barrier(
 
     host.keepers[place.key] = keep
     queue.on(kind_of(place, flow, WAKE), wake)
+    queue.on(kind_of(place, flow, version1.AGAIN), resume_version1)
     queue.on(timer, check_time)
     return run
 

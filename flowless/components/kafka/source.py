@@ -24,6 +24,7 @@ class Batch(Settings):
     "kafka",
     plan="flowless.components.kafka.plan:plan_source",
     driver="flowless.components.kafka.driver:drive",
+    state="flowless.components.kafka.stored:GroupState",
 )
 def kafka(
     host: Host,

@@ -181,7 +181,10 @@ class PagedRun:
 
     def _hold(self, until: float) -> None:
         if until and self._lease:
-            self._lease.hold(until)
+            (lease := self._lease).hold(until)
+            if not self._message.run.transport.retries:
+                # A caller's message does not come back unless it has been stored.
+                self._message.run.on_end(lambda run: None if run.goes_on else lease.release())
         if self._lock and "name" in self._state:
             self._lock.hold(until)
 
@@ -197,7 +200,8 @@ class PagedRun:
                 message.host.logger.write("warn", text, self._place.origin, message, fields)
 
     def _keep_for_redrive(self, run: Run) -> None:
-        if run.ending == DEAD and self._lease:
+        # A batch's messages come back in other batches, which page for themselves.
+        if run.ending == DEAD and run.transport.retries and self._lease:
             self._lease.keep()
 
     def _give_way(self, why: str, goes_on: bool) -> NoReturn:

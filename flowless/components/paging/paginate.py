@@ -20,11 +20,14 @@ from flowless.plugin import (
     block,
 )
 from flowless.plugin.limits import PARKED_MESSAGES, WAITING
-from flowless.plugin.waiting import own_queue
+from flowless.plugin.waiting import kind_of, own_queue, version1
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Annotated
+
+    from flowless.plugin import Run
+    from flowless.plugin.delivery import Delivery
 
 
 def plan(site: Site) -> None:
@@ -43,7 +46,7 @@ def plan(site: Site) -> None:
     site.provide(is_scheduled=is_tick and site.needs.schedules.schedule is not None)
 
 
-@block("paginate", plan=plan)
+@block("paginate", plan=plan, state="flowless.components.paging.stored:CursorState")
 def paginate(
     host: Host,
     place: Place,
@@ -76,8 +79,6 @@ def paginate(
         default 60s, or half of the invocation's time if that is less.
     buildResponse: Makes the caller's answer if the run is parked. Without it an HTTP caller gets 202.
     """
-    # Its waiting messages are stored there.
-    own_queue(host)
     rules = Rules(
         process=process,
         next=next,
@@ -93,4 +94,12 @@ def paginate(
         message.lane.frames[-1].answer = build_response
         return PagedRun(message, place, rules).run()
 
+    def resume_version1(delivery: Delivery) -> Run | None:
+        # The rest of the paged run is in its cursor.
+        state = {"name": delivery.sys["data"]["key"], "via": delivery.sys["data"]["via"]}
+        return delivery.run(
+            resumed=version1.inside(delivery.message(), place.key, "paginate", delivery.id, state)
+        )
+
+    own_queue(host).on(kind_of(place, host.config["flow"], version1.AGAIN), resume_version1)
     return run

@@ -66,8 +66,10 @@ class PagingLease(Lease):
         changes = {"owner": self.owner, "via": self._via, "until": until, "wake": until, "restart": restart}
         if begins_anew or "cursor" not in item:
             changes.update(self._beginning(begin(), now))
-        if not message.run.transport.retries and changes.get("oneOff", item.get("oneOff")):
+        if not self._lasts(changes.get("oneOff", item.get("oneOff"))):
             changes["expires"] = int(now + REMEMBERED)
+        if "cursor" not in changes:
+            changes.update(self._renewed("expires" not in changes))
         is_as_read = "#stamp = :read" if "stamp" in item else "attribute_not_exists(#stamp)"
         if not self._update(
             {"finished": None, "expires": None, **changes}, is_as_read, read=item.get("stamp")
@@ -108,7 +110,7 @@ class PagingLease(Lease):
         seen = [*seen[:anchors], *seen[anchors:][-_RECENT:], _mark(text)]
         if not (item["pages"] + 1) & item["pages"]:
             seen.insert(anchors, _mark(text))
-        vars = self._stow(self._message.stored_vars())
+        vars = self._stow(self._message.stored_vars(), self._lasts(item["oneOff"]))
         pages = item["pages"] + 1
         self._own({"cursor": text, "pages": pages, "seen": " ".join(seen), "vars": vars, "notes": None})
         blobs.discard(self._host, item["vars"])
@@ -142,7 +144,19 @@ class PagingLease(Lease):
 
     def hold(self, until: float) -> None:
         """Keep the lease while the message waits."""
-        self._own({"wake": until, "until": until + GRACE})
+        self._own({"wake": until, "until": until + GRACE, "expires": None, **self._renewed(True)})
+
+    def _lasts(self, is_one_off: object) -> bool:
+        """Nobody is sure to come back to a caller's or a batch's run, so its item and objects must expire."""
+        return self._message.run.transport.retries or not is_one_off
+
+    def _renewed(self, lasts: bool) -> Item:
+        """New copies of those objects that would expire before the item."""
+        return {
+            name: self._stow(blobs.unstow(self._host, self.item[name]), lasts)
+            for name in ("message", "vars")
+            if self.item.get(name, "").startswith(f"@{PARKED_MESSAGES}")
+        }
 
     def _remembered(self) -> int:
         """Inside a `retry`, a dead letter can come back to pages that it had left behind."""
@@ -151,23 +165,24 @@ class PagingLease(Lease):
 
     def _beginning(self, facts: Item, now: float) -> Item:
         message, text = self._message, _cursor_text(facts["cursor"])
+        lasts = self._lasts(facts["oneOff"])
         frozen = {"body": message.body, "raw": message.raw, "correlationID": message.correlation_id}
         return {
             **facts,
             "block": self._place.label,
+            "flow": self._host.flow.name,
             "run": message.run.event_id,
             "ids": message.run.context.ids,
             "started": now,
-            "message": self._stow(frozen),
-            "vars": self._stow(message.stored_vars()),
+            "message": self._stow(frozen, lasts),
+            "vars": self._stow(message.stored_vars(), lasts),
             "cursor": text,
             "pages": 0,
             "seen": _mark(text),
         }
 
-    def _stow(self, value: Any) -> str:
-        # Nobody is sure to come back to a caller's run, so its objects must expire.
-        prefix = f"{WAITING}paging/" if self._message.run.transport.retries else PARKED_MESSAGES
+    def _stow(self, value: Any, lasts: bool) -> str:
+        prefix = f"{WAITING}paging/" if lasts else PARKED_MESSAGES
         return blobs.stow(self._host, value, prefix + urandom(16).hex())
 
     def _own(self, changes: Item) -> None:

@@ -40,7 +40,7 @@ def plan(site: Site, *, on_duplicate: SubFlow) -> None:
     site.provide(is_last=is_own and site.flow.process.blocks[-1] is site.use)
 
 
-@block("dedupe", plan=plan)
+@block("dedupe", plan=plan, state="flowless.components.state.stored:DedupeState")
 def dedupe(
     place: Place,
     is_last: Annotated[bool, Setting(planned=True)],

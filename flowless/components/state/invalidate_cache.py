@@ -8,7 +8,7 @@ def plan(site: Site) -> None:
     plan_access(site, CACHE, "delete")
 
 
-@block("invalidate-cache", plan=plan)
+@block("invalidate-cache", plan=plan, state="flowless.components.state.stored:CacheState")
 def invalidate_cache(host: Host, key: TextExpr) -> Step:
     """Evict what a `cache-scope` keeps under a key, if anything.
 

@@ -14,6 +14,7 @@ from flowless.plugin import (
     Setting,
     Site,
     Step,
+    Suspend,
     block,
     exponential,
     expose,
@@ -114,6 +115,9 @@ def retry(
         counter = counters.setdefault(
             key, {"attempts": int(is_inside), "since": host.clock.time(), "until": 0}
         )
+        if counter.pop("waits", False) and not is_inside:
+            # A wait inside the attempt could not be stored, and waiting uses up no attempt.
+            counter["attempts"] -= 1
         if not is_inside:
             if counter["attempts"] >= max_attempts:
                 del counters[key]
@@ -124,6 +128,9 @@ def retry(
             try:
                 halt = attempt(message, state, counter)
                 break
+            except Suspend:
+                counter["waits"] = True
+                raise
             except FlowError as error:
                 if not schedule(counter, error, message):
                     del counters[key]

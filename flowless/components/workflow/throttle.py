@@ -30,7 +30,7 @@ def plan(site: Site) -> None:
     site.needs.waits.add(site, "sometimes")
 
 
-@block("throttle", plan=plan, effect="")
+@block("throttle", plan=plan, effect="", state="flowless.components.workflow.stored:ThrottleState")
 def throttle(
     host: Host,
     place: Place,
@@ -62,7 +62,9 @@ def throttle(
     def join_line(slots: Slots, name: str, message: Message) -> float:
         run, sleeps = message.run, not host.waits.can_suspend(message, place)
         # A direct run that stands in for a queued message waits as that would.
-        is_bounded = sleeps and (run.transport.retries or run.transport.is_awaited(run))
+        is_bounded = sleeps and (
+            run.transport.retries or run.transport.attempt or run.transport.is_awaited(run)
+        )
         longest: float | None = _SLEPT_AT_MOST if max_wait is None and is_bounded else max_wait
         is_request = sleeps and host.config["synchronous"] and not run.transport.retries
         if is_request:

@@ -7,9 +7,7 @@ from __future__ import annotations
 
 from flowless.runtime.continuation import BlockGone, Continuation
 from flowless.runtime.message import Message
-from flowless.runtime.queues.limits import REMEMBERED
 from flowless.runtime.state import blobs
-from flowless.runtime.state.table import table_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +21,8 @@ if TYPE_CHECKING:
 
     Json = dict[str, Any]
 
-FILE_PLACES = "file#"
+AGAIN = "again"
+"""The step of a task that goes on inside its block, which has the handler for it."""
 
 
 def read_inbox_item(claim: InboxClaim) -> None:
@@ -50,58 +49,24 @@ def checkpoint_of(delivery: Delivery) -> Continuation:
         raise BlockGone((host.flow.name, label))
     frozen = blobs.unstow(host, kept["message"])
     facts = {"eventID": frozen["runID"], "messageID": frozen["eventID"], "context": kept["sys"]}
-    return Continuation.of(_thaw(host, frozen), [key], **facts)
+    return Continuation.of(thaw(host, frozen), [key], **facts)
 
 
 def continuation_in(delivery: Delivery) -> Continuation | None:
     """Of a task whose kind is `<block>/<step>`."""
     name, _, step = delivery.sys.get("kind", "").rpartition("/")
-    key, data = (delivery.invocation.host.flow.name, name), delivery.sys.get("data", {})
-    if step in ("next", "element"):
-        return Continuation.of(delivery.message(), [key], after=True)
-    if step != "again":
+    if step not in ("next", "element"):
         return None
-    if "waiter" in data:
-        state = {"id": data["waiter"], "verdict": data["verdict"]}
-        return _inside(delivery.message(), key, "barrier", data["eventID"], state)
-    # The rest of a paged run is in its cursor.
-    return _inside(
-        delivery.message(), key, "paginate", delivery.id, {"name": data["key"], "via": data["via"]}
-    )
+    return Continuation.of(delivery.message(), [(delivery.invocation.host.flow.name, name)], after=True)
 
 
-def waiter_of(host: Host, key: Key, frozen: Json) -> Continuation:
-    """Of a message at a barrier. The run that goes on has the waiter's id, and the message its own."""
-    continuation = _inside(_thaw(host, frozen), key, "barrier", frozen["eventID"], {})
-    continuation.resume["correlationID"] = frozen["correlationID"]
-    return continuation
-
-
-def file_place(delivery: Delivery, file: str) -> Json | None:
-    """For the task of a turn at reading a file. None if the task of another turn has the rest of the file."""
-    turn = delivery.sys["data"]["turn"]
-    item = table_of(delivery.invocation.host).update(
-        (FILE_PLACES + file, "-"),
-        "SET #v = :v, #turn = :last, #by = :turn, #expires = :expires",
-        "attribute_not_exists(#turn) OR #turn <= :turn OR #by = :turn",
-        turn=turn,
-        last=10**12,
-        expires=int(delivery.invocation.host.clock.time() + REMEMBERED),
-    )
-    if item is None:
-        return None
-    return {name: item[name] for name in ("offset", "line") if name in item} | (
-        {"goesOn": True} if turn else {}
-    )
-
-
-def _thaw(host: Host, frozen: Json) -> Message:
+def thaw(host: Host, frozen: Json) -> Message:
     message = Message(host, frozen["body"], frozen["vars"], frozen["eventID"], frozen["correlationID"])
     message.raw = frozen["raw"]
     return message
 
 
-def _inside(message: Message, key: Key, shape: str, event_id: str, state: Json) -> Continuation:
+def inside(message: Message, key: Key, shape: str, event_id: str, state: Json) -> Continuation:
     indexes = {name: index for index, name in enumerate(sorted(message.vars), 1)}
     frame = {"key": list(key), "shape": shape, "message": [0, message.raw, indexes, event_id], "state": {}}
     continuation = Continuation.of(message, [key], frames=[frame], messageID=event_id)

@@ -50,8 +50,7 @@ SERVICE = """
             jitter: false
             initialDelay: 6s
             process: [{type: if, condition: vars.attempt < 2, then: [{type: fail, kind: intermittent, message: '"down"'}]}]
-          - {ref: mended}
-          - {ref: check}
+          - {type: paginate, next: "null", process: [{ref: mended}, {ref: check}]}
           - {ref: done}
       - {name: nightly, source: {type: cron, settings: {schedule: "@yearly", payload: now}}, process: [{type: log, message: '"tick " + body'}]}
 """
@@ -204,11 +203,12 @@ def test_a_letter_that_waited_goes_on_starts_again_or_is_forgotten(deployed, sta
         items = stack.account.client("dynamodb").scan(TableName=stack.description["table"])["Items"]
         bucket = stack.description["bucket"].format(account=stack.account.id, region=stack.account.region)
         objects = stack.account.client("s3").list_objects_v2(Bucket=bucket, Prefix="waiting/")
-        return sum("resume" in item for item in items), objects["KeyCount"]
+        kept = [item["pk"]["S"].partition("#")[0] for item in items if "expires" not in item]
+        return kept.count("inbox"), kept.count("cursor"), objects["KeyCount"]
 
-    assert checkpoints() == (3, 3)
+    assert checkpoints() == (3, 3, 6)
     assert not dlq.discard(stack, Choice(["slow"], filter="body.n == 0"), len).notices
-    assert checkpoints() == (2, 2)
+    assert checkpoints() == (2, 2, 4)
 
     deployed.post(True)
     dlq.redrive(stack, Choice(["slow"], filter="body.n == 1"))

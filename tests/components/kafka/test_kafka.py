@@ -10,7 +10,7 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 import flowless
-from flowless.aws.deploy.guards import forgotten_offsets
+from flowless.aws.deploy.guards import lost_by_sources
 from flowless.aws.stack.template import render
 from flowless.compiler.compile import compile_service
 from flowless.runtime.errors import FlowError
@@ -289,5 +289,5 @@ def test_a_rename_that_would_forget_the_offsets_is_stopped(tmp_path, name, more,
 
     old = template("f", "")
     (group,) = re.findall(r'"ConsumerGroupId": "(.*?)"', json.dumps(old))
-    losses = forgotten_offsets(old, template(name, more.replace("OLD", group)))
+    losses = lost_by_sources(old, template(name, more.replace("OLD", group)))
     assert [f"groupId: {group}" in str(loss) for loss in losses] == [True] * is_stopped

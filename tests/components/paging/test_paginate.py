@@ -2,7 +2,7 @@ from contextlib import suppress
 
 import pytest
 
-from flowless.components.paging.cursors import read_cursors, reset_cursors
+from flowless.components.paging.stored import read_cursors, reset_cursors
 from flowless.runtime.ticks import single_tick
 from tests.support.process_events import check_events
 from tests.support.queue_world import Crash
@@ -45,7 +45,7 @@ def tick(world):
 
 
 def cursors(world):
-    return read_cursors(world.aws, world.function("sync").config["table"], "sync", world.clock.time())
+    return read_cursors(world.stores, "sync", world.clock.time())
 
 
 def test_a_short_run_stays_in_its_invocation_and_finishing_clears_the_cursor(world_of):
@@ -169,8 +169,7 @@ def test_an_operator_can_reset_a_cursor_even_of_a_parked_run(world_of):
     world = world_of(SERVICE)
     before_fetching(world, lambda message: world.clock.advance(20))
     world.start("sync", {"pages": 5})
-    table = world.function("sync").config["table"]
-    assert [reset_cursors(world.aws, table, "sync", key) for key in ("other", None, None)] == [0, 1, 0]
+    assert [reset_cursors(world.stores, "sync", key) for key in ("other", None, None)] == [0, 1, 0]
     tick(world)
     world.settle()
     assert (world.said("page"), len(world.said("done"))) == (FIVE[:1] + FIVE, 1)

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.aws_calls import intercepting, refused
 from tests.support.process_events import check_events
 from tests.support.waiting_flows import (
     AFTER,
@@ -174,3 +175,28 @@ def test_invoking_a_queue_flow_skips_its_waits(world):
     app = world(service(retry(until_attempt(3), "initialDelay: 2m")))
     started = app.clock.time()
     assert (app.start("work").outcome, round(app.clock.time() - started)) == ("ok", 360)
+
+
+def test_a_wait_that_cannot_be_stored_does_not_spend_the_last_attempt(world):
+    turn = "{type: throttle, limit: 1, interval: 1m}"
+    app = world(service(f"{retry(f'{TRIED}, {turn}', 'maxAttempts: 1')}, {AFTER}"), 1, 2)
+    refusals = []
+
+    def refuse_once(call, proceed):
+        if (
+            ":resume" in call.params.get("ExpressionAttributeValues", ())
+            and app.said("tried")[1:]
+            and not refusals
+        ):
+            refusals.append(call)
+            raise refused(call)
+        return proceed()
+
+    with intercepting(refuse_once):
+        app.settle()
+    assert (len(refusals), app.said("tried"), len(app.said("after")), app.dead_letters()) == (
+        1,
+        [1, 1, 1],
+        2,
+        [],
+    )

@@ -76,3 +76,14 @@ def test_simultaneous_arrivals_take_each_slot_once(world, seed):
     assert app.aws
     runs = interleave(seed, *[lambda: app.start("work")] * 6)
     assert Counter(run.outcome for run in runs) == {"ok": 3, "error": 3}
+
+
+def test_a_batch_books_no_turn_more_than_five_minutes_ahead(world):
+    source = "{type: queue, settings: {subject: work, batch: {size: 5}}}"
+    app = world(service(f"{throttle('limit: 1, interval: 1h')}, {PASSED}", source))
+    for body in (1, 2):
+        app.send(app.function("work"), body)
+        app.settle(horizon=30)
+    assert app.runs[1].error.text.endswith("no free slot within maxWait, 300s")
+    app.settle()
+    assert ([body for _, body in app.said("passed")], app.dead_letters()) == ([[1], [2]], [])

@@ -1,0 +1,12 @@
+"""What the data guards need to know of `dedupe` keys and the cache."""
+
+from flowless.components.state.store import CACHE
+from flowless.plugin.edits import StoredState
+
+
+class DedupeState(StoredState):
+    lost = "the keys that it has seen"
+
+
+class CacheState(StoredState):
+    transient_items, transient_objects = (f"{CACHE}#",), (f"{CACHE}/",)
