@@ -261,6 +261,7 @@ class Loop:
     def _late_pass(self, message: Message, path: tuple[object, ...], passes: Passes, record: Record) -> Halt:
         """Its entries are held back, and are recorded only if it fails or takes a new edge."""
         lane = message.lane
+        untraced = getattr(lane, "untraced", None)
         entries: list[TraceEntry] = []
         lane.record, is_reported = entries.append, True
         try:
@@ -268,6 +269,8 @@ class Loop:
             is_reported = passes.shows_news(entries)
             return halt
         finally:
+            # A loop inside the pass has put its own there.
+            lane.untraced = untraced
             self.record_pass(lane, record, path, entries, is_reported)
 
     def record_pass(
