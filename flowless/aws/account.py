@@ -12,6 +12,7 @@ from threading import Event, Lock
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from botocore import exceptions as sdk
+from botocore import xform_name
 from botocore.config import Config
 from botocore.session import Session
 
@@ -129,6 +130,10 @@ class Account:
                 except ValueError as error:
                     raise UserError(f"{error}; check the region and AWS_ENDPOINT_URL") from None
             return self._clients[key]
+
+    def call(self, protocol: Any, operation: str, params: dict[str, Any], region: str | None = None) -> Any:
+        """As `Aws.call`, but through the SDK, which knows the user's profile."""
+        return getattr(self.client(protocol.service, region), xform_name(operation))(**params)
 
     def pages(self, service: str, operation: str, key: str, **parameters: Any) -> Iterator[Any]:
         """The items under `key` on every page of a listing."""

@@ -32,7 +32,7 @@ def stores_of(stack: DeployedStack) -> Stores:
     described, account = stack.description, stack.account
     table = described.get("table") if TABLE_ID in stack.physical_ids else None
     name = described.get("bucket")
-    bucket = Bucket(account.client("s3"), name, account.id, account.region) if name else None
+    bucket = Bucket(account, name, account.id, account.region) if name else None
     return Stores(account, table, depth, bucket)
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from os import urandom
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from flowless.compiler.own_clients import confine
+from flowless.compiler.own_clients import REGION, confine
 from flowless.compiler.service import MODULE_NAME, Function
+from flowless.local.clients import LocalAws
 from flowless.local.routing import local_config
 from flowless.runtime.host import Host
 from flowless.runtime.project import BUNDLE_FOLDER, project_of
@@ -52,6 +53,7 @@ class LocalHost(Host):
         self.function = function
         self.world = world
         self.post = world.post
+        self.aws_at = partial(LocalAws, REGION, "0" * 12)
         self.shield = world.watchdog.shield
         self.folder = str(function.service.files.root.resolve())
         self.event_level = world.event_level or function.config["events"]

@@ -115,4 +115,4 @@ def _dead_letters(services: Sequence[Service], account: Account) -> Iterator[tup
 def _bucket(queue: Queue, account: Account) -> Bucket:
     service = queue.function.service
     name = names.bucket_name(service.name, service.stage)
-    return Bucket(account.aws.client("s3"), name, account.id, account.aws.region)
+    return Bucket(account.aws, name, account.id, account.aws.region)

@@ -17,7 +17,7 @@ def stores_of(service: Service, account: Account) -> Stores:
     has_table = any(function.needs.state.table for function in service.functions.values())
     table = names.table_name(service.name, service.stage) if has_table else None
     name = names.bucket_name(service.name, service.stage)
-    bucket = Bucket(account.aws.client("s3"), name, account.id, account.aws.region)
+    bucket = Bucket(account.aws, name, account.id, account.aws.region)
     return Stores(account.aws, table, lambda queue: sum(account.queues.counts(queue)), bucket)
 
 

@@ -9,7 +9,15 @@ from __future__ import annotations
 
 from time import time
 
-from flowless.runtime.errors import INTERMITTENT, LOGICAL, Cancelled, FlowError, Interrupt, Suspend
+from flowless.runtime.errors import (
+    INTERMITTENT,
+    LOGICAL,
+    Cancelled,
+    FlowError,
+    Interrupt,
+    StateError,
+    Suspend,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -170,6 +178,8 @@ class Node:
 
 
 def _as_flow_error(cause: Exception) -> FlowError:
+    if isinstance(cause, StateError):
+        return cause.error
     if any(base.__module__.startswith("botocore") for base in type(cause).__mro__):
         from flowless.runtime.aws.errors import flow_error
 

@@ -119,3 +119,14 @@ class Suspend(Interrupt):
         self.until = until
         self.store = store
         """Called once the run has left every block."""
+
+
+class StateError(Exception):
+    """A call to the service's table failed. Inside a block, `error` is that block's failure.
+
+    Anywhere else it is no verdict on the message, which is tried again. So this is not a FlowError.
+    """
+
+    def __init__(self, error: FlowError) -> None:
+        super().__init__(error.text)
+        self.error = error

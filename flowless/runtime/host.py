@@ -73,6 +73,8 @@ class Host:
     event_level = "off"
     local = False
     """Whether this is a run on the user's machine."""
+    aws_at: Callable[[str], Aws]
+    """Only in local runs: clients with dummy credentials for the stand-in at this URL."""
     post: Post | None = None
     shield: AbstractContextManager[None] = nullcontext()
     """Inside it, a local run's timeout waits. In Lambda the alarm looks for such places: see `fragile`."""

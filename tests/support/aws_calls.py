@@ -5,12 +5,12 @@ from unittest import mock
 
 from botocore.exceptions import ReadTimeoutError
 
-from flowless.runtime.aws.clients import Aws
+from flowless.local.clients import LocalAws
 
 
 def intercepting(interceptor):
-    """While entered, every call through any Aws of this process goes to `interceptor(call, proceed)`."""
-    return mock.patch.object(Aws, "interceptor", staticmethod(interceptor))
+    """While entered, every call through any local world of this process goes to `interceptor(call, proceed)`."""
+    return mock.patch.object(LocalAws, "interceptor", staticmethod(interceptor))
 
 
 @contextmanager

@@ -63,7 +63,6 @@ class DeadLetterQueue:
         """Let go of what the inbox keeps for the redrive of a letter that has been discarded."""
         described = self._stack.description
         if "table" in described:
-            # The table's code asks only for a client.
             table = Table(cast("Aws", self.account), described["table"])
             bucket = self.bucket if "bucket" in described else None
             inbox.forget(table, bucket, self._described["name"], letter.inbox_id, letter.id)
@@ -71,7 +70,7 @@ class DeadLetterQueue:
     @cached_property
     def bucket(self) -> Bucket:
         account = self.account
-        return Bucket(account.client("s3"), self._stack.description["bucket"], account.id, account.region)
+        return Bucket(account, self._stack.description["bucket"], account.id, account.region)
 
     @cached_property
     def _source(self) -> str:

@@ -66,7 +66,7 @@ class Bedrock(Model):
                 'a local run does not call Bedrock; mock this block, give its connector a "localEndpoint", '
                 "or deploy the flow and use invoke --remote"
             )
-        return Aws("us-east-1", "0" * 12, endpoint_url=self._local_endpoint, credentials=("local", "local"))
+        return self._host.aws_at(self._local_endpoint)
 
     def _call(self, operation: str, model: str, until: float, **request: Any) -> Any:
         aws = self._aws

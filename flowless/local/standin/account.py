@@ -12,12 +12,12 @@ from flowless.compiler import names
 from flowless.compiler.needs.state import TABLE_SCHEMA
 from flowless.compiler.own_clients import REGION
 from flowless.compiler.service import Service
+from flowless.local.clients import Call, LocalAws
 from flowless.local.routing import outside_targets, queues_in
 from flowless.local.standin import housekeeping, shortcut
 from flowless.local.standin.queues import QueueStore
 from flowless.local.standin.server import SERVER
 from flowless.local.standin.turns import accounts, turn_of
-from flowless.runtime.aws.clients import Aws, Call
 
 if TYPE_CHECKING:
     from flowless.local.world import World
@@ -27,21 +27,21 @@ Json = dict[str, Any]
 _numbers = itertools.count(1)
 
 
-class _LocalAws(Aws):
+class _AccountAws(LocalAws):
     def __init__(self, account: Account, key: str) -> None:
-        login = (key, "local")
-        super().__init__(REGION, account.id, endpoint_url=SERVER.url, credentials=login, only_region=True)
+        super().__init__(REGION, account.id, SERVER.url, (key, "local"))
         self._account = account
-        self.interceptor = self._intercept
+
+    def region_for(self, region: str | None) -> str:
+        return self.region
 
     def client(self, service: str, region: str | None = None, **options: Any) -> Any:
         make = partial(super().client, service, region, **options)
         self._account.load(f"the client of {service}", make)
         return make()
 
-    def _intercept(self, call: Call, over_http: Callable[[], Json]) -> Json:
-        proceed = partial(self._account.answer, call, over_http)
-        return Aws.interceptor(call, proceed) if Aws.interceptor else proceed()
+    def answer(self, call: Call, over_http: Callable[[], Json]) -> Json:
+        return self._account.answer(call, over_http)
 
 
 class Account:
@@ -57,7 +57,7 @@ class Account:
         self._key = secrets.token_hex(10).upper()
         with turn_of(self):
             accounts[self._key] = self
-        self.aws = _LocalAws(self, self._key)
+        self.aws = _AccountAws(self, self._key)
         self.replace(world.services)
 
     def replace(self, services: Sequence[Service]) -> None:

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 from flowless.compiler.own_clients import REGION
 from flowless.local.json_copy import own_copy
 from flowless.local.standin.turns import turn_of
+from flowless.runtime.aws.errors import refusal
 
 if TYPE_CHECKING:
+    from flowless.local.clients import Call
     from flowless.local.standin.account import Account
-    from flowless.runtime.aws.clients import Call
 
 Json = dict[str, Any]
 
@@ -55,16 +56,11 @@ def answer(account: Account, call: Call) -> Json | None:
     try:
         return handle(account, call.service, method, call.params)
     except Exception as error:
-        if not getattr(error, "error_type", "").endswith(f"#{_UNMET}"):
+        if not (call.is_direct and getattr(error, "error_type", "").endswith(f"#{_UNMET}")):
             return None
         body = json.loads(vars(error)["description"])
     # The one error that is part of the usual work.
-    response = {
-        "Error": {"Code": _UNMET, "Message": body["message"]},
-        "ResponseMetadata": {"HTTPStatusCode": 400},
-        **({"Item": body["Item"]} if "Item" in body else {}),
-    }
-    raise account.aws.client("dynamodb").exceptions.from_code(_UNMET)(response, call.operation)
+    raise refusal(call.operation, 400, _UNMET, body["message"], body)
 
 
 def _resource(params: Json) -> str:

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import os
 from _thread import RLock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from http.client import HTTPResponse
     from typing import Any
 
     Json = dict[str, Any]
-    Interceptor = Callable[["Call", Callable[[], Json]], Json]
+    Credentials = tuple[str, str, str | None]
+    """Key, secret and session token."""
+    Request = tuple[str, str, dict[str, str], bytes]
+    """Method, escaped path, headers with names in lower case, and body."""
+    Work = Callable[[], object] | None
+    """Called each time that a request has been sent, before its answer is read."""
 
 # Three attempts that all time out, with the waits between them, still end within an HTTP flow's 29 s.
 CONNECT_TIMEOUT = 2.0
@@ -42,52 +49,49 @@ def region_of(name: str) -> str:
     return name.split(":")[3] if name.startswith("arn:") else ""
 
 
-class Call:
-    """One AWS call as an interceptor sees it: `sqs`, `SendMessage`, and boto3's keyword arguments."""
+class Protocol:
+    """How one service writes its requests and answers, for the calls that do without an SDK client."""
 
-    def __init__(self, aws: Aws, service: str, operation: str, region: str, params: Json) -> None:
-        self.aws = aws
-        self.service = service
-        self.operation = operation
-        self.region = region
-        self.params = params
+    service: str
+
+    def encode(self, operation: str, params: Json, host: str) -> Request:
+        raise NotImplementedError
+
+    def decode(self, operation: str, response: HTTPResponse, body: bytes) -> Json:
+        """Raises AwsError, or ValueError if the answer is garbled."""
+        raise NotImplementedError
 
 
 class Aws:
-    """Access to AWS for one account and home region.
+    """Access to AWS for one account and home region, by the SDK's conventions. Threads can share it."""
 
-    In Lambda, `endpoint_url` and `credentials` are None and the SDK's conventions apply. With
-    `credentials`, a (key, secret) pair, no AWS setting, profile or proxy of the user's is read.
-    `only_region` sends the calls meant for any region to `region`.
-    """
-
-    interceptor: Interceptor | None = None
-    """Called as `interceptor(call, proceed)` around each call, retries included, and returns its response.
-    Local runs set it on an instance. Tests may set it on the class, as a `staticmethod`."""
-
-    def __init__(
-        self,
-        region: str,
-        account: str,
-        *,
-        endpoint_url: str | None = None,
-        credentials: tuple[str, str] | None = None,
-        only_region: bool = False,
-    ) -> None:
-        if credentials and not endpoint_url:
-            raise ValueError("credentials are for a local stand-in for AWS, so they need an endpoint_url")
+    def __init__(self, region: str, account: str, *, endpoint_url: str | None = None) -> None:
         self.region = region
         self.account = account
         self.partition = partition_of(region)[0]
         self.endpoint_url = endpoint_url
-        self.credentials = credentials
-        self.only_region = only_region
         self._shared: dict[object, Any] = {}
         self._lock = RLock()
 
     def region_for(self, region: str | None) -> str:
         """Where a call meant for `region` goes."""
-        return self.region if self.only_region or not region else region
+        return region or self.region
+
+    def call(
+        self,
+        protocol: Protocol,
+        operation: str,
+        params: Json,
+        region: str | None = None,
+        deadline: float | None = None,
+        meanwhile: Work = None,
+        /,
+    ) -> Json:
+        """A call without an SDK client, given up at `deadline`, a `time.time()`. Raises AwsError."""
+        result: Json = self.shared(_endpoint, protocol, self.region_for(region)).call(
+            operation, params, deadline, meanwhile
+        )
+        return result
 
     def client(
         self,
@@ -101,7 +105,7 @@ class Aws:
 
         Without `validate`, it leaves the check of each call's parameters to AWS, which saves CPU time.
         """
-        return self.shared(Aws._new_client, service, self.region_for(region), read_timeout, validate)
+        return self.shared(_client, service, self.region_for(region), read_timeout, validate)
 
     def shared(self, make: Callable[..., Any], *args: object) -> Any:
         """The result of `make(self, *args)`, which runs once however many threads ask."""
@@ -118,7 +122,33 @@ class Aws:
         origin = self.endpoint_url or f"https://sqs.{region}.{partition_of(region)[1]}"
         return f"{origin.rstrip('/')}/{account or self.account}/{name}"
 
-    def _new_client(self, service: str, region: str, read_timeout: float, validate: bool) -> Any:
+    def credentials(self) -> Credentials:
+        # The first link of the SDK's chain, and the one that Lambda fills.
+        env = os.environ
+        if (key := env.get("AWS_ACCESS_KEY_ID")) and (secret := env.get("AWS_SECRET_ACCESS_KEY")):
+            return key, secret, env.get("AWS_SESSION_TOKEN") or None
+
         from flowless.runtime.aws import sdk
 
-        return sdk.new_client(self, service, region, read_timeout, validate)
+        return sdk.current_credentials(self.shared(type(self)._new_session))
+
+    def _new_client(self, service: str, region: str, **settings: Any) -> Any:
+        from flowless.runtime.aws import sdk
+
+        session = self.shared(type(self)._new_session)
+        return sdk.new_client(session, service, region, self.endpoint_url, **settings)
+
+    def _new_session(self) -> Any:
+        from botocore.session import Session
+
+        return Session()
+
+
+def _client(aws: Aws, service: str, region: str, read_timeout: float, validate: bool) -> Any:
+    return aws._new_client(service, region, read_timeout=read_timeout, parameter_validation=validate)
+
+
+def _endpoint(aws: Aws, protocol: Protocol, region: str) -> Any:
+    from flowless.runtime.aws.endpoint import Endpoint
+
+    return Endpoint(aws, protocol, region)

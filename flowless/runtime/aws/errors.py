@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError, is_passing_status
+from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError, StateError, is_passing_status
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 THROTTLING_CODES = frozenset(
     {
@@ -25,18 +29,25 @@ THROTTLING_CODES = frozenset(
 # What the SDK's standard retry mode retries.
 RETRIED_CODES = THROTTLING_CODES | {"RequestTimeout", "RequestTimeoutException"}
 RETRIED_STATUSES = frozenset({429, 500, 502, 503, 504})
+# A later try can succeed after these, and after every kind of throttling.
 _PASSING_CODES = RETRIED_CODES | {
+    "ConcurrentAccess",
+    "ConcurrentModificationException",
     "ConditionalRequestConflict",
+    "DatabaseResumingException",
     "ExpiredToken",
     "ExpiredTokenException",
-    "KMS.ThrottlingException",
-    "KMSThrottling",
-    "KmsThrottled",
     "OperationAborted",
+    "ReplicatedWriteConflictException",
     "RequestExpired",
-    "Throttled",
+    "RetryableConflictException",
+    "SnapStartNotReadyException",
+    "TooManyUpdates",
     "TransactionConflictException",
 }
+_PASSING_CANCELLATIONS = {"ProvisionedThroughputExceeded", "ThrottlingError", "TransactionConflict"}
+# Bedrock's quotas are tokens a minute. Other services give the same code for a limit on resources.
+_MODEL_CALLS = ("Converse", "InvokeModel")
 
 
 class AwsError(FlowError):
@@ -53,26 +64,52 @@ class AwsError(FlowError):
     ) -> None:
         super().__init__(text, kind=kind, status=status)
         self.aws_code = aws_code
+        self.answer: dict[str, Any] = {}
+        """The members of AWS's answer, such as the `Item` that failed a condition."""
 
 
-def refusal(operation: str, status: int | None, aws_code: str, message: str) -> AwsError:
+def refusal(operation: str, status: int | None, aws_code: str, message: str, answer: Any = ()) -> AwsError:
     """The error for an answer that says no."""
-    passing = aws_code in _PASSING_CODES or is_passing_status(status)
+    answer = dict(answer)
+    reasons = {reason.get("Code") for reason in answer.get("CancellationReasons", ())} - {"None", None}
+    passing = (
+        aws_code in _PASSING_CODES
+        or "Throttl" in aws_code
+        or is_passing_status(status)
+        or bool(reasons and reasons <= _PASSING_CANCELLATIONS)
+        or (aws_code == "ServiceQuotaExceededException" and operation.startswith(_MODEL_CALLS))
+    )
     text = f"{operation} failed with {aws_code or status}" + (f": {message}" if message else "")
-    return AwsError(text, aws_code=aws_code, kind=INTERMITTENT if passing else LOGICAL, status=status)
+    error = AwsError(text, aws_code=aws_code, kind=INTERMITTENT if passing else LOGICAL, status=status)
+    error.answer = answer
+    return error
+
+
+def xml_refusal(operation: str, status: int, body: bytes) -> AwsError:
+    from xml.etree.ElementTree import Element, ParseError, fromstring
+
+    try:
+        root = fromstring(body)
+    except ParseError:
+        root = Element("unreadable")
+    code, message = root.findtext(".//{*}Code"), root.findtext(".//{*}Message")
+    return refusal(operation, status, code or str(status), message or "")
 
 
 def flow_error(exception: BaseException) -> FlowError:
     """What a block raises for an exception out of an AWS client."""
     if isinstance(exception, FlowError):
         return exception
+    if isinstance(exception, StateError):
+        return exception.error
 
     from botocore import exceptions as sdk
 
     if isinstance(exception, sdk.ClientError):
         error = exception.response.get("Error", {})
         status = exception.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-        return refusal(exception.operation_name, status, error.get("Code") or "", error.get("Message") or "")
+        code, message = error.get("Code") or "", error.get("Message") or ""
+        return refusal(exception.operation_name, status, code, message, exception.response)
     unanswered = (
         sdk.ConnectionError,
         sdk.HTTPClientError,

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from flowless.runtime.aws.errors import refusal
+from flowless.runtime.aws.clients import Protocol
+from flowless.runtime.aws.errors import xml_refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from http.client import HTTPResponse
     from xml.etree.ElementTree import Element
 
-    from flowless.runtime.aws.clients import Aws, Json
-    from flowless.runtime.aws.endpoint import Endpoint, Sign, Work
+    from flowless.runtime.aws.clients import Aws, Json, Request, Work
 
 
 def publish(aws: Aws, params: Json, region: str | None = None, *, deadline: float | None = None) -> Json:
     """boto3's `publish` to a topic, given up at `deadline`, a `time.time()`. Raises AwsError."""
-    endpoint: Endpoint = aws.shared(_endpoint, aws.region_for(region))
-    return endpoint.call("Publish", params, deadline)
+    return aws.call(_SNS, "Publish", params, region, deadline)
 
 
 def publish_batch(
@@ -30,30 +29,26 @@ def publish_batch(
     meanwhile: Work = None,
 ) -> Json:
     """boto3's `publish_batch`, likewise. The result always lists `Successful` and `Failed`."""
-    endpoint: Endpoint = aws.shared(_endpoint, aws.region_for(region))
-    return endpoint.call("PublishBatch", params, deadline, meanwhile)
+    return aws.call(_SNS, "PublishBatch", params, region, deadline, meanwhile)
 
 
-def _endpoint(aws: Aws, region: str) -> Endpoint:
-    from flowless.runtime.aws.endpoint import Endpoint
+class _Sns(Protocol):
+    service = "sns"
 
-    return Endpoint(aws, "sns", region, _signer(), _encode, _decode)
+    def encode(self, operation: str, params: Json, host: str) -> Request:
+        headers = {"content-type": "application/x-www-form-urlencoded; charset=utf-8", "host": host}
+        return "POST", "", headers, _form(operation, params)
 
-
-def _signer() -> Sign:
-    """awscrt is too large to ship for publishing alone, but a function that sends to a queue has it."""
-    from importlib import import_module
-
-    try:
-        # Not an import statement, which would put it in every bundle.
-        return import_module("flowless.runtime.aws.crt_signer").sign  # type: ignore[no-any-return]
-    except ModuleNotFoundError:
-        from flowless.runtime.aws.sdk_signer import sign
-
-        return sign
+    def decode(self, operation: str, response: HTTPResponse, body: bytes) -> Json:
+        if response.status >= 300:
+            raise xml_refusal(operation, response.status, body)
+        return _result(body)
 
 
-def _encode(operation: str, params: Json) -> tuple[dict[str, str], bytes]:
+_SNS = _Sns()
+
+
+def _form(operation: str, params: Json) -> bytes:
     from urllib.parse import quote
 
     parts = [f"Action={operation}&Version=2010-03-31&TopicArn={quote(params['TopicArn'], safe='')}"]
@@ -68,7 +63,7 @@ def _encode(operation: str, params: Json) -> tuple[dict[str, str], bytes]:
             elif key != "TopicArn":
                 fields.append(f"{key}={quote(value, safe='')}")
         parts.append(prefix.join(fields))
-    return {"Content-Type": "application/x-www-form-urlencoded; charset=utf-8"}, "".join(parts).encode()
+    return "".join(parts).encode()
 
 
 @lru_cache(maxsize=64)
@@ -85,16 +80,13 @@ def _attribute_fields(index: int, name: str, *members: tuple[str, str | bytes]) 
     return fields
 
 
-def _decode(operation: str, response: HTTPResponse, body: bytes) -> Json:
-    from xml.etree.ElementTree import Element, ParseError, fromstring
+def _result(body: bytes) -> Json:
+    from xml.etree.ElementTree import ParseError, fromstring
 
     try:
         root = fromstring(body)
     except ParseError:
-        root = Element("unreadable")
-    if response.status >= 300:
-        code = root.findtext(".//{*}Code") or str(response.status)
-        raise refusal(operation, response.status, code, root.findtext(".//{*}Message") or "")
+        raise ValueError("the response is not XML") from None
     if message_id := root.findtext("{*}PublishResult/{*}MessageId"):
         return {"MessageId": message_id}
     result: Json = {

@@ -52,10 +52,13 @@ def set_wait(delivery: Delivery, seconds: float) -> None:
     aws = delivery.invocation.host.aws
     *_, account, name = delivery.record["eventSourceARN"].split(":")
     try:
-        aws.client("sqs").change_message_visibility(
-            QueueUrl=aws.queue_url(name, account),
-            ReceiptHandle=delivery.record["receiptHandle"],
-            VisibilityTimeout=math.ceil(min(seconds, LONGEST_WAIT)),
-        )
+        from flowless.runtime.aws.sqs import SQS
+
+        message = {
+            "QueueUrl": aws.queue_url(name, account),
+            "ReceiptHandle": delivery.record["receiptHandle"],
+        }
+        hidden_for = math.ceil(min(seconds, LONGEST_WAIT))
+        aws.call(SQS, "ChangeMessageVisibility", {**message, "VisibilityTimeout": hidden_for})
     except Exception as error:
         report(delivery, "the time of the next attempt could not be set", error)

@@ -139,7 +139,7 @@ class _Pass:
         aws, name = self._aws, self._event["bucket"]
         try:
             if letter.objects and name:
-                letter.renew_objects(Bucket(aws.client("s3"), name, aws.account, aws.region), self._objects)
+                letter.renew_objects(Bucket(aws, name, aws.account, aws.region), self._objects)
         except FlowError as error:
             self.failures.append(f"{letter.id}: {error}")
             return False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from flowless.runtime.aws.errors import flow_error
+from flowless.runtime.aws.s3 import METHODS, S3
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,24 +17,25 @@ _FORMAT: dict[str, Any] = {"ContentType": "application/json", "Metadata": {"v": 
 class Bucket:
     """Its methods raise AwsError."""
 
-    def __init__(self, client: Any, name: str, owner: str, region: str) -> None:
-        """`name` has `{account}` and `{region}` to fill in."""
-        self._client = client
+    def __init__(self, aws: Any, name: str, owner: str, region: str) -> None:
+        """`aws` is an `Aws`, or a command's `Account`. `name` has `{account}` and `{region}` to fill in."""
+        self._aws = aws
+        self._region = region
         self._name = name.format(account=owner, region=region)
         self._owner = owner
 
     def put(self, key: str, text: str) -> None:
-        self._call("put_object", Key=key, Body=text.encode(), **_FORMAT)
+        self._call("PutObject", Key=key, Body=text.encode(), **_FORMAT)
 
     def get(self, key: str) -> str:
-        body = self._call("get_object", Key=key)["Body"]
+        body = self._call("GetObject", Key=key)["Body"]
         try:
             return str(body.read(), "utf-8")
         except Exception as error:
             raise flow_error(error) from error
 
     def delete(self, key: str) -> None:
-        self._call("delete_object", Key=key)
+        self._call("DeleteObject", Key=key)
 
     def first_keys(self, prefix: str) -> list[str]:
         """Up to a thousand."""
@@ -45,11 +47,12 @@ class Bucket:
         self._call("copy_object", Key=key, MetadataDirective="REPLACE", **source, **_FORMAT)
 
     def _call(self, operation: str, **params: Any) -> Any:
+        # A stranger can claim any bucket name that is free.
+        params.update(Bucket=self._name, ExpectedBucketOwner=self._owner)
         try:
-            # A stranger can claim any bucket name that is free.
-            return getattr(self._client, operation)(
-                Bucket=self._name, ExpectedBucketOwner=self._owner, **params
-            )
+            if operation in METHODS:
+                return self._aws.call(S3, operation, params, self._region)
+            return getattr(self._aws.client("s3", self._region), operation)(**params)
         except Exception as error:
             raise flow_error(error) from error
 
@@ -60,4 +63,4 @@ def bucket_of(host: Host, target: dict[str, Any] | None = None) -> Bucket:
     if not (target and "bucket" in target):
         target = {"bucket": host.config["bucket"]}
     region = aws.region_for(target.get("region"))
-    return Bucket(aws.client("s3", region), target["bucket"], target.get("account", aws.account), region)
+    return Bucket(aws, target["bucket"], target.get("account", aws.account), region)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from flowless.runtime.aws.errors import flow_error
+from flowless.runtime.aws.sqs import SQS
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.message import Message
 from flowless.runtime.queues import envelope
@@ -124,22 +124,18 @@ class OwnQueue:
 
 
 def _send_batch(invocation: Invocation, url: str, entries: list[Json]) -> None:
-    """What the batch does not take goes one by one, so each has the SDK's retries and an error of its own."""
-    sqs = invocation.host.aws.client("sqs")
-    taken = set()
+    """What the batch does not take goes one by one, so each has retries and an error of its own."""
+    aws, taken = invocation.host.aws, set()
     try:
         numbered = [{"Id": str(index), **entry} for index, entry in enumerate(entries)]
-        result = sqs.send_message_batch(QueueUrl=url, Entries=numbered)
+        result = aws.call(SQS, "SendMessageBatch", {"QueueUrl": url, "Entries": numbered})
         taken = {int(entry["Id"]) for entry in result.get("Successful", ())}
-    except Exception as cause:
-        if (error := flow_error(cause)).kind == INTERMITTENT:
-            raise error from cause
-    try:
-        for index, entry in enumerate(entries):
-            if index not in taken:
-                sqs.send_message(QueueUrl=url, **entry)
-    except Exception as cause:
-        raise flow_error(cause) from cause
+    except FlowError as error:
+        if error.kind == INTERMITTENT:
+            raise
+    for index, entry in enumerate(entries):
+        if index not in taken:
+            aws.call(SQS, "SendMessage", {"QueueUrl": url, **entry})
 
 
 def own_queue(host: Host) -> OwnQueue:

@@ -56,15 +56,13 @@ def wait_for(message: Message, target: Json, address: Json | None, seconds: floa
     while address and (left := address["until"] - clock.time()) > 0:
         if message.lane.cancelled:
             raise Cancelled("cancelled")
-        # Made before the pause, so that a cold start loads the SDK while the consumer works.
-        bucket = bucket_of(host, target)
         # Polling adds at most a fifth to the time that the reply took.
         pause = min(max((seconds - left) / 5, _FIRST_POLL), _SLOWEST_POLL, left)
         if post:
             post.waiting(message, pause)
         else:
             clock.sleep(pause)
-        text = _look(bucket, address["key"])
+        text = _look(bucket_of(host, target), address["key"])
         reply = envelope.unpack(text) if text else {}
         if "expires" in reply and reply["expires"] < address["until"] - seconds:
             continue

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from _blake2 import blake2b
 
-from flowless.runtime.errors import INTERMITTENT, FlowError
+from flowless.runtime.aws.dynamodb import DYNAMODB
+from flowless.runtime.aws.errors import flow_error
+from flowless.runtime.errors import INTERMITTENT, FlowError, StateError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,6 +26,7 @@ VERSION = 1
 DAY = 86400
 """Not imported from `queues.limits`, since a flow may keep state and have no queue."""
 MAX_BATCH = 25
+_CONFLICTS = ("TransactionCanceledException", "TransactionConflictException")
 _RETURN_OBSTACLE = {"ReturnValuesOnConditionCheckFailure": "ALL_OLD"}
 
 
@@ -51,12 +54,12 @@ class Table:
     """
 
     def __init__(self, aws: Aws, name: str, aliases: dict[str, str] | None = None) -> None:
-        self._client = aws.client("dynamodb", validate=False)
+        self._aws = aws
         self._name = name
         self._aliases = aliases or {}
 
     def get(self, key: Key) -> Item | None:
-        found = self._call("get_item", {"TableName": self._name, "Key": _key(key), "ConsistentRead": True})
+        found = self._call("GetItem", {"TableName": self._name, "Key": _key(key), "ConsistentRead": True})
         return _item(found["Item"]) if "Item" in found else None
 
     def query(self, partition: str, prefix: str, limit: int = 0, descending: bool = False) -> list[Item]:
@@ -66,42 +69,42 @@ class Table:
         request.update(self._expressions({"pk": partition, "prefix": prefix}, KeyConditionExpression=match))
         items: list[Item] = []
         while True:
-            page = self._call("query", {**request, "Limit": limit - len(items)} if limit else request)
+            page = self._call("Query", {**request, "Limit": limit - len(items)} if limit else request)
             items += map(_item, page["Items"])
             if "LastEvaluatedKey" not in page or 0 < limit <= len(items):
                 return items
             request = {**request, "ExclusiveStartKey": page["LastEvaluatedKey"]}
 
     def put(self, key: Key, item: Item, condition: str = "", /, **values: Any) -> bool:
-        return "Unmet" not in self._call("put_item", self.putting(key, item, condition, **values)["Put"])
+        return "Unmet" not in self._call("PutItem", self.putting(key, item, condition, **values)["Put"])
 
     def replace(self, key: Key, item: Item, condition: str, /, **values: Any) -> tuple[bool, Item]:
         """Gives whether the item was put, and the one that was there."""
         request = self.putting(key, item, condition, **values)["Put"]
-        answer = self._call("put_item", {**request, "ReturnValues": "ALL_OLD", **_RETURN_OBSTACLE})
+        answer = self._call("PutItem", {**request, "ReturnValues": "ALL_OLD", **_RETURN_OBSTACLE})
         return "Unmet" not in answer, _item(answer.get("Unmet") or answer.get("Attributes", {}))
 
     def update(self, key: Key, change: str, condition: str = "", /, **values: Any) -> Item | None:
         """Gives the item as it is afterwards."""
         request = self.updating(key, change, condition, **values)["Update"]
-        answer = self._call("update_item", {**request, "ReturnValues": "ALL_NEW"})
+        answer = self._call("UpdateItem", {**request, "ReturnValues": "ALL_NEW"})
         return None if "Unmet" in answer else _item(answer.get("Attributes", {}))
 
     def try_update(self, key: Key, change: str, condition: str, /, **values: Any) -> Item:
         """Gives the item as it is afterwards, whether or not the condition held."""
         request = self.updating(key, change, condition, **values)["Update"]
-        answer = self._call("update_item", {**request, "ReturnValues": "ALL_NEW", **_RETURN_OBSTACLE})
+        answer = self._call("UpdateItem", {**request, "ReturnValues": "ALL_NEW", **_RETURN_OBSTACLE})
         return _item(answer.get("Unmet") or answer.get("Attributes", {}))
 
     def delete(self, key: Key, condition: str = "", /, **values: Any) -> bool:
-        return "Unmet" not in self._call("delete_item", self.deleting(key, condition, **values)["Delete"])
+        return "Unmet" not in self._call("DeleteItem", self.deleting(key, condition, **values)["Delete"])
 
     def delete_batch(self, items: Sequence[Item]) -> None:
         """Of MAX_BATCH items at most."""
         batch = [{"DeleteRequest": {"Key": _key(key_of(item))}} for item in items]
-        answer = self._call("batch_write_item", {"RequestItems": {self._name: batch}})
+        answer = self._call("BatchWriteItem", {"RequestItems": {self._name: batch}})
         for left in answer.get("UnprocessedItems", {}).get(self._name, ()):
-            self._call("delete_item", {"TableName": self._name, **left["DeleteRequest"]})
+            self._call("DeleteItem", {"TableName": self._name, **left["DeleteRequest"]})
 
     def putting(self, key: Key, item: Item, condition: str = "", /, **values: Any) -> Write:
         attributes = {name: _attribute(value) for name, value in item.items() if value is not None}
@@ -119,16 +122,7 @@ class Table:
 
     def transact(self, writes: Sequence[Write]) -> int | None:
         """Make all the writes, or none: then give the index of the first whose condition failed."""
-        try:
-            self._call("transact_write_items", {"TransactItems": writes})
-        except self._client.exceptions.TransactionCanceledException as refusal:
-            codes = [reason.get("Code") for reason in refusal.response.get("CancellationReasons", ())]
-            if "ConditionalCheckFailed" in codes:
-                return codes.index("ConditionalCheckFailed")
-            if "ValidationError" in codes:
-                raise
-            raise Conflict from refusal
-        return None
+        return self._call("TransactWriteItems", {"TransactItems": writes}).get("Unmet")
 
     def _expressions(self, values: dict[str, Any], **texts: str) -> dict[str, Any]:
         """DynamoDB refuses empty members, and names or values that no expression uses."""
@@ -146,14 +140,23 @@ class Table:
         return {name: member for name, member in members.items() if member}
 
     def _call(self, operation: str, request: dict[str, Any]) -> dict[str, Any]:
-        """A condition that does not hold gives `{"Unmet": item}`."""
+        """A condition that does not hold gives `{"Unmet": item}`, or in a transaction its index."""
         try:
-            answer: dict[str, Any] = getattr(self._client, operation)(**request)
-        except self._client.exceptions.ConditionalCheckFailedException as refusal:
-            return {"Unmet": refusal.response.get("Item", {})}
-        except self._client.exceptions.TransactionConflictException as refusal:
-            raise Conflict from refusal
-        return answer
+            return self._aws.call(DYNAMODB, operation, request)
+        except Exception as cause:
+            error = flow_error(cause)
+            code, answer = getattr(error, "aws_code", ""), getattr(error, "answer", {})
+            reasons = [reason.get("Code") for reason in answer.get("CancellationReasons", ())]
+            if code == "ConditionalCheckFailedException":
+                return {"Unmet": answer.get("Item", {})}
+            if "ConditionalCheckFailed" in reasons:
+                return {"Unmet": reasons.index("ConditionalCheckFailed")}
+            if code in _CONFLICTS and "ValidationError" not in reasons:
+                raise Conflict from cause
+            if error is cause:
+                raise StateError(error) from cause
+            # The commands use the SDK, and explain its errors.
+            raise
 
 
 def table_of(host: Host) -> Table:

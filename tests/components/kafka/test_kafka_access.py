@@ -21,7 +21,7 @@ CLUSTER = f"arn:aws:kafka:{REGION}:{ACCOUNT}:cluster/shop/1a2b-3"
 
 def config_of(answer, **settings):
     with Stub(lambda request: (200, {}, json.dumps(answer))) as stub:
-        aws = Aws(REGION, ACCOUNT, endpoint_url=stub.url, credentials=("test", "test"))
+        aws = Aws(REGION, ACCOUNT, endpoint_url=stub.url)
         return client_config(Kafka(SimpleNamespace(local=False, aws=aws), **settings)) | {"log_level": 0}
 
 

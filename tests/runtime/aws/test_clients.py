@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from botocore import exceptions
 
+from flowless.local.clients import LocalAws
 from flowless.runtime.aws import sqs
 from flowless.runtime.aws.clients import Aws
 from flowless.runtime.aws.errors import AwsError, flow_error
@@ -24,7 +25,7 @@ def stub():
 
 
 def local(stub):
-    return Aws(REGION, ACCOUNT, endpoint_url=stub.url, credentials=("LOCAL", "secret"))
+    return LocalAws(REGION, ACCOUNT, stub.url, ("LOCAL", "secret"))
 
 
 def test_a_local_run_ignores_the_users_aws_settings(stub, monkeypatch, tmp_path):
@@ -51,8 +52,8 @@ def test_a_local_run_ignores_the_users_aws_settings(stub, monkeypatch, tmp_path)
 
 
 def test_local_credentials_cannot_be_aimed_at_aws():
-    with pytest.raises(ValueError, match="endpoint_url"):
-        Aws(REGION, ACCOUNT, credentials=("LOCAL", "secret"))
+    with pytest.raises(ValueError, match="needs a URL"):
+        LocalAws(REGION, ACCOUNT, "")
 
 
 def test_threads_share_one_client_for_each_region():
@@ -60,7 +61,6 @@ def test_threads_share_one_client_for_each_region():
     with ThreadPoolExecutor(8) as pool:
         assert len(set(pool.map(aws.client, ["sqs"] * 8))) == 1
     assert aws.client("sqs", "eu-west-1").meta.region_name == "eu-west-1"
-    assert Aws(REGION, ACCOUNT, only_region=True).client("sqs", "eu-west-1").meta.region_name == REGION
 
 
 def test_queue_urls_are_derived():
@@ -100,9 +100,14 @@ def test_injected_faults_look_like_real_ones(stub):
         assert (caught.value.kind, len(stub.requests)) == ("intermittent", sent)
 
 
-def client_error(status, code):
-    response = {"Error": {"Code": code}, "ResponseMetadata": {"HTTPStatusCode": status}}
-    return exceptions.ClientError(response, "PutItem")
+def client_error(status, code, operation="PutItem", **members):
+    response = {"Error": {"Code": code}, "ResponseMetadata": {"HTTPStatusCode": status}, **members}
+    return exceptions.ClientError(response, operation)
+
+
+def cancelled(*codes):
+    reasons = [{"Code": code} for code in codes]
+    return client_error(400, "TransactionCanceledException", CancellationReasons=reasons)
 
 
 @pytest.mark.parametrize(
@@ -110,6 +115,16 @@ def client_error(status, code):
     [
         (client_error(400, "ProvisionedThroughputExceededException"), "intermittent"),
         (client_error(400, "TransactionConflictException"), "intermittent"),
+        (client_error(400, "KMSThrottlingException"), "intermittent"),
+        (client_error(400, "KmsThrottled"), "intermittent"),
+        (client_error(400, "DatabaseResumingException"), "intermittent"),
+        (client_error(400, "ReplicatedWriteConflictException"), "intermittent"),
+        (client_error(400, "ServiceQuotaExceededException", "Converse"), "intermittent"),
+        (client_error(400, "ServiceQuotaExceededException", "CreateSchedule"), "logical"),
+        (cancelled("None", "ThrottlingError"), "intermittent"),
+        (cancelled("TransactionConflict", "None"), "intermittent"),
+        (cancelled("TransactionConflict", "ConditionalCheckFailed"), "logical"),
+        (cancelled(), "logical"),
         (client_error(429, "Other"), "intermittent"),
         (client_error(500, "InternalError"), "intermittent"),
         (client_error(400, "ValidationException"), "logical"),

@@ -1,4 +1,4 @@
-"""The queue send and the topic publish do without an SDK client, and botocore is their oracle."""
+"""A function's usual calls do without an SDK client, and botocore is their oracle."""
 
 import json
 import random
@@ -7,21 +7,27 @@ import subprocess
 import sys
 import threading
 import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qsl
 
 import botocore.session
 import pytest
-from botocore.auth import SigV4Auth
+from botocore import xform_name
+from botocore.auth import S3SigV4Auth, SigV4Auth
 from botocore.awsrequest import AWSRequest
+from botocore.config import Config
 from botocore.credentials import Credentials
 from botocore.retries.standard import ThrottledRetryableChecker, TransientRetryableChecker
 
 from flowless.runtime.aws import sns, sqs
 from flowless.runtime.aws.clients import Aws
+from flowless.runtime.aws.dynamodb import DYNAMODB
 from flowless.runtime.aws.endpoint import endpoint_url
 from flowless.runtime.aws.errors import AwsError, flow_error
+from flowless.runtime.aws.s3 import S3
 from flowless.runtime.http import connections
+from flowless.runtime.state.table import Table
 from tests.support.aws_stub import HANG_UP, STALL, Stub, loopback_certificate
 from tests.support.environment import ACCOUNT, REGION, refusing_url
 
@@ -29,6 +35,9 @@ QUEUE = f"https://sqs.{REGION}.amazonaws.com/{ACCOUNT}/work"
 TOPIC = f"arn:aws:sns:{REGION}:{ACCOUNT}:events"
 MESSAGE = {"QueueUrl": QUEUE, "MessageBody": "hello"}
 EVENTS = {"TopicArn": TOPIC, "PublishBatchRequestEntries": [{"Id": "0", "Message": "hello"}]}
+PROTOCOLS = {"dynamodb": DYNAMODB, "s3": S3, "sqs": sqs.SQS}
+KEY = {"TableName": "state", "Key": {"pk": {"S": "a"}}}
+OBJECT = {"Bucket": "own-bucket", "Key": "a", "ExpectedBucketOwner": ACCOUNT}
 
 SENT = 200, {}, json.dumps({"MessageId": "m1", "MD5OfMessageBody": "0f", "SequenceNumber": "7"})
 PUBLISHED_ONE = (
@@ -73,13 +82,21 @@ def waits(monkeypatch):
 def both_ways(served, service, method, params, answers):
     """The outcome and the requests of a call, made directly and then through botocore."""
     stub, aws = served
-    direct = getattr({"sqs": sqs, "sns": sns}[service], method)
+    if method[0].isupper():
+        protocol, operation, method = PROTOCOLS[service], method, xform_name(method)
+
+        def direct(aws, params):
+            return aws.call(protocol, operation, params)
+    else:
+        direct = getattr({"sqs": sqs, "sns": sns}[service], method)
     results = []
     for call in (lambda: direct(aws, params), lambda: getattr(aws.client(service), method)(**params)):
         stub.requests.clear()
         stub.answer = lambda _: answers[min(len(stub.requests), len(answers)) - 1]
         try:
             outcome = {key: value for key, value in call().items() if key != "ResponseMetadata"}
+            if service == "s3":
+                outcome = {"Body": outcome["Body"].read()} if "Body" in outcome else {}
         except Exception as exception:
             error = flow_error(exception)
             outcome = error.kind, error.aws_code or str(error.status), error.status
@@ -89,9 +106,9 @@ def both_ways(served, service, method, params, answers):
 
 def botocore_signature(request, service, region=REGION):
     names = request.headers["authorization"].split("SignedHeaders=")[1].split(",")[0].split(";")
-    again = AWSRequest("POST", f"http://{request.headers['host']}{request.path}", data=request.body)
-    auth = SigV4Auth(Credentials(ACCOUNT, "test"), service, region)
-    assert {"host", "content-type", "x-amz-date", "x-amz-security-token"} <= set(names)
+    again = AWSRequest(request.method, f"http://{request.headers['host']}{request.path}", data=request.body)
+    auth = (S3SigV4Auth if service == "s3" else SigV4Auth)(Credentials(ACCOUNT, "test"), service, region)
+    assert {"host", *(name for name in request.headers if name.startswith("x-amz-"))} <= set(names)
     for name in names:
         again.headers[name] = request.headers[name]
     again.context["timestamp"] = request.headers["x-amz-date"]
@@ -134,11 +151,80 @@ def test_requests_and_results_are_botocores(served, seed):
         assert isinstance(result, dict)
         assert result == expected
         assert (ours.method, ours.path, read(ours.body)) == (theirs.method, theirs.path, read(theirs.body))
-        own_business = ("user-agent", "authorization", "content-length", "x-amz-date", "amz-sdk-")
-        wanted = {name: value for name, value in theirs.headers.items() if not name.startswith(own_business)}
-        assert wanted.keys() >= {"x-amzn-trace-id", "x-amz-security-token"}
-        assert {name: ours.headers.get(name) for name in wanted} == wanted
-        assert ours.headers["authorization"] == botocore_signature(ours, service)
+        assert_same_headers(ours, theirs, service)
+
+
+def assert_same_headers(ours, theirs, service):
+    own_business = ("user-agent", "authorization", "content-length", "x-amz-date", "amz-sdk-", "expect")
+    # S3 checks the body against the signed hash, which makes these checksums needless.
+    own_business += ("x-amz-checksum-", "x-amz-sdk-checksum-")
+    wanted = {name: value for name, value in theirs.headers.items() if not name.startswith(own_business)}
+    assert wanted.keys() >= {"x-amzn-trace-id", "x-amz-security-token"}
+    assert {name: ours.headers.get(name) for name in wanted} == wanted
+    assert ours.headers["authorization"] == botocore_signature(ours, service)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_a_workers_requests_and_results_are_botocores(served, seed):
+    rng = random.Random(seed)
+    text = random_message(rng, "text")["text"]
+    item = {"pk": {"S": text}, "n": {"N": "1.5"}, "set": {"SS": [text]}, "done": {"BOOL": True}}
+    put = {"TableName": "state", "Item": item}
+    query = {"TableName": "state", "Limit": 3, "ConsistentRead": True}
+    stored = {**OBJECT, "Key": f"a/../{text}//"}
+    written = {**stored, "Body": text.encode(), "ContentType": "a/b;  c", "Metadata": {"v": "1"}}
+    batch = {"QueueUrl": QUEUE, "Entries": [{"Id": "0", **random_message(rng, "MessageBody")}]}
+    hiding = {"QueueUrl": QUEUE, "ReceiptHandle": text, "VisibilityTimeout": seed}
+    for service, operation, params, answer in [
+        ("dynamodb", "PutItem", put, {"Attributes": item}),
+        ("dynamodb", "GetItem", KEY, {"Item": item}),
+        ("dynamodb", "Query", query, {"Items": [item], "Count": 1, "LastEvaluatedKey": item}),
+        ("dynamodb", "TransactWriteItems", {"TransactItems": [{"Put": put}], "ClientRequestToken": "t"}, {}),
+        ("sqs", "SendMessageBatch", batch, {"Failed": [{"Id": "0", "SenderFault": True, "Code": "X"}]}),
+        ("sqs", "ChangeMessageVisibility", hiding, ""),
+        ("s3", "PutObject", written, ""),
+        ("s3", "GetObject", stored, text),
+        ("s3", "DeleteObject", stored, ""),
+    ]:
+        answers = [(200, {}, answer if isinstance(answer, str) else json.dumps(answer))]
+        (result, [ours]), (expected, [theirs]) = both_ways(served, service, operation, params, answers)
+        read = bytes if service == "s3" else json.loads
+        assert isinstance(result, dict)
+        assert result == expected
+        assert (ours.method, ours.path, read(ours.body)) == (theirs.method, theirs.path, read(theirs.body))
+        assert_same_headers(ours, theirs, service)
+
+
+@pytest.mark.parametrize("bucket", ["own-bucket", "has.a.dot"])
+@pytest.mark.parametrize("region", [REGION, "eu-west-1", "cn-north-1"])
+def test_a_buckets_address_is_botocores(monkeypatch, bucket, region):
+    monkeypatch.delenv("AWS_ENDPOINT_URL")
+    monkeypatch.setenv("AWS_S3_US_EAST_1_REGIONAL_ENDPOINT", "regional")
+    aws, params = Aws(region, ACCOUNT), {"Bucket": bucket, "Key": "a b/é"}
+    _, path, headers, _ = S3.encode("GetObject", params, endpoint_url(aws, "s3", region).split("//")[1])
+    client = botocore.session.Session().create_client(
+        "s3", region, config=Config(s3={"addressing_style": "virtual"})
+    )
+    assert client.generate_presigned_url("get_object", params).startswith(f"https://{headers['host']}{path}?")
+
+
+def test_a_transaction_keeps_its_token_when_it_is_retried(served, waits):
+    stub, aws = served
+    stub.requests.clear()
+    stub.answer = lambda _: (200, {}, "{}") if len(stub.requests) > 1 else (500, {}, "")
+    table = Table(aws, "state")
+    for _ in range(2):
+        assert table.transact([table.deleting(("a", "b"))]) is None
+    first, again, other = (json.loads(request.body)["ClientRequestToken"] for request in stub.requests)
+    assert first == again != other
+
+
+def test_an_item_that_was_garbled_on_its_way_is_read_again(served, waits):
+    stub, aws = served
+    whole = json.dumps({"Item": {"n": {"N": "1"}}})
+    headers, bodies = {"x-amz-crc32": str(zlib.crc32(whole.encode()))}, iter([whole.replace("1", "7"), whole])
+    stub.answer = lambda _: (200, headers, next(bodies))
+    assert Table(aws, "state").get(("a", "b")) == {"n": 1}
 
 
 def sqs_error(status, code, legacy=None):
@@ -155,14 +241,19 @@ def sns_error(status, code):
     )
 
 
+def s3_error(status, code):
+    return status, {}, f"<Error><Code>{code}</Code><Message>the reason</Message></Error>"
+
+
 RETRIED = ThrottledRetryableChecker._THROTTLED_ERROR_CODES + TransientRetryableChecker._TRANSIENT_ERROR_CODES
 REFUSALS = [
     *((400, code) for code in sorted(set(RETRIED))),
     *((status, "Other") for status in (400, 403, 404, 408, 413, 429, 500, 501, 502, 503, 504)),
 ]
+CUT_SHORT = b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{"
 BROKEN = [
     HANG_UP,
-    b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{",
+    CUT_SHORT,
     (503, {}, ""),
     (502, {}, "<html><body>Bad gateway</body></html>"),
 ]
@@ -184,8 +275,10 @@ BROKEN = [
             ],
         ),
         ("sns", "publish_batch", EVENTS, PUBLISHED, [sns_error(*refusal) for refusal in REFUSALS]),
+        ("dynamodb", "GetItem", KEY, (200, {}, "{}"), [sqs_error(*refusal) for refusal in REFUSALS]),
+        ("s3", "GetObject", OBJECT, (200, {}, "{}"), [s3_error(*refusal) for refusal in REFUSALS]),
     ],
-    ids=["sqs", "sns"],
+    ids=["sqs", "sns", "dynamodb", "s3"],
 )
 def test_retries_and_errors_are_botocores(
     served, waits, monkeypatch, service, method, params, success, failures
@@ -193,7 +286,9 @@ def test_retries_and_errors_are_botocores(
     # A fault on a kept connection earns one more try, which has its own test.
     monkeypatch.setattr(connections, "MAX_IDLE_SECONDS", 0)
     stub, _ = served
-    for number, failure in enumerate(failures + BROKEN):
+    # botocore streams an object, so it cannot ask again for one that is cut short.
+    broken = [each for each in BROKEN if service != "s3" or each is not CUT_SHORT]
+    for number, failure in enumerate(failures + broken):
         # A botocore client stops retrying after many failures.
         if number % 8 == 0:
             aws = Aws(REGION, ACCOUNT, endpoint_url=stub.url)
@@ -303,24 +398,13 @@ def test_threads_each_get_their_own_answer(served):
     assert [result["MessageId"] for result in results] == bodies
 
 
-@pytest.mark.parametrize(("only_region", "signed_for"), [(False, "eu-west-1"), (True, REGION)])
-def test_a_call_is_signed_for_its_region(served, only_region, signed_for):
+def test_a_call_is_signed_for_its_region(served):
     stub, _ = served
     stub.answer = lambda _: SENT
-    aws = Aws(REGION, ACCOUNT, endpoint_url=f"{stub.url}/base", only_region=only_region)
-    sqs.send_message(aws, MESSAGE, "eu-west-1")
-    assert stub.requests[-1].path == "/base"
-    assert stub.requests[-1].headers["authorization"] == botocore_signature(
-        stub.requests[-1], "sqs", signed_for
-    )
-
-
-def test_a_bundle_without_awscrt_publishes_with_botocores_signer(served, monkeypatch):
-    stub, _ = served
-    stub.answer = lambda _: PUBLISHED
-    monkeypatch.setitem(sys.modules, "flowless.runtime.aws.crt_signer", None)
-    assert sns.publish_batch(Aws(REGION, ACCOUNT, endpoint_url=stub.url), EVENTS)["Successful"]
-    assert stub.requests[-1].headers["authorization"] == botocore_signature(stub.requests[-1], "sns")
+    sqs.send_message(Aws(REGION, ACCOUNT, endpoint_url=f"{stub.url}/a%20base"), MESSAGE, "eu-west-1")
+    request = stub.requests[-1]
+    assert request.path == "/a%20base"
+    assert request.headers["authorization"] == botocore_signature(request, "sqs", "eu-west-1")
 
 
 def test_credentials_outside_the_environment_come_from_the_sdks_chain(served, monkeypatch, tmp_path):
@@ -342,7 +426,7 @@ def test_every_regions_endpoint_is_botocores(monkeypatch):
         for region in session.get_available_regions("sqs", partition):
             aws = Aws(region, ACCOUNT)
             assert aws.partition == partition
-            for service in ("sqs", "sns"):
+            for service in ("sqs", "sns", "dynamodb"):
                 expected = session.create_client(service, region).meta.endpoint_url
                 assert endpoint_url(aws, service, region) == expected
 
@@ -374,7 +458,7 @@ assert "botocore" not in sys.modules
 
 
 def test_messages_pass_through_an_emulator_whole(ministack):
-    aws = Aws(REGION, ACCOUNT, endpoint_url=ministack.url, credentials=(ACCOUNT, "test"))
+    aws = Aws(REGION, ACCOUNT, endpoint_url=ministack.url)
     aws.client("sqs").create_queue(QueueName="direct-calls")
     topic = aws.client("sns").create_topic(Name="direct-calls")["TopicArn"]
     url, text = aws.queue_url("direct-calls"), 'a+b &="é😀" %20\n'

@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from flowless.runtime.errors import Timeout
-from flowless.runtime.queues import attempts
 from tests.support.aws_calls import intercepting, refused, timed_out
 from tests.support.queue_world import Crash, MortalHost
 
@@ -80,7 +79,7 @@ class Chaos:
                 return self._send_some(call, proceed)
             case "done twice":
                 self._apply(call, proceed)
-                if "Body" in call.params:
+                if "Body" in call.params and not call.is_direct:
                     # As the SDK does before its own retry.
                     call.params["Body"].seek(0)
         response = self._apply(call, proceed)
@@ -141,7 +140,7 @@ def send_until_accepted(world, flow, body):
 @pytest.mark.slow
 def test_no_message_is_lost_repeated_or_reordered(make, monkeypatch):
     dice = random.Random(SEED)
-    monkeypatch.setattr(attempts, "urandom", dice.randbytes)
+    monkeypatch.setattr("flowless.runtime.backoff.urandom", dice.randbytes)
     world = make(SERVICE, frozen=True, **PLUGIN)
     chaos = Chaos(world, dice)
     bodies = [

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from flowless.aws.account import Account
 from flowless.aws.operate import dlq
 from flowless.aws.operate.dlq_choice import Choice
 from flowless.aws.stack.metadata import description_of
@@ -30,7 +31,8 @@ def discard(app, choice):
     Ageing(app)
     description = description_of(render(app.services[0]))
     names = {each["deadLetterLogicalId"]: each["deadLetterName"] for each in description["queues"].values()}
-    account = SimpleNamespace(client=app.aws.client, id=app.aws.account, region=app.aws.region)
+    account = Account.__new__(Account)
+    vars(account).update(client=app.aws.client, id=app.aws.account, _region=app.aws.region)
     stack = SimpleNamespace(
         account=account, description=description, queue_url=lambda id: app.aws.queue_url(names[id])
     )

@@ -1,0 +1,44 @@
+"""AWS Signature Version 4, for requests without a query. The tests hold it to botocore's signatures."""
+
+from __future__ import annotations
+
+import hmac
+import time
+from functools import lru_cache
+from hashlib import sha256
+from urllib.parse import quote
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from flowless.runtime.aws.clients import Credentials, Request
+
+_ALGORITHM = "AWS4-HMAC-SHA256"
+
+
+def signed_headers(request: Request, service: str, region: str, credentials: Credentials) -> dict[str, str]:
+    """The request's headers, whose names are in lower case and include `host`, with the signature."""
+    method, path, headers, body = request
+    key, secret, token = credentials
+    now, body_hash = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime()), sha256(body).hexdigest()
+    headers = {**headers, "x-amz-date": now, **({"x-amz-security-token": token} if token else {})}
+    if service == "s3":
+        headers["x-amz-content-sha256"] = body_hash
+    else:
+        # Every other service escapes the path a second time.
+        path = quote(path)
+    names = sorted(headers)
+    lines = [f"{name}:{' '.join(headers[name].split())}" for name in names]
+    canonical = "\n".join([method, path, "", *lines, "", ";".join(names), body_hash])
+    scope = f"{now[:8]}/{region}/{service}/aws4_request"
+    text = "\n".join([_ALGORITHM, now, scope, sha256(canonical.encode()).hexdigest()])
+    signature = hmac.digest(_signing_key(secret, scope), text.encode(), "sha256").hex()
+    proof = f"Credential={key}/{scope}, SignedHeaders={';'.join(names)}, Signature={signature}"
+    return {**headers, "authorization": f"{_ALGORITHM} {proof}"}
+
+
+@lru_cache(maxsize=16)
+def _signing_key(secret: str, scope: str) -> bytes:
+    key = f"AWS4{secret}".encode()
+    for part in scope.split("/"):
+        key = hmac.digest(key, part.encode(), "sha256")
+    return key
