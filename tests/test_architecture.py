@@ -57,12 +57,7 @@ def test_a_stage_imports_only_earlier_ones(stage):
             too_late = top == "flowless" and second not in {*MAY_IMPORT[stage], "__version__"}
             if too_late or top == "flowless_cli" or (stage == "runtime" and top in BUILD_TIME_LIBRARIES):
                 wrong.append(f"{path} imports {name}")
-    assert sorted(set(wrong) - STILL_TO_MOVE) == []
-
-
-STILL_TO_MOVE = {
-    "flowless/aws/deploy/watched_buckets.py imports flowless.components.files.stores.split_root",
-}
+    assert wrong == []
 
 
 @pytest.mark.parametrize("component", COMPONENTS)

@@ -107,6 +107,9 @@ def _frames() -> Iterator[FrameType]:
 def _calling_package() -> str | None:
     """By the stack, which also holds in the threads that the code starts."""
     callers = [str(frame.f_globals.get("__name__")) for frame in _frames()]
+    if "flowless.aws.account" in callers:
+        # A plugin's check before a deploy has asked for a client of the real account.
+        return None
     packages = [name.partition(".")[0] for name in callers if name != __name__]
     if "flowless" not in packages and threading.current_thread() is threading.main_thread():
         # The user's own program is calling a package that is also a plugin.

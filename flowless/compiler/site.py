@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from flowless.compiler import names
 from flowless.compiler.needs import Grant, Needs
@@ -16,6 +16,16 @@ from flowless.language.problems import Position, Problems, unknown
 
 if TYPE_CHECKING:
     from flowless.compiler.service import Function, Service
+
+
+class Account(Protocol):
+    """The AWS account that is about to be deployed to."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def region(self) -> str: ...
+    def client(self, service: str, region: str | None = None) -> Any: ...
 
 
 @dataclass
@@ -108,13 +118,32 @@ class Site:
         """CloudFormation for the name of the function."""
         return {"Ref": self.function.logical_id}
 
-    def resource(self, kind: str, type: str, properties: dict[str, Any]) -> str:
-        """Add a CloudFormation resource for this function. Gives its logical id, made from `kind`."""
-        logical_id = names.logical_id(kind, self.function.name)
-        resource = {"Type": type, "Properties": properties}
+    def resource(
+        self, kind: str, type: str, properties: dict[str, Any], *, of: str = "", after: Sequence[str] = ()
+    ) -> str:
+        """Add a CloudFormation resource. Gives its logical id, made from `kind` and the flow's name.
+
+        `of` stands in for that name, for a resource that must outlive a rename. `after` has the logical ids
+        of what must exist first.
+        """
+        logical_id = names.logical_id(kind, of or self.function.name)
+        resource = {"Type": type, "Properties": properties, **({"DependsOn": list(after)} if after else {})}
         if self.needs.resources.setdefault(logical_id, resource) != resource:
             self.problem(f'the function has another resource of the kind "{kind}"; each needs its own kind')
         return logical_id
+
+    def before_deploy(self, check: Callable[[Site, Account], None]) -> None:
+        """Have `plan` and `deploy` call `check(site, account)`, which reports with `problem` and `warn`."""
+        self.needs.checks.append((self, check))
+
+    def may_wait(self) -> None:
+        """For a block that calls `wait_until`."""
+        self.needs.waits.add(self, "sometimes")
+
+    def use_store(self, space: str, *verbs: Literal["read", "write", "update", "delete"]) -> None:
+        """Let the function use `Store(host, space)` in these ways."""
+        self.needs.state.use_store(space, *verbs)
+        self.needs.state.expire_stored(space)
 
     def consume_records(self, timeout: float = DEFAULT_TIMEOUT) -> None:
         """For a source that uses a `RecordConsumer`: an inbox and dead letters. `timeout` is for one run."""

@@ -11,7 +11,7 @@ from flowless.compiler import names
 from flowless.compiler.needs.queues import Queue, queues_of
 from flowless.compiler.service import Function, Service
 from flowless.language.problems import UserError
-from flowless.local.routing import outside_targets
+from flowless.local.routing import feed_of, outside_targets
 from flowless.runtime.message import Message
 from flowless.runtime.queues import envelope
 from flowless.runtime.queues.objects import Bucket
@@ -79,9 +79,12 @@ def redrive(
 
 
 def send(world: World, function: Function, body: Any, vars: dict[str, Any], group: str) -> None:
+    if feed := feed_of(function):
+        feed(world, function, body, vars)
+        return
     queue = function.needs.queues.source
     if queue is None:
-        raise UserError(f'flow "{function.name}" has no queue or events source')
+        raise UserError(f'flow "{function.name}" has no source that takes messages')
     host, id = world.host(function), uuid.uuid4().hex
     params: dict[str, Any] = {"QueueUrl": world.aws.queue_url(queue.name)}
     if queue.arn:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pkgutil import resolve_name
 
 from flowless.compiler import names
 from flowless.compiler.needs.queues import CHANNELS, Queue
@@ -19,6 +20,16 @@ def queues_in(services: Sequence[Service]) -> Iterator[Queue]:
 def subscriptions_of(function: Function) -> list[Queue]:
     """The queues of its `queue` or `events` source."""
     return [queue for queue in function.needs.queues.consumes if queue.kind in CHANNELS]
+
+
+def feed_of(function: Function) -> Callable[..., None] | None:
+    feed = function.flow.source.definition.feed if function.flow.source else None
+    return resolve_name(feed) if isinstance(feed, str) else feed
+
+
+def takes_messages(function: Function) -> bool:
+    """Whether `World.send` can bring it one through its source."""
+    return bool(subscriptions_of(function) or feed_of(function))
 
 
 def local_config(function: Function, services: Sequence[Service]) -> Config:

@@ -147,7 +147,7 @@ class World:
     def send(
         self, function: Function, body: Any, vars: Mapping[str, Any] | None = None, group: str = "all"
     ) -> None:
-        """Put a message in the queue of a flow with a `queue` or `events` source, whatever `deliver` says."""
+        """Bring a flow a message through its source, such as its queue, whatever `deliver` says."""
         from flowless.local.queue_admin import send
 
         send(self, function, body, dict(vars or {}), group)

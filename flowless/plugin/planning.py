@@ -16,7 +16,7 @@ from flowless.compiler.private_files import is_private
 from flowless.compiler.requirements import read_requirements
 from flowless.compiler.routing import METHODS, Endpoint
 from flowless.compiler.service import Function
-from flowless.compiler.site import Site
+from flowless.compiler.site import Account, Site
 from flowless.compiler.tree import Block, EnvSetting, Expression, FlowTree, PlaceOf, Struct, SubFlow, Use
 from flowless.language.nodes import Node
 from flowless.language.problems import Position, counted, did_you_mean, unknown
@@ -25,6 +25,7 @@ from flowless.language.schedule import Period, check_timezone, read_schedule
 __all__ = [
     "DEFAULT_LISTENERS",
     "METHODS",
+    "Account",
     "Block",
     "Endpoint",
     "EnvSetting",

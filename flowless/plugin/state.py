@@ -6,6 +6,7 @@ from flowless.runtime.state import blobs, claims
 from flowless.runtime.state.blobs import read_json
 from flowless.runtime.state.claims import SUCCESSOR, Claim
 from flowless.runtime.state.leases import Lease, lease_end
+from flowless.runtime.state.store import CACHE, LONGEST_TTL, MISSING, OBJECTS, Store, kept_changing, space_of
 from flowless.runtime.state.table import (
     DAY,
     MAX_BATCH,
@@ -25,22 +26,29 @@ if TYPE_CHECKING:
     from flowless.runtime.state.table import Write as Write
 
 __all__ = [
+    "CACHE",
     "DAY",
+    "LONGEST_TTL",
     "MAX_BATCH",
+    "MISSING",
+    "OBJECTS",
     "SUCCESSOR",
     "Claim",
     "Conflict",
     "Lease",
+    "Store",
     "Table",
     "attempts_within",
     "blobs",
     "bucket_of",
     "claims",
     "digest",
+    "kept_changing",
     "key_of",
     "key_text",
     "lease_end",
     "read_json",
     "setting",
+    "space_of",
     "table_of",
 ]

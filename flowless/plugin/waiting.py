@@ -5,7 +5,7 @@ from flowless.runtime.numbering import Repeating, numbered, numbered_apart, numb
 from flowless.runtime.queues import spawning
 from flowless.runtime.queues.own import Task, kind_of, own_queue
 from flowless.runtime.state import version1
-from flowless.runtime.waiting import CannotWait, answer_with, counter_key
+from flowless.runtime.waiting import CannotWait, answer_with, counter_key, state_of, wait_until
 
 __all__ = [
     "RESUME",
@@ -21,5 +21,7 @@ __all__ = [
     "numbering_of",
     "own_queue",
     "spawning",
+    "state_of",
     "version1",
+    "wait_until",
 ]

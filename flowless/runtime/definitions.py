@@ -154,6 +154,7 @@ class Definition:
     effect: str | None = None
     driver: Callable[..., None] | str | None = None
     state = ""
+    feed: Callable[..., None] | str | None = None
 
     def __init__(
         self, kind: str, type: str, factory: Callable[..., Any], plan: Planner | None, **more: Any
@@ -202,14 +203,18 @@ def source(
     plan: Planner | None = None,
     driver: Callable[..., None] | str | None = None,
     state: str = "",
+    feed: Callable[..., None] | str | None = None,
 ) -> Callable[[Factory], Factory]:
     """Define a source: a function from its settings to the trigger that handles each Lambda event.
 
     `driver(world, function, stopped)` plays the AWS service that calls the function, under `flowless dev`.
     It gets a thread for each flow, calls `world.host(function).call(event)`, and returns soon after
     `stopped` is set. That happens on every reload, so it must keep a position that should last elsewhere.
+
+    `feed(world, function, body, vars)` brings the function one message as that service would, for a suite's
+    `message` step and for the inspector.
     """
-    return _define("source", type, plan, driver=driver, state=state)
+    return _define("source", type, plan, driver=driver, feed=feed, state=state)
 
 
 def connector(type: str, *, plan: Planner | None = None) -> Callable[[Factory], Factory]:

@@ -174,6 +174,21 @@ class Waits:
         return continuation
 
 
+def state_of(message: Message, place: Place) -> Json:
+    """What a block knows of this message: empty at first, and as it was when the run goes on after a wait."""
+    return message.run.state(message, place)
+
+
+def wait_until(message: Message, place: Place, moment: float) -> None:
+    """Returns at that time, in epoch seconds. After a long wait, a later run calls the block's step again.
+
+    Raises CannotWait where the message cannot be stored, and the wait does not fit in the run.
+    """
+    if not hasattr(message.host, "waits"):
+        raise FlowError("the plan of this block must call site.may_wait()")
+    message.host.waits.suspend(message, place, moment)
+
+
 def answer_with(message: Message, build_response: Chain) -> None:
     """For a message that is about to be stored: a caller gets what the chain makes of a copy."""
     run = message.run

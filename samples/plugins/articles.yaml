@@ -1,4 +1,4 @@
-# Uses a block, a composite and a source that the project defines in plugins/.
+# Uses blocks, a composite and a source that the project defines in plugins/.
 #
 #   pip install python-slugify
 #   flowless test samples/plugins
@@ -20,12 +20,16 @@ flows:
       - type: set-payload
         value: '{"slug": vars.slug, "tookMs": vars.tookMs}'
 
+  # Under `flowless dev`, add lines such as {"title": "Hello"} to on-published.log in this folder.
   - name: on-published
     source:
-      type: event-bus
-      settings: {source: cms, detailType: ArticlePublished}
+      type: log-events
+      settings: {group: /cms/published}
     process:
       - type: slugify
         text: body.title
+      - type: cooldown
+        key: vars.slug
+        gap: 10m
       - type: log
         message: '"published /" + vars.slug'

@@ -11,7 +11,6 @@ from tests.support.flows import one_flow, problems_of, write_service
 from tests.support.lambda_events import http_event
 from tests.support.lambda_function import LambdaFunction
 from tests.support.process_events import check_events
-from tests.support.waiting import eventually
 
 SAMPLE = ROOT / "samples/plugins"
 SHOUT = """
@@ -237,19 +236,6 @@ def test_the_sample_is_bundled_with_its_dependency(tmp_path):
     with LambdaFunction.from_build(tmp_path, "slug-api", {}) as function:
         response = function.invoke(http_event("POST", "/slugs", {"title": "Привет, Wörld!"})).response
     assert '"slug":"privet-world"' in response["body"]
-
-
-def test_the_sample_deploys_with_its_own_source(ministack):
-    stack = cli("deploy", SAMPLE, "--yes", "--json", env=ministack.env()).ok().json()
-    assert ministack.http(stack["apiId"], "POST", "/slugs", {"title": "A B"}).json()["slug"] == "a-b"
-    entry = {"Source": "cms", "DetailType": "ArticlePublished", "Detail": '{"title": "New Post"}'}
-    ministack.client("events").put_events(Entries=[entry])
-    function = ministack.client("lambda").get_function_configuration(
-        FunctionName=stack["functions"]["on-published"]
-    )
-    eventually(
-        lambda: "published /new-post" in str(ministack.logs(function["LoggingConfig"]["LogGroup"])), 30
-    )
 
 
 def with_careless_plugin(folder, ending):

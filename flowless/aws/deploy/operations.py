@@ -11,13 +11,13 @@ from flowless.aws.build import build
 from flowless.aws.deploy import foundation, guards, interim, recovery
 from flowless.aws.deploy.artifacts import Artifacts
 from flowless.aws.deploy.buckets import empty_bucket
+from flowless.aws.deploy.checks import check_account
 from flowless.aws.deploy.env_values import check_values, choose_values, current_values
 from flowless.aws.deploy.labels import labels_of
 from flowless.aws.deploy.plan import Plan, every_resource, explain
 from flowless.aws.deploy.progress import Progress, Say
 from flowless.aws.deploy.release import Release, interruptible
 from flowless.aws.deploy.secrets import missing_secrets
-from flowless.aws.deploy.watched_buckets import check_watched_buckets
 from flowless.aws.deployed import DeployedStack
 from flowless.aws.stack.naming import artifact_prefix, stack_name
 from flowless.aws.stack.outline import outline_in, with_history_of
@@ -89,7 +89,7 @@ def _release(service: Service, request: Request, repair: bool) -> Iterator[Relea
     check_values(render(service), given)
     account = Account.for_stage(files, request.profile, request.region)
     with account.explained():
-        check_watched_buckets(service, account, request.say)
+        check_account(service, account, request.say)
         confirm = request.confirm if repair else None
         stack = recovery.changeable_stack(account, files.name, files.stage, request.say, confirm)
         live = stack if stack and stack.status != recovery.DEAD else None

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from flowless.compiler.needs.queues import QueueNeeds
 from flowless.compiler.needs.routes import RouteNeeds
@@ -12,6 +13,9 @@ from flowless.compiler.needs.schedules import ScheduleNeeds
 from flowless.compiler.needs.state import StateNeeds
 from flowless.compiler.needs.waits import WaitNeeds
 from flowless.language.problems import Position
+
+if TYPE_CHECKING:
+    from flowless.compiler.site import Account, Site
 
 
 @dataclass(frozen=True)
@@ -47,5 +51,7 @@ class Needs:
     """The variables that hold one of these. Their credentials outlast a wait, but are not passed on."""
     files: dict[str, Path] = field(default_factory=dict)
     """The project's own files to bundle, by their path in the zip."""
+    checks: list[tuple[Site, Callable[[Site, Account], None]]] = field(default_factory=list)
+    """What to look at in the account before a deploy."""
     local_only: list[tuple[Position, str]] = field(default_factory=list)
     """Why it runs on a laptop but cannot be deployed."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowless.compiler import names
 from flowless.language.problems import Problems
+from flowless.runtime.state.store import CACHE, LIFETIMES, folder_of
 
 if TYPE_CHECKING:
     from flowless.compiler.service import Service
@@ -17,6 +18,16 @@ TABLE_SCHEMA: dict[str, Any] = {
     "KeySchema": [{"AttributeName": "pk", "KeyType": "HASH"}, {"AttributeName": "sk", "KeyType": "RANGE"}],
 }
 """In the words of both CloudFormation and CreateTable. An item's `expires` is its time to live."""
+_CACHED_BLOB_DAYS = 30
+_ACCESS = {
+    "read": (("GetItem",), ("GetObject", "ListBucket")),
+    "write": (("GetItem", "UpdateItem"), ("PutObject", "DeleteObject")),
+    "update": (
+        ("GetItem", "UpdateItem", "PutItem"),
+        ("GetObject", "ListBucket", "PutObject", "DeleteObject"),
+    ),
+    "delete": (("DeleteItem", "UpdateItem"), ("DeleteObject",)),
+}
 
 
 @dataclass
@@ -37,6 +48,18 @@ class StateNeeds:
         self.bucket.setdefault(prefix, set()).update(f"s3:{action}" for action in actions)
         if expiry_days:
             self.expiry_days[prefix] = expiry_days
+
+    def use_store(self, space: str, *verbs: str) -> None:
+        days = _CACHED_BLOB_DAYS if space == CACHE else None
+        for verb in verbs:
+            on_table, on_bucket = _ACCESS[verb]
+            self.use_table(f"{space}#", *on_table)
+            self.use_bucket(f"{space}/", *on_bucket, expiry_days=days)
+
+    def expire_stored(self, space: str) -> None:
+        """Have the bucket remove the large values that were written with a time to live."""
+        for days in LIFETIMES:
+            self.use_bucket(folder_of(space, days), expiry_days=days)
 
 
 def finish(service: Service, problems: Problems) -> None:

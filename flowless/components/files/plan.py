@@ -11,6 +11,7 @@ from flowless.components.core.markup_plan import interpolated
 from flowless.components.files.globs import fixed_folder, matches
 from flowless.components.files.stores import checked_path, split_root
 from flowless.components.files.version1 import PLACES
+from flowless.components.files.watched_buckets import check_watched_bucket
 from flowless.plugin import FlowError
 from flowless.plugin.content import content_type_of
 from flowless.plugin.planning import DEFAULT_LISTENERS, Site, Use, delivery_policy, in_stack, parse, syntax
@@ -84,6 +85,7 @@ def plan_source(site: Site) -> None:
     folder = fixed_folder(settings.pattern)
     _grant(site, ["s3:GetObject", "s3:GetObjectVersion"], f"{folder}*")
     _grant_listing(site)
+    site.before_deploy(check_watched_bucket)
 
     bucket, prefix = split_root(settings.connector.settings.root)
     detail: dict[str, Any] = {"bucket": {"name": [in_stack(bucket)]}}

@@ -1,12 +1,11 @@
 from __future__ import annotations
 
 from flowless.components.models.memory import SPACE, Memory
-from flowless.components.state.store import plan_access
 from flowless.plugin import Host, Message, Site, Step, TextExpr, block
 
 
 def plan(site: Site) -> None:
-    plan_access(site, SPACE, "delete")
+    site.needs.state.use_store(SPACE, "delete")
 
 
 @block("clear-agent-memory", plan=plan)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from flowless.components.models.interface import Reply
-from flowless.components.state.store import MISSING, Store
 from flowless.plugin.limits import DAY
+from flowless.plugin.state import MISSING, Store
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

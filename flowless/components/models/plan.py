@@ -9,7 +9,6 @@ from flowless.components.models import memory
 from flowless.components.models.ai_agent import DECLINE
 from flowless.components.models.interface import Model
 from flowless.components.models.llm_bedrock import COHERE, TITAN
-from flowless.components.state.store import plan_access
 from flowless.plugin import from_json
 from flowless.plugin.http import locate
 from flowless.plugin.planning import Site, Struct, in_stack
@@ -67,7 +66,7 @@ def plan_agent(site: Site) -> None:
     site.provide(schemas=schemas)
     if site.settings.memory_thread_id:
         site.provide(new_memory=memory.Memory)
-        plan_access(site, memory.SPACE, "read", "write")
+        site.needs.state.use_store(memory.SPACE, "read", "write")
 
 
 def plan_embed(site: Site) -> None:

@@ -9,4 +9,3 @@ DEFINITIONS = {
     ("block", "object-update"): "object_update",
     ("block", "object-write"): "object_write",
 }
-EXPORTS = ("store",)

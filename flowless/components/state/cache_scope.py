@@ -1,14 +1,14 @@
 from __future__ import annotations
 
-from flowless.components.state.store import CACHE, MISSING, Store, plan_access
 from flowless.plugin import Chain, Duration, Halt, Host, Message, Place, Site, Step, TextExpr, block
+from flowless.plugin.state import CACHE, MISSING, Store
 from flowless.plugin.waiting import numbered_apart
 
 _MINUTE = Duration(60)
 
 
 def plan(site: Site) -> None:
-    plan_access(site, CACHE, "read", "write")
+    site.needs.state.use_store(CACHE, "read", "write")
 
 
 @block("cache-scope", plan=plan)

@@ -1,11 +1,11 @@
 from __future__ import annotations
 
-from flowless.components.state.store import CACHE, Store, plan_access
 from flowless.plugin import Host, Message, Site, Step, TextExpr, block
+from flowless.plugin.state import CACHE, Store
 
 
 def plan(site: Site) -> None:
-    plan_access(site, CACHE, "delete")
+    site.needs.state.use_store(CACHE, "delete")
 
 
 @block("invalidate-cache", plan=plan, state="flowless.components.state.stored:CacheState")

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
-from flowless.components.state.store import MISSING, Store, plan_access, space_of
 from flowless.plugin import Expr, Host, Message, Setting, Site, Step, TextExpr, block
+from flowless.plugin.state import MISSING, Store, space_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def plan(site: Site, *, volatile: bool) -> None:
-    plan_access(site, space_of(volatile), "read")
+    site.use_store(space_of(volatile), "read")
 
 
 @block("object-read", plan=plan, effect="variables")

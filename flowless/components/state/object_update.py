@@ -1,8 +1,8 @@
 from __future__ import annotations
 
-from flowless.components.state.store import LONGEST_TTL, plan_access, space_of
 from flowless.components.state.updates import Updater
 from flowless.plugin import Duration, Expr, Host, Message, Place, Setting, Site, Step, TextExpr, block
+from flowless.plugin.state import LONGEST_TTL, space_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def plan(site: Site, *, volatile: bool) -> None:
-    plan_access(site, space_of(volatile), "update")
+    site.use_store(space_of(volatile), "update")
     site.needs.queues.records_more = True
 
 

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
-from flowless.components.state.store import LONGEST_TTL, Store, space_of
 from flowless.plugin import Duration, Expr, Host, Message, Setting, Step, TextExpr, block
+from flowless.plugin.state import LONGEST_TTL, Store, space_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from flowless.components.state.store import plan_access, space_of
 from flowless.plugin.planning import Block, Expression, Site, SubFlow
+from flowless.plugin.state import space_of
 
 _BODY = ""
 """Stands for the body among the names of variables."""
@@ -27,7 +27,7 @@ _WORK_ON_A_COPY = ("enrich", "fork", "cache-scope")
 
 
 def plan_write(site: Site, *, volatile: bool) -> None:
-    plan_access(site, space_of(volatile), "write")
+    site.use_store(space_of(volatile), "write")
     write = site.block
     if _runs_in_turn(site):
         return

@@ -1,7 +1,7 @@
 """What the data guards need to know of `dedupe` keys and the cache."""
 
-from flowless.components.state.store import CACHE
 from flowless.plugin.edits import StoredState
+from flowless.plugin.state import CACHE
 
 
 class DedupeState(StoredState):

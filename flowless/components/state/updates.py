@@ -6,10 +6,9 @@ Whatever repeats the update finds the receipt.
 
 from __future__ import annotations
 
-from flowless.components.state.store import MISSING, Store, kept_changing
 from flowless.plugin import seconds_for
 from flowless.plugin.limits import REMEMBERED
-from flowless.plugin.state import attempts_within, blobs, table_of
+from flowless.plugin.state import MISSING, Store, attempts_within, blobs, kept_changing, table_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

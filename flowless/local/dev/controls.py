@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from typing import Any
 from urllib.parse import quote
@@ -10,8 +11,10 @@ from flowless.compiler.env_config import redactor_of
 from flowless.compiler.service import Function, Service
 from flowless.language.problems import UserError, unknown
 from flowless.local import queue_admin
+from flowless.local.dev import console
 from flowless.local.dev.host import latest_runs
 from flowless.local.dev.workspace import Workspace
+from flowless.local.routing import feed_of
 from flowless.local.schedules import fire
 from flowless.runtime import direct
 from flowless.runtime.queues.redrive import DeadLetter
@@ -54,7 +57,12 @@ class Controls:
         return {**_latest_run(), "body": _cut(body, MAX_SHOWN)}
 
     def enqueue(self, fields: Fields) -> dict[str, Any]:
-        self._world.send(self._function(fields), *_message(fields))
+        function, message = self._function(fields), _message(fields)
+        if feed_of(function):
+            # A feed may call the function itself, which sleeps between the attempts at a record.
+            threading.Thread(target=self._feed, args=(function, *message), daemon=True).start()
+        else:
+            self._world.send(function, *message)
         return {"summary": "queued"}
 
     def fire(self, fields: Fields) -> dict[str, Any]:
@@ -83,6 +91,12 @@ class Controls:
         """The letter with this `id`, or all of the queue's."""
         ids = [letter.id for letter in self._letters(fields) if fields.get("id", letter.id) == letter.id]
         return {"redriven": self._world.redrive(ids)}
+
+    def _feed(self, function: Function, body: Any, vars: dict[str, Any]) -> None:
+        try:
+            self._world.send(function, body, vars)
+        except Exception as error:
+            console.say(f"the source of {function.name} did not take the message: {error}")
 
     def _letters(self, fields: Fields) -> list[DeadLetter]:
         letters = queue_admin.dead_letters([self._service(fields)], self._world.account)

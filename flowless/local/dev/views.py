@@ -11,7 +11,7 @@ from flowless.compiler.needs.queues import queues_of
 from flowless.compiler.service import Function
 from flowless.local.dev.journal import shape_of
 from flowless.local.dev.workspace import Workspace
-from flowless.local.routing import subscriptions_of
+from flowless.local.routing import takes_messages
 
 
 class Views:
@@ -74,4 +74,4 @@ def _form(function: Function) -> dict[str, Any]:
         return {"action": "request", "path": endpoint.path.text, "methods": endpoint.methods}
     if needs.schedules.schedule:
         return {"action": "fire"}
-    return {"action": "enqueue" if subscriptions_of(function) else "invoke"}
+    return {"action": "enqueue" if takes_messages(function) else "invoke"}

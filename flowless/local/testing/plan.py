@@ -21,7 +21,7 @@ from flowless.language.problems import (
 )
 from flowless.local.debug.addresses import Address, resolve
 from flowless.local.debug.probes import check_reachable
-from flowless.local.routing import subscriptions_of
+from flowless.local.routing import subscriptions_of, takes_messages
 from flowless.local.service import undeclared_env
 from flowless.local.testing.discovery import find_suites
 from flowless.local.testing.reader import read_suite
@@ -175,10 +175,9 @@ def _check_addresses(planned: PlannedCase, problems: Problems) -> None:
 
 
 def _check_source(step: Step, function: Function, problems: Problems) -> None:
-    if isinstance(step.action, Queued) and not subscriptions_of(function):
-        problems.add(
-            step.at, f'"message" needs a queue or events source, and flow "{function.name}" has none'
-        )
+    if isinstance(step.action, Queued) and not takes_messages(function):
+        text = f'"message" needs a source that takes messages, and flow "{function.name}" has none'
+        problems.add(step.at, text)
     elif isinstance(step.action, Tick) and function.needs.schedules.schedule is None:
         problems.add(step.at, f'"tick" needs a cron source, and flow "{function.name}" has none')
 

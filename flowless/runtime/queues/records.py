@@ -13,7 +13,7 @@ from flowless.runtime.queues.attempts import attempt
 from flowless.runtime.queues.delivery import Delivery
 from flowless.runtime.queues.inbox import key_of
 from flowless.runtime.queues.limits import RESERVE, RETENTION
-from flowless.runtime.queues.own import own_queue
+from flowless.runtime.queues.own import Task, own_queue
 from flowless.runtime.state.table import table_of
 
 TYPE_CHECKING = False
@@ -86,12 +86,9 @@ class RecordConsumer:
         Gives those for which there was no time, in order. The transport must deliver them again. It may
         also repeat the others, which then do not run again.
         """
-        partitions: dict[str, list[Record]] = {}
-        for record in records:
-            partitions.setdefault(record.partition, []).append(record)
         runner = _Runner(invocation, self._run)
         unfinished: list[Record] = []
-        for partition in partitions.values():
+        for partition in _partitions(records):
             done = 0
             while not unfinished and done < len(partition):
                 if self._is_batched:
@@ -104,9 +101,25 @@ class RecordConsumer:
             unfinished += partition[done:]
         return unfinished
 
+    def enqueue(self, records: Iterable[Record], invocation: Invocation) -> None:
+        """Have the records run later, in no order, from the function's internal queue.
+
+        It is for a transport that cannot be trusted to deliver them again. Raises FlowError.
+        """
+        tasks = []
+        for partition in _partitions(records):
+            opened = [self._open(record) for record in partition]
+            if self._is_batched and (messages := [each for each, is_encoded in opened if not is_encoded]):
+                id = envelope.id_from(*(message.event_id for message in messages))
+                opened = [*(each for each in opened if each[1]), (self._batch_of(messages, id), False)]
+            tasks += [self._task(message.event_id, message, is_encoded) for message, is_encoded in opened]
+        own_queue(self._host).send(tasks, invocation)
+
+    def _task(self, id: str, message: Message, is_encoded: bool) -> Task:
+        return Task(self._kind, id, message, sys={"data": {"encoded": is_encoded}})
+
     def _take(self, id: str, message: Message, is_encoded: bool, runner: _Runner) -> bool:
-        sys = {"kind": self._kind, "data": {"encoded": is_encoded}}
-        return runner.finish(id, envelope.pack_here(id, message, sys))
+        return runner.finish(id, self._task(id, message, is_encoded).pack())
 
     def _take_batch(self, records: list[Record], runner: _Runner) -> int:
         """Gives how many records are finished."""
@@ -163,6 +176,13 @@ class RecordConsumer:
         # The source's settings may have been put right since the record was dead-lettered.
         message = decoded(delivery.message(), self._decode)
         return delivery.run(self._batch_of([message], delivery.id) if self._is_batched else message)
+
+
+def _partitions(records: Iterable[Record]) -> Iterable[list[Record]]:
+    found: dict[str, list[Record]] = {}
+    for record in records:
+        found.setdefault(record.partition, []).append(record)
+    return found.values()
 
 
 def decoded(message: Message, decode: Callable[[Message], None] | None) -> Message:

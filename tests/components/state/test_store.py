@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from flowless.components.state.store import MISSING, OBJECTS, Store
+from flowless.plugin.state import MISSING, OBJECTS, Store
 from tests.support.aws_calls import intercepting, recording, refused
 from tests.support.process_events import check_events
 from tests.support.queue_world import Crash

@@ -195,7 +195,7 @@ def test_every_mistake_in_a_suite_is_located_and_nothing_runs(run):
         ("runs: {worker: {count: 0}}", "without `deliver: true`"),
         ("runs: {echo: {count: 0}}", "spy on its blocks"),
         ("tick: true", "needs a cron source"),
-        ("message: {}", "needs a queue or events source"),
+        ("message: {}", "needs a source that takes messages"),
     ],
 )
 def test_a_case_that_cannot_run_outranks_one_that_fails(run, case, summary):

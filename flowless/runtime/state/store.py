@@ -1,4 +1,4 @@
-"""JSON values by key: the object store and the cache.
+"""JSON values by key: the object store, the cache, and the state of plugins.
 
 A large value is an object with a name of its own, which its item lists in `blobs` from before the
 upload until after the removal. So a reader never sees half a write, and whatever a crash leaves
@@ -14,18 +14,20 @@ from __future__ import annotations
 from contextlib import suppress
 from os import urandom
 
-from flowless.plugin import INTERMITTENT, FlowError
-from flowless.plugin.delivery import byte_size
-from flowless.plugin.state import DAY, Conflict, attempts_within, blobs, bucket_of, digest, key_text, table_of
+from flowless.runtime.backoff import attempts_within
+from flowless.runtime.errors import INTERMITTENT, FlowError
+from flowless.runtime.queues.envelope import byte_size
+from flowless.runtime.queues.objects import bucket_of
+from flowless.runtime.state import blobs
+from flowless.runtime.state.table import DAY, Conflict, digest, key_text, table_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, TypeVar
 
-    from flowless.plugin import Host
-    from flowless.plugin.planning import Site
-    from flowless.plugin.state import Item, Key, Write
+    from flowless.runtime.host import Host
+    from flowless.runtime.state.table import Item, Key, Write
 
     Result = TypeVar("Result")
 
@@ -36,35 +38,15 @@ LONGEST_TTL = 3650 * DAY
 _INLINE = 350_000
 _TRIES = 10
 _CONTENDED_SECONDS = 10
-_CACHED_BLOB_DAYS = 30
-_LIFETIMES = [2**power for power in range(13)]
+LIFETIMES = [2**power for power in range(13)]
 """In days. They do not depend on any `ttl`, so that an edit never takes a stored object's rule away."""
-_ACCESS = {
-    "read": (("GetItem",), ("GetObject", "ListBucket")),
-    "write": (("GetItem", "UpdateItem"), ("PutObject", "DeleteObject")),
-    "update": (
-        ("GetItem", "UpdateItem", "PutItem"),
-        ("GetObject", "ListBucket", "PutObject", "DeleteObject"),
-    ),
-    "delete": (("DeleteItem", "UpdateItem"), ("DeleteObject",)),
-}
 
 
 def space_of(volatile: bool) -> str:
     return VOLATILE if volatile else OBJECTS
 
 
-def plan_access(site: Site, space: str, *verbs: str) -> None:
-    for verb in verbs:
-        on_table, on_bucket = _ACCESS[verb]
-        site.needs.state.use_table(f"{space}#", *on_table)
-        days = _CACHED_BLOB_DAYS if space == CACHE else None
-        site.needs.state.use_bucket(f"{space}/", *on_bucket, expiry_days=days)
-    for days in _LIFETIMES if space in (OBJECTS, VOLATILE) else ():
-        site.needs.state.use_bucket(_folder(space, days), expiry_days=days)
-
-
-def _folder(space: str, days: int) -> str:
+def folder_of(space: str, days: int) -> str:
     return f"{space}/{days}d/" if days else f"{space}/"
 
 
@@ -73,7 +55,7 @@ def kept_changing() -> FlowError:
 
 
 class Store:
-    """One of the separate spaces of keys."""
+    """One of the separate spaces of keys. The plan must call `site.use_store` with the same `space`."""
 
     def __init__(self, host: Host, space: str) -> None:
         self._host = host
@@ -111,8 +93,8 @@ class Store:
 
     def new_blob_name(self, name: str, ttl: float) -> str:
         """For an object that the bucket keeps for longer than `ttl`, or without one for ever."""
-        days = next((days for days in _LIFETIMES if 0 < ttl < days * DAY), 0)
-        return f"{_folder(self._space, days)}{digest(name)}/{urandom(16).hex()}"
+        days = next((days for days in LIFETIMES if 0 < ttl < days * DAY), 0)
+        return f"{folder_of(self._space, days)}{digest(name)}/{urandom(16).hex()}"
 
     def read_with_item(self, name: str) -> tuple[Any, Item]:
         host, key, gone = self._host, self._key(name), None
