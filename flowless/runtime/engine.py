@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from time import time
 
+from flowless.runtime.env import redact_within
 from flowless.runtime.errors import (
     INTERMITTENT,
     LOGICAL,
@@ -315,6 +316,8 @@ def expose(error: FlowError, scope: str, message: Message) -> None:
     caught: dict[str, Any] = {"message": text, "flow": scope, "block": error.block, "kind": error.kind}
     if error.status is not None:
         caught["status"] = error.status
+    if error.body is not None:
+        caught["body"] = redact_within(error.body, message.redact)
     if error.retry_after is not None:
         caught["retryAfter"] = error.retry_after
     if error.attempts:

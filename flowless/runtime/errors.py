@@ -27,6 +27,8 @@ class FlowError(Exception):
     """Those of a `retry` that has given up. Nothing tries such a failure again."""
     repeats = ""
     """Set by `fail`: "all" if it is the error that is being handled, and "blame" if it has its own text."""
+    body: object = None
+    """What another service answered. Only `vars.error` gets it."""
     is_wait = False
     """The message only has to wait its turn, so its queue does not count this as an attempt."""
 

@@ -44,16 +44,17 @@ def secrets_of(message: Message) -> Iterator[tuple[str, bool]]:
         for key, text in _leaves(name, value):
             # A header's text is one for certain, but not every cookie is.
             is_sure = value is text or is_credential(key)
-            if (name in message.private or is_credential(key)) and is_secret(key, text, is_sure):
+            is_private = name in message.private or message.host.guarded.get(name) == "secret"
+            if (is_private or is_credential(key)) and is_secret(key, text, is_sure):
                 yield from _parts(text)
 
 
 def guard(vars: dict[str, Any], message: Message) -> None:
-    """Take out the credentials among headers, and a cursor that holds one."""
+    """Take out secrets, the credentials among headers, and a cursor that holds one."""
     for name, kind in message.host.guarded.items():
         if (value := vars.get(name)) and kind == "headers":
             vars[name] = _without_credentials(value)
-        elif value and redact_within(conceal(value), message.redact) != value:
+        elif value and (kind == "secret" or redact_within(conceal(value), message.redact) != value):
             del vars[name]
 
 

@@ -47,7 +47,7 @@ class Needs:
     requirements: set[str] = field(default_factory=set)
     project_modules: set[str] = field(default_factory=set)
     """The service's own Python modules that its blocks import when they first run."""
-    guarded: dict[str, Literal["headers", "cursor"]] = field(default_factory=dict)
+    guarded: dict[str, Literal["headers", "cursor", "secret"]] = field(default_factory=dict)
     """The variables that hold one of these. Their credentials outlast a wait, but are not passed on."""
     files: dict[str, Path] = field(default_factory=dict)
     """The project's own files to bundle, by their path in the zip."""

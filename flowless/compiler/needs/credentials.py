@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from flowless.compiler.shapes import parameters_of
-from flowless.compiler.tree import Block, values_in
+from flowless.compiler.tree import Block, FlowTree, values_in
 from flowless.compiler.var_reads import reads_of
 from flowless.compiler.waits import waits_of
 from flowless.runtime.credentials import is_credential
@@ -43,10 +43,22 @@ def finish(service: Service, problems: Problems) -> None:
         function.needs.guarded.update({name: "headers" for name in named if name and isinstance(name, str)})
         if function.needs.guarded:
             function.config["guarded"] = dict(sorted(function.needs.guarded.items()))
-    headers = {name for f in functions for name, kind in f.needs.guarded.items() if kind == "headers"}
+    headers = {
+        name
+        for function in functions
+        for name, kind in (_own(function) if function.needs.queues.source else function.needs.guarded).items()
+        if kind == "headers"
+    }
+    secrets = {name for function in functions for name, kind in _own(function).items() if kind == "secret"}
     for function in functions:
         if function.needs.queues.source:
-            _check_consumer(function, requests, headers, problems)
+            _check_consumer(function, requests, headers, secrets, problems)
+
+
+def _own(function: Function) -> dict[str, str]:
+    """The guarded variables that it sets itself."""
+    guarded = function.needs.guarded.items()
+    return {name: kind for name, kind in guarded if _is_set_by_a_block(name, function.flows)}
 
 
 def blocks_of(function: Function) -> list[Block]:
@@ -95,30 +107,34 @@ def after_stored_waits(function: Function) -> Iterator[Block]:
 
 
 def _check_consumer(
-    function: Function, requests: list[Credentials], headers: set[str], problems: Problems
+    function: Function, requests: list[Credentials], headers: set[str], secrets: set[str], problems: Problems
 ) -> None:
     service = function.service
-    own = function.config.get("guarded", {})
+    own = _own(function)
     for block in blocks_of(function):
         for path, at in reads_of(block, service):
-            is_header = path[0] in headers and path[0] not in own and any(map(is_credential, path[1:2]))
+            is_header = path[0] not in own and (
+                path[0] in secrets or (path[0] in headers and any(map(is_credential, path[1:2])))
+            )
             is_withheld = is_header or any(request.holds(path) for request in requests)
             # The sender may be another service.
             looks_so = Credentials(frozenset(), {}).holds(path) or ("-" in path[0] and is_credential(path[0]))
-            if is_header or ((is_withheld or looks_so) and not _is_set_by_a_block(path[0], service)):
+            if is_header or (
+                (is_withheld or looks_so) and not _is_set_by_a_block(path[0], service.flows.values())
+            ):
                 text = f"{_written(path)} is a credential, which stays out of queues"
                 severity = "error" if is_withheld and not _was_never_queued(path) else "warning"
                 problems.add(at, f"{text}; have the sender check it, or {COPY}", severity)
 
 
-def _is_set_by_a_block(name: str, service: Service) -> bool:
+def _is_set_by_a_block(name: str, flows: Iterable[FlowTree]) -> bool:
     """Blocks name the variables that they set in many settings, so any setting with this text counts."""
     return any(
         value == name or (isinstance(value, dict) and name in value)
-        for flow in service.flows.values()
+        for flow in flows
         for block in flow.walk()
         for parameter in parameters_of(block.settings.owner)
-        if not parameter.shape.options.names and parameter.name != "headers"
+        if not parameter.shape.options.names and parameter.name not in ("headers", "query", "path_params")
         for value in values_in(block.settings.given.get(parameter.name))
     )
 

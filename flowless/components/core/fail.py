@@ -40,6 +40,7 @@ def fail(
             status=status if type(status) is int else None,
             retry_after=_seconds(retry_after(current) if retry_after else caught.get("retryAfter")),
         )
+        error.body = caught.get("body")
         error.repeats = "blame" if message else "all"
         if not kind and type(attempts := caught.get("attempts")) is int:
             error.attempts = attempts

@@ -11,39 +11,62 @@ from flowless.plugin import (
     Place,
     Setting,
     Settings,
-    Site,
     connector,
     exponential,
 )
-from flowless.plugin.http import Fetcher, Request, basic_login, checked_headers, locate, secrets_in
+from flowless.plugin.http import Fetcher, Request, basic_login, checked_headers, locate
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Annotated, Any, Literal
 
-    from flowless.plugin.http import Reply
+    from flowless.components.rest.oauth import Tokens
+    from flowless.plugin.http import Origin, Reply
 
 DEFAULT_TIMEOUT = 30.0
 DEFAULT_MAX_BACKOFF = 30.0
 _FIRST_BACKOFF = 0.5
-_AUTH_KEYS = {
-    "bearer": {"token": "token"},
-    "basic": {"username": "username"},
-    "oauth2": {"tokenURL": "token_url", "clientID": "client_id", "clientSecret": "client_secret"},
-}
+_LONGEST_GRANT = 1_048_576
+
+
+class Assertion(Settings):
+    """key: The private key that signs it, as PEM text. Write it as `${NAME}`.
+    password: Of an encrypted key.
+    algorithm: That of the signature.
+    claims: They add to, or replace, `iss` and `sub` (the `clientID`) and `aud` (the `tokenURL`). An empty one
+        is left out.
+    header: Further members of the JWT's header, such as `kid`.
+    """
+
+    key: str
+    password: str = ""
+    algorithm: Literal["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"] = (
+        "RS256"
+    )
+    claims: dict[str, str] | None = None
+    header: dict[str, str] | None = None
 
 
 class Auth(Settings):
-    """type: `oauth2` is the client credentials grant. Its token is kept, and renewed once on a 401.
+    """type: An `oauth2` token is kept, and renewed when it expires or once on a 401.
     token: For `bearer`.
-    username: For `basic`.
-    password: For `basic`.
-    tokenURL: For `oauth2`.
-    clientID: For `oauth2`.
-    clientSecret: For `oauth2`.
-    scopes: For `oauth2`.
-    params: For `oauth2`: further fields of the token request, such as `audience` or `resource`.
+    username: For `basic`, and for the `password` grant of `oauth2`.
+    password: The same.
+    tokenURL: For `oauth2`, as are the settings that follow.
+    clientID: The client's id.
+    clientSecret: A client that has none, or that signs in with `assertion` or `tls`, leaves it out.
+    clientAuth: How the secret is sent: in a Basic header, escaped or `raw`, or in the body. `auto` tries
+        each.
+    scopes: They are joined with spaces.
+    grantType: By default `client_credentials`, or `refresh_token` if there is a `refreshToken`.
+    refreshToken: The first one. Those that replace it are kept in the service's table.
+    assertion: A JWT to sign for each token request. It is the grant if `grantType` is
+        `urn:ietf:params:oauth:grant-type:jwt-bearer`, and otherwise stands for the client's secret.
+    params: Further fields of the token request, such as `audience` or `resource`.
+    headers: Of the token request. With a `Content-Type` of JSON, its fields are sent as JSON.
+    tokenHeader: The header in which the API takes the access token.
+    tokenPrefix: The word before the token. By default `Bearer` in `Authorization`, and none elsewhere.
     """
 
     type: Annotated[Literal["bearer", "basic", "oauth2"], Setting(fixed=True)]
@@ -53,8 +76,28 @@ class Auth(Settings):
     token_url: Annotated[str, Setting(key="tokenURL")] = ""
     client_id: Annotated[str, Setting(key="clientID")] = ""
     client_secret: str = ""
+    client_auth: Literal["auto", "basic", "basic-raw", "body"] = "auto"
     scopes: Sequence[str] = ()
+    grant_type: Annotated[str, Setting(fixed=True)] = ""
+    refresh_token: str = ""
+    assertion: Assertion | None = None
     params: dict[str, str] | None = None
+    headers: dict[str, str] | None = None
+    token_header: Annotated[str, Setting(fixed=True)] = "Authorization"
+    token_prefix: str = ""
+
+
+class Tls(Settings):
+    """cert: The client's certificate, then any intermediate ones: PEM text, or the name of a file.
+    key: Its private key, as PEM text. Write it as `${NAME}`.
+    password: Of an encrypted key.
+    ca: The authorities to trust for `baseURL`, in place of the system's: PEM text, or a file.
+    """
+
+    cert: str = ""
+    key: str = ""
+    password: str = ""
+    ca: str = ""
 
 
 class Retry(Settings):
@@ -77,40 +120,18 @@ class Cache(Settings):
     max_entries: Annotated[int, Setting(least=1)] = 256
 
 
-def plan(site: Site) -> None:
-    settings, auth = site.settings, site.settings.auth
-    urls = [(settings.base_url, ("baseURL",)), ((auth and auth.token_url) or None, ("auth", "tokenURL"))]
-    for url, keys in urls:
-        try:
-            if site.known(url) is not None:
-                locate(site.known(url))
-        except ValueError as error:
-            site.problem(f'"{keys[-1]}" {error}', *keys)
-    for key, name in _AUTH_KEYS[auth.type].items() if auth else ():
-        if not auth[name]:
-            site.problem(f'{auth.type} auth needs "{key}"', "auth")
-    for name, value in (settings.headers or {}).items():
-        try:
-            checked_headers([(name, (site.known(value) or "").strip())])
-        except ValueError as error:
-            site.problem(str(error), "headers", name)
-    timeout, available = site.known(settings.timeout), site.needs.timeout
-    if timeout and available and timeout > max(available, DEFAULT_TIMEOUT):
-        report = site.problem if site.needs.synchronous else site.warn
-        report(f'"timeout" cannot fit in flow "{site.function.name}", which has {available:g}s', "timeout")
-
-
-@connector("http-client", plan=plan)
+@connector("http-client", plan="flowless.components.rest.connector_plan:plan")
 class HttpClient(Connector):
     """An API for `rest` and `rest-dynamic` to call. Connections are kept from one run to the next.
 
-    Redirects are followed, ten at most. Another origin gets neither `auth` nor the flow's headers.
+    Redirects are followed, ten at most. Another origin gets no credential, and none of the flow's headers.
 
     baseURL: Absolute. Each block's path is appended.
     timeout: For one request, from connecting to the last byte. By default 30s, or what the run has left.
     headers: Sent with every request, unless the block gives its own.
     maxResponseBytes: A longer response, compressed or not, fails the block.
     auth: Gives the `Authorization` header.
+    tls: A client certificate, and a private authority. Both also apply to the `tokenURL` of `auth`.
     retry: Of status 429 only, honouring `Retry-After`. It is off inside a `retry` block.
     cache: Of GET requests.
     pool: Accepted. Up to 16 idle connections are kept, for a minute.
@@ -125,30 +146,37 @@ class HttpClient(Connector):
         headers: dict[str, str] | None = None,
         max_response_bytes: Annotated[int, Setting(least=1)] = 1_048_576,
         auth: Auth | None = None,
+        tls: Tls | None = None,
         retry: Retry | None = None,
         cache: Cache | None = None,
         pool: dict[str, Any] | None = None,
+        new_tokens: Annotated[Any, Setting(planned=True)] = None,
+        asserted: Annotated[Any, Setting(planned=True)] = None,
+        new_contexts: Annotated[Any, Setting(planned=True)] = None,
     ) -> None:
-        self._name = place.name
+        self.name = place.name
         self._clock = host.clock
-        self._fetcher = Fetcher(timeout or DEFAULT_TIMEOUT, max_response_bytes)
         self._retry = retry or Retry()
-        self._tokens = self._cache = None
-        try:
-            self._origin, target = locate(base_url)
-        except ValueError as error:
-            raise ValueError(f'connector "{place.name}": baseURL {error}') from None
-        self._path, _, self._query = target.partition("?")
+        self._tokens: Tokens | None = None
+        self._cache = None
+        self._token_header = "authorization"
+        self.origin, target = self._locate(base_url, "baseURL")
+        self.path, _, self.query = target.partition("?")
+        token_origin = self._locate(auth.token_url, "tokenURL")[0] if auth and new_tokens else None
+        contexts = new_contexts and new_contexts(tls, self.origin, token_origin)
+        self._fetcher = Fetcher(timeout or DEFAULT_TIMEOUT, max_response_bytes, contexts)
         url = urlsplit(base_url)
         if url.username and not auth:
             auth = Auth(type="basic", username=unquote(url.username), password=unquote(url.password or ""))
         self._secrets = [auth.password] if auth else []
         # Secrets are often stored with a line break at the end.
         given = [(name, value.strip()) for name, value in (headers or {}).items()]
-        if auth and auth.type == "oauth2":
-            from flowless.components.rest.oauth import Tokens
-
-            self._tokens = Tokens(auth, timeout or DEFAULT_TIMEOUT)
+        if auth and new_tokens:
+            fetcher = Fetcher(timeout or DEFAULT_TIMEOUT, _LONGEST_GRANT, contexts)
+            self._tokens = new_tokens(host, auth, fetcher, asserted)
+            self._token_header = auth.token_header.lower()
+            usual = "Bearer" if self._token_header == "authorization" else ""
+            self._token_prefix = auth.token_prefix.strip() or usual
         elif auth:
             bearer = f"Bearer {auth.token.strip()}"
             given.append(
@@ -157,8 +185,7 @@ class HttpClient(Connector):
                     bearer if auth.type == "bearer" else basic_login(auth.username, auth.password),
                 )
             )
-        self._headers = checked_headers(given)
-        self.content_type = self._headers.get("content-type", "")
+        self.headers = checked_headers(given)
         if cache and cache.enabled:
             from flowless.components.rest.caching import ReplyCache
 
@@ -168,33 +195,44 @@ class HttpClient(Connector):
         self, what: str, method: str, path: str, query: str, headers: dict[str, str], body: bytes | None
     ) -> Request:
         """The path and query are escaped already, and the headers checked."""
-        target = f"{self._path.rstrip('/')}/{path.removeprefix('/')}" if path else self._path
-        if query := "&".join(filter(None, (self._query, query))):
-            target = f"{target}?{query}"
-        headers = self._headers | headers
+        path = f"{self.path.rstrip('/')}/{path.removeprefix('/')}" if path else self.path
+        headers = self.headers | headers
         if body is not None:
             headers.setdefault("content-type", "application/json")
-        return Request(what, method, self._origin, target, headers, body)
+        return Request(what, method, self.origin, self.with_query(f"{path}?{query}"), headers, body)
 
-    def send(self, request: Request, message: Message, once: bool = False) -> Reply:
+    def with_query(self, target: str) -> str:
+        """The target with the query of `baseURL` before its own."""
+        path, _, query = target.partition("?")
+        query = f"{self.query}&{query}".strip("&")
+        return f"{path}?{query}" if query else path
+
+    def send(self, request: Request, message: Message, once: bool = False, follow: bool = True) -> Reply:
         """With `once`, something else does the retrying. Raises FlowError if there is no answer."""
         try:
-            if self._cache and request.method == "GET":
-                return self._cache.get(request, lambda: self._send_patiently(request, message, once))
-            return self._send_patiently(request, message, once)
+            if self._cache and follow and request.method == "GET":
+                return self._cache.get(request, lambda: self._send_patiently(request, message, once, follow))
+            return self._send_patiently(request, message, once, follow)
         except FlowError as error:
             # The URL can be a secret, so this is how the reader learns which one to check.
-            error.text += f' (connector "{self._name}")'
+            error.text += f' (connector "{self.name}")'
             raise
 
     def failure(self, request: Request, reply: Reply) -> FlowError:
-        return reply.failure(request.what, [*self._secrets, *secrets_in(request.headers)], self._clock.time())
+        token = request.headers.get(self._token_header, "").rpartition(" ")[2]
+        return reply.failure(request.what, [*self._secrets, token], self._clock.time())
 
-    def _send_patiently(self, request: Request, message: Message, once: bool) -> Reply:
-        needs_token = "authorization" not in request.headers
+    def _locate(self, url: str, key: str) -> tuple[Origin, str]:
+        try:
+            return locate(url)
+        except ValueError as error:
+            raise ValueError(f'connector "{self.name}": {key} {error}') from None
+
+    def _send_patiently(self, request: Request, message: Message, once: bool, follow: bool) -> Reply:
+        needs_token = self._token_header not in request.headers
         attempts = 1 if once else self._retry.max_attempts
         for attempt in range(1, attempts + 1):
-            reply = self._send_authorized(request, message, once, needs_token)
+            reply = self._send_authorized(request, message, once, follow, needs_token)
             if reply.status != 429 or attempt == attempts:
                 break
             wait = reply.retry_after(self._clock.time())
@@ -209,14 +247,18 @@ class HttpClient(Connector):
             message.run.sleep(wait, message.lane)
         return reply
 
-    def _send_authorized(self, request: Request, message: Message, once: bool, needs_token: bool) -> Reply:
+    def _send_authorized(
+        self, request: Request, message: Message, once: bool, follow: bool, needs_token: bool
+    ) -> Reply:
         if not (self._tokens and needs_token):
-            return self._fetcher.fetch(request, message, once=once)
+            return self._fetcher.fetch(request, message, follow, once)
         token = ""
         for _ in range(2):
             token = self._tokens.get(message, refused=token)
-            request.headers["authorization"] = f"Bearer {token}"
-            reply = self._fetcher.fetch(request, message, once=once)
-            if reply.status != 401:
+            request.headers[self._token_header] = f"{self._token_prefix} {token}".lstrip()
+            reply = self._fetcher.fetch(request, message, follow, once)
+            # After a redirect, the token may not have been sent, or a POST may have been served.
+            last = reply.request
+            if reply.status != 401 or self._token_header not in last.headers or last.method != request.method:
                 break
         return reply

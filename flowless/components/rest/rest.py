@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from flowless.components.rest.calls import caller
+from flowless.components.rest.calls import Call, Parts
 from flowless.components.rest.connector import HttpClient
 from flowless.plugin import ContentExpr, Expr, Message, Setting, Step, block
 from flowless.plugin.http import escape_target
@@ -13,43 +13,81 @@ if TYPE_CHECKING:
 @block("rest", plan="flowless.components.rest.plan:plan_rest")
 def rest(
     connector: HttpClient,
+    planned: Annotated[Any, Setting(planned=True)],
     method: Annotated[str, Setting(fixed=True)] = "GET",
     path: str = "",
+    path_params: dict[str, Expr] | None = None,
     query: dict[str, Expr] | None = None,
+    url: Expr | None = None,
     headers: dict[str, Expr] | None = None,
+    bearer: Expr | None = None,
     body: ContentExpr | None = None,
     body_type: Literal["raw", "multipart"] = "raw",
+    as_: str = "",
     fail_on_error: bool = True,
+    follow_redirects: bool = True,
     status_var: str = "statusCode",
     headers_var: str = "",
-    once: Annotated[bool, Setting(planned=True)] = False,
-    built_body: Annotated[Any, Setting(planned=True)] = None,
+    links_var: Annotated[str, Setting(fixed=True)] = "",
+    cookies_var: Annotated[str, Setting(fixed=True)] = "",
 ) -> Step:
     """Call an HTTP API, and make its response the body: JSON, a list for JSON lines, or else raw content.
 
     Connection faults, timeouts, 408, 429 and 5xx are intermittent errors, and other statuses logical
-    ones. `vars.error` has their `status` and `retryAfter`.
+    ones. `vars.error` has their `status`, `body` and `retryAfter`.
 
     connector: An `http-client` connector.
     method: In any case.
-    path: Literal text, appended to the connector's `baseURL`.
-    query: Values by key. They are escaped. One that gives null is left out.
+    path: Text that is appended to the connector's `baseURL`.
+    pathParams: A value for each `{name}` in `path`. It is escaped, so that it stays one segment. Only in
+        `{name...}` can it hold several.
+    query: Values by key. They are escaped. A list repeats its key, and null is left out.
+    url: A link that the API gave, such as that of the next page, to call in place of `path` and `query`. It
+        must be at the origin of `baseURL`. If it gives null or empty text, `path` and `query` are used.
     headers: Values by name. A line break in one fails the block, and one that gives null is left out.
-    body: A string, bytes and raw content are sent as they are, and any other value as JSON. Raw content
-        brings its own `Content-Type`. The default is `application/octet-stream` for bytes, and else
-        `application/json`. Data that is joined into text is escaped for that type. Without this setting,
-        no body is sent.
+    bearer: A token of the flow's own, sent in place of the connector's `Authorization` header. The variable
+        that it comes from is kept out of logs and sends.
+    body: A string, bytes and raw content are sent as they are, and any other value as JSON, or as a form if
+        `Content-Type` says so. Raw content and `toFormData(…)` bring their own `Content-Type`. The default is
+        `application/octet-stream` for bytes, and else `application/json`. Data that is joined into text is
+        escaped for that type. Without this setting, no body is sent.
     bodyType: With `multipart`, the body is a map of parts, sent as `multipart/form-data`.
+    as: A variable that gets the response. The body then stays as it is.
     failOnError: Fail on a status of 400 or more.
+    followRedirects: If false, a redirect is the response.
     statusVar: The variable that gets the status, before any failure.
     headersVar: A variable that gets the response's headers, by lower-case name.
+    linksVar: A variable that gets the URLs of the `Link` header, by relation. Its `next` is null on the last
+        page.
+    cookiesVar: A variable with cookies by name. They are sent, and those that the API sets are added.
     """
-    call = caller(connector, body, built_body, body_type, fail_on_error, status_var, headers_var, once)
+    parts = Parts(**planned)
+    call = Call(
+        client=connector,
+        parts=parts,
+        body=body,
+        body_type=body_type,
+        bearer=bearer,
+        as_=as_,
+        fail_on_error=fail_on_error,
+        follow_redirects=follow_redirects,
+        status_var=status_var,
+        headers_var=headers_var,
+        cookies_var=cookies_var,
+        links_var=links_var,
+    )
     method, target = method.upper(), escape_target(path)
+    fill = parts.path_filler and parts.path_filler(path, path_params or {})
     fields, named = sorted((query or {}).items()), (headers or {}).items()
 
     def run(message: Message) -> None:
-        values = [(key, value(message)) for key, value in fields]
-        call(message, method, target, values, [(name, value(message)) for name, value in named])
+        link = url and url(message)
+        is_linked = link not in (None, "")
+        values = [] if is_linked else [(key, value(message)) for key, value in fields]
+        sent = [(name, value(message)) for name, value in named]
+        request = call.request(message, method, fill(message) if fill else target, values, sent)
+        if is_linked and parts.link_target:
+            request.target = connector.with_query(parts.link_target(connector, request.target, link))
+        call.send(message, request)
 
     return run

@@ -1,10 +1,13 @@
 from __future__ import annotations
 
 import re
-from urllib.parse import quote, unquote
+from contextlib import suppress
+from urllib.parse import quote
 
-from flowless.components.rest.calls import METHODS, caller
+from flowless.components.rest.calls import METHODS, Call, Parts
 from flowless.components.rest.connector import HttpClient
+from flowless.components.rest.links import link_target
+from flowless.components.rest.path_params import climbs
 from flowless.plugin import ContentExpr, Expr, FlowError, Message, Setting, Step, TextExpr, block, to_text
 from flowless.plugin.content import text_of
 from flowless.plugin.http import escape_target
@@ -20,38 +23,60 @@ _CONNECTORS_OWN = ("authorization", "proxy-authorization", "host")
 @block("rest-dynamic", plan="flowless.components.rest.plan:plan_rest_dynamic")
 def rest_dynamic(
     connector: HttpClient,
+    planned: Annotated[Any, Setting(planned=True)],
     method: TextExpr,
     path: Expr,
     query: Expr | None = None,
     headers: Expr | None = None,
+    bearer: Expr | None = None,
     body: ContentExpr | None = None,
     body_type: Literal["raw", "multipart"] = "raw",
     allow_methods: Annotated[Sequence[str], Setting(fixed=True)] = (),
     path_prefix: str = "",
+    as_: str = "",
     fail_on_error: bool = True,
+    follow_redirects: bool = True,
     status_var: str = "statusCode",
     headers_var: str = "",
-    once: Annotated[bool, Setting(planned=True)] = False,
-    built_body: Annotated[Any, Setting(planned=True)] = None,
+    links_var: Annotated[str, Setting(fixed=True)] = "",
+    cookies_var: Annotated[str, Setting(fixed=True)] = "",
 ) -> Step:
     """Call an HTTP API as `rest` does, with a method, path, query and headers that are computed.
 
     connector: An `http-client` connector.
     method: Gives the method, in any case.
     path: Gives text to append to the connector's `baseURL`, or a list of segments, each escaped whole.
-        Absolute URLs and `..` are refused. Data that is joined into the text is escaped, so it stays one
-        segment or one query value. `raw(x)` is written as it is.
-    query: Gives a map. A null value is left out, as in `headers`.
+        An absolute URL must be under `baseURL`, and `..` is refused. Data that is joined into the text is
+        escaped, so it stays one segment or one query value. `raw(x)` is written as it is.
+    query: Gives a map. A list repeats its key. A null value is left out, as in `headers`.
     headers: Gives a map. `Authorization` and `Host` are refused.
+    bearer: As in `rest`.
     body: As in `rest`.
     bodyType: With `multipart`, the body is a map of parts, sent as `multipart/form-data`.
     allowMethods: Refuse any other method.
     pathPrefix: Refuse a path that is not this one or below it.
+    as: A variable that gets the response. The body then stays as it is.
     failOnError: Fail on a status of 400 or more.
+    followRedirects: If false, a redirect is the response.
     statusVar: The variable that gets the status, before any failure.
     headersVar: A variable that gets the response's headers, by lower-case name.
+    linksVar: As in `rest`.
+    cookiesVar: As in `rest`.
     """
-    call = caller(connector, body, built_body, body_type, fail_on_error, status_var, headers_var, once)
+    call = Call(
+        client=connector,
+        parts=Parts(**planned),
+        body=body,
+        body_type=body_type,
+        bearer=bearer,
+        as_=as_,
+        fail_on_error=fail_on_error,
+        follow_redirects=follow_redirects,
+        status_var=status_var,
+        headers_var=headers_var,
+        cookies_var=cookies_var,
+        links_var=links_var,
+    )
     allowed = [name.upper() for name in allow_methods] or METHODS
     prefix = f"/{escape_target(path_prefix).strip('/')}/".replace("//", "/")
 
@@ -59,14 +84,16 @@ def rest_dynamic(
         verb = method(message).strip().upper()
         if verb not in allowed:
             raise FlowError(f"rest-dynamic method: {verb[:40]!r} is not one of {', '.join(allowed)}")
-        target = _target(_written(path(message), message))
+        target = _target(connector, _written(path(message), message))
         if not f"/{target.partition('?')[0].removeprefix('/')}/".startswith(prefix):
             raise FlowError(f"rest-dynamic path: it is not under the pathPrefix {path_prefix}")
         named = _pairs(headers and headers(message), "headers")
         for name, _ in named:
             if name.lower() in _CONNECTORS_OWN:
-                raise FlowError(f"rest-dynamic headers: {name.title()} may only come from the connector")
-        call(message, verb, target, _pairs(query and query(message), "query"), named)
+                source = 'the connector or "bearer"' if name.lower() == "authorization" else "the connector"
+                raise FlowError(f"rest-dynamic headers: {name.title()} may only come from {source}")
+        fields = _pairs(query and query(message), "query")
+        call.send(message, call.request(message, verb, target, fields, named))
 
     return run
 
@@ -85,7 +112,7 @@ def _written(node: Any, message: Message) -> Any:
         raise FlowError(f"rest-dynamic path: {error.text}") from None
 
 
-def _target(path: Any) -> str:
+def _target(client: HttpClient, path: Any) -> str:
     if type(path) is list and not any(segment in ("", ".", None) for segment in path):
         target = "".join(f"/{quote(text_of(segment), safe='')}" for segment in path)
     elif type(path) is not str:
@@ -93,13 +120,24 @@ def _target(path: Any) -> str:
             "rest-dynamic path: it must be text, or a list of segments that are not empty or a dot"
         )
     elif re.match(r"(?i)\s*([a-z][a-z0-9+.-]*:)?[/\\]{2}", path):
-        raise FlowError("rest-dynamic path: an absolute URL is refused; the host comes from the connector")
+        target = _below_base(client, path)
     else:
         target = escape_target(to_text(path))
-    # Servers differ in how often they decode, and in what they take for the end of a segment.
-    if ".." in re.split(r"[/\\;]", unquote(unquote(target.partition("?")[0]))):
+    if climbs(target.partition("?")[0]):
         raise FlowError('rest-dynamic path: a ".." segment is refused')
     return target
+
+
+def _below_base(client: HttpClient, url: str) -> str:
+    base = client.path.rstrip("/")
+    with suppress(FlowError):
+        if re.match(r"(?i)\s*https?://[^/]", url):
+            target = link_target(client, "/", url)
+            if target.startswith(base) and target[len(base) :][:1] in "/?":
+                return target[len(base) :]
+    raise FlowError(
+        "rest-dynamic path: an absolute URL is refused unless it is under the connector's baseURL"
+    )
 
 
 def _pairs(value: Any, setting: str) -> list[tuple[str, Any]]:

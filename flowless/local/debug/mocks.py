@@ -27,6 +27,7 @@ class _OutcomeEntry(Entry):
     body: Raw = None
     vars: Raw = None
     error: Text | None = None
+    error_body: Raw = None
     drop: bool = False
     kind: Literal["logical", "intermittent"] | None = None
     status: int | None = Field(default=None, ge=100, le=599)
@@ -54,7 +55,9 @@ class _Answer:
         if entry.error is not None:
             may_pass = is_passing_status(entry.status) or entry.retry_after is not None
             kind = entry.kind or (INTERMITTENT if may_pass else LOGICAL)
-            raise FlowError(entry.error, kind=kind, status=entry.status, retry_after=entry.retry_after)
+            error = FlowError(entry.error, kind=kind, status=entry.status, retry_after=entry.retry_after)
+            error.body = data_of(entry.error_body)
+            raise error
         if entry.drop:
             return DROP
         if entry.body is not None:
@@ -134,7 +137,7 @@ def _answer(entry: _OutcomeEntry, problems: Problems) -> _Answer:
             problems.add(entry.node.keys[key], f'"{key}" cannot be null; leave it out to pass the message on')
     if entry.vars and (entry.error is not None or entry.drop):
         problems.add(entry.node.keys["vars"], '"vars" does not go with "error" or "drop"')
-    for key in ("kind", "status", "retryAfter"):
+    for key in ("kind", "status", "retryAfter", "errorBody"):
         if entry.node.get(key) and entry.error is None:
             problems.add(entry.node.keys[key], f'"{key}" goes with "error"')
     return _Answer(entry, data_of(entry.body), vars_of(entry.vars, problems))

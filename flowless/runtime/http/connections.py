@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
     Origin = tuple[str, str, int]
     """Scheme, host and port."""
+    Contexts = Callable[[Origin], ssl.SSLContext | None]
+    """Gives the TLS settings of an origin that has its own."""
 
 # While a function is frozen, a NAT gateway can forget its connection without a word, and the next request
 # would wait out its timeout. The wall clock is the one that is sure to run on through a freeze.
@@ -87,10 +89,16 @@ class _TimedReader(io.RawIOBase):
 class Connections:
     """Safe to share between threads: each request has a connection to itself."""
 
-    def __init__(self, authorities: str | None = None, connect_timeout: float = float("inf")) -> None:
+    def __init__(
+        self,
+        authorities: str | None = None,
+        connect_timeout: float = float("inf"),
+        contexts: Contexts | None = None,
+    ) -> None:
         """`authorities` is a file of certificates to trust in place of the system's."""
         self._authorities = authorities
         self._connect_timeout = connect_timeout
+        self._contexts = contexts
         self._idle: list[tuple[Origin, HTTPConnection, float]] = []
         self._lock = Lock()
 
@@ -113,7 +121,7 @@ class Connections:
         connection = self._take(origin)
         may_repeat = may_repeat and connection is not None
         while True:
-            connection = connection or _new_connection(origin, self._authorities)
+            connection = connection or _new_connection(origin, self._authorities, self._contexts)
             try:
                 if connection.sock is None:
                     connection.timeout = min(time_limit.left(), self._connect_timeout)
@@ -183,11 +191,11 @@ def _was_closed(connection: HTTPConnection) -> bool:
     return bool(poller.poll(0))
 
 
-def _new_connection(origin: Origin, authorities: str | None) -> HTTPConnection:
+def _new_connection(origin: Origin, authorities: str | None, contexts: Contexts | None) -> HTTPConnection:
     scheme, host, port = origin
     if scheme == "http":
         return HTTPConnection(host, port)
-    context = tls_context(authorities)
+    context = (contexts and contexts(origin)) or tls_context(authorities)
     if (proxy := proxy_for(host)) is None:
         return HTTPSConnection(host, port, context=context)
     connection = HTTPSConnection(proxy[0], proxy[1], context=context)

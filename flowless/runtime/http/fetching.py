@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from http.client import HTTPException, IncompleteRead
-from ssl import SSLCertVerificationError
+from ssl import SSLCertVerificationError, SSLError
 from urllib.parse import quote, urljoin, urlsplit
 
 from flowless.runtime.errors import INTERMITTENT, FlowError, Timeout
@@ -13,7 +13,9 @@ from flowless.runtime.http.replies import Reply
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from flowless.runtime.http.connections import Origin
+    from collections.abc import Callable
+
+    from flowless.runtime.http.connections import Contexts, Origin
     from flowless.runtime.message import Message
 
 MAX_REDIRECTS = 10
@@ -23,12 +25,14 @@ _DEFAULT_HEADERS = {"user-agent": "flowless", "accept-encoding": "gzip"}
 # Any other header may be a credential, whatever its name.
 _HARMLESS_HEADERS = ("accept", "accept-language", "content-type")
 _IDEMPOTENT = ("GET", "HEAD", "OPTIONS", "PUT", "DELETE")
+_REDIRECTS = (301, 302, 303, 307, 308)
+_CERTIFICATE_ALERT = r"ALERT_(\w*CERTIFICATE\w*|UNKNOWN_CA)"
 
 
 class Request:
     """`what` starts its errors. They never hold the URL, which can be a secret."""
 
-    __slots__ = ("body", "headers", "method", "origin", "target", "what")
+    __slots__ = ("body", "headers", "method", "origin", "sign", "target", "what")
 
     def __init__(
         self,
@@ -46,6 +50,17 @@ class Request:
         self.headers = headers
         """By lower-case name."""
         self.body = body
+        self.sign: Callable[[Request], None] | None = None
+        """Adds a signature to its headers, each time that it is sent."""
+
+    @property
+    def url(self) -> str:
+        return url_of(self.origin, self.target)
+
+
+def url_of(origin: Origin, target: str) -> str:
+    scheme, host, port = origin
+    return f"{scheme}://{f'[{host}]' if ':' in host else host}{f':{port}' * (port != _PORTS[scheme])}{target}"
 
 
 def locate(url: str) -> tuple[Origin, str]:
@@ -68,10 +83,10 @@ def escape_target(text: str) -> str:
 
 
 class Fetcher:
-    def __init__(self, timeout: float, limit: int) -> None:
+    def __init__(self, timeout: float, limit: int, contexts: Contexts | None = None) -> None:
         self._timeout = timeout
         self._limit = limit
-        self._connections = Connections()
+        self._connections = Connections(contexts=contexts)
 
     def fetch(self, request: Request, message: Message, follow: bool = True, once: bool = False) -> Reply:
         """Within the timeout, and the time that the message's run has left."""
@@ -90,10 +105,12 @@ class Fetcher:
         With `once`, a request whose kept connection breaks is not sent again.
         """
         failed = f"{request.what} failed"
+        cookies: list[tuple[Origin, str]] = []
         try:
             for _ in range(MAX_REDIRECTS + 1):
                 reply = self._exchange(request, time_limit, once)
-                if not (follow and reply.status in (301, 302, 303, 307, 308) and "location" in reply.headers):
+                reply.cookies = cookies = cookies + reply.cookies
+                if not (follow and reply.status in _REDIRECTS and "location" in reply.headers):
                     return reply
                 request = _redirected(request, reply)
         except TooLarge:
@@ -105,15 +122,22 @@ class Fetcher:
         except TimeoutError:
             raise
         except (OSError, HTTPException, ValueError) as error:
+            if isinstance(error, SSLError) and (alert := re.search(_CERTIFICATE_ALERT, str(error))):
+                why = alert[1].lower().replace("_", " ")
+                raise FlowError(
+                    f"{failed}: the server wants a client certificate that it trusts: {why}"
+                ) from None
             raise FlowError(f"{failed}: {_describe(error)}", kind=INTERMITTENT) from None
         raise FlowError(f"{failed}: it was redirected more than {MAX_REDIRECTS} times")
 
     def _exchange(self, request: Request, time_limit: TimeLimit, once: bool) -> Reply:
+        if request.sign:
+            request.sign(request)
         headers = {name: value.encode() for name, value in (_DEFAULT_HEADERS | request.headers).items()}
         sent = (request.method, request.target, request.body, headers)
         may_repeat = not once and request.method in _IDEMPOTENT
         response, body = self._connections.exchange(request.origin, sent, time_limit, self._limit, may_repeat)
-        return Reply(response, body, self._limit)
+        return Reply(request, response, body, self._limit)
 
 
 def _describe(error: Exception) -> str:
@@ -125,22 +149,28 @@ def _describe(error: Exception) -> str:
 
 
 def _redirected(request: Request, reply: Reply) -> Request:
-    scheme, host, port = request.origin
-    current = f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}{request.target}"
+    scheme, host, _ = request.origin
     try:
-        origin, target = locate(urljoin(current, reply.headers["location"]))
+        origin, target = locate(urljoin(request.url, reply.headers["location"]))
     except ValueError:
         raise FlowError(f"{request.what} failed: it was redirected to no http:// or https:// URL") from None
-    method, headers, body = request.method, request.headers, request.body
+    method, headers, body, sign = request.method, request.headers.copy(), request.body, request.sign
     is_upgrade = (request.origin, origin) == (("http", host, 80), ("https", host, 443))
     if origin != request.origin and not is_upgrade:
         headers = {name: value for name, value in headers.items() if name in _HARMLESS_HEADERS}
+        sign = None
+    if reply.cookies:
+        from flowless.runtime.http.cookies import send_on
+
+        send_on(reply.cookies, origin, headers)
     if _points_to_result(request, reply.status, origin, target):
         method, body = "GET", None
         headers = {name: value for name, value in headers.items() if name != "content-type"}
     if body and (scheme, origin[0]) == ("https", "http"):
         raise FlowError(f"{request.what} failed: it was redirected to http://, which would expose its body")
-    return Request(request.what, method, origin, target, headers, body)
+    following = Request(request.what, method, origin, target, headers, body)
+    following.sign = sign
+    return following
 
 
 def _points_to_result(request: Request, status: int, origin: Origin, target: str) -> bool:

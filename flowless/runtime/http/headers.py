@@ -35,3 +35,7 @@ def secrets_in(headers: dict[str, str]) -> Iterator[str]:
         if any(word in name for word in _SECRET_WORDS):
             yield value
             yield value.partition(" ")[2]
+    # Short cookies are settings such as a language, which the rest of an answer may well hold.
+    for cookie in headers.get("cookie", "").split(";"):
+        if len(value := cookie.partition("=")[2].strip()) >= 8:
+            yield value

@@ -24,7 +24,12 @@ def _context(authorities: str | None, system_file: str | None) -> ssl.SSLContext
 
     OpenSSL reads `system_file` from the environment itself. Here it only keys the cache.
     """
-    context = ssl.create_default_context(cafile=authorities)
+    return new_context(authorities)
+
+
+def new_context(authorities_file: str | None = None, authorities_text: str | None = None) -> ssl.SSLContext:
+    """Trusts the system's authorities unless it is given others."""
+    context = ssl.create_default_context(cafile=authorities_file, cadata=authorities_text)
     # The strict checks that Python 3.13 adds refuse many a company's own authority.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context

@@ -34,7 +34,7 @@ def test_a_request_has_all_its_parts(server, calling):
     [request] = stub.requests
     assert (request.method, request.path) == (
         "POST",
-        "/v1/a%20b/%2F?key=k&fixed=1&n=%5B1%5D&q=a%26b%3Dc+%23%0D%0A",
+        "/v1/a%20b/%2F?key=k&fixed=1&n=1&q=a%26b%3Dc%20%23%0D%0A",
     )
     assert json.loads(request.body) == {"text": "a&b=c #\r\n"}
     expected = {"x-own": "ö", "x-n": "5", "x-base": "b", "authorization": "Bearer s3cret-token"}
