@@ -61,7 +61,8 @@ def contenders(case, folder, services, env):
         if name != ON and not name.endswith(WITH_EVENTS):
             wanted["events"] = 0
         assert wanted.items() <= work[name].items(), f"{name} did {work[name]}, and flowless {work[ON]}"
-        found[name] = Contender(function, event, calls=len(services.requests))
+        calls = operations.total() - operations["ListSubscriptionsByTopic"]
+        found[name] = Contender(function, event, calls=calls)
 
     admit(ON, packaging.flowless(case.source, folder / "on", env, events=True)[case.flow])
     events = services.published()

@@ -20,7 +20,7 @@ POWERTOOLS = "aws-lambda-powertools==3.42.2"
 def flowless(source, folder, env, *, events, metrics=True):
     """The functions that `flowless build` makes of a flow file, by flow. `env` fills the file's `env`."""
     folder.mkdir(exist_ok=True)
-    aws = {"events": {"level": "full" if events else "off"}, "metrics": "flow" if metrics else "off"}
+    aws = {"events": {"level": "full" if events else "off"}, **({} if metrics else {"metrics": "off"})}
     (folder / source.name).write_text(f"{source.read_text()}\naws: {json.dumps(aws)}\n")
     out = folder / "build"
     cli("build", folder, "--out", out, env=env).ok()

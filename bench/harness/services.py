@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 
 import botocore
 
-from tests.support.aws_stub import Stub, loopback_certificate
+from tests.support.aws_stub import Stub, loopback_certificate, subscriptions
 
 _JSON = {"Content-Type": "application/json", "x-amzn-RequestId": "7a62c49f-347e-4fc4-9331-6e8e7a96aa73"}
 _SENT = {"MessageId": "219f8380-5770-4cc2-8c3e-5c715e145f5e", "MD5OfMessageBody": "0" * 32}
@@ -22,6 +22,8 @@ class Services(Stub):
         super().__init__(self._answer_in_time, certificate)
         self.latency = 0.0
         """Seconds before each answer."""
+        self.subscribed = True
+        """Whether the events topic has a subscriber. A function publishes only if it has."""
         # Reading the authorities is part of a real cold start, so every client gets a full list.
         authorities = Path(folder, "authorities.pem")
         usual = Path(botocore.__file__).with_name("cacert.pem")
@@ -36,6 +38,8 @@ class Services(Stub):
     def _answer_in_time(self, request):
         if self.latency:
             time.sleep(self.latency)
+        if _operation(request) == "ListSubscriptionsByTopic":
+            return subscriptions(self.subscribed)
         return _answer(request)
 
     def operations(self):
@@ -62,8 +66,8 @@ class Services(Stub):
 
 
 def _operation(request):
-    if request.body.startswith(b"Action=PublishBatch"):
-        return "PublishBatch"
+    if action := re.match(rb"Action=(\w+)", request.body):
+        return action[1].decode()
     return request.headers.get("x-amz-target", request.method).rpartition(".")[2]
 
 

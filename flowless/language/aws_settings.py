@@ -150,7 +150,7 @@ class AwsSettings(Entry):
     memory: int = Field(default=1024, ge=128, le=10240)
     timeout: Seconds | None = Field(default=None, ge=1, le=1800)
     events: EventsSettings = Field(default_factory=EventsSettings)
-    metrics: Literal["off", "flow", "block"] = "flow"
+    metrics: Literal["off", "failures", "flow", "block"] = "failures"
     alarms: AlarmSettings | None = None
     log_retention: Annotated[int, AfterValidator(_retention)] = 30
     tracing: bool = False

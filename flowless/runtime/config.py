@@ -44,6 +44,8 @@ class Config(TypedDict):
     stage: str
     flow: str
     events: str
+    namedTopic: NotRequired[bool]
+    """Whether its events go to a topic that the user named, which gets them whoever listens."""
     eventLogText: NotRequired[bool]
     """Whether a `log` event holds its block's text."""
     metrics: str

@@ -1,6 +1,7 @@
-"""The one log line of each run. CloudWatch reads it as metrics (EMF), and `flowless trace` as a record.
+"""The one log line of each run. `flowless trace` reads it as a record, and CloudWatch as metrics (EMF).
 
 It is put together from ready-made text, since a general encoder would cost more than a small flow does.
+Log bytes and metrics are both billed, so by default only a failure's line has a metric.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ NAMESPACE = "flowless"
 DIMENSIONS: tuple[Literal["service", "stage", "flow"], ...] = ("service", "stage", "flow")
 RUN_MARK = "flowless_run"
 """The key by which a run's line is found. Its value is the format's version."""
-VERSION = 1
+VERSION = 2
 
 _LONGEST_ERROR = 1000
 ID_LENGTH = 128
@@ -42,7 +43,10 @@ class Metrics:
         self._dimensions: dict[str, str] = {key: config[key] for key in DIMENSIONS}
         self._successes = config.get("successes", ())
         """The outcomes that a staleness alarm waits for. Each metric is billed, so others have none."""
-        units = {"Runs": "Count", "Failures": "Count", "Duration": "Milliseconds"}
+        self._counts_runs = config["metrics"] != "failures"
+        units = {"Failures": "Count"}
+        if self._counts_runs:
+            units = {"Runs": "Count", **units, "Duration": "Milliseconds"}
         self._tail = emf_tail(self._dimensions, {**units, "Successes": "Count"} if self._successes else units)
 
     def run_line(self, run: Run, ended: float) -> str:
@@ -56,14 +60,18 @@ class Metrics:
             more += f',"attempt":{int(attempt)}'
         if error := run.error:
             more += f',"location":{quoted(error.origin)},"error":{quoted(error.text[:_LONGEST_ERROR])}'
-        if self._successes:
-            more += f',"Successes":{int(run.outcome in self._successes and not run.rejection)}'
+        end = "}\n"
+        if error or self._counts_runs or self._successes:
+            if self._successes:
+                more += f',"Successes":{int(run.outcome in self._successes and not run.rejection)}'
+            if self._counts_runs:
+                more += ',"Runs":1'
+            end = f',"Failures":{1 if error else 0},"_aws":{{"Timestamp":{int(ended * 1000)}{self._tail}'
         micros = int((ended - run.started) * 1e6)
         return (
-            f'{{"flowless_run":1,"outcome":"{run.outcome}","pid":"{run.pid}","event_id":{quoted(run.event_id)},'
-            f'"function_request_id":{quoted(run.invocation.request_id)}{more},"Runs":1,'
-            f'"Failures":{"1" if error else "0"},"Duration":{micros / 1000 if micros > 0 else 0},'
-            f'"_aws":{{"Timestamp":{int(ended * 1000)}{self._tail}'
+            f'{{"flowless_run":2,"outcome":"{run.outcome}","pid":"{run.pid}","event_id":{quoted(run.event_id)},'
+            f'"function_request_id":{quoted(run.invocation.request_id)}{more},'
+            f'"Duration":{micros / 1000 if micros > 0 else 0}{end}'
         )
 
     def count_failure(self) -> None:

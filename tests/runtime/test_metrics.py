@@ -6,7 +6,7 @@ import time
 import pytest
 from aws_lambda_powertools.metrics.provider.cloudwatch_emf.cloudwatch import AmazonCloudWatchEMFProvider
 
-from tests.support.aws_stub import Stub
+from tests.support.aws_stub import Stub, subscriptions
 from tests.support.cli import cli
 from tests.support.environment import ACCOUNT, REGION
 from tests.support.flows import write_service
@@ -16,7 +16,11 @@ from tests.support.lambda_function import LambdaFunction
 SERVICE = """
 env: [{name: POWERTOOLS_LOG_LEVEL, default: WARNING}]
 flows:
+  - name: plain
+    source: {type: http, settings: {path: /y}}
+    process: [{type: set-payload, settings: {value: body.n * 2}}]
   - name: api
+    aws: {metrics: flow}
     source: {type: http, settings: {path: /x, correlationIdHeader: X-Id}}
     process: [{type: set-payload, name: double, settings: {value: body.n * 2}}]
   - name: blocks
@@ -67,7 +71,7 @@ def metric_lines(function):
 @pytest.mark.parametrize("with_extension", [False, True])
 def test_each_run_logs_one_line_before_the_function_freezes(build, with_extension):
     odd = 'a"b\\c'
-    with Stub(lambda _: (200, {}, b"<PublishBatchResponse/>")) as sns:
+    with Stub(lambda _: subscriptions(0)) as sns:
         events = {"FLOWLESS_EVENTS_TOPIC": f"arn:aws:sns:{REGION}:{ACCOUNT}:t", "AWS_ENDPOINT_URL": sns.url}
         with LambdaFunction.from_build(
             build, "api", events if with_extension else {}, freeze=True
@@ -81,6 +85,20 @@ def test_each_run_logs_one_line_before_the_function_freezes(build, with_extensio
     assert 0 < good["Duration"] < 5000
     assert [bad[key] for key in ("outcome", "Runs", "Failures", "location")] == ["error", 1, 1, "api:double"]
     assert "no such key: n" in bad["error"]
+
+
+def test_by_default_a_success_logs_a_short_line_and_only_a_failure_is_a_metric(build):
+    with LambdaFunction.from_build(build, "plain") as function:
+        request = function.invoke(http_event("POST", "/y", {"n": 1})).request_id
+        line = function.log
+        function.invoke(http_event("POST", "/y", {}))
+        [bad] = metric_lines(function)
+    assert len(line) <= 210
+    good = json.loads(line)
+    assert good.keys() == {"flowless_run", "outcome", "pid", "event_id", "function_request_id", "Duration"}
+    assert (good["outcome"], good["function_request_id"]) == ("ok", request)
+    assert bad["_aws"]["CloudWatchMetrics"][0]["Metrics"] == [{"Name": "Failures", "Unit": "Count"}]
+    assert [bad[key] for key in ("Failures", "service", "stage", "flow")] == [1, "demo", "dev", "plain"]
 
 
 def test_blocks_report_what_they_received_sent_and_failed(build):

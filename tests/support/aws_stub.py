@@ -118,3 +118,14 @@ def loopback_certificate(folder, host=None):
     path.write_bytes(certificate.public_bytes(Encoding.PEM))
     path.with_suffix(".key").write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
     return path
+
+
+def subscriptions(count, more=""):
+    """SNS's answer to ListSubscriptionsByTopic."""
+    members = "<member><Protocol>sqs</Protocol></member>" * count
+    page = f"<ListSubscriptionsByTopicResult><Subscriptions>{members}</Subscriptions>{more}</ListSubscriptionsByTopicResult>"
+    return (
+        200,
+        {"Content-Type": "text/xml"},
+        f'<ListSubscriptionsByTopicResponse xmlns="http://sns.amazonaws.com/doc/2010-03-31/">{page}</ListSubscriptionsByTopicResponse>',
+    )

@@ -13,6 +13,7 @@ from flowless.aws.deployed import DeployedStack
 from flowless.aws.operate.run_trees import TracedRun, requests_in
 from flowless.aws.operate.taps import Tap, sweep
 from flowless.language.problems import UserError, counted
+from flowless.runtime.events.audience import NOTICED_WITHIN
 from flowless.runtime.metrics import ID_LENGTH
 
 _QUIET = 2.0
@@ -84,16 +85,21 @@ def watch(
             if not id or any(id[:ID_LENGTH] in run.ids for run in request):
                 show(request)
 
-    with _handling(lambda number, _: _exit(number)), ExitStack() as cleanup:
-        cleanup.callback(report, 0)
-        taps = _open_taps(stacks, cleanup, say)
-        say("listening; press Ctrl-C to stop")
-        until = time.monotonic() + (seconds or float("inf"))
+    def listen(seconds: float) -> None:
+        until = time.monotonic() + seconds
         while time.monotonic() < until:
             for received in at_once(_receive, taps):
                 for service, text in received:
                     runs.take(service, text)
             report(_QUIET)
+
+    with _handling(lambda number, _: _exit(number)), ExitStack() as cleanup:
+        cleanup.callback(report, 0)
+        taps = _open_taps(stacks, cleanup, say)
+        say(f"subscribed; running functions take up to {NOTICED_WITHIN} seconds to notice")
+        listen(NOTICED_WITHIN)
+        say("listening; press Ctrl-C to stop")
+        listen(seconds or float("inf"))
 
 
 def _receive(tap: Tap) -> list[tuple[str, str]]:

@@ -37,7 +37,7 @@ class LogTracer:
         own, window = self._stacks[0], 60.0
         while True:
             since = max(time.time() - window, self._since)
-            runs = _runs_in(search(own, own.log_groups, _ALL_RUNS, since))
+            runs = _runs_in(own, search(own, own.log_groups, _ALL_RUNS, since))
             if newest := max(runs, key=lambda run: run.started, default=None):
                 return self._requests_of([newest])
             if since == self._since:
@@ -102,7 +102,7 @@ class LogTracer:
         for stack in list(self._stacks):
             try:
                 with stack.account.explained():
-                    yield from _runs_in(search(stack, flows or stack.log_groups, pattern, self._since))
+                    yield from _runs_in(stack, search(stack, flows or stack.log_groups, pattern, self._since))
             except UserError as error:
                 if stack is self._stacks[0]:
                     raise
@@ -144,18 +144,22 @@ def _any_of(tests: list[str]) -> str:
     return f"{{ $.{RUN_MARK} > 0 && ({' || '.join(tests)}) }}"
 
 
-def _runs_in(lines: Iterator[Line]) -> Iterator[TracedRun]:
+def _runs_in(stack: DeployedStack, lines: Iterator[Line]) -> Iterator[TracedRun]:
     for line in lines:
         if not line.is_run:
             continue
         record = line.record
-        if record[RUN_MARK] != VERSION:
+        if record[RUN_MARK] > VERSION:
             raise UserError("a newer flowless wrote these logs; read them with that one")
-        texts = ("service", "flow", "outcome", "event_id", "correlation_id", "error")
+        texts = ("outcome", "event_id", "correlation_id", "error")
         parent = ("parent_pid", "parent_flow", "parent_node")
+        # A line is written as its run ends. Only one with metrics has a time of its own.
+        ended = record["_aws"]["Timestamp"] / 1000 if "_aws" in record else line.time
         yield TracedRun(
             record["pid"],
-            started=(record["_aws"]["Timestamp"] - record["Duration"]) / 1000,
+            service=stack.description["service"],
+            flow=line.flow,
+            started=ended - record["Duration"] / 1000,
             duration_ms=record["Duration"],
             request_id=record["function_request_id"],
             attempt=record.get("attempt"),

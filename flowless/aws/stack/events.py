@@ -11,11 +11,12 @@ def add(stack: Stack) -> None:
     for function in stack.functions:
         if function.aws.events.level == "off":
             continue
-        topic = function.aws.events.topic
+        topic, actions = function.aws.events.topic, ["sns:Publish"]
         if topic is None:
             name = names.readable_name(service.name, service.stage, "events", limit=120)
             topic = ref(stack.add(TOPIC_ID, "AWS::SNS::Topic", {"TopicName": name}))
-        stack.grant(function, ["sns:Publish"], [topic])
+            actions.append("sns:ListSubscriptionsByTopic")
+        stack.grant(function, actions, [topic])
         stack.variables[function.name]["FLOWLESS_EVENTS_TOPIC"] = topic
         if (
             "EventsTopicArn" not in stack.outputs

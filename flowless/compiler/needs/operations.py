@@ -23,6 +23,8 @@ def finish(service: Service, problems: Problems) -> None:
             function.config["secrets"] = Secrets
             _pass_on(function, MAX_AGE_VARIABLE)
         _pass_on(function, LEVEL_VARIABLE)
+        if function.aws.events.topic:
+            function.config["namedTopic"] = True
         if function.aws.events.log_text:
             function.config["eventLogText"] = True
         metrics = function.aws.metrics

@@ -32,6 +32,12 @@ def publish_batch(
     return aws.call(_SNS, "PublishBatch", params, region, deadline, meanwhile)
 
 
+def has_subscriptions(aws: Aws, topic: str, *, deadline: float | None = None) -> bool:
+    """Whether a topic in the home region lists any, confirmed or not."""
+    page = aws.call(_SNS, "ListSubscriptionsByTopic", {"TopicArn": topic}, None, deadline)
+    return bool(page["Subscriptions"] or page.get("NextToken"))
+
+
 class _Sns(Protocol):
     service = "sns"
 
@@ -89,6 +95,9 @@ def _result(body: bytes) -> Json:
         raise ValueError("the response is not XML") from None
     if message_id := root.findtext("{*}PublishResult/{*}MessageId"):
         return {"MessageId": message_id}
+    if (page := root.find("{*}ListSubscriptionsByTopicResult")) is not None:
+        subscriptions = [_entry(member) for member in page.iterfind("{*}Subscriptions/*")]
+        return {"Subscriptions": subscriptions, "NextToken": page.findtext("{*}NextToken")}
     result: Json = {
         outcome: [_entry(member) for member in root.iterfind(f"*/{{*}}{outcome}/*")]
         for outcome in ("Successful", "Failed")

@@ -7,6 +7,8 @@ from _thread import allocate_lock, start_new_thread
 from collections import deque
 from time import time
 
+from flowless.runtime.engine import FINISH
+from flowless.runtime.events.audience import Audience
 from flowless.runtime.events.extension import Extension
 
 TYPE_CHECKING = False
@@ -31,6 +33,7 @@ class Outbox:
         """Runs that the publisher has not seen yet."""
         self._host = host
         self._topic = topic
+        self._audience = None if host.config.get("namedTopic") else Audience(host, topic)
         self._publisher: Publisher | None = None
         self._context: Any = None
         self._ended = allocate_lock()
@@ -59,7 +62,7 @@ class Outbox:
             while True:
                 extension.next()
                 while not self._ended.acquire(timeout=timeout):
-                    self._flush(time() + _MAX_AGE)
+                    self._flush(time() + _MAX_AGE, is_last=False)
                 self._flush_last()
         except OSError:
             self._in_background = False
@@ -67,9 +70,15 @@ class Outbox:
     def _flush_last(self) -> None:
         self._flush(time() + self._context.get_remaining_time_in_millis() / 1000 - _RESERVE)
 
-    def _flush(self, deadline: float) -> None:
+    def _flush(self, deadline: float, is_last: bool = True) -> None:
         try:
             self._afterwards()
+            if self.runs and self._audience and not self._audience.may_exist(deadline):
+                self._discard(is_last)
+                if self._publisher:
+                    # A run whose start was published is published to its end.
+                    self._publisher.publish(deque(), deadline)
+                return
             if self._publisher is None:
                 if not self.runs:
                     return
@@ -79,3 +88,10 @@ class Outbox:
             self._publisher.publish(self.runs, deadline)
         except Exception as error:
             self._host.logger.write("warn", f"process events were lost: {error}")
+
+    def _discard(self, is_last: bool) -> None:
+        """A run that is still going is kept, so that whoever subscribes before its end gets all of it."""
+        for _ in range(len(self.runs)):
+            run = self.runs.popleft()
+            if not (is_last or (run.trace and run.trace[-1][0] == FINISH)):
+                self.runs.append(run)

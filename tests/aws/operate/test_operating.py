@@ -140,7 +140,7 @@ def test_logs_are_picked_by_id_flow_level_and_time(shop, orders):
 
 
 @contextmanager
-def running(shop, *args):
+def running(shop, *args, until="subscribed"):
     out, err = (shop.folder.parent / name for name in ("out", "err"))
     with out.open("w") as stdout, err.open("w") as stderr:
         process = subprocess.Popen(
@@ -148,7 +148,7 @@ def running(shop, *args):
         )
     try:
         if "--live" in args:
-            eventually(lambda: "listening" in err.read_text(), 60)
+            eventually(lambda: until in err.read_text(), 60)
         yield process, out
     finally:
         process.kill()
@@ -194,7 +194,9 @@ def leftovers(shop, ministack):
 
 
 def test_a_live_trace_shows_a_request_and_leaves_nothing_on_sigterm(shop, ministack):
-    with running(shop, "trace", "--live", "--json", "--id", "live-1", "--peer-profile", "audit") as (
+    with running(
+        shop, "trace", "--live", "--json", "--id", "live-1", "--peer-profile", "audit", until="listening"
+    ) as (
         trace,
         out,
     ):

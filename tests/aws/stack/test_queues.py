@@ -86,6 +86,7 @@ def test_a_batch_sets_its_mappings_size_and_window(template):
 def test_a_role_has_only_what_its_flow_uses(template):
     assert actions_of(template, "Sender") == {
         "sqs:SendMessage",
+        "sns:ListSubscriptionsByTopic",
         "sns:Publish",
         "s3:PutObject",
         "s3:GetObject",

@@ -1,8 +1,6 @@
 """Events leave the real zip under AWS's runtime client, whatever SNS and the flow do."""
 
-import json
 import threading
-from urllib.parse import parse_qsl
 
 import pytest
 
@@ -13,6 +11,7 @@ from tests.support.flows import write_service
 from tests.support.lambda_events import http_event
 from tests.support.lambda_function import LambdaFunction
 from tests.support.process_events import check_events
+from tests.support.topic import Topic, refusal
 
 SERVICE = """
     flows:
@@ -23,37 +22,6 @@ SERVICE = """
             items: lists.range(body.n)
             body: [{type: foreach, items: lists.range(body.n), body: []}]
 """
-
-
-class Topic:
-    """Plays SNS. `trouble(fields)` may answer in its place."""
-
-    def __init__(self):
-        self.events = []
-        self.trouble = lambda fields: None
-        self.refused_ids = []
-
-    def __call__(self, request):
-        fields = dict(parse_qsl(request.body.decode()))
-        if answer := self.trouble(fields):
-            return answer
-        if fields["Action"] == "Publish":
-            self.events.append(json.loads(fields["Message"]))
-            return 200, {}, "<R><PublishResult><MessageId>1</MessageId></PublishResult></R>"
-        outcomes = {"Successful": "", "Failed": ""}
-        for key, id in fields.items():
-            if key.endswith(".Id"):
-                refused = id in self.refused_ids
-                outcomes["Failed" if refused else "Successful"] += f"<member><Id>{id}</Id></member>"
-                if refused:
-                    self.refused_ids.remove(id)
-                else:
-                    self.events.append(json.loads(fields[key.replace(".Id", ".Message")]))
-        return 200, {}, f"<R><Result>{''.join(f'<{k}>{v}</{k}>' for k, v in outcomes.items())}</Result></R>"
-
-
-def refusal(status, code):
-    return status, {}, f"<ErrorResponse><Error><Code>{code}</Code></Error></ErrorResponse>"
 
 
 @pytest.fixture(scope="module")
@@ -99,6 +67,8 @@ def test_a_failure_to_publish_never_fails_a_flow(running):
 
 def test_the_batches_of_a_long_run_go_side_by_side_and_an_outage_is_met_once(running):
     function, topic = running
+    assert status_of(function, 0) == 200
+    topic.events.clear()
     together = threading.Barrier(2, timeout=5)
 
     def wait_for_another(fields):
