@@ -13,6 +13,7 @@ class Extension:
         host, _, port = runtime_api.rpartition(":")
         self._address = (host, int(port))
         self._host = runtime_api
+        self._kept: _socket.socket | None = None
         body = '{"events":["INVOKE"]}'
         headers = self._call("POST", "register", "Lambda-Extension-Name: flowless-events", body)
         self._identity = f"Lambda-Extension-Identifier: {headers['lambda-extension-identifier']}"
@@ -22,17 +23,30 @@ class Extension:
         self._call("GET", "event/next", self._identity)
 
     def _call(self, method: str, path: str, header: str, body: str = "") -> dict[str, str]:
-        # HTTP/1.0 rules out a chunked reply.
+        # HTTP/1.0 rules out a chunked reply. The connection is kept, since making one is billed time.
         request = (
             f"{method} /2020-01-01/extension/{path} HTTP/1.0\r\nHost: {self._host}\r\n{header}\r\n"
-            f"Content-Length: {len(body)}\r\n\r\n{body}"
-        )
-        connection = _socket.socket()
+            f"Connection: keep-alive\r\nContent-Length: {len(body)}\r\n\r\n{body}"
+        ).encode()
         try:
-            connection.connect(self._address)
+            status, headers = self._exchange(self._kept, request) if self._kept else ("", {})
+        except ConnectionError:
+            status = ""
+        if not status:
+            # There was no connection, or Lambda had closed it.
+            connection = _socket.socket()
             connection.settimeout(None)
-            connection.sendall(request.encode())
-            reply = b""
+            connection.connect(self._address)
+            status, headers = self._exchange(connection, request)
+        if " 200" not in status:
+            raise ConnectionError(f"the Extensions API refused {path}: {status[:200]!r}")
+        return headers
+
+    def _exchange(self, connection: _socket.socket, request: bytes) -> tuple[str, dict[str, str]]:
+        """Gives the status line, which is empty if no reply came, and the headers."""
+        self._kept, reply, status, headers = None, b"", "", {}
+        try:
+            connection.sendall(request)
             while chunk := connection.recv(65536):
                 reply += chunk
                 head, complete, content = reply.decode("latin-1").partition("\r\n\r\n")
@@ -41,9 +55,9 @@ class Extension:
                     name.lower(): value.strip() for name, _, value in (x.partition(":") for x in lines)
                 }
                 if complete and str(len(content)) == headers.get("content-length"):
+                    self._kept = connection
                     break
         finally:
-            connection.close()
-        if not reply or " 200" not in status:
-            raise ConnectionError(f"the Extensions API refused {path}: {reply[:200]!r}")
-        return headers
+            if self._kept is None:
+                connection.close()
+        return status, headers
