@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flowless_cli import operating
+from flowless_cli import operating, options
 from flowless_cli.output import print_json, say
 
 if TYPE_CHECKING:
     from flowless.aws.deploy.operations import Request
     from flowless.aws.deployed import DeployedStack
+    from flowless.compiler.service import Service
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +40,34 @@ def add_unset(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="drop the value that the stack has for NAME",
     )
+
+
+def add_build(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--from",
+        dest="build",
+        type=Path,
+        metavar="DIR",
+        help="use the zips that `flowless build` wrote there; the stage is then the build's by default",
+    )
+    parser.set_defaults(stage=None)
+
+
+@contextmanager
+def release(args: argparse.Namespace) -> Iterator[tuple[Service, Request]]:
+    """The service to plan or deploy: that of the path, or of the build."""
+    if args.build is None:
+        args.stage = "dev" if args.stage is None else args.stage
+        yield options.compiled(args, "build"), request(args)
+        return
+    from flowless.aws.build_folder import BuildFolder
+
+    if args.path or args.config:
+        args.usage_error("give PATH or --from, not both")
+    folder = BuildFolder(args.build)
+    args.stage = folder.stage if args.stage is None else args.stage
+    with folder.sources() as path:
+        yield options.compiled(args, "build", str(path)), replace(request(args), build=folder.build_for)
 
 
 def request(args: argparse.Namespace) -> Request:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from flowless.aws.stack.metadata import Template, description_of, is_written
 from flowless.aws.stack.naming import stack_name
 from flowless.language.loader import ServiceFiles, load_service
 from flowless.language.problems import Problems, UserError, unknown
+from flowless.language.references import with_real_arns
 
 # A resource that failed on a taken name can carry the id of whatever has that name.
 _NOT_OWNED = ("CREATE_FAILED", "DELETE_COMPLETE", "DELETE_SKIPPED")
@@ -53,6 +55,9 @@ class DeployedStack:
         self.outputs = outputs_of(record)
         self.description = description_of(template)
         """What the stack's modules put in `stack.description`."""
+        if references := self.description.get("references"):
+            arns = {each: self.outputs[name] for each, name in references.items() if name in self.outputs}
+            self.description = json.loads(with_real_arns(json.dumps(self.description), arns))
 
     @classmethod
     def find(cls, account: Account, service: str, stage: str) -> DeployedStack:

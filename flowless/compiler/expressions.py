@@ -101,7 +101,7 @@ class Expressions:
             given = entry.content_type
             language = language_of(given) if given else _language_of_file(entry.resource)
             templates[name] = self._template(
-                name, text or "", str(self._files.root / entry.resource), language
+                name, text or "", str(self._files.folder_of(entry.at()) / entry.resource), language
             )
         return templates
 

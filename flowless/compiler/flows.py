@@ -261,5 +261,8 @@ def _assign_keys(flow: FlowTree) -> None:
         alike[f"{block.type}:{block.name}" if block.name else block.type].append(block)
     for label, blocks in alike.items():
         for number, block in enumerate(blocks, 1):
-            block.key = (flow.name, label if len(blocks) == 1 else f"{label}:{number}/{len(blocks)}")
+            block.key = block.written_key = (
+                flow.name,
+                label if len(blocks) == 1 else f"{label}:{number}/{len(blocks)}",
+            )
             block.first_id = block.id

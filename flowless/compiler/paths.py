@@ -54,6 +54,11 @@ def _segment(text: str, is_last: bool) -> tuple[str, str]:
         raise ValueError(f'has "{text}", but a variable is a whole segment with a plain name, like {{id}}')
     if text in (".", "..") or not text.isprintable() or re.search(r"[\s?#%]", text):
         raise ValueError(f"has the segment {text!r}, which no route can match")
+    if not re.fullmatch(r"[A-Za-z0-9.:_-]+", text):
+        raise ValueError(
+            f"has the segment {text!r}, but API Gateway takes only ASCII letters, digits and . : _ -; "
+            "write a variable there, such as {name}, and check its value in the flow"
+        )
     return text, ""
 
 

@@ -68,6 +68,7 @@ def json_schema(registry: Registry | None = None) -> Schema:
     definitions["SourceEntry"] = _typed(definitions["SourceEntry"], sources)
     raw_fields = {
         "FileEntry": {
+            "include": {"type": ["array", "string"], "items": {"type": "string"}},
             "service": _ref("ServiceEntry"),
             "env": _list_of("EnvEntry"),
             "resources": _ref("ResourcesEntry"),
@@ -172,6 +173,8 @@ def _shape(shape: Shape) -> Schema:
     if shape.kind == "settings":
         return _object(shape.cls)
     schema = {"enum": list(shape.choices)} if shape.choices else _SCALARS[shape.kind]
+    if shape.options.arn:
+        return {"type": ["string", "object"]}
     is_strict = shape.choices or shape.kind in ("int", "float", "bool", "duration")
     return {"anyOf": [schema, _PLACEHOLDER]} if is_strict else schema
 

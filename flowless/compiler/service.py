@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from flowless.compiler import names
+from flowless.compiler import names, stage_values
 from flowless.compiler.codegen import Module, write_module
 from flowless.compiler.edits.outline import Outline
 from flowless.compiler.graph import Graph, flow_graph
@@ -37,6 +37,8 @@ class Function:
     provided: dict[Use, dict[str, Any]] = field(default_factory=dict)
     additions: list[tuple[Callable[..., Any], dict[str, Any]]] = field(default_factory=list)
     """Called with the host and these keywords once the flows are wired. Other flows' plans add them."""
+    is_portable: bool = False
+    """Whether its module leaves out all that depends on the stage: see `stage_values`."""
     config: Config = field(init=False)
     """It becomes the module's `CONFIG`, and so `host.config`."""
 
@@ -76,6 +78,15 @@ class Function:
     @property
     def source(self) -> str:
         return self.module.source
+
+    def make_portable(self) -> bool:
+        """False if the stage's values are too many, and stay in the module."""
+        self.is_portable = True
+        vars(self).pop("module", None)
+        if len(self.module.variables[self.module.stage_variable]) > stage_values.MAX_BYTES:
+            self.is_portable = False
+            del self.module
+        return self.is_portable
 
     def add_once(self, addition: Callable[..., Any]) -> None:
         """One that takes only the host, however many plans ask for it."""

@@ -191,6 +191,8 @@ class SettingsReader:
         options = shape.options
         if options.fixed:
             problems = self._problems.count
+            if options.arn:
+                node = self._env.read_arn(node, options.arn)
             node = self._env.resolve_now(node, is_route=options.names == "route")
             if self._problems.count > problems:
                 return _INVALID

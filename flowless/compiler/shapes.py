@@ -114,7 +114,9 @@ def _shape(hint: Any, options: definitions.Setting) -> Shape:
     if origin is Literal:
         return Shape(_SCALAR_KINDS[type(arguments[0])], options, choices=arguments)
     if origin in (list, collections.abc.Sequence, dict, collections.abc.Mapping):
-        inherited = definitions.Setting(fixed=options.fixed, context=options.context, extra=options.extra)
+        inherited = definitions.Setting(
+            fixed=options.fixed, context=options.context, extra=options.extra, arn=options.arn
+        )
         kind = "list" if len(arguments) == 1 else "map"
         return Shape(kind, options, item=_shape(arguments[-1], inherited))
     if hint in _EXPRESSION_RESULTS:

@@ -125,6 +125,8 @@ class Block(Use):
 
     A deploy replaces it with the key that the block had, so only the generated module may depend on it.
     """
+    written_key: tuple[str, str] = ("", "")
+    """The key that it has where no earlier version was deployed."""
     first_id: str = ""
     """Its node's id when flowless 0.2 last deployed it. That release's messages make their ids from it."""
     variant: str = ""

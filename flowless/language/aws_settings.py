@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from typing import Annotated, Any, Literal, Self
 
@@ -9,10 +10,15 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 
 from flowless.language.entries import Entry, Seconds, Text
 from flowless.language.models import Account, Region, matching
+from flowless.language.references import SSM, is_function
 
 SERVICE_ONLY = ("account", "region", "domain", "resources")
 """Keys that make no sense on one flow."""
 
+_RESERVED_VARIABLES = (
+    r"FLOWLESS_\w*|LAMBDA_(TASK_ROOT|RUNTIME_DIR)|AWS_((DEFAULT_)?REGION|EXECUTION_ENV|ACCESS_KEY(_ID)?"
+    r"|SECRET_ACCESS_KEY|SESSION_TOKEN|LAMBDA_(FUNCTION_\w+|INITIALIZATION_TYPE|LOG_(GROUP|STREAM)_NAME|RUNTIME_API))"
+)
 _RETENTION_DAYS = (1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731)
 _RETENTION_DAYS_OF_YEARS = (1096, 1827, 2192, 2557, 2922, 3288, 3653)
 
@@ -20,18 +26,16 @@ _RETENTION_DAYS_OF_YEARS = (1096, 1827, 2192, 2557, 2922, 3288, 3653)
 def _text_matching(pattern: str, rule: str) -> AfterValidator:
     """CloudFormation that gives text is left to CloudFormation."""
     check: Any = matching(pattern, rule).func
-    return AfterValidator(lambda value: check(value) if isinstance(value, str) else value)
-
-
-def is_function(value: Any) -> bool:
-    """Of CloudFormation's, such as `{Ref: MyTable}`."""
-    return isinstance(value, dict) and len(value) == 1 and bool(re.fullmatch(r"Ref|Fn::\w+", *value))
+    return AfterValidator(
+        lambda value: check(value) if isinstance(value, str) and not SSM.fullmatch(value) else value
+    )
 
 
 def _text_or_function(value: Any) -> Any:
     if not (isinstance(value, str) or is_function(value)):
         raise ValueError("must be text, or a CloudFormation function such as {Ref: MyTable}")
-    return value
+    found = isinstance(value, str) and SSM.fullmatch(value)
+    return f"{{{{resolve:ssm:{found[1]}}}}}" if found and found[1] else value
 
 
 def _as_list(value: Any) -> Any:
@@ -57,6 +61,21 @@ def _tags(tags: dict[str, str]) -> dict[str, str]:
     return tags
 
 
+def _environment(variables: dict[str, Any]) -> dict[str, Any]:
+    for name in variables:
+        if not re.fullmatch(r"[A-Za-z]\w+", name, re.ASCII):
+            raise ValueError(
+                f'has the name "{name}", but Lambda takes a letter, and then letters, digits and _'
+            )
+        if re.fullmatch(_RESERVED_VARIABLES, name):
+            raise ValueError(f'has the name "{name}", which Lambda or flowless sets')
+    return variables
+
+
+def _scalar_as_text(value: Any) -> Any:
+    return json.dumps(value) if isinstance(value, int | float) else value
+
+
 def _resources(resources: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
     for name, resource in resources.items():
         if not re.fullmatch(r"[A-Za-z0-9]{1,255}", name):
@@ -72,6 +91,18 @@ Arn = Annotated[Value, _text_matching(r"arn:aws[a-z-]*:[a-z0-9-]+:[a-z0-9-]*:\w*
 TopicArn = Annotated[
     Value,
     _text_matching(r"arn:aws[a-z-]*:sns:[a-z0-9-]+:\d{12}:[\w-]+", "must be a standard SNS topic's ARN"),
+]
+_LayerArn = Annotated[
+    Value,
+    _text_matching(
+        r"arn:aws[a-z-]*:lambda:[a-z0-9-]+:\d{12}:layer:[\w-]+:\d+", "must be a layer's ARN, with its version"
+    ),
+]
+_RoleArn = Annotated[Value, _text_matching(r"arn:aws[a-z-]*:iam::\d{12}:role/\S+", "must be a role's ARN")]
+_Variable = Annotated[
+    Value,
+    BeforeValidator(_scalar_as_text),
+    WithJsonSchema({"type": ["string", "number", "boolean", "object"]}),
 ]
 _Action = Annotated[str, matching(r"\*|[a-z0-9-]+:[\w*?]+", "must be an IAM action, such as s3:GetObject")]
 _Resource = Annotated[Value, _text_matching(r"\*|arn:.+", 'must be an ARN or "*"')]
@@ -156,6 +187,13 @@ class AwsSettings(Entry):
     tracing: bool = False
     vpc: VpcSettings | None = None
     tags: Annotated[dict[str, Text], AfterValidator(_tags)] = Field(default_factory=dict, max_length=45)
+    layers: list[_LayerArn] = Field(default_factory=list, max_length=5)
+    environment: Annotated[dict[str, _Variable], AfterValidator(_environment)] = Field(default_factory=dict)
+    """Variables for layers and libraries. Expressions do not see them."""
+    reserved_concurrency: int | None = Field(default=None, ge=0)
+    provisioned_concurrency: int = Field(default=0, ge=0)
+    role: _RoleArn | None = None
+    kms_key: Arn | None = None
     permissions: list[Permission] = Field(default_factory=list)
     permissions_boundary: Arn | None = None
     throttle: Throttle | None = None

@@ -5,13 +5,14 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from flowless.language.models import EnvEntry
 from flowless.language.nodes import PLACEHOLDER, Node
 from flowless.language.problems import LoadError, Position, Problem, Problems, did_you_mean
+from flowless.language.references import References
 from flowless.language.text_files import read_text
 from flowless.runtime.credentials import is_credential
 from flowless.runtime.scalars import typed_scalar
@@ -34,6 +35,8 @@ class Variable:
     """Where the value came from, in words."""
     secret: bool | None = None
     """Whether to mask its value, if the user said."""
+    written: str | None = None
+    """The declaration's default, which is the same in all stages."""
 
     @property
     def value(self) -> str | None:
@@ -54,6 +57,7 @@ class Environment:
         """`layers` are named sources of values, and the first that has a name wins."""
         self._problems = problems
         self.variables: dict[str, Variable] = {}
+        self.references = References()
         self.in_use: dict[str, Position] = {}
         """Names that some `${NAME}` refers to."""
         for entry in entries:
@@ -93,6 +97,20 @@ class Environment:
         parts[1::2] = [self._value_now(name, node.at, is_route) for name in parts[1::2]]
         text = "".join(parts)
         return Node(typed_scalar(text) if is_whole else text, node.at, text)
+
+    def read_arn(self, node: Node, form: str) -> Node:
+        """The node, or the placeholder of the reference that it is."""
+        return self.references.read(self._filled(node), form)
+
+    def _filled(self, node: Node) -> Node:
+        if node.is_scalar:
+            return self.resolve_now(node)
+        if isinstance(node.value, list):
+            return replace(node, value=list(map(self._filled, node.value)))
+        # In the text of an Fn::Sub, `${Name}` is CloudFormation's own.
+        return replace(
+            node, value={k: it if k == "Fn::Sub" else self._filled(it) for k, it in node.value.items()}
+        )
 
     def _value_now(self, name: str, at: Position, is_route: bool) -> str:
         variable = self.variables.get(name)
@@ -152,7 +170,15 @@ def _variable(
         origin, given = unset, None
     required = entry.required and not staged
     return Variable(
-        entry.name, entry.at("name"), default, required, entry.source, given, origin, entry.secret
+        entry.name,
+        entry.at("name"),
+        default,
+        required,
+        entry.source,
+        given,
+        origin,
+        entry.secret,
+        entry.default,
     )
 
 

@@ -24,7 +24,7 @@ from flowless.language.models import (
     TemplateEntry,
 )
 from flowless.language.nodes import Node
-from flowless.language.problems import LoadError, Position, Problems, UserError, unknown
+from flowless.language.problems import LoadError, Position, Problem, Problems, UserError, unknown
 from flowless.language.queue_settings import QueueEntry
 from flowless.language.stages import read_aws, stage_env, stages_in
 from flowless.language.text_files import read_text
@@ -48,6 +48,8 @@ class ServiceFiles:
     root: Path
     files: list[Path]
     """Every file that was read or looked for."""
+    included: list[Path]
+    """The flow files that `include` has added."""
     env_files: list[Path]
     """Every env file, of any stage, that the flow files name or that this stage looks for."""
     env: Environment
@@ -64,14 +66,19 @@ class ServiceFiles:
             return f'unknown template "{name}"; declare it under resources.templates'
         return unknown("template", name, self.templates)
 
+    def folder_of(self, at: Position) -> Path:
+        """Where the files are that a setting at this place names."""
+        return Path(at.file).parent if Path(at.file) in self.included else self.root
+
     def read_resource(self, name: str, at: Position, problems: Problems) -> str | None:
-        """The text of a file under the service's folder."""
-        path = _inside(self.root, name, at, problems)
+        """The text of a file under the folder of the flow file that names it."""
+        folder = self.folder_of(at)
+        path = _inside(folder, name, at, problems)
         if path is None:
             return None
         self.files.append(path)
         if not os.path.isfile(path):
-            problems.add(at, f'there is no file "{name}" in {self.root}')
+            problems.add(at, f'there is no file "{name}" in {folder}')
             return None
         with _collecting(problems):
             return read_text(path)
@@ -108,6 +115,10 @@ def load_service(
     files = flow_files(path)
     root = path if path.is_dir() else path.parent
     parts = _read_files(files, path.is_dir(), problems)
+    own = len(files)
+    # The list grows as included files include others.
+    for part in parts:
+        parts += _included(part, files, problems)
 
     services = [part.service for part in parts if part.service]
     service_node = _only(services, "service", problems)
@@ -141,6 +152,11 @@ def load_service(
                     problems.add(entry.at(), f'{key[:-1]} "{name(entry)}" is already defined at {first.at()}')
         return entries
 
+    for part in parts:
+        for entry in part.queues.value if part.queues and isinstance(part.queues.value, list) else ():
+            if arn := entry.get("arn"):
+                is_fifo = (fifo := entry.get("fifo")) and fifo.value is True
+                entry.value["arn"] = environment.read_arn(arn, "sqs:*.fifo" if is_fifo else "sqs:*")
     service = read_entry(ServiceEntry, service_node, problems, resolve) if service_node else None
     flows = merged(FlowEntry, "flows", lambda flow: flow.name)
     if not problems.count and not parts:
@@ -156,6 +172,7 @@ def load_service(
         stages=list(stages_in(aws_node, Problems())),
         root=root,
         files=[*files, *dotenvs],
+        included=files[own:],
         env_files=[*dotenvs, *filter(None, listed)],
         env=environment,
         aws=aws,
@@ -169,6 +186,33 @@ def load_service(
         queues=merged(QueueEntry, "queues", lambda queue: queue.subject),
         templates={entry.name or entry.resource: entry for entry in reversed(templates)},
     )
+
+
+def _included(part: FileEntry, files: list[Path], problems: Problems) -> list[FileEntry]:
+    """Reads those of its `include` that are not among the files yet, and adds them there."""
+    if part.include is None or part.include.value is None:
+        return []
+    found = []
+    for node in part.include.value if isinstance(part.include.value, list) else [part.include]:
+        if not node.is_scalar or not node.text or "\0" in node.text or os.path.isabs(node.text):
+            problems.add(node.at, '"include" lists files and folders, by their paths from this file')
+            continue
+        path = Path(os.path.normpath(Path(node.at.file).parent / node.text))
+        if not path.exists() or not (listed := flow_files(path)):
+            # Whatever it defines would be reported as missing.
+            raise LoadError([*problems.all, Problem(node.at, f"there is no flow file at {path}")])
+        known = set(map(os.path.realpath, files))
+        new = [file for file in listed if os.path.realpath(file) not in known]
+        files += new
+        found += _read_files(new, path.is_dir(), problems)
+    for each in found:
+        for key in ("service", "aws"):
+            if node := getattr(each, key):
+                problems.add(
+                    node.at, f'an included file cannot have "{key}"; move what is shared to a file of its own'
+                )
+                setattr(each, key, None)
+    return found
 
 
 def _read_files(files: list[Path], in_folder: bool, problems: Problems) -> list[FileEntry]:

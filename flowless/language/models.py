@@ -86,6 +86,7 @@ class FlowEntry(Entry):
 
 
 class FileEntry(Entry):
+    include: Raw = None
     service: Raw = None
     env: Raw = None
     resources: Raw = None

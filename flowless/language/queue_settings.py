@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
 from flowless.language.entries import Entry, Seconds, Text
 from flowless.language.models import REGION, STAGE, Account, Name, Region, matching
@@ -18,6 +18,7 @@ QueueArn = Annotated[
         rf"arn:aws[a-z-]*:sqs:{REGION}:[0-9]{{12}}:[A-Za-z0-9_-]{{1,80}}(\.fifo)?",
         "must be a queue's ARN: arn:aws:sqs:REGION:ACCOUNT:NAME",
     ),
+    WithJsonSchema({"type": ["string", "object"]}),
 ]
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import reduce
 
-from flowless.language.aws_settings import SERVICE_ONLY, AwsSettings, is_function
+from flowless.language.aws_settings import SERVICE_ONLY, AwsSettings
 from flowless.language.entries import Resolver, read_entry
 from flowless.language.nodes import Node
 from flowless.language.problems import Problems
+from flowless.language.references import is_function
 
 
 def stage_env(aws: Node | None, stage: str, problems: Problems) -> dict[str, Node]:

@@ -95,7 +95,8 @@ class Gateway:
         if len(body) > MAX_BODY_BYTES:
             return _error(413, "Request Entity Too Large")
         path, _, query = target.partition("?")
-        path = unquote(path)
+        # API Gateway joins leading slashes.
+        path = "/" + unquote(path).lstrip("/")
         match = self.match(method, path)
         if match is None:
             return _error(404, "Not Found")

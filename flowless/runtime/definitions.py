@@ -113,6 +113,8 @@ class Setting:
     catches: this sub-flow runs when the sub-flow with that key fails.
     names: the text is a route's path, a template, a variable with a token that the block reads, or another
         variable that the block does not set. The compiler's checks of secrets and markup follow it.
+    arn: the form of the ARN that a fixed text holds, such as `kinesis:stream/*`. Users can then give a
+        reference in its place. The plan sees a placeholder of that form, and the function the real ARN.
     receives: the text names a variable, which gets the value or the template of that other parameter.
     """
 
@@ -131,6 +133,7 @@ class Setting:
         catches: str = "",
         names: Literal["", "route", "template", "token", "variable"] = "",
         receives: str = "",
+        arn: str = "",
     ) -> None:
         self.key = key
         self.fixed = fixed
@@ -144,6 +147,7 @@ class Setting:
         self.catches = catches
         self.names = names
         self.receives = receives
+        self.arn = arn
 
 
 class Definition:

@@ -2,12 +2,33 @@
 
 from __future__ import annotations
 
+import json
+import os
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from typing import Any
 
     Redact = Callable[[str], str]
+
+
+def read_stage(name: str) -> Any:
+    """The names and settings of the stage, for a zip that serves every stage."""
+    text = os.environ.get(name)
+    if text is None:
+        raise LookupError(f"this zip needs the variable {name}, which the template of its build sets")
+    if text.startswith("{"):
+        return json.loads(text)
+    import zlib
+    from binascii import a2b_base64
+
+    return json.loads(zlib.decompress(a2b_base64(text)))
+
+
+def from_stack(name: str, placeholder: str) -> str:
+    """A text with an ARN that CloudFormation has filled in. Local runs keep the placeholder."""
+    return os.environ.get(name, placeholder)
 
 
 def deployed_env(declared: Mapping[str, Any], environ: Mapping[str, str]) -> dict[str, str]:

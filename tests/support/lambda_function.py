@@ -41,7 +41,12 @@ class LambdaFunction:
         """The function of `flow` in the output folder of `flowless build`, where it is also unpacked."""
         entry = json.loads(Path(build, "manifest.json").read_text())["functions"][flow]
         folder = unpack(Path(build, entry["zip"]), tempfile.mkdtemp(prefix=f"{flow}-", dir=build))
-        return cls(folder, entry["handler"], env, **{"name": flow, **options})
+        return cls(
+            folder,
+            entry["handler"],
+            {**entry.get("environment", {}), **(env or {})},
+            **{"name": flow, **options},
+        )
 
     def __enter__(self):
         command = [lambda_python(), "-u", "-m", "awslambdaric", self._handler]

@@ -16,9 +16,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from flowless.aws.build import build
+    from flowless.aws.build_folder import write_build
 
-    manifest = build(options.compiled(args, "build"), say).write(args.out)
+    manifest = write_build(options.compiled(args, "build"), options.service_path(args), args.out, say)
     if args.json:
         print_json(manifest)
         return 0

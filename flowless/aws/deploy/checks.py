@@ -10,6 +10,7 @@ from botocore.exceptions import ClientError
 from flowless.aws.account import Account, at_once, error_code
 from flowless.compiler import site
 from flowless.compiler.service import Service
+from flowless.compiler.tree import Use, values_in
 from flowless.language.problems import Problems
 
 
@@ -27,8 +28,19 @@ def check_account(service: Service, account: Account, say: Callable[[str], None]
         return checked.problems
 
     problems = Problems()
-    for found in at_once(run, [each for it in service.functions.values() for each in it.needs.checks]):
+    checks = (each for function in service.functions.values() for each in function.needs.checks)
+    for found in at_once(run, [each for each in checks if not _has_reference(each[0].use, service)]):
         problems.extend(found.all)
     problems.raise_errors()
     for warning in problems.all:
         say(str(warning))
+
+
+def _has_reference(use: Use, service: Service) -> bool:
+    """Its placeholder names nothing that a check could look at."""
+    return any(
+        _has_reference(value, service)
+        if isinstance(value, Use)
+        else isinstance(value, str) and service.files.env.references.are_in(value)
+        for value in values_in(use.settings)
+    )

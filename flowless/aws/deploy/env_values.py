@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import ClientError
 
-from flowless.aws.account import at_once
+from flowless.aws.account import Account, at_once
 from flowless.aws.stack.env import GIVEN_PARAMETER, UNSET
 from flowless.aws.stack.functions import BUCKET_PARAMETER
 from flowless.aws.stack.metadata import Template, description_of
+from flowless.aws.stack.versions import REVISION_PARAMETER
+from flowless.compiler import names
 from flowless.language.env import ENVIRONMENT, env_files, read_env_file
 from flowless.language.loader import ServiceFiles
 from flowless.language.problems import UserError, unknown
@@ -103,6 +105,15 @@ def choose_values(
         values.texts |= _held_values(stack, [name for name, at in values.origins.items() if at == KEPT])
     check_values(template, values.texts)
     return values
+
+
+def add_revision(values: EnvValues, template: Template, account: Account) -> None:
+    """A published version freezes its variables, so a change of any value must publish another."""
+    if REVISION_PARAMETER in template["Parameters"]:
+        stored = [each["Default"] for each in template["Parameters"].values() if "SSM" in each["Type"]]
+        arns = [account.client("ssm").get_parameter(Name=name)["Parameter"]["Value"] for name in stored]
+        revision = names.digest(json.dumps([values.texts, arns], sort_keys=True), length=16)
+        values.parameters.append({"ParameterKey": REVISION_PARAMETER, "ParameterValue": revision})
 
 
 def check_values(template: Template, values: Mapping[str, str]) -> None:

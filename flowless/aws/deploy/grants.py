@@ -9,6 +9,7 @@ from typing import Any
 
 from flowless.aws.deploy.labels import Label
 from flowless.aws.stack.events import TOPIC_ID
+from flowless.aws.stack.functions import policy_holder
 from flowless.aws.stack.metadata import Template, description_of
 
 _PSEUDO = {"AWS::Partition": "aws", "AWS::Region": "<region>", "AWS::AccountId": "<this account>"}
@@ -36,6 +37,12 @@ def grants_in(template: Template, labels: Mapping[str, Label]) -> list[tuple[str
             found.append(("iam", f"{holder} has the policy {words.value(managed)}"))
         if boundary := properties.get("PermissionsBoundary"):
             found.append(("iam", f"{holder} is bounded by {words.value(boundary)}"))
+    for flow, about in description["flows"].items():
+        if not about["roleLogicalId"]:
+            (policy,) = policy_holder(template["Resources"], about)["Policies"]
+            for statement in policy["PolicyDocument"]["Statement"]:
+                sentences = _Words(labels, set()).sentences(flow, statement)
+                found += [("iam", f"for you to grant: {sentence}") for sentence in sentences]
     return list(dict.fromkeys(found))
 
 
@@ -93,6 +100,8 @@ class _Words:
                 return re.sub(r"\$\{([^}]+)\}", lambda found: self._name(found[1]), text)
             case {"Fn::Join": [str(separator), list(parts)]}:
                 return separator.join(map(self.value, parts))
+            case {"Fn::Select": [_, {"Fn::Split": [_, arn]}]}:
+                return f"<of {self.value(arn)}>"
             case dict():
                 return ", ".join(f"{key} {self.value(item)}" for key, item in value.items())
         return json.dumps(value)

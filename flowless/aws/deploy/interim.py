@@ -7,6 +7,7 @@ been counted once more.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,6 +17,7 @@ from flowless.aws.stack.api_settings import DOMAIN
 from flowless.aws.stack.functions import BUCKET_PARAMETER
 from flowless.aws.stack.metadata import Template, description_of, with_description
 from flowless.aws.stack.references import names_in
+from flowless.aws.stack.routes import STAGE
 from flowless.compiler.edits.state import built_in_states
 
 _MAPPING = "AWS::Lambda::EventSourceMapping"
@@ -72,11 +74,44 @@ def without_entrances(old: Template) -> Template | None:
 
 def outdated(old: Template, new: Template) -> dict[str, str]:
     """The logical ids that no update can change as it should, each with a note for the plan."""
-    return dict(each for state in built_in_states("source") for each in state.outdated(old, new).items())
+    found = dict(each for state in built_in_states("source") for each in state.outdated(old, new).items())
+    # Lambda allows one mapping for a queue and a function, and a renamed subject's would be a second.
+    pairs = _queue_mappings(new).values()
+    for name, pair in _queue_mappings(old).items():
+        if name not in new["Resources"] and pair in pairs:
+            found[name] = "first, the flow of a renamed subject stops; its messages stay in their queue"
+    return found
 
 
 def without_outdated_mappings(old: Template, new: Template) -> Template | None:
     return _without(old, set(outdated(old, new)))
+
+
+def without_obstacles(old: Template, new: Template) -> Template | None:
+    """The deployed template without what would make AWS refuse the new one. None if it has no such thing."""
+    first = without_outdated_mappings(old, new)
+    return _without_renamed_route_limits(first or old, new) or first
+
+
+def _queue_mappings(template: Template) -> dict[str, tuple[Any, Any]]:
+    return {
+        name: (it["Properties"].get("EventSourceArn"), it["Properties"]["FunctionName"])
+        for name, it in template["Resources"].items()
+        if it["Type"] == _MAPPING and "StartingPosition" not in it["Properties"]
+    }
+
+
+def _without_renamed_route_limits(old: Template, new: Template) -> Template | None:
+    """API Gateway answers 404 to any update of a stage that has limits for a key which no route has."""
+    resources = copy.deepcopy(old["Resources"])
+    limits = resources.get(STAGE, {}).get("Properties", {}).get("RouteSettings", {})
+    for name in resources.keys() & new["Resources"].keys():
+        before, after = (
+            each[name].get("Properties", {}).get("RouteKey") for each in (resources, new["Resources"])
+        )
+        if before != after:
+            limits.pop(before, None)
+    return None if resources == old["Resources"] else _interim(old, resources, {})
 
 
 def _admissions(template: Template) -> set[str]:

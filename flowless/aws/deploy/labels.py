@@ -47,7 +47,8 @@ def labels_of(*templates: Template) -> dict[str, Label]:
             )
         for flow, about in description["flows"].items():
             labels[about["logicalId"]] = Label("flow", flow)
-            labels[about["roleLogicalId"]] = Label("role", f"of {flow}", False)
+            if about["roleLogicalId"]:
+                labels[about["roleLogicalId"]] = Label("role", f"of {flow}", False)
             labels[about["logGroupLogicalId"]] = Label("log group", f"of {flow}", False)
         for route in description.get("routes", ()):
             labels[route["logicalId"]] = Label(

@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from flowless.aws.account import Account
-from flowless.aws.build import build
-from flowless.aws.deploy import foundation, guards, interim, recovery
+from flowless.aws.build import Build, build
+from flowless.aws.deploy import foundation, guards, interim, recovery, transition
 from flowless.aws.deploy.artifacts import Artifacts
 from flowless.aws.deploy.buckets import empty_bucket
 from flowless.aws.deploy.checks import check_account
-from flowless.aws.deploy.env_values import check_values, choose_values, current_values
+from flowless.aws.deploy.env_values import add_revision, check_values, choose_values, current_values
 from flowless.aws.deploy.labels import labels_of
+from flowless.aws.deploy.outside_queues import check_outside_queues
 from flowless.aws.deploy.plan import Plan, every_resource, explain
 from flowless.aws.deploy.progress import Progress, Say
 from flowless.aws.deploy.release import Release, interruptible
@@ -37,6 +38,7 @@ class Request:
     """Asks the user, and raises UserError unless the answer is yes."""
     delete_data: bool = False
     unset: Collection[str] = ()
+    build: Callable[[Service, Say], Build] = build
 
 
 def plan(service: Service, request: Request) -> Plan:
@@ -61,8 +63,9 @@ def rollback(files: ServiceFiles, request: Request) -> DeployedStack:
                 f"{stack.name} has no earlier deploy of other code or resources to return to. "
                 "To undo a change of an env value, deploy with the old one"
             )
-        template = with_history_of(stack.template, earlier["template"])
+        template = transition.after(stack, with_history_of(stack.template, earlier["template"]))
         values = choose_values(template, files, stack, request.unset, earlier["givenEnv"])
+        add_revision(values, template, account)
         with Release(account, stack, template, values, request.say, outline=outline_in(template)) as release:
             return _carry_out(release, request, "rollback")
 
@@ -90,12 +93,15 @@ def _release(service: Service, request: Request, repair: bool) -> Iterator[Relea
     account = Account.for_stage(files, request.profile, request.region)
     with account.explained():
         check_account(service, account, request.say)
+        check_outside_queues(service, account, request.say)
         confirm = request.confirm if repair else None
         stack = recovery.changeable_stack(account, files.name, files.stage, request.say, confirm)
         live = stack if stack and stack.status != recovery.DEAD else None
         outline = inherit(service, outline_in(live.template) if live else None)
-        built = build(service, request.say)
+        built = request.build(service, request.say)
+        built.template = transition.after(live, built.template) if live else built.template
         values = choose_values(built.template, files, live, request.unset)
+        add_revision(values, built.template, account)
         values.origins = {**_stack_origins(service), **values.origins}
         bundles = {built.keys[flow]: bundle for flow, bundle in built.bundles.items()}
         with Release(account, stack, built.template, values, request.say, bundles, outline) as release:

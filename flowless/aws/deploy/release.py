@@ -222,7 +222,7 @@ class Release:
             return
         # Otherwise nothing uses the new stores yet, and the last step might find nothing to change.
         grown = interim.with_stores_of(old, new, new["Resources"]) if self._changes_flows else None
-        if first := interim.without_outdated_mappings(grown or old, new) or grown:
+        if first := interim.without_obstacles(grown or old, new) or grown:
             yield first, current_values(self._stack)
         if not delete_data and (cut_off := interim.with_stores_of(new, old, self._doomed)):
             yield cut_off, self._values

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from flowless.aws.deployed import DeployedStack
 from flowless.aws.operate.log_search import Line, search, term_for
 from flowless.aws.operate.run_trees import TracedRun, requests_in
+from flowless.aws.stack.functions import policy_holder
 from flowless.aws.stack.references import names_in
 from flowless.aws.stack.topics import topic_id
 from flowless.language.problems import UserError
@@ -121,7 +122,7 @@ def _channels_of(stack: DeployedStack) -> dict[str, set[str]]:
     known = {each["logicalId"] for each in queues} | set(topics.values())
     channels = {}
     for flow, about in stack.description["flows"].items():
-        named = names_in(stack.template["Resources"][about["roleLogicalId"]]) & known
+        named = names_in(policy_holder(stack.template["Resources"], about)) & known
         channels[flow] = named | {topics[name] for name in named if name in topics}
     return channels
 

@@ -10,6 +10,7 @@ from flowless.aws.stack.builder import Stack, arn_of, ref, sub
 from flowless.compiler import names
 from flowless.compiler.policies import policy_document, trust_policy
 from flowless.compiler.service import Function
+from flowless.language.problems import Problems
 
 HANDLER = "handler.handler"
 BUCKET_PARAMETER = "ArtifactBucket"
@@ -37,6 +38,43 @@ def add(stack: Stack, code_keys: Mapping[str, str]) -> None:
                 resource["Properties"] = {"PermissionsBoundary": boundary, **resource.get("Properties", {})}
 
 
+def check(stack: Stack, problems: Problems) -> None:
+    for function in stack.functions:
+        aws, declared = function.aws, {entry["key"]: name for name, entry in function.config["env"].items()}
+        for name in aws.environment.keys() & {
+            *declared,
+            *function.needs.variables,
+            *stack.variables[function.name],
+        }:
+            remedy = (
+                "; give a declared variable its value on AWS with deployedEnv" if name in declared else ""
+            )
+            problems.add(
+                aws.at("environment", name), f'flow "{function.name}" has a variable {name} already{remedy}'
+            )
+        if aws.reserved_concurrency is not None and aws.provisioned_concurrency > aws.reserved_concurrency:
+            problems.add(aws.at("provisionedConcurrency"), "this cannot be more than reservedConcurrency")
+        least = sum(1 if queue.strict else 2 for queue in function.needs.queues.consumes)
+        if 0 < (aws.reserved_concurrency or 0) < least:
+            text = f'the queues of flow "{function.name}" start at least {least} invocations'
+            text += ", and those that Lambda throttles use up their messages' receives"
+            problems.add(aws.at("reservedConcurrency"), f"{text}; raise this, or set workers: 1")
+        if aws.role and any(
+            "service" in it and "account" in it for it in function.config.get("subjects", {}).values()
+        ):
+            text = "another account knows a service by its roles' names, so it must allow this whole account"
+            problems.add(aws.at("role"), f'flow "{function.name}" has a role of yours, and {text}', "warning")
+
+
+def policy_holder(resources: dict[str, Any], about: dict[str, Any]) -> dict[str, Any]:
+    """What has a flow's `Policies`: its role's properties, or with `aws.role` its function's metadata."""
+    role = about["roleLogicalId"]
+    found: dict[str, Any] = (
+        resources[role]["Properties"] if role else resources[about["logicalId"]]["Metadata"]
+    )
+    return found
+
+
 def _add_function(stack: Stack, function: Function, code_key: str) -> None:
     aws, name = function.aws, naming.function_name(function)
     tags = {"Tags": [{"Key": key, "Value": aws.tags[key]} for key in sorted(aws.tags)]} if aws.tags else {}
@@ -46,11 +84,20 @@ def _add_function(stack: Stack, function: Function, code_key: str) -> None:
         {"LogGroupName": naming.log_group_name(function), "RetentionInDays": aws.log_retention, **tags},
     )
     stack.grant(function, ["logs:CreateLogStream", "logs:PutLogEvents"], [arn_of(logs)])
-    role = stack.add(role_id(function), "AWS::IAM::Role", _role(stack, function) | tags)
+    role, attributes = _role(stack, function), dict[str, Any]()
+    if aws.role:
+        # The role's owner decides what it may do. The plan shows what the flow needs.
+        attributes["Metadata"] = {"Policies": role["Policies"]}
+    else:
+        stack.add(role_id(function), "AWS::IAM::Role", role | tags)
+    # Few services have references, and writing the module is most of the time of a `validate`.
+    has_variables = function.is_portable or stack.service.files.env.references.by_placeholder
     variables = {
+        **aws.environment,
         "FLOWLESS_ACCOUNT": ref("AWS::AccountId"),
         **function.needs.variables,
         **stack.variables[function.name],
+        **(function.module.variables if has_variables else {}),
     }
     properties: dict[str, Any] = {
         "FunctionName": name,
@@ -60,7 +107,7 @@ def _add_function(stack: Stack, function: Function, code_key: str) -> None:
         "Code": {"S3Bucket": ref(BUCKET_PARAMETER), "S3Key": code_key},
         "MemorySize": aws.memory,
         "Timeout": function.timeout,
-        "Role": arn_of(role),
+        "Role": aws.role or arn_of(role_id(function)),
         "LoggingConfig": {"LogGroup": ref(logs)},
         "Environment": {"Variables": dict(sorted(variables.items()))},
         **tags,
@@ -70,15 +117,23 @@ def _add_function(stack: Stack, function: Function, code_key: str) -> None:
         properties["TracingConfig"] = {"Mode": "Active"}
     if aws.vpc:
         properties["VpcConfig"] = {"SubnetIds": aws.vpc.subnets, "SecurityGroupIds": aws.vpc.security_groups}
-    order = {"DependsOn": sorted(before)} if (before := stack.depends_on[function.name]) else {}
+    optional = {
+        "Layers": aws.layers,
+        "KmsKeyArn": aws.kms_key,
+        "ReservedConcurrentExecutions": aws.reserved_concurrency,
+    }
+    properties.update({key: value for key, value in optional.items() if value not in (None, [])})
+    if before := stack.depends_on[function.name]:
+        attributes["DependsOn"] = sorted(before)
     stack.description.setdefault("flows", {})[function.name] = {
-        "logicalId": stack.add(function.logical_id, "AWS::Lambda::Function", properties, **order),
+        "logicalId": stack.add(function.logical_id, "AWS::Lambda::Function", properties, **attributes),
         "name": name,
-        "roleLogicalId": role,
+        "roleLogicalId": None if aws.role else role_id(function),
         "logGroupLogicalId": logs,
         "logGroup": naming.log_group_name(function),
         "source": function.flow.source.type if function.flow.source else None,
         "events": aws.events.level,
+        **({"stageVariable": function.module.stage_variable} if function.is_portable else {}),
     }
 
 

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import re
 from typing import TYPE_CHECKING
 
 from flowless.compiler import names
 
 if TYPE_CHECKING:
+    from flowless.aws.stack.builder import Stack
     from flowless.compiler.service import Function, Service
+
+NAME_PROPERTIES = {"AWS::IAM::Role": "RoleName", "AWS::Events::Rule": "Name"}
 
 
 def stack_name(service: str, stage: str) -> str:
@@ -41,3 +45,20 @@ def role_name(service: Service, *parts: str) -> str:
     """For `Fn::Sub`. IAM is global, so the name has the region in it."""
     start = names.service_id(service.name, service.stage)
     return f"{start}-${{AWS::Region}}-{names.readable_name(*parts, limit=26)}"
+
+
+def name_the_rest(stack: Stack) -> None:
+    """A name that CloudFormation makes has only part of the stack's, so a deployer's policy can miss it."""
+    service = stack.service
+    for id, resource in stack.resources.items():
+        key = NAME_PROPERTIES.get(resource["Type"])
+        if key is None or id in service.files.aws.resources or key in (properties := resource["Properties"]):
+            continue
+        if key == "RoleName":
+            properties[key] = {"Fn::Sub": role_name(service, id)}
+        else:
+            # A rule that moves to another bus is replaced, which takes another name.
+            bus = json.dumps(properties.get("EventBusName", ""))
+            properties[key] = names.readable_name(
+                service.name, service.stage, id, names.digest(bus), limit=64
+            )

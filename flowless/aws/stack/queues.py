@@ -99,9 +99,11 @@ def _add_consumer(stack: Stack, queue: Queue) -> None:
     }
     if queue.window:
         mapping["MaximumBatchingWindowInSeconds"] = queue.window
-    if queue.listeners:
+    # Lambda would throttle what goes beyond a reserved concurrency, and each time costs a message a receive.
+    share = (function.aws.reserved_concurrency or 0) // len(function.needs.queues.consumes)
+    if most := min(filter(None, (queue.listeners, share)), default=0):
         # The least is 2. One at a time comes from a FIFO queue's single group.
-        mapping["ScalingConfig"] = {"MaximumConcurrency": max(queue.listeners, 2)}
+        mapping["ScalingConfig"] = {"MaximumConcurrency": min(max(most, 2), 1000)}
     mapping_id = names.logical_id("Mapping", f"{function.name} {queue.logical_id}")
     stack.add(mapping_id, "AWS::Lambda::EventSourceMapping", mapping)
 

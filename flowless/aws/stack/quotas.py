@@ -8,11 +8,12 @@ from collections import Counter
 from typing import Any
 
 from flowless.aws.stack.builder import Stack
-from flowless.aws.stack.functions import role_id
+from flowless.aws.stack.functions import policy_holder
 from flowless.aws.stack.metadata import Template, compact
 from flowless.language.problems import Problem, Problems
 
 MAX_POLICY_CHARACTERS = 10_240
+_MAX_PRINCIPALS = 50
 _SHARED_POLICIES = {"AWS::SQS::QueuePolicy": ("queue", 8_192), "AWS::S3::BucketPolicy": ("bucket", 20_480)}
 
 # An ARN that CloudFormation fills in is rarely shorter.
@@ -37,7 +38,9 @@ def overruns(stack: Stack, template: Template | None = None) -> list[Problem]:
                 "split them into several services",
             )
     for function in service.functions.values():
-        policy = resources[role_id(function)]["Properties"]["Policies"][0]["PolicyDocument"]
+        policy = policy_holder(resources, stack.description["flows"][function.name])["Policies"][0][
+            "PolicyDocument"
+        ]
         if (size := _size(policy)) > MAX_POLICY_CHARACTERS:
             problems.add(
                 service.files.flows[function.name].at("name"),
@@ -47,7 +50,15 @@ def overruns(stack: Stack, template: Template | None = None) -> list[Problem]:
     for name, resource in resources.items():
         if resource["Type"] in _SHARED_POLICIES and name not in stack.description["ownResources"]:
             store, limit = _SHARED_POLICIES[resource["Type"]]
-            if (size := _size(resource["Properties"]["PolicyDocument"])) > limit:
+            document = resource["Properties"]["PolicyDocument"]
+            accounts = [each["Principal"].get("AWS") for each in document["Statement"]]
+            count = sum(len(each) if isinstance(each, list) else 1 for each in accounts)
+            if store == "queue" and count > _MAX_PRINCIPALS:
+                text = (
+                    f"the `allow` entries of a queue name {count} accounts, and SQS takes {_MAX_PRINCIPALS}"
+                )
+                problems.add(service.files.at, f"{text}; give some of them another subject")
+            elif (size := _size(document)) > limit:
                 problems.add(
                     service.files.at,
                     f"the `allow` entries need a {store} policy of about {size:,} characters, and one may "

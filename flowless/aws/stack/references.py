@@ -15,15 +15,21 @@ def references(value: Any, path: Path = ()) -> Iterator[tuple[str, Path]]:
         [(function, argument)] = value.items()
         first, *rest = argument if isinstance(argument, list) and argument else [argument]
         if function in ("Ref", "Fn::GetAtt") and isinstance(first, str):
-            yield first.partition(".")[0], (*path, function)
+            yield _without_attribute(first), (*path, function)
         elif function == "Fn::Sub" and isinstance(first, str):
             own = rest[0] if rest and isinstance(rest[0], dict) else ()
-            for name in re.findall(r"\$\{(?!!)([^}.]+)", first):
+            for name in map(_without_attribute, re.findall(r"\$\{(?!!)([^}]+)", first)):
                 if name not in own:
                     yield name, (*path, function)
     if isinstance(value, dict | list):
         for key, member in value.items() if isinstance(value, dict) else enumerate(value):
             yield from references(member, (*path, key))
+
+
+def _without_attribute(name: str) -> str:
+    """The name of a flow in `Flow::NAME::Queue` may have dots of its own."""
+    start, mark, rest = name.rpartition("::")
+    return start + mark + rest.partition(".")[0]
 
 
 def names_in(value: Any) -> set[str]:

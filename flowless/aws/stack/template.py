@@ -15,13 +15,16 @@ from flowless.aws.stack import (
     events,
     functions,
     keeper,
+    naming,
     outline,
+    placeholders,
     queues,
     quotas,
     routes,
     schedules,
     state,
     user_resources,
+    versions,
 )
 from flowless.aws.stack.builder import Stack
 from flowless.aws.stack.metadata import Template, with_description
@@ -67,7 +70,11 @@ def _stack_of(service: Service, code_keys: Mapping[str, str] | None) -> Stack:
         keeper.add(stack, code_keys[bundle])
     user_resources.add(stack, problems)
     functions.add(stack, code_keys)
+    functions.check(stack, problems)
+    naming.name_the_rest(stack)
     user_resources.check_references(stack, problems)
+    placeholders.fill(stack, problems)
+    versions.add(stack)
     api_settings.check(stack, problems)
     problems.raise_errors()
     return stack

@@ -6,8 +6,9 @@ import copy
 import re
 
 from flowless.aws.stack.builder import Stack
+from flowless.aws.stack.placeholders import explain_missing, flow_ids
 from flowless.aws.stack.references import references
-from flowless.language.problems import Problems, did_you_mean
+from flowless.language.problems import Problems
 from flowless.language.stages import nodes_in
 
 
@@ -19,21 +20,22 @@ def add(stack: Stack, problems: Problems) -> None:
     for function in stack.functions:
         written += [(name, resource, files.at) for name, resource in function.needs.resources.items()]
     stack.description["ownResources"] = sorted({name for name, _, _ in written})
+    if files.aws.resources:
+        stack.description["yourResources"] = sorted(files.aws.resources)
     for name, resource, at in written:
         if name in stack.parameters or stack.resources.setdefault(name, copy.deepcopy(resource)) != resource:
             problems.add(at, f'the stack already has a "{name}"; choose another id for this resource')
 
 
 def check_references(stack: Stack, problems: Problems) -> None:
-    files = stack.service.files
+    files, of_flows = stack.service.files, flow_ids(stack)
     for node in nodes_in(files.aws.node.get("resources")):
         if node.value is None:
             problems.add(node.at, "this has no value, which CloudFormation does not allow")
     for aws in {id(aws): aws for aws in (files.aws, *files.flow_aws.values())}.values():
         for name, path in references(aws.node.plain()):
-            if name not in stack.resources and not name.startswith("AWS::"):
-                hint = did_you_mean(name, files.aws.resources) or "; declare it under aws.resources"
-                problems.add(aws.node.find(path).at, f'there is no resource "{name}"{hint}')
+            if name not in stack.resources and name not in of_flows and not name.startswith("AWS::"):
+                problems.add(aws.node.find(path).at, explain_missing(stack, name))
         for node in nodes_in(aws.node):
             if short := re.match(r"!(Ref|GetAtt|Sub|Join|ImportValue) ", node.text):
                 name = "Ref" if short[1] == "Ref" else f"Fn::{short[1]}"

@@ -33,6 +33,7 @@ _LONGEST_TIMEOUT = 1795
 _SPARE_RECEIVES = 50
 """SQS also counts the receives that were not attempts: throttles, hand-backs and waits for a claim."""
 _MOST_RECEIVES = 1000
+_MOST_LISTENERS = 1000
 _WAITING_RECEIVES = 100
 _BACKOFF_SECONDS = 215
 """For the waits between a record's five attempts, which a function behind a stream sleeps through."""
@@ -254,6 +255,9 @@ def _check_consumers(consumers: list[Queue], problems: Problems) -> None:
             problems.add(queue.at, f'{both} compete for "{queue.key}", so neither can keep a strict order')
     for queue in consumers:
         entry, flow, limit = queue.entry, queue.function.name, queue.function.timeout + queue.window
+        if (queue.listeners or 0) > _MOST_LISTENERS:
+            text = f"Lambda runs at most {_MOST_LISTENERS:,} invocations for one queue"
+            problems.add(queue.function.flow.entry.at("workers"), text)
         if queue.strict and (entry.fifo is False or not queue.fifo):
             problems.add(queue.at, f'flow "{flow}" takes one message at a time, which needs a FIFO queue')
         if entry.visibility_timeout and entry.visibility_timeout < limit:

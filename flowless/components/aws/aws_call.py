@@ -19,7 +19,7 @@ def aws_call(
     operation: Annotated[str, Setting(fixed=True)],
     params: dict[str, BinaryExpr] | None = None,
     as_: str = "",
-    resources: Annotated[list[str] | None, Setting(fixed=True, least=1)] = None,
+    resources: Annotated[list[str] | None, Setting(fixed=True, least=1, arn="any:*")] = None,
     actions: Annotated[list[str] | None, Setting(fixed=True, least=1)] = None,
     region: Annotated[str, Setting(fixed=True)] = "",
     paginate: Annotated[bool | None, Setting(fixed=True)] = None,

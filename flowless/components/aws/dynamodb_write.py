@@ -29,7 +29,7 @@ _FRUITLESS_TRIES = 8
 @block("dynamodb-write", plan="flowless.components.aws.dynamodb_write_plan:plan")
 def dynamodb_write(
     host: Host,
-    table: Annotated[str, Setting(fixed=True)],
+    table: Annotated[str, Setting(fixed=True, arn="dynamodb:table/*")],
     items: ListExpr | None = None,
     key: Annotated[list[str] | None, Setting(fixed=True, least=1, most=2)] = None,
     condition: Annotated[str, Setting(fixed=True)] = "",

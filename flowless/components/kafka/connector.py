@@ -16,7 +16,7 @@ class Auth(Settings):
     """
 
     type: Annotated[Literal["iam", "plain", "scram-sha-256", "scram-sha-512", "mtls"], Setting(fixed=True)]
-    secret_arn: Annotated[str, Setting(fixed=True)] = ""
+    secret_arn: Annotated[str, Setting(fixed=True, arn="secretsmanager:secret:*-suffix")] = ""
 
 
 @connector("kafka", plan="flowless.components.kafka.plan:plan_connector")
@@ -37,10 +37,10 @@ class Kafka(Connector):
         brokers: Annotated[
             list[Annotated[str, Setting(fixed=True)]] | None, Setting(fixed=True, least=1)
         ] = None,
-        cluster_arn: Annotated[str, Setting(fixed=True)] = "",
+        cluster_arn: Annotated[str, Setting(fixed=True, arn="kafka:cluster/*/*")] = "",
         auth: Auth | None = None,
         tls: Annotated[bool, Setting(fixed=True)] = True,
-        root_ca_secret_arn: Annotated[str, Setting(fixed=True)] = "",
+        root_ca_secret_arn: Annotated[str, Setting(fixed=True, arn="secretsmanager:secret:*-suffix")] = "",
         local_brokers: Annotated[str, Setting(least=1)] = LOCAL_BROKERS,
     ) -> None:
         self.host = host

@@ -4,6 +4,7 @@ released/stack.json is what that release made of released/flows.yaml: its Metada
 template. Never write it again: a changed id or name replaces a resource, or cuts off another account.
 """
 
+import copy
 import datetime
 import json
 from pathlib import Path
@@ -14,6 +15,7 @@ from flowless.aws.account import Account
 from flowless.aws.deploy import interim
 from flowless.aws.deploy.env_values import given_in
 from flowless.aws.deploy.plan import every_resource, explain
+from flowless.aws.deploy.transition import keep_generated_names
 from flowless.aws.deployed import DeployedStack
 from flowless.aws.operate import dlq
 from flowless.aws.operate.dlq_choice import Choice
@@ -81,6 +83,9 @@ def template():
 
 
 def test_every_resource_keeps_its_id_and_its_names(released, template):
+    old = {id: {"Properties": names} for id, (_, names) in released["Resources"].items()}
+    template = copy.deepcopy(template)
+    keep_generated_names({"Resources": old}, template)
     now = identities(template)
     assert {id: now["Resources"].get(id) for id in released["Resources"]} == released["Resources"]
     assert (now["Parameters"], now["OtherAccount"]) == (released["Parameters"], released["OtherAccount"])
