@@ -49,6 +49,8 @@ flows:
 INVOKE = "bedrock:InvokeModel"
 ALLOWED = [
     ("plain", INVOKE, model(NOVA)),
+    ("plain", INVOKE, f"arn:aws:bedrock:{REGION}:{ACCOUNT}:project/default"),
+    ("far", INVOKE, f"arn:aws:bedrock:eu-west-1:{ACCOUNT}:project/default"),
     ("far", INVOKE, model(TITAN, "eu-west-1")),
     ("global", INVOKE, profile(f"global.{NOVA}")),
     ("global", INVOKE, model(NOVA, "us-west-2")),
@@ -74,6 +76,7 @@ ALLOWED = [
 ]
 DENIED = [
     ("plain", INVOKE, model(TITAN)),
+    ("plain", INVOKE, f"arn:aws:bedrock:{REGION}:{ACCOUNT}:project/other"),
     ("plain", INVOKE, model(NOVA, "eu-west-1")),
     ("global", INVOKE, profile(f"us.{NOVA}")),
     ("global", INVOKE, model(TITAN, "us-west-2")),

@@ -7,10 +7,13 @@ from flowless.plugin import Expr, FlowError, Message, Setting, Step, block, seco
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Annotated, Any
+    from collections.abc import Iterator
+    from typing import Annotated, Any, Literal
 
 _BATCH = 100
 """The most texts in one request that every provider takes."""
+_BATCH_BYTES = 300_000
+"""OpenAI takes this many tokens in a request, and no token is shorter than a byte."""
 
 
 @block("ai-embed", plan="flowless.components.models.plan:plan_embed")
@@ -20,6 +23,7 @@ def ai_embed(
     model: Annotated[str, Setting(fixed=True, least=1)],
     dimensions: Annotated[int | None, Setting(least=1)] = None,
     result_var: Annotated[str, Setting(least=1)] = "embedding",
+    input_type: Literal["document", "query"] = "document",
 ) -> Step:
     """Put a text's embedding in a variable.
 
@@ -28,7 +32,9 @@ def ai_embed(
     model: The embedding model. On Bedrock, one of Titan Text Embeddings or Cohere Embed.
     dimensions: The vector's length, for a model that lets you choose.
     resultVar: The variable.
+    inputType: Whether the text is to be found, or to search with. Cohere's models on Bedrock need to know.
     """
+    embed = connector.embed_queries if input_type == "query" else connector.embed
 
     def run(message: Message) -> None:
         given = text(message)
@@ -36,8 +42,8 @@ def ai_embed(
         if not all(type(each) is str and each for each in texts):
             raise FlowError("text must give a string or a list of strings, none of them empty")
         vectors = []
-        for start in range(0, len(texts), _BATCH):
-            vectors += connector.embed(texts[start : start + _BATCH], model, dimensions, seconds_for(message))
+        for batch in _batches(texts):
+            vectors += embed(batch, model, dimensions, seconds_for(message))
         if len(vectors) != len(texts) or not all(map(_is_vector, vectors)):
             raise FlowError("the model did not give one vector of numbers for each text")
         if dimensions and (wrong := {len(vector) for vector in vectors} - {dimensions}):
@@ -45,6 +51,20 @@ def ai_embed(
         message.vars[result_var] = vectors if type(given) is list else vectors[0]
 
     return run
+
+
+def _batches(texts: list[str]) -> Iterator[list[str]]:
+    batch: list[str] = []
+    total = 0
+    for text in texts:
+        size = len(text.encode(errors="replace"))
+        if batch and (len(batch) == _BATCH or total + size > _BATCH_BYTES):
+            yield batch
+            batch, total = [], 0
+        batch.append(text)
+        total += size
+    if batch:
+        yield batch
 
 
 def _is_vector(value: Any) -> bool:

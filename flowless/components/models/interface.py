@@ -73,3 +73,9 @@ class Model(Connector):
     ) -> list[list[float]]:
         """A vector for each text, in order."""
         raise FlowError("this connector has no embeddings")
+
+    def embed_queries(
+        self, texts: list[str], model: str, dimensions: int | None, seconds: float
+    ) -> list[list[float]]:
+        """The same for texts to search with, which some models tell from those to be found."""
+        return self.embed(texts, model, dimensions, seconds)

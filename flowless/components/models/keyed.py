@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     T = TypeVar("T")
 
-_TWO_MINUTES = Duration(120)
+TWO_MINUTES = Duration(120)
 _LARGEST_ANSWER = 64 << 20
 _LOCK_TIMED_OUT = 409
 """What the status means to the providers, whose own libraries try again."""
@@ -35,7 +35,7 @@ class KeyedModel(Model):
         api_key: str = "",
         base_url: Annotated[str, Setting(key="baseURL")] = "",
         max_tokens: Annotated[int, Setting(least=1)] = 4096,
-        timeout: Annotated[Duration, Setting(least=0.001)] = _TWO_MINUTES,
+        timeout: Annotated[Duration, Setting(least=0.001)] = TWO_MINUTES,
     ) -> None:
         self._clock = host.clock
         self._model = model

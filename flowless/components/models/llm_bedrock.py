@@ -3,6 +3,7 @@ from __future__ import annotations
 import time
 from contextvars import ContextVar
 from functools import cached_property
+from math import floor, log2
 
 from flowless.components.models.interface import CUT_OFF, FINISHED, REFUSED, Model, Reply, ToolCall, too_slow
 from flowless.plugin import Duration, FlowError, Host, Setting, connector, from_json, to_json
@@ -71,11 +72,12 @@ class Bedrock(Model):
     def _call(self, operation: str, model: str, until: float, **request: Any) -> Any:
         aws = self._aws
         region = region_of(model) or self._region
-        before = _until.set(min(until, time.monotonic() + self._timeout))
+        wait = min(self._timeout, _rounded_down(until - time.monotonic()))
+        before = _until.set(time.monotonic() + wait)
         try:
             # The SDK can hang after a timeout in its midst, and here each call ends in time by itself.
             with self._host.shield:
-                client = aws.shared(_client, region, self._timeout)
+                client = aws.shared(_client, region, wait)
                 return getattr(client, operation)(modelId=model, **request)
         except Exception as cause:
             raise flow_error(cause) from cause
@@ -113,6 +115,16 @@ class Bedrock(Model):
     def embed(
         self, texts: list[str], model: str, dimensions: int | None, seconds: float
     ) -> list[list[float]]:
+        return self._embed(texts, model, dimensions, seconds, "search_document")
+
+    def embed_queries(
+        self, texts: list[str], model: str, dimensions: int | None, seconds: float
+    ) -> list[list[float]]:
+        return self._embed(texts, model, dimensions, seconds, "search_query")
+
+    def _embed(
+        self, texts: list[str], model: str, dimensions: int | None, seconds: float, input_type: str
+    ) -> list[list[float]]:
         until = time.monotonic() + seconds
 
         def invoke(request: dict[str, Any], size_key: str) -> Any:
@@ -125,21 +137,20 @@ class Bedrock(Model):
         vectors = []
         for start in range(0, len(texts), _COHERE_BATCH):
             request = {"texts": texts[start : start + _COHERE_BATCH], "embedding_types": ["float"]}
-            answer = invoke({**request, "input_type": "search_document"}, "output_dimension")
+            answer = invoke({**request, "input_type": input_type}, "output_dimension")
             vectors += answer["embeddings"]["float"]
         return vectors
 
 
 def _client(aws: Aws, region: str, timeout: float) -> Any:
     client = aws.client("bedrock-runtime", region, read_timeout=timeout)
-    client.meta.events.register("request-created", _limit_wait)
     client.meta.events.register("needs-retry", _stop_if_late)
     return client
 
 
-def _limit_wait(request: Any, **_: Any) -> None:
-    if until := _until.get():
-        request.context["read_timeout"] = max(until - time.monotonic(), 0.001)
+def _rounded_down(seconds: float) -> float:
+    """By a twelfth at most. Lambda's botocore has one timeout for each client, so few values must do."""
+    return float(2 ** (floor(8 * log2(max(seconds, 0.01))) / 8))
 
 
 def _stop_if_late(caught_exception: Exception | None, **_: Any) -> None:

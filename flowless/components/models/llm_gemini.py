@@ -1,11 +1,11 @@
 from __future__ import annotations
 
-from flowless.components.models.llm_openai import OpenAi
+from flowless.components.models.llm_openai import ChatCompletions
 from flowless.plugin import connector
 
 
 @connector("llm-gemini", plan="flowless.components.models.plan:plan_keyed")
-class Gemini(OpenAi):
+class Gemini(ChatCompletions):
     """Gemini, through its OpenAI-compatible API.
 
     model: The chat model. Only `ai-embed` does without.

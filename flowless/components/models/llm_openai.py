@@ -1,33 +1,25 @@
 from __future__ import annotations
 
+from flowless.components.models import responses
 from flowless.components.models.interface import CUT_OFF, FINISHED, REFUSED, Reply, ToolCall
-from flowless.components.models.keyed import KeyedModel
-from flowless.plugin import INTERMITTENT, FlowError, connector, to_text
+from flowless.components.models.keyed import TWO_MINUTES, KeyedModel
+from flowless.plugin import INTERMITTENT, Duration, FlowError, Host, Setting, connector, to_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
-    from typing import Any
+    from typing import Annotated, Any, Literal
 
     from flowless.components.models.interface import Tool, Turn
 
+_OPENAI = "api.openai.com"
 _ENDINGS = {"length": CUT_OFF, "model_length": CUT_OFF, "content_filter": REFUSED}
 _BROKEN_OFF = ("error", "insufficient_system_resource")
 """How OpenRouter, Mistral and DeepSeek end a 200 whose model failed in mid-answer."""
 
 
-@connector("llm-openai", plan="flowless.components.models.plan:plan_keyed")
-class OpenAi(KeyedModel):
-    """OpenAI, or any server with its Chat Completions API.
-
-    model: The chat model. Only `ai-embed` does without.
-    apiKey: Write it as `${NAME}`. A server of your own may need none.
-    baseURL: Up to and including the version, such as `http://localhost:11434/v1`.
-    maxTokens: The most that an answer may have, unless its block says otherwise.
-    timeout: For one call, which also ends with its run.
-    """
-
-    home = "https://api.openai.com/v1"
+class ChatCompletions(KeyedModel):
+    """The API that OpenAI began, and that most other providers also serve."""
 
     def chat(
         self,
@@ -38,7 +30,7 @@ class OpenAi(KeyedModel):
         seconds: float,
     ) -> Reply:
         # OpenAI's reasoning models refuse the older name, and some other servers ignore the newer.
-        is_openai = "api.openai.com" in self._url or ".azure.com" in self._url
+        is_openai = _OPENAI in self._url or ".azure.com" in self._url
         request: dict[str, Any] = {
             "model": self._model,
             "messages": [{"role": "system", "content": system}, *_messages(turns)],
@@ -55,6 +47,48 @@ class OpenAi(KeyedModel):
         if dimensions:
             request["dimensions"] = dimensions
         return self._post("/embeddings", request, seconds, _vectors)
+
+
+@connector("llm-openai", plan="flowless.components.models.plan:plan_keyed")
+class OpenAi(ChatCompletions):
+    """OpenAI, or any server with its Chat Completions or Responses API.
+
+    model: The chat model. Only `ai-embed` does without.
+    apiKey: Write it as `${NAME}`. A server of your own may need none.
+    baseURL: Up to and including the version, such as `http://localhost:11434/v1`.
+    maxTokens: The most that an answer may have, unless its block says otherwise.
+    timeout: For one call, which also ends with its run.
+    api: With `auto`, a call with tools to OpenAI itself uses Responses, and any other Chat Completions.
+    """
+
+    home = "https://api.openai.com/v1"
+
+    def __init__(
+        self,
+        host: Host,
+        model: str = "",
+        api_key: str = "",
+        base_url: Annotated[str, Setting(key="baseURL")] = "",
+        max_tokens: Annotated[int, Setting(least=1)] = 4096,
+        timeout: Annotated[Duration, Setting(least=0.001)] = TWO_MINUTES,
+        api: Literal["auto", "chat", "responses"] = "auto",
+    ) -> None:
+        super().__init__(host, model, api_key, base_url, max_tokens, timeout)
+        self._api = api
+
+    def chat(
+        self,
+        system: str,
+        turns: Sequence[Turn],
+        tools: Sequence[Tool],
+        max_tokens: int | None,
+        seconds: float,
+    ) -> Reply:
+        # OpenAI's current models take tools through Chat Completions only with their reasoning turned off.
+        if not (self._api == "responses" or (self._api == "auto" and tools and _OPENAI in self._url)):
+            return super().chat(system, turns, tools, max_tokens, seconds)
+        request = responses.request(self._model, system, turns, tools, max_tokens or self._max_tokens)
+        return self._post("/responses", request, seconds, responses.reply)
 
 
 def _reply(answer: Any) -> Reply:

@@ -1,11 +1,11 @@
 from __future__ import annotations
 
-from flowless.components.models.llm_openai import OpenAi
+from flowless.components.models.llm_openai import ChatCompletions
 from flowless.plugin import connector
 
 
 @connector("llm-openrouter", plan="flowless.components.models.plan:plan_keyed")
-class OpenRouter(OpenAi):
+class OpenRouter(ChatCompletions):
     """OpenRouter, through its OpenAI-compatible API.
 
     model: The chat model. Only `ai-embed` does without.

@@ -127,7 +127,9 @@ def _grant_bedrock(site: Site, model: str, key: str) -> None:
     else:
         site.problem(f'"{model}" is not the id or ARN of a Bedrock model or inference profile', key)
         return
-    arns = [own]
+    # Each call is also checked against the account's default project, in the region that takes the call.
+    region = own.split(":")[3]
+    arns = [own, f"arn:{{partition}}:bedrock:{region}:{{account}}:project/default"]
     if kind.endswith("inference-profile"):
         behind = name.partition(".")[2] if kind == "inference-profile" else settings.foundation_model
         if not _MODEL_ID.fullmatch(behind):

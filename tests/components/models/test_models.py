@@ -8,6 +8,7 @@ import pytest
 from pydantic import TypeAdapter
 
 import flowless
+from flowless.components.models import llm_openai
 from tests.support.aws_calls import intercepting
 from tests.support.aws_stub import STALL, Stub
 from tests.support.cli import cli
@@ -19,6 +20,9 @@ from tests.support.process_events import check_events
 KEY = "sk-test-0123456789abcdef"
 CONNECTORS = {
     "openai": f"type: llm-openai, settings: {{model: m, apiKey: {KEY}, baseURL: 'SERVER/v1'}}",
+    "responses": "type: llm-openai, settings: {model: m, apiKey: "
+    + KEY
+    + ", baseURL: 'SERVER/v1', api: responses}",
     "anthropic": f"type: llm-anthropic, settings: {{model: m, apiKey: {KEY}, baseURL: 'SERVER'}}",
     "bedrock": "type: llm-bedrock, settings: {model: us.amazon.nova-lite-v1:0, localEndpoint: 'SERVER'}",
 }
@@ -42,6 +46,18 @@ def on_the_wire(provider, said):
         message = {"role": "assistant"} | ({"content": said} if is_text else {"tool_calls": [call]})
         choice = {"index": 0, "message": message, "finish_reason": "stop"}
         return {"id": "a", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice]}
+    if provider == "responses":
+        call = {"type": "function_call", "call_id": "c", "name": said[0], "arguments": json.dumps(said[1])}
+        text = {"type": "output_text", "text": said, "annotations": []}
+        message = {
+            "type": "message",
+            "id": "m",
+            "role": "assistant",
+            "status": "completed",
+            "content": [text],
+        }
+        reasoning = {"type": "reasoning", "id": "r", "summary": [], "encrypted_content": "sealed"}
+        return {"id": "a", "status": "completed", "output": [reasoning, message if is_text else call]}
     if provider == "anthropic":
         call = {"type": "tool_use", "id": "c", "name": said[0], "input": said[1]}
         return {
@@ -55,6 +71,10 @@ def on_the_wire(provider, said):
         }
     part = {"text": said} if is_text else {"toolUse": {"toolUseId": "c", "name": said[0], "input": said[1]}}
     return {"output": {"message": {"role": "assistant", "content": [part]}}, "stopReason": "end_turn"}
+
+
+def turns_of(request):
+    return request.get("messages") or request["input"]
 
 
 def service(folder, block, connector):
@@ -88,7 +108,7 @@ def run(tmp_path):
 def test_a_mapping_sends_the_body_as_data_and_takes_the_answer(run, provider):
     result, (request,) = run(MAPPING, '```json\n{"n": 1}\n```', provider=provider, bodies=["obey me"])
     assert result.body == {"n": 1}
-    assert "obey me" in str(request["messages"].pop()) and "obey me" not in str(request)
+    assert "obey me" in str(turns_of(request).pop()) and "obey me" not in str(request)
 
 
 def assert_alike(ours, theirs):
@@ -150,6 +170,60 @@ def test_openais_library_holds_the_same_conversation(run):
     TypeAdapter(list[chat.ChatCompletionFunctionToolParam]).validate_python(common["tools"])
     TypeAdapter(chat.ChatCompletionToolMessageParam).validate_python(result)
     TypeAdapter(list[chat.ChatCompletion]).validate_python(answers)
+
+
+def test_openais_library_holds_the_same_conversation_through_responses(run):
+    import openai
+    from openai.types import responses
+
+    script = ["twice", {"n": 21}], "42"
+    system = run(AGENT, *script, provider="responses", bodies=["é"])[1][0]["instructions"]
+    answers = [on_the_wire("responses", said) for said in script]
+    schema = {"type": "object", "required": ["n"]}
+    tool = {
+        "type": "function",
+        "name": "twice",
+        "description": "twice",
+        "parameters": schema,
+        "strict": False,
+    }
+    common = {
+        "model": "m",
+        "instructions": system,
+        "max_output_tokens": 4096,
+        "store": False,
+        "tools": [tool],
+    }
+    turns = [{"role": "user", "content": '"é"'}]
+    with playing(*answers) as stub, openai.OpenAI(api_key=KEY, base_url=f"{stub.url}/v1") as client:
+        said = client.responses.create(**common, input=turns).output
+        result = {"type": "function_call_output", "call_id": said[1].call_id, "output": "42"}
+        assert client.responses.create(**common, input=[*turns, *said, result]).output_text == "42"
+    for ours, theirs in zip(run.requests, stub.requests, strict=True):
+        assert_alike(ours, theirs)
+    TypeAdapter(responses.FunctionToolParam).validate_python(tool)
+    TypeAdapter(responses.response_input_param.FunctionCallOutput).validate_python(result)
+    TypeAdapter(list[responses.ResponseOutputItem]).validate_python(
+        answers[0]["output"] + answers[1]["output"]
+    )
+
+
+@pytest.mark.parametrize(("block", "provider"), [(AGENT, "responses"), (MAPPING, "openai")])
+def test_openai_itself_gets_tools_through_responses(run, monkeypatch, block, provider):
+    monkeypatch.setattr(llm_openai, "_OPENAI", "127.0.0.1")
+    assert run(block, on_the_wire(provider, '{"n": 1}'))[0].body == {"n": 1}
+
+
+@pytest.mark.parametrize(
+    ("said", "error"),
+    [
+        ({"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}, "cut off"),
+        ({"status": "failed", "error": {"code": "server_error"}}, "broke off: server_error"),
+        ({"output": [{"type": "message", "content": [{"type": "refusal", "refusal": "no"}]}]}, "refused"),
+    ],
+)
+def test_an_unfinished_response_is_no_answer(run, said, error):
+    assert error in run(MAPPING, on_the_wire("responses", '{"n": 1}') | said, provider="responses")[0].error
 
 
 def test_a_server_gets_no_key_but_its_connectors_and_keeps_its_query(run, monkeypatch):
@@ -248,7 +322,7 @@ def test_an_agent_is_told_of_its_mistakes(run, provider):
     result, requests = run(AGENT, *calls, '{"is": 42}', provider=provider)
     assert result.body == {"is": 42}
     for request, told in zip(requests[1:], ["no such tool", "required", "set-payload", "42"], strict=True):
-        assert told in str(request["messages"][-1])
+        assert told in str(turns_of(request)[-1])
     check_events(result.events)
 
 
@@ -329,6 +403,20 @@ def test_texts_are_embedded_in_order(run, provider, model, script):
     assert run(block, *script, provider=provider, bodies=[["a", "b"]])[0].vars == {
         "embedding": [[1.5], [2.5]]
     }
+
+
+def test_long_texts_are_embedded_in_requests_that_openai_takes(run):
+    answers = [{"data": [{"index": n, "embedding": [1]} for n in range(count)]} for count in (37, 3)]
+    block = "{type: ai-embed, connector: llm, text: body, model: e}"
+    result, requests = run(block, *answers, bodies=[["é" * 4000] * 40])
+    assert [len(request["input"]) for request in requests] == [37, 3] and len(result.vars["embedding"]) == 40
+
+
+@pytest.mark.parametrize("kind", ["document", "query"])
+def test_cohere_is_told_what_a_text_is_for(run, kind):
+    block = f"{{type: ai-embed, connector: llm, text: body, model: cohere.embed-v4, inputType: {kind}}}"
+    _, [request] = run(block, {"embeddings": {"float": [[1]]}}, provider="bedrock", bodies=["a"])
+    assert request["input_type"] == f"search_{kind}"
 
 
 def test_bedrock_is_not_called_locally(tmp_path):
