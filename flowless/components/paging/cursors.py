@@ -6,6 +6,7 @@ cursor, pages    the next page's cursor as JSON, and how many pages are done
 via              the message that is to finish the run
 owner, until     the lease: every write names its owner, so one who lost it changes nothing
 wake             while the message waits, when it is due; otherwise the same as `until`
+pause            while a scroll waits, what the waiting message knows it by
 stamp            new with every write
 finished         the last page is done
 restart          that of the message's `Progress`, so that one redrive from the start begins the run anew once

@@ -9,12 +9,15 @@
     pages        how many are done
     counts       numbers the sends of the page that is under way
     sent, bytes  the size of the message's progress before the first page
+    pause        in a scroll, new for each page and each move to another invocation
     halt         how the pages ended, once they have
 
 A task from flowless 0.2 has only `name` and `via`.
 """
 
 from __future__ import annotations
+
+from os import urandom
 
 from flowless.components.paging.paging import LEASED, MOVED_ON, TAKEN, LeaseLost, PagingLease
 from flowless.components.paging.paging_keys import KeyLock
@@ -38,6 +41,7 @@ class Rules(Settings):
     next: Expr
     key: TextExpr | None
     start: Expr | None
+    scroll: bool
     max_pages: int
     reserve: float | None
     is_scheduled: bool
@@ -105,6 +109,8 @@ class PagedRun:
         # An enclosing `retry` has moved on since the cursor's variables were saved.
         is_retried = "attempt" in message.path and "run" not in self._state
         self._lease = lease = self._take_lease()
+        if self._rules.scroll and "cursor" in lease.item:
+            lease.resume_scroll(self._state.get("pause"))
         lease.restore(keep=["attempt"] if is_retried else [])
         if "finished" in lease.item:
             message.run.abandon_route()
@@ -133,7 +139,7 @@ class PagedRun:
         message, rules, is_shared = self._message, self._rules, self._state.get("shared", False)
         shown = message.redact(self._state["key"]) if rules.key or is_shared else message.run.event_id
         cursor = rules.start(message) if rules.start else None
-        return {"cursor": cursor, "key": shown[:1000], "oneOff": not is_shared}
+        return {"cursor": cursor, "key": shown[:1000], "oneOff": not is_shared, "scroll": rules.scroll}
 
     def _run_pages(self, lease: PagingLease) -> Halt:
         message, rules, state, run = self._message, self._rules, self._state, self._message.run
@@ -152,10 +158,11 @@ class PagedRun:
             cursor = rules.next(message)
             message.take_body(entry)
             if not (is_done := _is_last(cursor)):
-                lease.advance(cursor)
+                lease.advance(cursor, may_repeat=rules.scroll)
                 # That page never runs again, and nothing may grow with the count of pages.
                 progress.shorten(*before)
                 if run.time_left() <= reserve:
+                    self._mark_scroll()
                     self._waits.park(message, self._place, message.host.clock.time())
         message.vars.pop("cursor", None)
         return None
@@ -168,9 +175,14 @@ class PagedRun:
         if state.get("pages") != done or not message.lane.route:
             message.run.abandon_route()
             state.update(pages=done, counts={})
+        self._mark_scroll()
         message.vars.update(cursor=cursor, page=done + 1)
         with numbered_apart(message, state, self._place, done):
             return self._rules.process(message, done)
+
+    def _mark_scroll(self) -> None:
+        if self._rules.scroll:
+            self._state["pause"] = urandom(8).hex()
 
     def _end(self, lease: PagingLease) -> Halt:
         halt: Halt = self._state["halt"]
@@ -181,7 +193,7 @@ class PagedRun:
 
     def _hold(self, until: float) -> None:
         if until and self._lease:
-            (lease := self._lease).hold(until)
+            (lease := self._lease).hold(until, self._state.get("pause"))
             if not self._message.run.transport.retries:
                 # A caller's message does not come back unless it has been stored.
                 self._message.run.on_end(lambda run: None if run.goes_on else lease.release())

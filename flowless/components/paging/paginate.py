@@ -40,10 +40,26 @@ def plan(site: Site) -> None:
     # A tick is dropped while an earlier run holds the cursor, and that run may be stuck.
     site.needs.schedules.drop_succeeds = False
     site.settings.process.resumable = site.settings.process.takes_skips = True
+    if site.settings.scroll:
+        _check_scroll(site)
     # What a split or an aggregate makes of a tick is no tick.
     before = takewhile(lambda block: block is not site.block, site.function.flow.walk())
     is_tick = not any(block.type in ("split", "aggregate") for block in before)
     site.provide(is_scheduled=is_tick and site.needs.schedules.schedule is not None)
+
+
+def _check_scroll(site: Site) -> None:
+    if site.settings.start:
+        site.problem(
+            'a scroll is opened by its first page, so that it can start again; remove "start"', "start"
+        )
+    calls = (block for block in site.settings.process.walk() if block.type in ("rest", "rest-dynamic"))
+    around = next(calls, site.block)
+    while around is not site.block and around.parent and around.parent.owner:
+        around = around.parent.owner
+        if around.type == "retry":
+            text = "if this repeats a request whose answer was lost, the scroll skips a page"
+            site.problems.add(around.at, f"{text}; put the retry around the paginate", "warning")
 
 
 @block("paginate", plan=plan, state="flowless.components.paging.stored:CursorState")
@@ -55,6 +71,7 @@ def paginate(
     next: Expr,
     key: TextExpr | None = None,
     start: Expr | None = None,
+    scroll: Annotated[bool, Setting(fixed=True)] = False,
     max_pages: Annotated[int, Setting(least=1)] = 10_000,
     reserve: Duration | None = None,
     build_response: Chain = NOTHING,
@@ -74,6 +91,8 @@ def paginate(
     key: Messages with the same key wait their turn, and page one after another. A cron flow has one run at a
         time for each key, or for the block, and skips a tick that comes while it is under way.
     start: The first page's cursor. By default, null.
+    scroll: The server keeps the position, and moves on with each request. The cursor may then repeat, and a
+        run that has failed or crashed starts again at the first page, since no page can be fetched twice.
     maxPages: A run that needs more fails.
     reserve: The time that one page may need. With less left, the run goes on in a new invocation. By
         default 60s, or half of the invocation's time if that is less.
@@ -84,6 +103,7 @@ def paginate(
         next=next,
         key=key,
         start=start,
+        scroll=scroll,
         max_pages=max_pages,
         reserve=reserve,
         is_scheduled=is_scheduled,

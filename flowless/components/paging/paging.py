@@ -99,12 +99,27 @@ class PagingLease(Lease):
             run.context.arrived_as, run.event_id = run.context.arrived_as or run.event_id, item["run"]
             run.context.ids = item.get("ids", 1)
 
-    def advance(self, cursor: Any) -> None:
+    def resume_scroll(self, pause: str | None) -> None:
+        """Go back to the first page, unless this is the first return from the last wait."""
+        item = self.item
+        if pause and item.get("pause") == pause:
+            self._own({"pause": None})
+        elif item["pages"]:
+            first = blobs.unstow(self._host, item["message"]).get("vars")
+            vars = item["vars"] if first is None else self._stow(first, self._lasts(item["oneOff"]))
+            self._own({"cursor": "null", "pages": 0, "seen": _mark("null"), "vars": vars, "pause": None})
+            if vars != item["vars"]:
+                blobs.discard(self._host, item["vars"])
+
+    def advance(self, cursor: Any, may_repeat: bool) -> None:
         """Record a whole page, and the cursor of the next. Raises LeaseLost."""
         item, text = self.item, _cursor_text(cursor)
         seen = item["seen"].split()
-        if _mark(text) in seen:
-            raise FlowError("the next cursor has been used before in this run")
+        if _mark(text) in seen and not may_repeat:
+            raise FlowError(
+                "the next cursor has been used before in this run; "
+                'if the API gives each page the same one, set "scroll"'
+            )
         # Recent cursors catch a short cycle at once, and those of pages 1, 2, 4, 8… a long one in time.
         anchors = item["pages"].bit_length() + 1
         seen = [*seen[:anchors], *seen[anchors:][-_RECENT:], _mark(text)]
@@ -142,9 +157,10 @@ class PagingLease(Lease):
         """For a dead letter, however long it stays one."""
         self.table.update(self.key, "REMOVE #expires", "#via = :me", me=self._via)
 
-    def hold(self, until: float) -> None:
+    def hold(self, until: float, pause: str | None) -> None:
         """Keep the lease while the message waits."""
-        self._own({"wake": until, "until": until + GRACE, "expires": None, **self._renewed(True)})
+        changes = {"wake": until, "until": until + GRACE, "expires": None, "pause": pause}
+        self._own({**changes, **self._renewed(True)})
 
     def _lasts(self, is_one_off: object) -> bool:
         """Nobody is sure to come back to a caller's or a batch's run, so its item and objects must expire."""
@@ -167,6 +183,8 @@ class PagingLease(Lease):
         message, text = self._message, _cursor_text(facts["cursor"])
         lasts = self._lasts(facts["oneOff"])
         frozen = {"body": message.body, "raw": message.raw, "correlationID": message.correlation_id}
+        if facts.pop("scroll"):
+            frozen["vars"] = message.stored_vars()
         return {
             **facts,
             "block": self._place.label,

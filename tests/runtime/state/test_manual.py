@@ -21,7 +21,8 @@ RECIPES = re.findall(r"```yaml\n([^`]*)```\n\n```console\n\$ (.*)\n([^`]*)```", 
 
 
 def test_every_recipe_has_its_command():
-    assert PAGES.count("```yaml") == PAGES.count("```console") > 0
+    """Those that are only a `paginate` block need an API, and run with that block's tests."""
+    assert PAGES.count("```yaml") - PAGES.count("```yaml\n- type: paginate") == PAGES.count("```console") > 0
 
 
 @pytest.mark.parametrize(("text", "command", "logged"), RECIPES, ids=[each[1].split()[3] for each in RECIPES])
