@@ -23,7 +23,7 @@ from flowless.cel.syntax import (
     dotted_path,
 )
 
-_ESCAPED = {"htmlEscape": "html", "urlEncode": "url", "toFormData": "url"}
+_ESCAPED = {"htmlEscape": "html", "urlEncode": "url", "toFormData": "url", "toXml": "xml", "toCsv": "csv"}
 _UNWRAPPED = {"raw": "raw", "toJson": "json", "strings.quote": "json", "templateResource": "template"}
 _EDITS = ("trim", "lowerAscii", "upperAscii", "replace")
 _ITEM = "#item"

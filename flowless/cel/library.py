@@ -242,10 +242,19 @@ _define("uuid()", "string", "encoders.random_uuid", folds=False)
 _define(f"fromJson({_TEXT})", DATA, "encoders.parse_json")
 _define("toYaml(any)", "string", "yamltext.yaml_text")
 _define(f"fromYaml({_TEXT})", DATA, "yamltext.parse_yaml")
+_define("toXml(map)", "string", "xmltext.to_xml")
+_define(f"fromXml({_TEXT}, list?)", _OBJECT, "xmltext.from_xml")
+_define("toCsv(list, map?)", "string", "csvtext.to_csv", validators=((1, "csvtext.writing_options"),))
+_define(
+    f"fromCsv({_TEXT}, map?)",
+    types.list_of(_OBJECT),
+    "csvtext.from_csv",
+    validators=((1, "csvtext.reading_options"),),
+)
 _define("toEnv(map)", "string", "envtext.env_text")
 _define(f"fromEnv({_TEXT})", types.map_of(STRING, STRING), "envtext.parse_env")
 _define("toFormData(map)", "string", "forms.form_text")
-_define(f"fromFormData({_TEXT})", _OBJECT, "forms.parse_form")
+_define(f"fromFormData({_TEXT}, string?)", _OBJECT, "forms.parse_form")
 
 _define(f"sha256({_TEXT})", "bytes", "signatures.sha256")
 _define(f"hmacSha512({_TEXT}, {_TEXT})", "bytes", "signatures.sign", fixed=("sha512",))

@@ -14,7 +14,7 @@ from flowless.compiler.tree import Expression, Template
 from flowless.language.loader import ServiceFiles
 from flowless.language.nodes import Node
 from flowless.language.problems import Position, Problems
-from flowless.runtime.formats.contents import content_type_of
+from flowless.runtime.formats.media_types import content_type_of
 from flowless.runtime.markup.languages import language_of
 
 _PROSE = re.compile(r"(?!body\b|vars\b)\w[\w,]* [\w ,!-]{1,80}\.?")

@@ -5,6 +5,7 @@ from flowless.cel.interpolation import Interpolation
 from flowless.cel.parser import parse
 from flowless.compiler import iam, markup_checks, names
 from flowless.compiler.expressions import rewritten
+from flowless.compiler.formats import check_format_settings, plan_decoder, plan_layout
 from flowless.compiler.iam import in_stack
 from flowless.compiler.needs import credentials
 from flowless.compiler.needs.queues import DEFAULT_LISTENERS, Kind, Queue
@@ -46,6 +47,7 @@ __all__ = [
     "Struct",
     "SubFlow",
     "Use",
+    "check_format_settings",
     "check_timezone",
     "counted",
     "credentials",
@@ -58,6 +60,8 @@ __all__ = [
     "names",
     "parse",
     "parse_path",
+    "plan_decoder",
+    "plan_layout",
     "read_requirements",
     "read_schedule",
     "rewritten",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowless.runtime.content import find, media_type, to_base64, to_bytes
+from flowless.runtime.content import find, media_type, to_bytes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -10,17 +10,6 @@ if TYPE_CHECKING:
 
     from flowless.runtime.content import Content
     from flowless.runtime.message import Message
-
-
-def from_text(content_type: str, text: str, data: bytes, encoding: str) -> Content:
-    """For text that was decoded from `data`."""
-    content = {"contentType": content_type, "rawData": text}
-    if text.encode(errors="replace") != data:
-        content["encoding"] = encoding
-        if to_bytes(content) != data:
-            # Some charsets have two codes for one character.
-            content["original"] = to_base64(data)
-    return content
 
 
 def as_text(content: Content) -> str | None:

@@ -7,12 +7,13 @@ from flowless.plugin import Connector, Host, Setting, connector
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Annotated
 
 
 @connector("file", plan="flowless.components.files.plan:plan_connector")
 class Files(Connector):
-    """A place for the `file` source and for `file-read` and `file-write`: S3, or a folder on a laptop.
+    """A place for the `file` source and the `file-…` blocks: S3, or a folder on a laptop.
 
     root: `s3://bucket/prefix`, where `{account}` and `{region}` in the bucket's name are the stack's. A
         folder works for local runs only.
@@ -29,6 +30,8 @@ class Files(Connector):
         account: Annotated[str, Setting(fixed=True)] = "",
     ) -> None:
         bucket, self.prefix = split_root(root)
+        self.moved_path: Callable[[str], str] | None = None
+        """Where the function's `file` source moves a file that it has finished."""
         self.store: Bucket | Folder
         if host.local:
             folder = os.path.join(host.folder, local_folder(root, local_root))

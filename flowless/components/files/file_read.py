@@ -3,7 +3,8 @@ from __future__ import annotations
 from flowless.components.files.connector import Files
 from flowless.components.files.stores import checked_path
 from flowless.plugin import FlowError, Message, Setting, Step, TextExpr, block
-from flowless.plugin.content import MAX_WHOLE_BYTES, check_size, decode, deliver, hold, whole_body
+from flowless.plugin.content import deliver, hold
+from flowless.plugin.formats import MAX_WHOLE_BYTES, FileFormat, Input, check_size, read_body
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,49 +15,54 @@ if TYPE_CHECKING:
 def file_read(
     connector: Files,
     path: TextExpr,
-    format: Annotated[Literal["whole", "text", "lines", "csv", "jsonl"], Setting(fixed=True)] = "whole",
+    format: FileFormat = "whole",
     as_: str = "",
     charset: Annotated[str, Setting(fixed=True)] = "",
     skip_lines: Annotated[int, Setting(least=0)] = 0,
     delimiter: Annotated[str, Setting(fixed=True, least=1, most=1)] = "",
+    quoting: bool | None = None,
     columns: Annotated[list[str] | None, Setting(fixed=True, least=1)] = None,
     totals_row: Annotated[Literal["fail", "skip", "keep"], Setting(fixed=True)] = "fail",
+    sheet: str = "",
+    record_path: Annotated[str, Setting(fixed=True)] = "",
+    lists: Annotated[list[str] | None, Setting(fixed=True)] = None,
+    entries: str = "",
     max_bytes: Annotated[int, Setting(least=1)] = MAX_WHOLE_BYTES,
+    layout: Annotated[Any, Setting(planned=True)] = None,
 ) -> Step:
     """Read a file into the body. A missing one fails with status 404.
 
     connector: A `file` connector.
     path: From the connector's root, which it cannot leave.
-    format: `whole` gives a `.json` file's value, and any other file as raw content. `text` gives a string.
-        The others give a list of the records that the `file` source would.
+    format: As for the `file` source. A format that has records gives a list of them.
     as: A variable for the result, which leaves the body as it is.
     charset: As for the `file` source.
     skipLines: As for the `file` source.
     delimiter: As for the `file` source.
+    quoting: As for the `file` source.
     columns: As for the `file` source.
     totalsRow: As for the `file` source.
-    maxBytes: A larger file fails the block.
+    sheet: As for the `file` source.
+    recordPath: As for the `file` source.
+    lists: As for the `file` source.
+    entries: As for the `file` source.
+    maxBytes: A file that is larger, or expands to more, fails the block.
     """
 
-    def records_in(name: str, data: bytes) -> list[Any]:
-        from flowless.plugin.content import Layout, Records, Unreadable
-
-        layout = Layout(format, charset, skip_lines, delimiter, columns, totals_row)
-        records = []
-        for line, record in Records(name, lambda at, length: data[at : at + length], len(data), layout):
-            if type(record) is Unreadable:
-                raise FlowError(f"{name}:{line}: {record.reason}")
-            records.append(record)
-        return records
+    def fetch(message: Message, name: str) -> tuple[bytes, int]:
+        try:
+            return connector.store.read_whole(name, max_bytes)
+        except FlowError as error:
+            # A run that has waited may find that the source has moved its file since.
+            if error.status == 404 and connector.moved_path and name == message.vars.get("filePath"):
+                return connector.store.read_whole(connector.moved_path(name), max_bytes)
+            raise
 
     def run(message: Message) -> None:
         name = checked_path(path(message))
-        data, size = connector.store.read_whole(name, max_bytes)
+        data, size = fetch(message, name)
         check_size(name, size, max_bytes)
-        if format != "whole":
-            deliver(message, as_, decode(name, data, charset) if format == "text" else records_in(name, data))
-            return
-        body, is_raw = whole_body(name, data, charset)
+        body, is_raw = read_body(Input.of(name, data, max_bytes), layout)
         if not is_raw:
             deliver(message, as_, body)
         elif as_:

@@ -2,14 +2,35 @@ from __future__ import annotations
 
 from flowless.components.files.connector import Files
 from flowless.components.files.stores import checked_path
-from flowless.plugin import ContentExpr, Message, Setting, Step, TextExpr, block, to_text
+from flowless.plugin import ContentExpr, FlowError, Message, Setting, Step, TextExpr, block, to_text
 from flowless.plugin.content import BINARY, JSON, content_type_of, outgoing
+from flowless.plugin.formats import encode, pack, unpacked_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Annotated, Any
+    from typing import Annotated, Any, Literal
 
-_DELIMITERS = {"text/csv": ",", "text/tab-separated-values": "\t"}
+_TSV = "text/tab-separated-values"
+MEDIA_TYPES = {
+    "csv": "text/csv",
+    "json": JSON,
+    "jsonl": "application/x-ndjson",
+    "lines": "text/plain",
+    "text": "text/plain",
+    "xml": "application/xml",
+}
+_FORMATS = {
+    "text/csv": "csv",
+    _TSV: "csv",
+    "application/x-ndjson": "jsonl",
+    "application/xml": "xml",
+    "text/xml": "xml",
+}
+
+
+def format_of(content_type: str) -> str:
+    """In which a list or a map is written for this type. Empty for JSON."""
+    return _FORMATS.get(content_type.partition(";")[0].strip().lower(), "")
 
 
 @block("file-write", plan="flowless.components.files.plan:plan_write")
@@ -18,36 +39,67 @@ def file_write(
     path: TextExpr,
     content: ContentExpr | None = None,
     content_type: str = "",
+    format: Annotated[
+        Literal["json", "text", "bytes", "lines", "csv", "jsonl", "xml"] | None, Setting(fixed=True)
+    ] = None,
+    charset: Annotated[str, Setting(fixed=True)] = "",
+    delimiter: Annotated[str, Setting(fixed=True, least=1, most=1)] = "",
+    columns: Annotated[list[str] | None, Setting(fixed=True, least=1)] = None,
     built: Annotated[Any, Setting(planned=True)] = None,
+    writers: Annotated[Any, Setting(planned=True)] = None,
 ) -> Step:
     """Write a file, in place of any at that path. The message passes through.
 
     connector: A `file` connector.
-    path: From the connector's root, which it cannot leave.
-    content: A string is written as UTF-8, bytes and raw content as they are, and any other value as
-        JSON. The default is the body. Data that it joins into text is escaped for the file's type.
-        In a CSV file, a list of maps or of lists is written as rows.
+    path: From the connector's root, which it cannot leave. If it ends with `.gz` or `.zip`, the file is
+        compressed.
+    content: A string is written as text, bytes and raw content as they are, and any other value in the
+        `format`. The default is the body. Data that it joins into text is escaped for the file's type.
     contentType: The object's media type in S3. The default comes from the content, or the file's name.
+    format: How a list or a map is written. By default, that is `csv`, `jsonl` or `xml` if the file's type
+        says so, and else `json`. `bytes` takes only bytes and raw content, and never compresses them.
+    charset: For text. The default is UTF-8. `utf-8-sig` adds the byte order mark by which Excel knows it.
+    delimiter: Between the cells of CSV. The default is a comma, or a tab in a `.tsv` file.
+    columns: The keys that CSV has, in their order. The default is all of them.
     """
+
+    def text_of(value: Any, kind: str) -> tuple[str, str]:
+        """With its type."""
+        if isinstance(value, str):
+            return to_text(value), kind or "text/plain"
+        chosen = format or (format_of(kind) if isinstance(value, list | dict) else "")
+        if chosen not in writers:
+            return to_text(value), kind if format else JSON
+        if chosen == "csv":
+            return writers["csv"](value, delimiter or ("\t" if kind.startswith(_TSV) else ","), columns), kind
+        if chosen == "xml":
+            return (
+                f'<?xml version="1.0" encoding="{label.upper() or "UTF-8"}"?>\n{writers["xml"](value)}\n',
+                kind,
+            )
+        return writers[chosen](value), kind
+
+    label = charset.lower().removesuffix("-sig")
 
     def run(message: Message) -> None:
         name = checked_path(path(message))
-        kind = content_type or content_type_of(name)
-        if built:
-            value = built(message, kind)
-        elif content:
-            value = content(message)
-        else:
-            value = message.body
+        inner = name if format == "bytes" else unpacked_name(name)
+        named_type = content_type_of(inner)
+        if format in MEDIA_TYPES and format not in ("text", format_of(named_type)):
+            named_type = MEDIA_TYPES[format]
+        kind = content_type if content_type and inner == name else named_type
+        value = built(message, kind) if built else content(message) if content else message.body
         if sent := outgoing(message, value):
-            data, own_type = sent[0], sent[1] or content_type_of(name)
-        elif isinstance(value, list | dict) and (delimiter := _DELIMITERS.get(kind.partition(";")[0])):
-            from flowless.plugin.markup import write_rows
-
-            data, own_type = write_rows(value, delimiter).encode(), kind
+            data, own_type = sent[0], sent[1] or named_type
+        elif format == "bytes":
+            raise FlowError('"format: bytes" needs bytes or raw content; base64.decode() gives bytes')
         else:
-            data = to_text(value).encode()
-            own_type = (content_type_of(name) or "text/plain") if isinstance(value, str) else JSON
+            text, own_type = text_of(value, kind)
+            data, own_type = encode(text, charset), f"{own_type}; charset={label}" if label else own_type
+        if inner != name:
+            entry = inner.rpartition("/")[2]
+            entry += f".{format}" if "." not in entry and format in ("csv", "json", "jsonl", "xml") else ""
+            data, own_type = pack(name, data, entry), content_type_of(name)
         connector.store.write(name, data, content_type or own_type or BINARY)
 
     return run

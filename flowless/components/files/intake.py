@@ -4,16 +4,19 @@ S3's event becomes a `file` task whose id stands for that version, so a repeated
 handler runs the flow for one record after another, and keeps its place as the task's progress. When time is
 short, or it has done its share, the task goes on in another invocation. A record that fails or waits becomes
 a `record` task, or a dead letter, before the place moves past it.
+With `moveTo`, a `move` task follows the last record.
 """
 
 from __future__ import annotations
 
 from flowless.components.files import version1
 from flowless.components.files.globs import matches
+from flowless.components.files.reading import Reader
+from flowless.components.files.stores import Changed
 from flowless.plugin import DEAD, DEAD_LETTERED, RETRIED, Context, FlowError, Message, Transport
 from flowless.plugin.aws import flow_error
-from flowless.plugin.content import Records, Unreadable, check_size, whole_body
 from flowless.plugin.delivery import Delivery, backoff, report, send_dead_letter
+from flowless.plugin.formats import Unreadable
 from flowless.plugin.limits import RESERVE
 from flowless.plugin.state import blobs, digest
 from flowless.plugin.waiting import Continuation, Task, own_queue
@@ -26,13 +29,14 @@ if TYPE_CHECKING:
     from flowless.components.files.connector import Files
     from flowless.components.files.stores import Version
     from flowless.plugin import Host, Run
-    from flowless.plugin.content import Layout
+    from flowless.plugin.formats import Layout, Records
 
 SAVE_EVERY = 1.0
 """Seconds. After a crash, the records of about this long run again, with the same event ids."""
 SHARE_RUNS, SHARE_BYTES = 2000, 8 << 20
 """A function holds each run until its events are out, which may not be before the invocation ends."""
 _BATCH_BYTES = 4 << 20
+_KEPT_READERS = 8
 _BAD_IN_A_ROW = 100
 """So many show that the file is not what the flow expects, so it is dead-lettered, not each record."""
 
@@ -53,6 +57,21 @@ class _Record(Transport):
         self.checkpoint = Continuation(blobs.read_json(blobs.write_json(continuation.content)))
 
 
+class _Origin:
+    """Where a run's body comes from."""
+
+    def __init__(self, version: Version, reader: Reader, records: Records, line: int) -> None:
+        self.version = version
+        self.is_raw, self.is_whole_file = records.is_raw, reader.is_one_run
+        self.variables: dict[str, Any] = {"filePath": version["path"]}
+        if records.file.entry:
+            self.variables["fileEntry"] = records.file.entry
+        if line:
+            self.variables["fileLine"] = line
+        key = records.key(line)
+        self.event_id = digest(version["id"], f"{reader.entry}/{key}" if reader.entry else key)
+
+
 class Intake:
     def __init__(
         self,
@@ -71,12 +90,15 @@ class Intake:
         self._batch_size = batch_size
         self._timeout = timeout
         self._max_bytes = max_bytes
+        self._readers: dict[str, Reader] = {}
+        """By file, for its next turn. Without them, each turn would inflate the file from its start."""
         self._queue = own_queue(host)
         # EventBridge's messages are not tasks, so they have no kind.
         self._queue.on("", self._notice)
         self._queue.on("file", self._read)
         self._queue.on("record", self._run_again)
         self._queue.on("unreadable", _refuse)
+        self._queue.on("move", self._move)
 
     def _notice(self, delivery: Delivery) -> None:
         try:
@@ -95,99 +117,125 @@ class Intake:
             self._queue.send([task], delivery.invocation)
 
     def _read(self, delivery: Delivery) -> None:
+        version, progress = delivery.message().body, delivery.progress
         try:
-            if self._layout.format == "whole":
-                self._read_whole(delivery, delivery.message().body)
-            else:
-                self._read_records(delivery, delivery.message().body)
+            if not (progress.source or self._layout.reader.is_document) and "data" in delivery.sys:
+                if (place := version1.file_place(delivery, version["id"])) is None:
+                    return
+                progress.source = place
+            if "isRead" not in progress.source:
+                self._read_records(delivery, version)
+            if self._files.moved_path and not (delivery.goes_on or "stays" in progress.source):
+                # Saved first, since a delivery after the move could not read the file.
+                progress.source["isRead"] = True
+                delivery.claim.save()
+                self._send_move(delivery, version)
         except Exception as error:
             # Anything but a FlowError would be delivered again without counting as an attempt.
             raise flow_error(error) from error.__cause__
 
-    def _read_whole(self, delivery: Delivery, version: Version) -> None:
-        path, size = version["path"], version["size"]
-        check_size(path, size, self._max_bytes)
-        data = self._files.store.read(version, 0, size) if size else b""
-        body, is_raw = whole_body(path, data, self._layout.charset)
-        self._run(delivery, version, 0, body, is_raw)
+    def _fetch(self, version: Version, start: int, length: int) -> bytes:
+        store, moved_path = self._files.store, self._files.moved_path
+        try:
+            return store.read(version, start, length)
+        except Changed as changed:
+            if not moved_path:
+                raise
+            # The same bytes were uploaded twice, and the other upload's task has moved them.
+            try:
+                return store.read(
+                    {**version, "path": moved_path(version["path"]), "versionId": None}, start, length
+                )
+            except Changed:
+                raise changed from None
+
+    def _reader(self, version: Version, place: dict[str, Any]) -> Reader:
+        reader = self._readers.pop(version["id"], None)
+        if reader is None or reader.is_past(place):
+            reader = Reader(version, lambda *span: self._fetch(version, *span), self._layout, self._max_bytes)
+            if "offset" not in place:
+                reader.check_archive()
+        return reader
 
     def _read_records(self, delivery: Delivery, version: Version) -> None:
-        clock, invocation, progress = self._host.clock, delivery.invocation, delivery.progress
-        if not progress.source and "data" in delivery.sys:
-            if (place := version1.file_place(delivery, version["id"])) is None:
-                return
-            progress.source = place
-        store = self._files.store
-        records = Records(
-            version["path"], lambda *span: store.read(version, *span), version["size"], self._layout
-        )
-        place = progress.source
-        if "offset" in place:
-            records.offset, records.line = place["offset"], place["line"]
+        clock, invocation, place = self._host.clock, delivery.invocation, delivery.progress.source
+        reader = self._reader(version, place)
         needed = min(self._timeout + RESERVE, invocation.time_left() / 2)
-        saved_at, last_offset = clock.time(), records.offset + SHARE_BYTES
-        all_fail = "goesOn" not in place
-        for runs, (line, body) in enumerate(self._bodies(delivery, version, records), 1):
-            failure = self._run(delivery, version, line, body)
+        saved_at, all_fail, share = clock.time(), "goesOn" not in place, 0
+        for runs, (origin, body) in enumerate(self._bodies(delivery, version, reader, dict(place)), 1):
+            failure = self._run(delivery, origin, body)
+            if reader.is_one_run:
+                return
+            before = place.get("offset", 0) if place.get("entry", 0) == reader.entry else 0
             # Not before the first record: a redrive may bring other settings for the lines above it.
-            place.update(offset=records.offset, line=records.line)
-            if records.offset >= version["size"]:
+            place.update(reader.place)
+            share += place["offset"] - before
+            if reader.is_at_end:
                 continue
             all_fail = all_fail and failure is not None
             if all_fail and runs == _BAD_IN_A_ROW:
                 raise FlowError(f"the first {runs} runs all failed, so the rest is not read: {failure}")
             now = clock.time()
-            if invocation.deadline - now < needed or runs >= SHARE_RUNS or records.offset > last_offset:
+            if invocation.deadline - now < needed or runs >= SHARE_RUNS or share > SHARE_BYTES:
                 delivery.goes_on = place["goesOn"] = True
+                if reader.is_slow_to_resume:
+                    self._readers = dict([*self._readers.items(), (version["id"], reader)][-_KEPT_READERS:])
                 return
             if now - saved_at >= SAVE_EVERY:
                 delivery.claim.save()
                 saved_at = now
 
-    def _bodies(self, delivery: Delivery, version: Version, records: Records) -> Iterator[tuple[int, Any]]:
-        """While one is being run, `records` stands just past it."""
-        batch: list[Any] = []
-        unreadable: list[tuple[int, Unreadable]] = []
-        first_line = start = 0
-        for line, record in records:
-            if type(record) is Unreadable:
-                unreadable.append((line, record))
-                if len(unreadable) == _BAD_IN_A_ROW:
-                    raise _error(version, *unreadable[0]).within(
-                        f"{len(unreadable)} records in a row make no sense"
+    def _bodies(
+        self, delivery: Delivery, version: Version, reader: Reader, place: dict[str, Any]
+    ) -> Iterator[tuple[_Origin, Any]]:
+        """While one is being run, the reader stands just past it. No batch spans two entries of a zip."""
+        for records in reader.parts(place):
+            batch: list[Any] = []
+            unreadable: list[tuple[_Origin, Unreadable]] = []
+            for line, record in records:
+                if type(record) is Unreadable:
+                    unreadable.append((_Origin(version, reader, records, line), record))
+                    if len(unreadable) == _BAD_IN_A_ROW:
+                        raise _error(*unreadable[0]).within(
+                            f"{len(unreadable)} records in a row make no sense"
+                        )
+                    continue
+                if not batch:
+                    origin, last_offset = (
+                        _Origin(version, reader, records, line),
+                        records.offset + _BATCH_BYTES,
                     )
-                continue
-            if not batch:
-                first_line, start = line, records.offset
-            batch.append(record)
-            if unreadable or len(batch) >= self._batch_size or records.offset - start > _BATCH_BYTES:
-                self._bury_unreadable(delivery, version, unreadable)
-                yield first_line, batch if self._batch_size else record
-                batch, unreadable = [], []
-        self._bury_unreadable(delivery, version, unreadable)
-        if batch:
-            yield first_line, batch
+                batch.append(record)
+                if unreadable or len(batch) >= self._batch_size or records.offset > last_offset:
+                    self._bury_unreadable(delivery, unreadable)
+                    yield origin, batch if self._batch_size else record
+                    batch, unreadable = [], []
+            self._bury_unreadable(delivery, unreadable)
+            if batch:
+                yield origin, batch
 
-    def _message(self, version: Version, line: int, body: Any, is_raw: bool = False) -> Message:
-        variables = {"filePath": version["path"], "fileLine": line} if line else {"filePath": version["path"]}
-        message = Message(self._host, body, variables, digest(version["id"], line), version["id"])
-        message.raw = is_raw
+    def _message(self, origin: _Origin, body: Any) -> Message:
+        message = Message(self._host, body, origin.variables.copy(), origin.event_id, origin.version["id"])
+        message.raw = origin.is_raw
         return message
 
-    def _run(
-        self, delivery: Delivery, version: Version, line: int, body: Any, is_raw: bool = False
-    ) -> FlowError | None:
+    def _run(self, delivery: Delivery, origin: _Origin, body: Any) -> FlowError | None:
         """Gives the failure, if it has made the record a dead letter."""
         invocation, record = delivery.invocation, _Record()
         context = Context().update({"ids": delivery.context.ids})
-        message = self._message(version, line, body, is_raw)
-        run = invocation.run(message, delivery.time_to_run(self._timeout), record, context)
+        run = invocation.run(
+            self._message(origin, body), delivery.time_to_run(self._timeout), record, context
+        )
         error, deferred = run.failure, run.deferred
         # Large bodies would pile up until the collector came by.
         run.untie()
         if error is None and deferred is None:
             return None
-        message, sys = self._message(version, line, body, is_raw), {"ids": context.ids}
+        message = self._message(origin, body)
+        sys: dict[str, Any] = {"ids": context.ids}
+        if origin.is_whole_file and self._files.moved_path:
+            # The file stays until its only run has ended well.
+            sys["file"], delivery.progress.source["stays"] = origin.version, True
         task = Task("record", message.event_id, message, sys=sys)
         if continuation := record.checkpoint if error else deferred:
             task = Task.resuming(self._host, task.id, continuation, sys, "record")
@@ -195,7 +243,7 @@ class Intake:
             task.more["progress"] = progress
         if error and run.ending == DEAD:
             task.more["progress"] = {**progress, "counters": {}}
-            self._bury(delivery, task, error.within(_place(message)))
+            self._bury(delivery, task, error.within(_place(message.vars)))
             return error
         if error:
             task.delay = max(backoff(1), error.retry_after or 0)
@@ -205,14 +253,30 @@ class Intake:
     def _run_again(self, delivery: Delivery) -> Run | None:
         run = delivery.run(timeout=self._timeout)
         if run and (error := run.failure):
-            error.within(_place(delivery.message()))
+            error.within(_place(delivery.message().vars))
+        elif run and not run.deferred and "file" in delivery.sys:
+            self._send_move(delivery, delivery.sys["file"])
         return run
 
-    def _bury_unreadable(
-        self, delivery: Delivery, version: Version, found: list[tuple[int, Unreadable]]
-    ) -> None:
-        for line, record in found:
-            error, message = _error(version, line, record), self._message(version, line, record.text)
+    def _send_move(self, delivery: Delivery, version: Version) -> None:
+        """As a task, so that a move which fails is tried again by itself."""
+        task = Task("move", digest(version["id"], "move"), Message(self._host, version))
+        self._queue.send([task], delivery.invocation)
+
+    def _move(self, delivery: Delivery) -> None:
+        version = delivery.message().body
+        try:
+            # A file that has been replaced stays for its own task.
+            if self._files.moved_path:
+                self._files.store.move(
+                    version["path"], self._files.moved_path(version["path"]), version["etag"]
+                )
+        except Exception as error:
+            raise flow_error(error).within(f'moving "{version["path"]}"') from error.__cause__
+
+    def _bury_unreadable(self, delivery: Delivery, found: list[tuple[_Origin, Unreadable]]) -> None:
+        for origin, record in found:
+            error, message = _error(origin, record), self._message(origin, record.text)
             self._bury(
                 delivery, Task("unreadable", message.event_id, message, sys={"data": error.text}), error
             )
@@ -225,12 +289,13 @@ class Intake:
         report(as_received, DEAD_LETTERED, error)
 
 
-def _place(message: Message) -> str:
-    return ":".join(str(message.vars[name]) for name in ("filePath", "fileLine") if name in message.vars)
+def _place(variables: dict[str, Any]) -> str:
+    marks = {"filePath": "", "fileEntry": "/", "fileLine": ":"}
+    return "".join(f"{mark}{variables[name]}" for name, mark in marks.items() if name in variables)
 
 
-def _error(version: Version, line: int, record: Unreadable) -> FlowError:
-    return FlowError(f"{version['path']}:{line}: {record.reason}")
+def _error(origin: _Origin, record: Unreadable) -> FlowError:
+    return FlowError(f"{_place(origin.variables)}: {record.reason}")
 
 
 def _refuse(delivery: Delivery) -> None:

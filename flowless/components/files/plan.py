@@ -2,29 +2,37 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from typing import Any
 
 from flowless.components.core.markup_plan import interpolated
+from flowless.components.files.file_write import MEDIA_TYPES, format_of
 from flowless.components.files.globs import fixed_folder, matches
 from flowless.components.files.stores import checked_path, split_root
 from flowless.components.files.version1 import PLACES
 from flowless.components.files.watched_buckets import check_watched_bucket
 from flowless.plugin import FlowError
 from flowless.plugin.content import content_type_of
-from flowless.plugin.planning import DEFAULT_LISTENERS, Site, Use, delivery_policy, in_stack, parse, syntax
+from flowless.plugin.formats import unpacked_name, write_json_lines, write_lines, write_rows, write_xml
+from flowless.plugin.planning import (
+    DEFAULT_LISTENERS,
+    Site,
+    Use,
+    check_format_settings,
+    delivery_policy,
+    in_stack,
+    parse,
+    plan_layout,
+    syntax,
+)
 
 _READING_SECONDS = 270
 """How long one invocation goes on starting runs."""
-_SETTINGS_FOR = {
-    "skip_lines": ("skipLines", "lines", "csv", "jsonl"),
-    "batch_size": ("batchSize", "lines", "csv", "jsonl"),
-    "delimiter": ("delimiter", "csv"),
-    "totals_row": ("totalsRow", "csv"),
-    "columns": ("columns", "csv"),
-}
+_WRITERS = {"csv": write_rows, "jsonl": write_json_lines, "lines": write_lines, "xml": write_xml}
+# S3 copies an object's tags with it, and a large object in parts.
+_TO_MOVE_FROM = ["s3:GetObject", "s3:GetObjectTagging", "s3:DeleteObject"]
+_TO_MOVE_TO = ["s3:GetObject", "s3:PutObject", "s3:PutObjectTagging", "s3:AbortMultipartUpload"]
 
 
 def plan_connector(site: Site) -> None:
@@ -44,31 +52,68 @@ def plan_connector(site: Site) -> None:
 
 
 def plan_read(site: Site) -> None:
-    _check_layout(site)
-    _grant(site, ["s3:GetObject"], _keys_of(site))
+    site.provide(layout=plan_layout(site, site.settings.format, site.settings))
+    _grant(site, ["s3:GetObject"], _keys_of(site, "path"))
     _grant_listing(site)
 
 
+def plan_list(site: Site) -> None:
+    _check_pattern(site)
+    _grant_listing(site)
+
+
+def plan_move(site: Site) -> None:
+    _grant(site, _TO_MOVE_FROM, _keys_of(site, "path"))
+    _grant(site, _TO_MOVE_TO, _keys_of(site, "to"))
+    _grant_listing(site)
+    _check_not_watched(site, "to")
+
+
 def plan_write(site: Site) -> None:
-    _grant(site, ["s3:PutObject"], _keys_of(site))
+    _grant(site, ["s3:PutObject"], _keys_of(site, "path"))
     settings = site.settings
-    known_type = settings.content_type or content_type_of(settings.path.source.rstrip("\"' "))
+    named_type = content_type_of(unpacked_name(_fixed_ends(site, "path")[1].replace(".", "x.")))
+    given_type = site.known(settings.content_type)
+    known_type = settings.content_type or named_type or MEDIA_TYPES.get(settings.format, "")
     if built := interpolated(site, settings.content, known_type):
+        built.given["content_type"] = ""
         site.provide(content=None, built=built)
+    if settings.format:
+        formats = {settings.format}
+    elif named_type and given_type is not None:
+        formats = {format_of(named_type), format_of(given_type)}
+    else:
+        formats = {"csv", "jsonl", "xml"}
+    site.provide(writers={name: writer for name, writer in _WRITERS.items() if name in formats})
+    check_format_settings(site, "csv" if "csv" in formats else settings.format or "json", settings)
+    try:
+        "".encode(settings.charset or "utf-8")
+    except LookupError:
+        site.problem(f'unknown charset "{settings.charset}"; try windows-1252 or utf-8-sig', "charset")
+    _check_not_watched(site, "path")
+
+
+def _check_not_watched(site: Site, key: str) -> None:
     source = site.function.flow.source
-    if source and source.type == "file" and source.settings.is_valid and _may_be_watched(site, source):
+    if source and source.type == "file" and source.settings.is_valid and _may_be_watched(site, source, key):
         site.problem(
             f'flow "{site.function.name}" watches "{source.settings.pattern}" here, and would read what it '
-            'writes for ever; write to another root, or start "path" with a folder that is not watched',
-            "path",
+            f'writes for ever; write to another root, or start "{key}" with a folder that is not watched',
+            key,
         )
 
 
 def plan_source(site: Site) -> None:
     settings, function = site.settings, site.function
-    _check_layout(site)
-    if re.search(r"[\[\]{}\\$]|(^|/)\.{0,2}/|/$", settings.pattern):
-        site.problem('"pattern" is a path from the root, whose wildcards are *, ** and ?', "pattern")
+    layout = plan_layout(site, settings.format, settings)
+    site.provide(layout=layout)
+    if "batch_size" in settings.given and layout.given["reader"].is_document:
+        site.problem(
+            '"batchSize" needs format: lines, csv, jsonl or xlsx, or xml with a recordPath', "batchSize"
+        )
+    _check_pattern(site)
+    if settings.move_to:
+        _plan_moving(site)
     site.needs.timeout = settings.timeout + _READING_SECONDS
     if "timeout" in settings.given and settings.timeout > function.timeout:
         site.problem(f'"timeout" is longer than the function\'s own limit of {function.timeout}s', "timeout")
@@ -106,24 +151,24 @@ def plan_source(site: Site) -> None:
     )
 
 
-def _check_layout(site: Site) -> None:
-    settings = site.settings
-    for name, (key, *formats) in _SETTINGS_FOR.items():
-        if name in settings.given and settings.format not in formats:
-            site.problem(f'"{key}" needs format: {" or ".join(formats)}', key)
-    try:
-        if (
-            "a\n".encode(settings.charset or "utf-8") != b"a\n"
-            and "utf" not in codecs.lookup(settings.charset).name
-        ):
-            site.problem("only charsets that extend ASCII, and UTF-16 and UTF-32, can be read", "charset")
-    except LookupError:
-        site.problem(f'unknown charset "{settings.charset}"; try windows-1252 or shift_jis', "charset")
-    if settings.delimiter in ('"', "\n", "\r", " "):
-        site.problem('"delimiter" cannot be a quote, a space or a line break', "delimiter")
-    columns = settings.columns or []
-    if len(set(columns)) < len(columns):
-        site.problem('"columns" holds a name twice', "columns")
+def _plan_moving(site: Site) -> None:
+    pattern, target = site.settings.pattern, site.settings.move_to.removesuffix("/") + "/"
+    watched = fixed_folder(pattern)
+    if re.search(r"[*?${}\\\x00-\x1f]|(^|/)\.{0,2}/", target):
+        site.problem('"moveTo" is a folder under the connector\'s root, such as done/', "moveTo")
+    elif target == watched or (
+        "**" in pattern and (target.startswith(watched) or watched.startswith(target))
+    ):
+        text = f'"{pattern}" would match the moved files again; watch one folder, and move to another'
+        site.problem(text, "moveTo")
+    site.provide(move_to=target)
+    _grant(site, _TO_MOVE_FROM, f"{watched}*")
+    _grant(site, _TO_MOVE_TO, f"{target}*")
+
+
+def _check_pattern(site: Site) -> None:
+    if re.search(r"[\[\]{}\\$]|(^|/)\.{0,2}/|/$", site.settings.pattern):
+        site.problem('"pattern" is a path from the root, whose wildcards are *, ** and ?', "pattern")
 
 
 def _grant(site: Site, actions: list[str], keys: str) -> None:
@@ -138,21 +183,21 @@ def _grant_listing(site: Site) -> None:
         site.grant(["s3:ListBucket"], [in_stack(f"arn:{{partition}}:s3:::{bucket}")])
 
 
-def _keys_of(site: Site) -> str:
+def _keys_of(site: Site, key: str) -> str:
     """The keys that the block's path can be, for IAM."""
-    path = site.settings.path
+    path = site.settings[key]
     if path.is_constant and isinstance(path.constant, str):
         try:
-            checked_path(path.constant)
+            checked_path(path.constant.removesuffix("/") if key == "to" else path.constant)
         except FlowError as error:
-            site.problem(error.text, "path")
-    start, _ = _fixed_ends(site)
+            site.problem(error.text, key)
+    start, _ = _fixed_ends(site, key)
     return re.match(r"([\w=-]+/)*", start)[0] + "*"  # type: ignore[index]
 
 
-def _fixed_ends(site: Site) -> tuple[str, str]:
+def _fixed_ends(site: Site, key: str) -> tuple[str, str]:
     """The text with which the block's path is sure to start, and to end."""
-    path = site.settings.path
+    path = site.settings[key]
     if path.is_constant:
         return str(path.constant), str(path.constant)
     tree = parse(path.source, placeholders=True)
@@ -165,12 +210,15 @@ def _literal_end(node: syntax.Node, side: int) -> str:
     return node.value if isinstance(node, syntax.Literal) and isinstance(node.value, str) else ""
 
 
-def _may_be_watched(site: Site, source: Use) -> bool:
+def _may_be_watched(site: Site, source: Use, key: str) -> bool:
     pattern = source.settings.pattern
     watched, written = (_place(site, use.settings.connector.settings.root) for use in (source, site.use))
-    start, end = _fixed_ends(site)
+    start, end = _fixed_ends(site, key)
     start = written + re.sub(r"(?<![^/])\./", "", start)
-    if site.settings.path.is_constant:
+    if end.endswith("/"):
+        # A file that is moved to a folder keeps its name.
+        end = ""
+    elif site.settings[key].is_constant:
         return start.startswith(watched) and matches(pattern, start.removeprefix(watched))
     folder = watched + fixed_folder(pattern)
     if not (start.startswith(folder) or folder.startswith(start)):

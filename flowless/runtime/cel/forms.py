@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from urllib.parse import parse_qs, quote, urlencode
+from urllib.parse import quote, urlencode
 
-from flowless.runtime.cel.convert import to_string
 from flowless.runtime.cel.encoders import field_text
 from flowless.runtime.cel.results import json_value
 from flowless.runtime.errors import EvaluationError
+from flowless.runtime.formats.forms import read_form
 from flowless.runtime.values import to_text
 
 TYPE_CHECKING = False
@@ -29,9 +29,8 @@ def url_encode(value: Any) -> str:
     return quote(value if type(value) is bytes else to_text(json_value(value)), safe="")
 
 
-def parse_form(text: str | bytes) -> dict[str, Any]:
+def parse_form(text: str | bytes, charset: str = "") -> dict[str, Any]:
     try:
-        fields = parse_qs(to_string(text), keep_blank_values=True, errors="strict")
-    except UnicodeDecodeError:
-        raise EvaluationError("fromFormData(): a percent-encoded value is not UTF-8") from None
-    return {key: values[0] if len(values) == 1 else values for key, values in fields.items()}
+        return read_form(text, charset)
+    except ValueError as error:
+        raise EvaluationError(f"fromFormData(): {error}") from None

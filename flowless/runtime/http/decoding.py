@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 
 from flowless.runtime import content
-from flowless.runtime.payloads import from_text
+from flowless.runtime.errors import FlowError
+from flowless.runtime.formats.charsets import LENIENT, charset_of, declared_charset, encoding_of, text_content
 from flowless.runtime.values import from_json
 
 TYPE_CHECKING = False
@@ -26,9 +26,9 @@ class Malformed(ValueError):
 
 def decode_body(content_type: str, data: bytes, strict: bool) -> tuple[Any, bool]:
     """The body, and whether it is raw content. If `strict`, a false label of JSON raises Malformed."""
-    label, _, parameters = content_type.lower().partition(";")
+    label = content_type.lower().partition(";")[0]
     subtype = label.strip().rpartition("/")[2].rpartition("+")[2].removeprefix("x-")
-    charset = _known(parameters.partition("charset=")[2].partition(";")[0].strip('" '))
+    charset = charset_of(content_type)
     if subtype == "json" or subtype in _JSON_LINES:
         try:
             return _labelled(data, charset, subtype in _JSON_LINES), False
@@ -38,37 +38,28 @@ def decode_body(content_type: str, data: bytes, strict: bool) -> tuple[Any, bool
     if not data or (not label and data.isspace()):
         return None, False
     try:
-        text = data.decode(charset or "utf-8")
-    except ValueError:
+        raw = text_content("", content_type, data, charset or declared_charset(data) or "utf-8")
+    except FlowError:
         return content.from_bytes(content_type, data), True
-    if text.lstrip("\ufeff \t\r\n").startswith(("{", "[")):
+    if (text := raw["rawData"]).lstrip(" \t\r\n").startswith(("{", "[")):
         try:
             return from_json(text), False
         except ValueError:
             pass
-    return from_text(content_type, text, data, charset or "utf-8"), True
-
-
-def _known(charset: str) -> str:
-    """Servers also write labels such as `utf8mb4` and `binary`, which count as none."""
-    try:
-        return charset if charset and codecs.lookup(charset) and "a".encode(charset) else ""
-    except (LookupError, ValueError):
-        return ""
+    return raw, True
 
 
 def _labelled(data: bytes, charset: str, is_lines: bool) -> Any:
     label = "JSON lines" if is_lines else "JSON"
+    codec, skipped = encoding_of(data, charset)
     try:
-        text = data.decode(charset or json.detect_encoding(data))
+        text = data[skipped:].decode(codec, LENIENT)
     except UnicodeError as error:
-        is_cut_short = getattr(error, "end", 0) == len(data)
-        raise Malformed(
-            f"it is labelled {label}, but is not {charset.upper() or 'UTF-8'}", is_cut_short
-        ) from None
+        is_cut_short = getattr(error, "end", 0) == len(data) - skipped
+        raise Malformed(f"it is labelled {label}, but is not {codec.upper()}", is_cut_short) from None
     if not is_lines:
         return _parse(text, f"it is labelled {label}, but", True) if text and not text.isspace() else None
-    lines = text.removeprefix("\ufeff").split("\n")
+    lines = text.split("\n")
     return [
         _parse(line, f"it is labelled {label}, but line {number}", number == len(lines))
         for number, line in enumerate(lines, 1)

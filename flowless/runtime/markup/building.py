@@ -38,6 +38,8 @@ TEMPLATE = "template"
 _SIMPLE = (DATA, HTML, RAW, ENV, URL)
 _literal = lru_cache(maxsize=1024)(text_piece)
 _TAGGED = (languages.HTML, languages.XML)
+_WRITTEN = (languages.XML, languages.CSV)
+"""What `toXml` and `toCsv` give, which is markup in that language and data in any other."""
 _ANY_STRUCTURE = (languages.JSON, languages.CSV)
 
 
@@ -70,6 +72,10 @@ def _other(node: list[Any], message: Message, language: str) -> list[Piece]:
         return [Piece(GROUP, "", pieces_of(value, message, language), "", more[0])]
     if kind == TEMPLATE:
         return [_nested(value, message, language)]
+    if kind == language and kind in _WRITTEN:
+        return [Piece(GROUP, "", [text_piece(value)], kind, _ANY_STRUCTURE)]
+    if kind in _WRITTEN:
+        return [text_piece(value, DATA)]
     if kind == "edit":
         return _edited(more[0], pieces_of(value, message, language), more[1], message, language)
     if kind == JSON:

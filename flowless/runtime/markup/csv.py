@@ -4,39 +4,20 @@ from __future__ import annotations
 
 import re
 
-from flowless.runtime.markup.pieces import DATA, GROUP, Piece, Unwritable, as_one_value, text_piece
-from flowless.runtime.values import to_text
+from flowless.runtime.formats.csv_writing import QUOTED_FOR, as_plain_text
+from flowless.runtime.markup.pieces import GROUP, Piece, as_one_value
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
-    from typing import Any
 
 _DELIMITERS = ",;\t|"
-_FORMULA = re.compile(r"[\t\r]|\s*[-+=@]")
-_NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)*([eE][-+]?[0-9]+)?")
 
 
 def write_csv(pieces: list[Piece]) -> str:
     writer = _Writer(_delimiter(pieces))
     writer.add(pieces)
     writer.end_cell("")
-    return "".join(writer.written)
-
-
-def write_rows(value: list[Any] | dict[str, Any], delimiter: str) -> str:
-    """Maps go under a header of all their keys, and lists as they are. Null is an empty cell."""
-    rows = value if isinstance(value, list) else [value]
-    if rows and all(type(row) is dict for row in rows):
-        names = list({name: None for row in rows for name in row})
-        rows = [names, *([row.get(name) for name in names] for row in rows)]
-    elif not all(type(row) is list for row in rows):
-        raise Unwritable("CSV is written from a list of maps, or a list of lists")
-    writer = _Writer(delimiter)
-    for row in rows:
-        for number, cell in enumerate(row, 1):
-            writer.add([text_piece("" if cell is None else to_text(cell), DATA)])
-            writer.end_cell("\r\n" if number == len(row) else delimiter)
     return "".join(writer.written)
 
 
@@ -59,8 +40,7 @@ class _Writer:
         self.written: list[str] = []
         self._ends = (delimiter, "\r", "\n")
         self._marks = re.compile(f'(["\r\n{delimiter}])')
-        # A spreadsheet may split at another delimiter than the file's.
-        self._needs_quotes = re.compile(f'["\r\n,;\t{delimiter}]')
+        self._needs_quotes = re.compile(f"[{QUOTED_FOR}{delimiter}]")
         self._starts_row = True
         self._start_cell()
 
@@ -96,8 +76,8 @@ class _Writer:
         if self._has_data:
             if self._is_quoted:
                 cell = cell[1:].removesuffix('"')
-            if self._starts_with_data and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
-                cell = f"'{cell}"
+            if self._starts_with_data:
+                cell = as_plain_text(cell)
             if self._is_quoted:
                 cell = f'"{cell}"'
             # Readers skip a blank line, so a row of one empty cell needs quotes too.

@@ -10,7 +10,7 @@ import pytest
 import flowless
 from flowless.compiler.compile import compile_service
 from flowless.components.files.driver import announce
-from flowless.runtime.formats import records
+from flowless.runtime.formats import inputs
 from tests.components.files.file_service import write
 from tests.support.aws_calls import intercepting, recording, refused
 from tests.support.flows import problems_of, write_service
@@ -225,7 +225,7 @@ def test_memory_is_flat_from_10_to_100_megabytes(tmp_path):
 
 
 def test_on_s3_a_file_is_read_in_ranges_and_never_mixed_with_its_successor(tmp_path, monkeypatch):
-    monkeypatch.setattr(records, "CHUNK_BYTES", 4)
+    monkeypatch.setattr(inputs, "CHUNK_BYTES", 4)
     watch = Watch(tmp_path, "format: lines")
     function, aws = watch.service.function("f"), watch.world.aws
     host = watch.world.host(function)

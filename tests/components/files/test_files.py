@@ -7,8 +7,9 @@ import random
 import pytest
 
 import flowless
-from flowless.runtime.formats import records
-from flowless.runtime.formats.records import Layout, Records
+from flowless.runtime.formats import inputs, lines
+from flowless.runtime.formats.csv_rows import CsvRows
+from flowless.runtime.formats.records import Layout
 from tests.components.files.file_service import write
 from tests.support.flows import problems_of
 
@@ -82,7 +83,7 @@ def test_csv_reads_alike_however_it_was_saved(tmp_path, data):
         ),
         (CLEAN + '3,"Bo,\n4,Al,\n', "a.csv:4: a quote that opens in this row is never closed", None),
         (CLEAN + '3,"Bo" B,\n', "a.csv:4: text follows a closing quote", None),
-        (b"PK\x03\x04....", "is a workbook or a zip", None),
+        (b"PK\x03\x04....", "a.csv is damaged or cut short", None),
     ],
 )
 def test_a_doubtful_csv_names_the_cause(tmp_path, data, cause, cure):
@@ -131,7 +132,8 @@ def test_other_formats(tmp_path):
 
 @pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16", "gb18030"])
 def test_reading_can_resume_after_any_row(monkeypatch, codec):
-    monkeypatch.setattr(records, "CHUNK_BYTES", 37)
+    monkeypatch.setattr(inputs, "CHUNK_BYTES", 37)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 11)
     rng = random.Random(codec)
     rows = [
         {key: "x" + "".join(rng.choices('a,;"\r\n 漢😀', k=rng.randrange(9))) for key in "abc"}
@@ -142,10 +144,8 @@ def test_reading_can_resume_after_any_row(monkeypatch, codec):
     writer.writerows(rows)
     data, found, place = text.getvalue().encode(codec), [], None
     for _ in rows:
-        reader = Records(
-            "a.csv", lambda at, n: data[at : at + n], len(data), Layout("csv", codec, 0, "", None)
-        )
-        reader.offset, reader.line = place or (reader.offset, reader.line)
+        reader = CsvRows(inputs.Input.of("a.csv", data, 0), Layout(CsvRows, charset=codec))
+        reader.seek(*(place or (reader.offset, reader.line)))
         found.append(next(iter(reader))[1])
         place = reader.offset, reader.line
     assert (found, reader.offset) == (rows, len(data))

@@ -1,0 +1,26 @@
+from __future__ import annotations
+
+from flowless.components.files.connector import Files
+from flowless.components.files.stores import checked_path, gone
+from flowless.plugin import Message, Step, TextExpr, block
+
+
+@block("file-move", plan="flowless.components.files.plan:plan_move")
+def file_move(connector: Files, path: TextExpr, to: TextExpr) -> Step:
+    """Move a file, in place of any at its new path. The message passes through.
+
+    It is safe to repeat: a file that is gone from `path` and is at `to` counts as moved. One that is at
+    neither fails with status 404.
+
+    connector: A `file` connector.
+    path: From the connector's root, which it cannot leave.
+    to: The new path. One that ends with `/` is a folder, in which the file keeps its name.
+    """
+
+    def run(message: Message) -> None:
+        old, new = checked_path(path(message)), to(message)
+        new = checked_path(new + old.rpartition("/")[2] if new.endswith("/") else new)
+        if not ((old != new and connector.store.move(old, new)) or connector.store.exists(new)):
+            raise gone(old)
+
+    return run
