@@ -24,6 +24,7 @@ MAY_IMPORT = {
     "plugin": {*COMPILER, "local", "aws"},
 }
 BUILD_TIME_LIBRARIES = {"pydantic", "celpy", "lark", "moto"}
+WORDS = {"events", "file", "filter", "http", "if", "log", "python", "queue", "split", "validate"}
 COMPONENTS = [each.name for each in pkgutil.iter_modules([str(ROOT / "flowless/components")])]
 
 
@@ -70,6 +71,42 @@ def test_a_component_imports_only_the_api_its_folder_and_what_others_export(comp
         for path, tree in modules_in(f"components/{component}").items()
         for name in imports_in(tree, for_types=True)
         if name.startswith("flowless") and not any(f"{name}.".startswith(f"{each}.") for each in allowed)
+    ]
+    assert wrong == []
+
+
+def is_type(node):
+    return isinstance(node, ast.Attribute) and node.attr in ("type", "source", "block")
+
+
+@pytest.mark.parametrize("stage", MAY_IMPORT)
+def test_the_core_names_no_component(stage):
+    types = {name for kind in ("block", "source", "connector") for name in Registry().names(kind)}
+    wrong = []
+    for path, tree in modules_in(stage).items():
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Compare) and any(map(is_type, [node.left, *node.comparators])):
+                texts = {each.value for each in ast.walk(node) if isinstance(each, ast.Constant)}
+                wrong += [f"{path}:{node.lineno} compares with {name}" for name in texts & types]
+            elif isinstance(node, ast.Dict | ast.Tuple | ast.Set | ast.List):
+                parts = node.keys if isinstance(node, ast.Dict) else node.elts
+                # Some types are also ordinary words, such as queue, file and http.
+                if len({each.value for each in parts if isinstance(each, ast.Constant)} & types - WORDS) > 1:
+                    wrong.append(f"{path}:{node.lineno} lists types")
+            elif isinstance(node, ast.Constant) and str(node.value).startswith("flowless.components."):
+                wrong.append(f"{path}:{node.lineno} names {node.value}")
+    assert wrong == []
+
+
+def test_no_shipped_module_imports_another_by_a_string():
+    """The bundler follows import statements. An optional part is passed in by the generated module."""
+    wrong = [
+        f"{path}:{node.lineno}"
+        for folder in ("runtime", "components")
+        for path, tree in modules_in(folder).items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Call) and ast.unparse(node.func) in ("import_module", "__import__")
+        if "flowless" in ast.unparse(node)
     ]
     assert wrong == []
 

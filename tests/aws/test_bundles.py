@@ -86,8 +86,8 @@ def test_another_folder_time_and_cache_give_the_same_bytes_with_no_aws_settings(
 
     cli("build", "--out", "out", cwd=copy, env=env).ok()
 
-    for file in (copy / "out").iterdir():
-        assert file.read_bytes() == (orders / file.name).read_bytes(), file.name
+    for file in (copy / "out").rglob("*.*"):
+        assert file.read_bytes() == (orders / file.relative_to(copy / "out")).read_bytes(), file.name
     archive = zipfile.ZipFile(copy / "out/orders-api.zip")
     for place in (ROOT, tmp_path, sys.prefix):
         assert not [name for name in archive.namelist() if f"{place}/".encode() in archive.read(name)]

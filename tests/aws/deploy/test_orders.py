@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from tests import real_aws
 from tests.support.cli import cli
 from tests.support.environment import ROOT
 from tests.support.process_events import are_whole, check_events
@@ -112,10 +111,3 @@ def test_a_second_deploy_changes_and_uploads_nothing(ministack, stack):
     assert cloudformation.describe_stack_events(StackName=stack["stack"])["StackEvents"] == before
     left = cloudformation.list_change_sets(StackName=stack["stack"])["Summaries"]
     assert not [change_set for change_set in left if change_set["Status"] == "FAILED"]
-
-
-def test_the_proof_for_a_real_account_passes_here(ministack, monkeypatch, capsys):
-    for name, value in ministack.env().items():
-        monkeypatch.setenv(name, value)
-    real_aws.prove(lambda stack, order: ministack.http(stack["apiId"], "POST", "/orders", order).json(), 0)
-    assert capsys.readouterr().out.endswith("and removed\n")

@@ -115,7 +115,9 @@ def test_its_metadata_serves_an_operator(released, template, monkeypatch):
     record["Parameters"] = [{"ParameterKey": "GivenEnv", "ParameterValue": released["Parameters"][-1][-8:]}]
     with Stub(answer) as stub:
         monkeypatch.setenv("AWS_ENDPOINT_URL", stub.url)
-        stack = DeployedStack(Account(), record, {**template, "Metadata": released["Metadata"]})
+        account = Account()
+        account.id = "111111111111"
+        stack = DeployedStack(account, record, {**template, "Metadata": released["Metadata"]})
         stack.physical_ids = {id: f"{stub.url}/1/{id}" for id in released["Resources"]}
         status = status_of(stack)
         assert dlq.list_dead_letters(stack, Choice(["reader", "legacy", "sync"])).failures == []
