@@ -68,7 +68,7 @@ def plan_decoder(site: Site, name: str) -> Struct | None:
     # The decoder has them, so the function needs no class for them.
     if options:
         site.provide(format_options=None)
-    if format not in _READERS or "format" not in site.settings.given:
+    if format not in _READERS:
         if options:
             site.problem('"formatOptions" needs a "format" that reads text or a workbook', "formatOptions")
         return None

@@ -5,8 +5,18 @@ from __future__ import annotations
 from flowless.components.http.cors import with_cors
 from flowless.components.http.credentials_plan import plan_credentials
 from flowless.components.http.durable import acceptor
+from flowless.components.http.formatted import FormattedBody
 from flowless.plugin.http import is_header_name
-from flowless.plugin.planning import DEFAULT_LISTENERS, METHODS, Endpoint, Site, parse_path, unknown
+from flowless.plugin.planning import (
+    DEFAULT_LISTENERS,
+    METHODS,
+    Endpoint,
+    Site,
+    Struct,
+    parse_path,
+    plan_decoder,
+    unknown,
+)
 
 GATEWAY_TIMEOUT = 30.0
 MAX_TIMEOUT = 29.0
@@ -20,6 +30,7 @@ def plan(site: Site) -> None:
     site.needs.synchronous = True
     site.needs.timeout = _timeout(site)
     _check_variables(site)
+    _plan_format(site)
     if settings.sse and settings.sse.get("enabled") is not False:
         site.problem('"sse" cannot be served: API Gateway sends a response only when it is whole', "sse")
     for part in settings.path.split("/"):
@@ -49,6 +60,15 @@ def plan(site: Site) -> None:
     if settings.durable:
         site.needs.routes.durable = True
         _plan_durable(site)
+
+
+def _plan_format(site: Site) -> None:
+    settings = site.settings
+    if decoder := plan_decoder(site, "the body"):
+        given = {"decoder": decoder, "variable": settings.raw_body_var, "limit": settings.max_body_bytes}
+        site.provide(formatted=Struct(FormattedBody, settings.node, given))
+        if settings.raw_body or settings.binary_body:
+            site.problem('"format" cannot go with "rawBody" or "binaryBody"', "format")
 
 
 def _plan_refusals(site: Site) -> None:

@@ -3,6 +3,7 @@ from __future__ import annotations
 from flowless.components.http.connector import Http
 from flowless.components.http.serving import Refusal, body_reader, read_path, read_query, responder
 from flowless.plugin import Duration, Host, Invocation, Message, Setting, Trigger, source
+from flowless.plugin.formats import Format, FormatOptions
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ def http(
     not_credentials: Annotated[Sequence[str], Setting(fixed=True)] = (),
     response_headers: Annotated[Sequence[str], Setting(fixed=True)] = (),
     correlation_id_header: Annotated[str, Setting(fixed=True)] = "",
+    format: Format = None,
+    format_options: FormatOptions | None = None,
     raw_body: bool = False,
     binary_body: bool = False,
     raw_body_var: Annotated[str, Setting(fixed=True)] = "",
@@ -33,6 +36,7 @@ def http(
     sse: dict[str, Any] | None = None,
     allowed: Annotated[dict[str, list[str]], Setting(planned=True)] = _NOTHING,
     private: Annotated[Sequence[str], Setting(planned=True)] = (),
+    formatted: Annotated[Any, Setting(planned=True)] = None,
     acceptor: Annotated[Any, Setting(planned=True)] = None,
     with_cors: Annotated[Any, Setting(planned=True)] = None,
 ) -> Trigger:
@@ -51,6 +55,8 @@ def http(
     notCredentials: Those that have such a name, but are ordinary data.
     responseHeaders: Variables to send as headers. `Set-Cookie` may hold a list.
     correlationIdHeader: The request header that gives `correlationID`.
+    format: Read the body as XML, CSV, a form or another format, in place of JSON.
+    formatOptions: Further settings for the `format`.
     rawBody: Take the body as UTF-8 text, `{contentType, rawData}`, in place of JSON.
     binaryBody: Take any bytes, as `{contentType, rawData, encoding: "base64"}`.
     rawBodyVar: A variable that also gets the body's exact text, or its base64 under `binaryBody`.
@@ -67,7 +73,7 @@ def http(
     marks = {name.lower(): name in credentials for name in (*not_credentials, *credentials)}
     reads_cookies = bool(cookies_var) or any(key == "cookie" for _, key in captured)
     correlation_key = correlation_id_header.lower()
-    read_body = body_reader(raw_body, binary_body, raw_body_var, max_body_bytes)
+    read_body = formatted or body_reader(raw_body, binary_body, raw_body_var, max_body_bytes)
     respond = responder(response_headers)
     accept = acceptor(host, timeout) if durable else None
 

@@ -12,14 +12,18 @@ if TYPE_CHECKING:
     from typing import Any
 
     from flowless.plugin import Host, Invocation, Message
+    from flowless.plugin.formats import Decoder
 
     Json = dict[str, Any]
 
 
 class Consumer:
-    def __init__(self, host: Host, group: str, format: str, is_batched: bool) -> None:
+    def __init__(
+        self, host: Host, group: str, format: str, decoder: Decoder | None, is_batched: bool
+    ) -> None:
         self._group = group
         self._format = format
+        self._decoder = decoder
         self._records = RecordConsumer(
             host,
             "kafka",
@@ -41,6 +45,9 @@ class Consumer:
 
     def _decode(self, message: Message) -> None:
         if message.body is None or self._format == "base64":
+            return
+        if self._decoder:
+            message.body, message.raw = self._decoder(a2b_base64(message.body))
             return
         try:
             text = a2b_base64(message.body).decode("utf-8-sig")

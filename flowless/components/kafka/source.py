@@ -3,6 +3,7 @@ from __future__ import annotations
 from flowless.components.kafka.connector import Kafka
 from flowless.components.kafka.consumer import Consumer
 from flowless.plugin import Duration, Host, Invocation, Setting, Settings, Trigger, source
+from flowless.plugin.formats import FormatOptions
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,9 +33,14 @@ def kafka(
     topic: Annotated[str, Setting(fixed=True)],
     group_id: Annotated[str, Setting(fixed=True)] = "",
     start_at: Annotated[Literal["earliest", "latest"], Setting(fixed=True)] = "earliest",
-    format: Literal["json", "text", "base64"] = "json",
+    format: Annotated[
+        Literal["json", "text", "base64", "bytes", "lines", "csv", "jsonl", "xml", "xlsx", "form"],
+        Setting(fixed=True),
+    ] = "json",
+    format_options: FormatOptions | None = None,
     batch: Batch | None = None,
     timeout: Annotated[Duration, Setting(fixed=True, least=0.1, most=600)] = _HALF_A_MINUTE,
+    decoder: Annotated[Any, Setting(planned=True)] = None,
 ) -> Trigger:
     """Run the flow for each record of a Kafka topic, in order within each partition.
 
@@ -46,11 +52,12 @@ def kafka(
     groupId: The consumer group. By default it is named after the service, stage, flow and topic.
     startAt: Where a group that has no offsets yet begins.
     format: How a record's value becomes the body. One that does not fit is dead-lettered.
+    formatOptions: Further settings for the `format`.
     batch: Makes the body a list of one partition's values, which succeeds or fails whole.
         `vars.kafkaRecords` then lists each record's variables.
     timeout: For one run.
     """
-    consumer = Consumer(host, group_id, format, batch is not None)
+    consumer = Consumer(host, group_id, format, decoder, batch is not None)
 
     def trigger(event: Any, invocation: Invocation) -> None:
         if type(event) is not dict or type(event.get("records")) is not dict:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from flowless.components.queues.outside import OutsideMessages
 from flowless.components.queues.queue_source import queue as queue_source
 from flowless.plugin.delivery import batches
 from flowless.plugin.limits import HOLDS
@@ -20,6 +21,7 @@ from flowless.plugin.planning import (
     Stop,
     Struct,
     Use,
+    plan_decoder,
 )
 from flowless.plugin.sending import send
 
@@ -32,6 +34,8 @@ def plan_queue(
     queue = _source_queue(site, "call" if calls else "subject")
     if queue is None:
         return
+    if not calls:
+        _plan_outside(site)
     for subject in forwards_to:
         stops = [Stop(queue.subject, "subject"), Stop(subject.strip(), "forwardsTo")]
         site.needs.queues.slips.append(Slip(site, stops))
@@ -49,6 +53,20 @@ def plan_queue(
         elif queue.batch > _BATCH_WITHOUT_WINDOW and not queue.window:
             text = f'Lambda needs a "period" of 1s or more to gather over {_BATCH_WITHOUT_WINDOW} messages'
             site.problem(text, "batch", "period")
+
+
+def _plan_outside(site: Site) -> None:
+    settings, decoder = site.settings, plan_decoder(site, "the message")
+    if settings.format == "xlsx" or (settings.format_options and settings.format_options.charset):
+        site.problem("an SQS message is Unicode text, so it is no workbook and has no charset", "format")
+    if variable := settings.attributes_var:
+        site.check_variable(variable, "attributesVar")
+        site.needs.guarded[variable] = "headers"
+        if settings.batch:
+            site.needs.guarded["batchVars"] = "headers"
+    if decoder or variable:
+        given = {"decoder": decoder, "attributes_var": variable}
+        site.provide(outside=Struct(OutsideMessages, settings.node, given))
 
 
 def plan_events(site: Site, *, subject: str, subscription: str) -> None:

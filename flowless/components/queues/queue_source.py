@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from flowless.plugin import Duration, Host, Invocation, Setting, Settings, Trigger, source
 from flowless.plugin.delivery import consume, queue_of
+from flowless.plugin.formats import Format, FormatOptions
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,6 +31,10 @@ def queue(
     batch: Annotated[Batch | None, Setting(fixed=True)] = None,
     on_dead_letter: Annotated[Literal["continue", "hold"], Setting(fixed=True)] = "continue",
     forwards_to: Annotated[Sequence[str], Setting(fixed=True)] = (),
+    format: Format = None,
+    format_options: FormatOptions | None = None,
+    attributes_var: Annotated[str, Setting(fixed=True)] = "",
+    outside: Annotated[Any, Setting(planned=True)] = None,
     calls: Annotated[bool, Setting(planned=True)] = False,
     take: Annotated[Any, Setting(planned=True)] = consume,
 ) -> Trigger:
@@ -49,8 +54,11 @@ def queue(
     onDeadLetter: On a FIFO queue, `hold` makes the later messages of a dead letter's group follow it, until a
         redrive has replayed them in order.
     forwardsTo: The subjects to which routing slips from other services may lead from here.
+    format: How the message of a producer outside flowless becomes the body. The default is JSON.
+    formatOptions: Further settings for the `format`.
+    attributesVar: A variable that gets the SQS attributes of such a message, by name.
     """
-    config = host.config["queue"]
+    config = {**host.config["queue"], "outside": outside} if outside else host.config["queue"]
 
     def trigger(event: Any, invocation: Invocation) -> Any:
         if queue_of(event):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from flowless.components.rest.connector import HttpClient
+    from flowless.plugin.formats import Decoder
     from flowless.plugin.http import Reply, Request
 
     Pairs = Iterable[tuple[str, Any]]
@@ -33,6 +34,7 @@ class Parts(Settings):
     """The type of the text that `body` gives, if its expression shows that."""
     path_filler: Callable[[str, dict[str, Expr]], Callable[[Message], str]] | None = None
     link_target: Callable[[HttpClient, str, Any], str] | None = None
+    decoder: Decoder | None = None
     read_links: Callable[[Reply], dict[str, str | None]] | None = None
 
 
@@ -88,7 +90,7 @@ class Call(Settings):
         if self.fail_on_error and reply.status >= 400:
             raise self.client.failure(request, reply)
         answer = message.copy() if self.as_ else message
-        reply.become_body(answer, request.what)
+        reply.become_body(answer, request.what, self.parts.decoder)
         if self.as_:
             message.set_variable(self.as_, answer.body, answer)
 

@@ -12,7 +12,7 @@ from flowless.components.rest.path_params import PLACE, path_filler
 from flowless.plugin import QUERY
 from flowless.plugin.http import is_credential, is_header_name
 from flowless.plugin.markup import JSON
-from flowless.plugin.planning import Interpolation, Site, markup_checks, rewritten, syntax
+from flowless.plugin.planning import Interpolation, Site, markup_checks, plan_decoder, rewritten, syntax
 
 _LABELS = {"toFormData": FORM, "toXml": "application/xml", "toCsv": "text/csv"}
 
@@ -65,6 +65,8 @@ def _plan_call(site: Site) -> dict[str, Any]:
     site.provide(planned=planned)
     site.check_variable(settings.as_, "as")
     _plan_body(site, planned)
+    if decoder := plan_decoder(site, "the response"):
+        planned["decoder"] = decoder
     if settings.body_type == "multipart" and not settings.body:
         site.problem('a multipart request needs "body"', "bodyType")
     if settings.links_var:

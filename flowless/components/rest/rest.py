@@ -3,6 +3,7 @@ from __future__ import annotations
 from flowless.components.rest.calls import Call, Parts
 from flowless.components.rest.connector import HttpClient
 from flowless.plugin import ContentExpr, Expr, Message, Setting, Step, block
+from flowless.plugin.formats import Format, FormatOptions
 from flowless.plugin.http import escape_target
 
 TYPE_CHECKING = False
@@ -23,6 +24,8 @@ def rest(
     bearer: Expr | None = None,
     body: ContentExpr | None = None,
     body_type: Literal["raw", "multipart"] = "raw",
+    format: Format = None,
+    format_options: FormatOptions | None = None,
     as_: str = "",
     fail_on_error: bool = True,
     follow_redirects: bool = True,
@@ -52,6 +55,8 @@ def rest(
         `application/octet-stream` for bytes, and else `application/json`. Data that is joined into text is
         escaped for that type. Without this setting, no body is sent.
     bodyType: With `multipart`, the body is a map of parts, sent as `multipart/form-data`.
+    format: Read a successful response as XML, CSV or another format, whatever its label.
+    formatOptions: Further settings for the `format`.
     as: A variable that gets the response. The body then stays as it is.
     failOnError: Fail on a status of 400 or more.
     followRedirects: If false, a redirect is the response.

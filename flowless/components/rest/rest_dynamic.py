@@ -10,6 +10,7 @@ from flowless.components.rest.links import link_target
 from flowless.components.rest.path_params import climbs
 from flowless.plugin import ContentExpr, Expr, FlowError, Message, Setting, Step, TextExpr, block, to_text
 from flowless.plugin.content import text_of
+from flowless.plugin.formats import Format, FormatOptions
 from flowless.plugin.http import escape_target
 
 TYPE_CHECKING = False
@@ -33,6 +34,8 @@ def rest_dynamic(
     body_type: Literal["raw", "multipart"] = "raw",
     allow_methods: Annotated[Sequence[str], Setting(fixed=True)] = (),
     path_prefix: str = "",
+    format: Format = None,
+    format_options: FormatOptions | None = None,
     as_: str = "",
     fail_on_error: bool = True,
     follow_redirects: bool = True,
@@ -55,6 +58,8 @@ def rest_dynamic(
     bodyType: With `multipart`, the body is a map of parts, sent as `multipart/form-data`.
     allowMethods: Refuse any other method.
     pathPrefix: Refuse a path that is not this one or below it.
+    format: Read a successful response as XML, CSV or another format, whatever its label.
+    formatOptions: Further settings for the `format`.
     as: A variable that gets the response. The body then stays as it is.
     failOnError: Fail on a status of 400 or more.
     followRedirects: If false, a redirect is the response.

@@ -13,6 +13,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from flowless.runtime.formats.reading import Decoder
+
 _JSON_LINES = ("ndjson", "jsonl", "jsonlines", "json-lines")
 
 
@@ -47,6 +49,16 @@ def decode_body(content_type: str, data: bytes, strict: bool) -> tuple[Any, bool
         except ValueError:
             pass
     return raw, True
+
+
+def decode_with(decoder: Decoder, content_type: str, data: bytes) -> tuple[Any, bool]:
+    """For a block that has a `format`. An empty answer is null, unless the format can read it."""
+    try:
+        return decoder(data, content_type)
+    except FlowError as error:
+        if not data:
+            return None, False
+        raise Malformed(error.text, error.text.endswith("it is cut short")) from None
 
 
 def _labelled(data: bytes, charset: str, is_lines: bool) -> Any:

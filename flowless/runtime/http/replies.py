@@ -6,7 +6,7 @@ import re
 
 from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError, is_passing_status
 from flowless.runtime.http.connections import TooLarge
-from flowless.runtime.http.decoding import Malformed, decode_body
+from flowless.runtime.http.decoding import Malformed, decode_body, decode_with
 from flowless.runtime.http.headers import secrets_in
 
 TYPE_CHECKING = False
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from http.client import HTTPResponse
     from typing import Any
 
+    from flowless.runtime.formats.reading import Decoder
     from flowless.runtime.http.fetching import Request
     from flowless.runtime.message import Message
 
@@ -47,8 +48,13 @@ class Reply:
             if name == "set-cookie":
                 self.cookies.append((request.origin, value))
             self.headers[name] = f"{self.headers[name]}, {value}" if name in self.headers else value
-        if body and self.headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate"):
-            body = _inflate(body, limit)
+        if body and (coding := self.headers.get("content-encoding")):
+            from flowless.runtime.formats.inflating import Overflow, inflate
+
+            try:
+                body = inflate(body, coding, limit)
+            except Overflow:
+                raise TooLarge from None
             del self.headers["content-encoding"]
             self.headers.pop("content-length", None)
         self.body = body
@@ -96,32 +102,15 @@ class Reply:
             return value
         return self.body.decode(errors="replace") if value.get("encoding") == "base64" else value["rawData"]
 
-    def become_body(self, message: Message, what: str) -> None:
-        """Raises FlowError if a successful answer is not the JSON that its label promises."""
+    def become_body(self, message: Message, what: str, decoder: Decoder | None = None) -> None:
+        """Raises FlowError if a successful answer is not in the format that is asked for or promised."""
         content_type = self.headers.get("content-type", "")
         try:
-            message.body, message.raw = decode_body(content_type, self.body, strict=self.status < 300)
+            if decoder and self.status < 300:
+                message.body, message.raw = decode_with(decoder, content_type, self.body)
+            else:
+                message.body, message.raw = decode_body(content_type, self.body, strict=self.status < 300)
         except Malformed as error:
             self.is_malformed = True
             kind = INTERMITTENT if error.is_cut_short else LOGICAL
             raise FlowError(f"{what} returned {self.status} with a bad body: {error}", kind=kind) from None
-
-
-def _inflate(data: bytes, limit: int) -> bytes:
-    import zlib
-
-    plain = bytearray()
-    for _ in range(1_000):
-        inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
-        try:
-            plain += inflater.decompress(data, limit + 1 - len(plain))
-        except zlib.error:
-            break
-        if len(plain) > limit:
-            raise TooLarge
-        if not inflater.eof:
-            break
-        # A gzip stream may have several members.
-        if not (data := inflater.unused_data):
-            return bytes(plain)
-    raise ValueError("the compressed response is damaged or cut short")

@@ -77,12 +77,19 @@ class Delivery(Transport):
             raise self._fault
         if self._content is None and self._envelope:
             self._content = self._envelope.get("message") or self._fetch(self._envelope["payload"])
+        if self._content is None and "outside" in self.queue:
+            self._content = self.queue["outside"](self.record, self._as_json)
         if self._content is None:
-            try:
-                self._content = {"body": from_json(self.record["body"]), "raw": False, "vars": {}}
-            except ValueError as error:
-                raise FlowError(f"the message is not JSON: {error}") from None
+            self._content = {"body": self._as_json(), "raw": False, "vars": {}}
         return self._content
+
+    def _as_json(self) -> Any:
+        try:
+            return from_json(self.record["body"])
+        except ValueError as error:
+            raise FlowError(
+                f'the message is not JSON: {error}; a queue source\'s "format" reads others'
+            ) from None
 
     def message(self) -> Message:
         """As it came. Raises FlowError."""
