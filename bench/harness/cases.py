@@ -20,8 +20,8 @@ class Case:
     event: Callable[[], dict]
     chalice: str | None
     powertools: str
-    cold_limit: float
-    """The most that import plus first response may take, as a share of the faster peer's."""
+    speed_up: float
+    """The target: how many times as fast as the best peer's its import and first response should be."""
 
 
 def _quote():
@@ -44,7 +44,7 @@ def _batch():
 
 CASES = {
     "http": Case(
-        "HTTP only", FLOWS / "http.yaml", "quote", _quote, "chalice_http.py", "powertools_http.py", 0.5
+        "HTTP only", FLOWS / "http.yaml", "quote", _quote, "chalice_http.py", "powertools_http.py", 2
     ),
     "sqs": Case(
         "HTTP to SQS",
@@ -53,7 +53,7 @@ CASES = {
         _order,
         "chalice_sqs.py",
         "powertools_sqs.py",
-        0.5,
+        2,
     ),
     "rest": Case(
         "A `rest` call", FLOWS / "rest.yaml", "lookup", _lookup, "chalice_rest.py", "powertools_rest.py", 1
@@ -66,7 +66,7 @@ CASES = {
         _batch,
         None,
         "powertools_worker.py",
-        1,
+        2,
     ),
 }
 

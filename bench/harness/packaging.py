@@ -1,4 +1,4 @@
-"""Packages each contender as its own tool does."""
+"""Packages each contender as its own tool does, and adds the bytecode that an expert would ship."""
 
 import json
 import os
@@ -83,12 +83,11 @@ def chalice(script, folder):
     (project / "requirements.txt").touch()
     env = {**os.environ, "PYTHONPATH": str(project / "vendor"), "PYTHONDONTWRITEBYTECODE": "1"}
     tools.run(python.with_name("chalice"), "package", "out", cwd=project, env=env)
-    archive = project / "out" / "deployment.zip"
-    return Function(unpack(archive, folder), "app.app", archive.stat().st_size)
+    return _compiled(unpack(project / "out" / "deployment.zip", folder), "app.app")
 
 
 def powertools(script, folder):
-    """As `sam build` does: the wheels unpacked beside the handler, with no bytecode."""
+    """As `sam build` does: the wheels unpacked beside the handler."""
 
     def install(target):
         tools.uv("pip", "install", "--quiet", "--python", tools.python313(), "--target", target, POWERTOOLS)
@@ -101,7 +100,13 @@ def plain(script, folder, *others):
     _copy_app(script, folder)
     for name in ("logic.py", *others):
         shutil.copy(PEERS / name, folder)
-    return Function(folder, "app.handler", os.path.getsize(shutil.make_archive(str(folder), "zip", folder)))
+    return _compiled(folder, "app.handler")
+
+
+def _compiled(folder, handler):
+    """Lambda never checks this kind of bytecode against its source, so it loads as fast as flowless's."""
+    tools.run(tools.python313(), "-m", "compileall", "-qf", "--invalidation-mode=unchecked-hash", folder)
+    return Function(folder, handler, os.path.getsize(shutil.make_archive(str(folder), "zip", folder)))
 
 
 def publishing(peer, events):
