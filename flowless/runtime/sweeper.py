@@ -6,8 +6,6 @@ would find them, but it goes by the number of objects, so hundreds of large bodi
 
 from __future__ import annotations
 
-import gc
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from flowless.runtime.run import Run
@@ -36,4 +34,6 @@ class Sweeper:
         if self._busy > _BETWEEN_COLLECTIONS:
             # For the cycles that blocks and libraries make. They are young, and a full collection is slow.
             self._busy = 0.0
+            import gc
+
             gc.collect(1)

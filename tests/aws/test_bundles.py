@@ -5,6 +5,7 @@ import io
 import json
 import os
 import shutil
+import subprocess
 import sys
 import zipfile
 from importlib import metadata
@@ -23,7 +24,7 @@ from tests.support.commands import command
 from tests.support.environment import ACCOUNT, REGION, ROOT, aws_env
 from tests.support.flows import write_service
 from tests.support.lambda_events import http_event
-from tests.support.lambda_function import LambdaFunction
+from tests.support.lambda_function import LambdaFunction, unpack
 from tests.support.services import Project, http_flow
 from tests.support.tools import python313
 
@@ -229,9 +230,20 @@ def test_a_plain_http_flow_is_small_and_has_bytecode_that_is_never_checked(tmp_p
     (path,) = tmp_path.glob("*.zip")
     archive = zipfile.ZipFile(path)
     assert path.stat().st_size < 200_000
+    folder = unpack(path, tmp_path / "unpacked")
     for source in (name for name in archive.namelist() if name.endswith(".py")):
-        folder, slash, name = source.rpartition("/")
-        assert archive.read(f"{folder}{slash}__pycache__/{name[:-3]}.cpython-313.pyc")[4:8] == b"\1\0\0\0"
+        (folder / source).write_text("raise SystemExit('a source was compiled')")
+    script = "import flowless.runtime.lambda_host, flowless.runtime.logs as logs; print(logs.__file__)"
+    done = subprocess.run([python313(), "-EBc", script], cwd=folder, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == (f"{folder}/flowless/runtime/logs.py\n", "")
+
+
+def test_a_bundle_runs_from_its_sources_on_another_python(tmp_path):
+    python313()
+    command("build", ROOT / "bench/flows/http.yaml", "--out", tmp_path).ok()
+    folder = unpack(next(tmp_path.glob("*.zip")), tmp_path / "unpacked")
+    (folder / "flowless/bytecode.cpython-313").rename(folder / "flowless/bytecode.cpython-399")
+    subprocess.run([python313(), "-EBc", "import flowless.runtime.lambda_host"], cwd=folder, check=True)
 
 
 def test_without_an_interpreter_sources_ship_alone_with_advice(project, monkeypatch):

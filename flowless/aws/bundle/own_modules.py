@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import hashlib
 import io
+import marshal
 import os
 import sys
 import tokenize
@@ -19,10 +20,13 @@ from flowless.aws.bundle.bytecode import Compiler
 from flowless.aws.bundle.cache import CacheEntry
 from flowless.aws.bundle.imports import imports_in, is_for_types
 from flowless.aws.bundle.reexports import api_digest, direct_imports
+from flowless.package_data import data_path
 
 IN_LAMBDA = frozenset({"boto3", "botocore", "urllib3"})
 
 _ROOT = Path(__file__).parents[3]
+_PACKAGE = "flowless/__init__.py"
+_PYC_HEADER_BYTES = 16
 _LAZY_ANNOTATIONS = "\nfrom __future__ import annotations\n"
 
 
@@ -59,10 +63,23 @@ def with_modules(libraries: Archive, paths: frozenset[str], compiler: Compiler |
         for (path, _), pyc in compiler.compile([file for file in files.items() if file[0] not in known]):
             assert isinstance(pyc, bytes), (path, pyc)
             known[path] = pyc
-        files |= {compiler.cache_path(path): known[path] for path in paths}
+        files[compiler.cache_path(_PACKAGE)] = known[_PACKAGE]
+        others = {path: known[path] for path in sorted(paths - {_PACKAGE})}
+        files[f"flowless/bytecode.{compiler.tag}"] = _joined(others)
     archive = libraries.extended(files)
     cached.write((archive.chunks[len(layers) :], archive.sizes))
     return archive
+
+
+def _joined(pycs: dict[str, bytes]) -> bytes:
+    """As templates/bytecode_finder.py reads it: the size of an index, the index, and each module's code."""
+    index, code = {}, bytearray()
+    for path, pyc in pycs.items():
+        name = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        index[name] = path, len(code), len(pyc) - _PYC_HEADER_BYTES
+        code += pyc[_PYC_HEADER_BYTES:]
+    head = marshal.dumps(index, 2)
+    return len(head).to_bytes(4) + head + code
 
 
 @cache
@@ -138,6 +155,8 @@ def _replace(lines: list[str], first: ast.stmt, last: ast.stmt, statement: str) 
 def _module(path: str) -> _Module:
     # Reading it as text evens out a Windows checkout's line ends.
     text = (_ROOT / path).read_text(encoding="utf-8")
+    if path == _PACKAGE:
+        text += data_path("templates/bytecode_finder.py").read_text(encoding="utf-8")
     is_component = path.startswith("flowless/components/")
     digest = hashlib.sha256(text.encode() + (api_digest() if is_component else b"")).hexdigest()
     cached = CacheEntry("modules", path, digest)
