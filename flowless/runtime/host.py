@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from flowless.runtime.continuation import Continuation
     from flowless.runtime.definitions import Key, Place
     from flowless.runtime.engine import Flow, Node, Step
+    from flowless.runtime.errors import FlowError
     from flowless.runtime.message import Message
     from flowless.runtime.queues.own import OwnQueue
     from flowless.runtime.run import Run, Trigger
@@ -129,6 +130,9 @@ class Host:
     @property
     def aws(self) -> Aws:
         raise NotImplementedError
+
+    def check_rotation(self, refusal: FlowError) -> None:
+        """For when a server refuses a secret. If that has been rotated, the error becomes intermittent."""
 
     def begin(self, run: Run) -> None:
         """Called as a run starts."""

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from flowless.runtime.aws.clients import Aws
     from flowless.runtime.block_metrics import BlockMetrics
     from flowless.runtime.config import Config
+    from flowless.runtime.errors import FlowError
     from flowless.runtime.events.outbox import Outbox
     from flowless.runtime.run import Run
     from flowless.runtime.secrets import Secrets
@@ -100,6 +101,10 @@ class LambdaHost(Host):
             region = os.environ.get("AWS_REGION") or os.environ["AWS_DEFAULT_REGION"]
             self._aws = Aws(region, os.environ.get("FLOWLESS_ACCOUNT", ""))
         return self._aws
+
+    def check_rotation(self, refusal: FlowError) -> None:
+        if self._secrets:
+            self._secrets.check_rotation(refusal)
 
     def begin(self, run: Run) -> None:
         if not self._reports_later:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+from _thread import allocate_lock
 from time import time
 
 from flowless.runtime.aws.clients import region_of
 from flowless.runtime.env import redactor
+from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,6 +22,8 @@ _MAX_AGE = 300
 _RETRY_AFTER = 60
 """Seconds for which the old values serve after a failed refresh, so that an outage slows few requests."""
 _READ_TIMEOUT = 2.0
+_CHECK_AFTER = 1.0
+"""Seconds between the fetches that refusals cause, since a server can refuse every message."""
 
 
 class SecretUnavailable(Exception):
@@ -35,6 +39,8 @@ class Secrets:
         self._wired: dict[str, str] | None = None
         self._due = 0.0
         self._fault = ""
+        self._checked = 0.0
+        self._checking = allocate_lock()
 
     def start(self, plain: dict[str, str]) -> None:
         """Never raises for a failed fetch: each invocation then tries again, and can answer properly."""
@@ -48,6 +54,22 @@ class Secrets:
         if time() >= self._due:
             self._refresh()
         return self._wired is not None
+
+    def check_rotation(self, refusal: FlowError) -> None:
+        """Other runs are using the flow, so it is rebuilt only before the next invocation."""
+        if refusal.kind != LOGICAL:
+            return
+        with self._checking:
+            if self._due and time() >= self._checked + _CHECK_AFTER:
+                try:
+                    if {**self._plain, **self._fetch()} != self._wired:
+                        self._due = 0
+                except SecretUnavailable:
+                    self._due = 0
+                self._checked = time()
+        if not self._due:
+            refusal.kind = INTERMITTENT
+            refusal.text += "; a secret may have been rotated, and is fetched again"
 
     def refuse(self, event: Any) -> dict[str, Any]:
         if self._host.metrics:

@@ -1,6 +1,7 @@
 """The real zip fetches its secrets, follows a rotation, and loses nothing when it cannot."""
 
 import json
+import time
 import zipfile
 
 import pytest
@@ -17,10 +18,16 @@ env:
   - {name: POWERTOOLS_PARAMETERS_MAX_AGE}
   - {name: TOKEN, from: "ssm:/crm/token"}
   - {name: STATUS, from: "secretsmanager:db#status"}
+  - {name: PARTNER, default: "http://127.0.0.1:1"}
   - {name: WHOLE, from: "secretsmanager:db"}
 connectors:
   - {name: crm, type: http-client, settings: {baseURL: "http://127.0.0.1:1", maxResponseBytes: "${STATUS}"}}
+  - {name: partner, type: http-client, settings: {baseURL: "${PARTNER}", auth: {type: bearer, token: "${TOKEN}"}}}
 flows:
+  - name: caller
+    source: {type: http, settings: {path: /x2}}
+    process: [{type: rest, connector: partner}]
+    error: [{type: set-payload, value: vars.error.kind}]
   - name: api
     source: {type: http, settings: {path: /x, headers: [Authorization]}}
     process:
@@ -99,6 +106,23 @@ def test_a_rotation_is_followed_and_a_bad_refresh_keeps_the_old_values(build, st
             assert values(function) == ["second-Token-2", "200"]
             assert reason in function.log
         assert "-Token-" not in function.log
+
+
+@pytest.mark.slow
+def test_a_refused_secret_is_fetched_again(build, store):
+    def answer(request):
+        return (200, {}, "[]") if request.headers["authorization"] == f"Bearer {valid}" else (401, {}, "")
+
+    with Stub(answer) as partner, started(build, "caller", store, PARTNER=partner.url) as function:
+        valid = store.token
+        assert values(function, "/x2") == []
+        valid = store.token = "second-Token-2"
+        assert [values(function, "/x2") for _ in range(2)] == ["intermittent", []]
+        valid = "withdrawn"
+        time.sleep(1)
+        fetches = len(store.requests)
+        assert [values(function, "/x2") for _ in range(3)] == ["logical"] * 3
+        assert len(store.requests) == fetches + 1
 
 
 def test_without_its_secret_an_api_answers_503_until_it_has_it(build, store):

@@ -37,6 +37,7 @@ class KeyedModel(Model):
         max_tokens: Annotated[int, Setting(least=1)] = 4096,
         timeout: Annotated[Duration, Setting(least=0.001)] = TWO_MINUTES,
     ) -> None:
+        self._host = host
         self._clock = host.clock
         self._model = model
         self._key = api_key.strip()
@@ -56,6 +57,8 @@ class KeyedModel(Model):
             error = reply.failure(_API, [self._key], self._clock.time())
             if reply.status == _LOCK_TIMED_OUT:
                 error.kind = INTERMITTENT
+            elif reply.status in (401, 403):
+                self._host.check_rotation(error)
             raise error
         try:
             return read(from_json(reply.body.decode()))

@@ -49,10 +49,13 @@ class Assertion(Settings):
 
 
 class Auth(Settings):
-    """type: An `oauth2` token is kept, and renewed when it expires or once on a 401.
+    """type: An `oauth2` token is kept, and renewed when it expires or once on a 401. `aws` signs each request
+        with the function's role.
     token: For `bearer`.
     username: For `basic`, and for the `password` grant of `oauth2`.
     password: The same.
+    service: For `aws`: the name to sign with, such as `execute-api`. By default, what the host shows.
+    region: For `aws`. By default what the host shows, or else the function's.
     tokenURL: For `oauth2`, as are the settings that follow.
     clientID: The client's id.
     clientSecret: A client that has none, or that signs in with `assertion` or `tls`, leaves it out.
@@ -69,10 +72,12 @@ class Auth(Settings):
     tokenPrefix: The word before the token. By default `Bearer` in `Authorization`, and none elsewhere.
     """
 
-    type: Annotated[Literal["bearer", "basic", "oauth2"], Setting(fixed=True)]
+    type: Annotated[Literal["bearer", "basic", "oauth2", "aws"], Setting(fixed=True)]
     token: str = ""
     username: str = ""
     password: str = ""
+    service: str = ""
+    region: str = ""
     token_url: Annotated[str, Setting(key="tokenURL")] = ""
     client_id: Annotated[str, Setting(key="clientID")] = ""
     client_secret: str = ""
@@ -152,9 +157,11 @@ class HttpClient(Connector):
         pool: dict[str, Any] | None = None,
         new_tokens: Annotated[Any, Setting(planned=True)] = None,
         asserted: Annotated[Any, Setting(planned=True)] = None,
+        new_signer: Annotated[Any, Setting(planned=True)] = None,
         new_contexts: Annotated[Any, Setting(planned=True)] = None,
     ) -> None:
         self.name = place.name
+        self._host = host
         self._clock = host.clock
         self._retry = retry or Retry()
         self._tokens: Tokens | None = None
@@ -177,7 +184,7 @@ class HttpClient(Connector):
             self._token_header = auth.token_header.lower()
             usual = "Bearer" if self._token_header == "authorization" else ""
             self._token_prefix = auth.token_prefix.strip() or usual
-        elif auth:
+        elif auth and not new_signer:
             bearer = f"Bearer {auth.token.strip()}"
             given.append(
                 (
@@ -185,6 +192,7 @@ class HttpClient(Connector):
                     bearer if auth.type == "bearer" else basic_login(auth.username, auth.password),
                 )
             )
+        self._sign = new_signer and new_signer(host, auth, self.origin[1])
         self.headers = checked_headers(given)
         if cache and cache.enabled:
             from flowless.components.rest.caching import ReplyCache
@@ -199,7 +207,10 @@ class HttpClient(Connector):
         headers = self.headers | headers
         if body is not None:
             headers.setdefault("content-type", "application/json")
-        return Request(what, method, self.origin, self.with_query(f"{path}?{query}"), headers, body)
+        request = Request(what, method, self.origin, self.with_query(f"{path}?{query}"), headers, body)
+        if "authorization" not in headers:
+            request.sign = self._sign
+        return request
 
     def with_query(self, target: str) -> str:
         """The target with the query of `baseURL` before its own."""
@@ -216,11 +227,17 @@ class HttpClient(Connector):
         except FlowError as error:
             # The URL can be a secret, so this is how the reader learns which one to check.
             error.text += f' (connector "{self.name}")'
+            # Only the token endpoint's refusal is raised here with a status.
+            if error.status:
+                self._host.check_rotation(error)
             raise
 
     def failure(self, request: Request, reply: Reply) -> FlowError:
         token = request.headers.get(self._token_header, "").rpartition(" ")[2]
-        return reply.failure(request.what, [*self._secrets, token], self._clock.time())
+        error = reply.failure(request.what, [*self._secrets, token], self._clock.time())
+        if reply.status in (401, 403):
+            self._host.check_rotation(error)
+        return error
 
     def _locate(self, url: str, key: str) -> tuple[Origin, str]:
         try:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from flowless.components.rest.connector import DEFAULT_TIMEOUT
 from flowless.plugin import FlowError
 from flowless.plugin.http import checked_headers, locate
@@ -87,6 +89,19 @@ def _plan_oauth(site: Site, auth: Struct) -> None:
         site.provide(asserted=asserted)
 
 
+def _plan_aws(site: Site, auth: Struct) -> None:
+    from flowless.components.rest.aws_auth import NO_SERVICE, Signer, scope_of
+
+    site.provide(new_signer=Signer)
+    with suppress(ValueError):
+        host = locate(site.known(site.settings.base_url) or "")[0][1]
+        if not (auth.service or scope_of(host)[0]):
+            site.problem(NO_SERVICE, "auth")
+    if not site.function.aws.permissions:
+        text = "has no aws.permissions, so only the API's own policy can let it in"
+        site.warn(f'flow "{site.function.name}" {text}', "auth")
+
+
 def _check_key(site: Site, key: object, *keys: str) -> None:
     if isinstance(key, str) and key:
         site.problem(f"a private key that is written here, or in a file, {_INTO_THE_BUNDLE}", *keys)
@@ -119,4 +134,5 @@ _AUTH_PLANS = {
     "bearer": lambda site, auth: _require(site, auth, token=auth.token),
     "basic": lambda site, auth: _require(site, auth, username=auth.username),
     "oauth2": _plan_oauth,
+    "aws": _plan_aws,
 }

@@ -68,7 +68,12 @@ def sql(
         if message.raw or CONTENT_VARIABLES in message.vars:
             bound = [[_with_content(message, value) for value in values] for values in bound]
         seconds = seconds_for(message, timeout)
-        rows, affected = connector.driver.run(statement, bound, seconds) if bound else ([], 0)
+        try:
+            rows, affected = connector.driver.run(statement, bound, seconds) if bound else ([], 0)
+        except FlowError as error:
+            if "authentication failed" in error.text:
+                message.host.check_rotation(error)
+            raise
         deliver(
             message, as_, {"rowsAffected": affected} if exec else next(iter(rows), None) if single else rows
         )
