@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from flowless.runtime.queues.delivery import Delivery
     from flowless.runtime.queues.holds import Hold
     from flowless.runtime.secrets import Secrets
+    from flowless.runtime.xray import XRay
 
 Target = dict[str, Any]
 """Where a subject leads: `name`, and where they apply `fifo`, `strict`, `plain` (its ARN), and another
@@ -54,6 +55,7 @@ class Config(TypedDict):
     env: dict[str, dict[str, Any]]
     secrets: NotRequired[type[Secrets]]
     blockMetrics: NotRequired[type[BlockMetrics]]
+    xray: NotRequired[type[XRay]]
     successes: NotRequired[list[str]]
     """The outcomes that keep its staleness alarm quiet."""
     guarded: NotRequired[dict[str, str]]

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from flowless.runtime.events.outbox import Outbox
     from flowless.runtime.run import Run
     from flowless.runtime.secrets import Secrets
+    from flowless.runtime.xray import XRay
 
 
 class AlarmWatchdog:
@@ -63,6 +64,7 @@ class LambdaHost(Host):
     _outbox: Outbox | None = None
     _secrets: Secrets | None = None
     _blocks: BlockMetrics | None = None
+    _xray: XRay | None = None
 
     def __init__(self, module: ModuleType) -> None:
         config: Config = module.CONFIG
@@ -71,6 +73,9 @@ class LambdaHost(Host):
             self._blocks = config["blockMetrics"](self)
         if "secrets" in config:
             self._secrets = config["secrets"](self, self._wire)
+        if "xray" in config:
+            self._xray = config["xray"](config["service"])
+            vars(self)["handle"] = self._xray.traced(self.handle)
         self._sweeper = Sweeper()
         self._unreported: list[tuple[Run, float]] = []
         super().__init__(module, deployed_env(config["env"], os.environ), AlarmWatchdog(), _write_log)
@@ -90,8 +95,9 @@ class LambdaHost(Host):
 
     def _wire(self, env: dict[str, str]) -> None:
         super().wire(env)
-        if self._blocks:
-            self._blocks.watch(self.nodes)
+        for watcher in (self._blocks, self._xray):
+            if watcher:
+                watcher.watch(self.nodes)
 
     @property
     def aws(self) -> Aws:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 from _thread import allocate_lock
+from binascii import a2b_base64
 from time import time
 
 from flowless.runtime.aws.clients import region_of
+from flowless.runtime.aws.json_protocol import JsonProtocol
 from flowless.runtime.env import redactor
 from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
 
@@ -21,7 +23,9 @@ MAX_AGE_VARIABLE = "POWERTOOLS_PARAMETERS_MAX_AGE"
 _MAX_AGE = 300
 _RETRY_AFTER = 60
 """Seconds for which the old values serve after a failed refresh, so that an outage slows few requests."""
-_READ_TIMEOUT = 2.0
+_FETCH_SECONDS = 6.0
+SSM = JsonProtocol("ssm", "AmazonSSM", "1.1")
+SECRETS_MANAGER = JsonProtocol("secretsmanager", "secretsmanager", "1.1")
 _CHECK_AFTER = 1.0
 """Seconds between the fetches that refusals cause, since a server can refuse every message."""
 
@@ -128,11 +132,12 @@ class Secrets:
 
     def _read(self, source: str) -> Any:
         store, _, path = source.partition(":")
-        client = self._host.aws.client(store, region_of(path), read_timeout=_READ_TIMEOUT)
+        aws, region, deadline = self._host.aws, region_of(path), time() + _FETCH_SECONDS
         if store == "ssm":
-            return client.get_parameter(Name=path, WithDecryption=True)["Parameter"]["Value"]
-        secret = client.get_secret_value(SecretId=path)
-        return secret["SecretString"] if "SecretString" in secret else secret["SecretBinary"]
+            found = aws.call(SSM, "GetParameter", {"Name": path, "WithDecryption": True}, region, deadline)
+            return found["Parameter"]["Value"]
+        secret = aws.call(SECRETS_MANAGER, "GetSecretValue", {"SecretId": path}, region, deadline)
+        return secret["SecretString"] if "SecretString" in secret else a2b_base64(secret["SecretBinary"])
 
 
 def _text_of(stored: str | bytes, member: str) -> str:

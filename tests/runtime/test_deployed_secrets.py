@@ -3,6 +3,7 @@
 import json
 import time
 import zipfile
+from base64 import b64encode
 
 import pytest
 
@@ -123,6 +124,14 @@ def test_a_refused_secret_is_fetched_again(build, store):
         fetches = len(store.requests)
         assert [values(function, "/x2") for _ in range(3)] == ["logical"] * 3
         assert len(store.requests) == fetches + 1
+
+
+def test_a_binary_secret_is_read_as_text(build, store):
+    answer, binary = store.answer, json.dumps({"SecretBinary": b64encode(b'{"status": 201}').decode()})
+    store.answer = lambda request: (200, {}, binary) if b"SecretId" in request.body else answer(request)
+    with started(build, "api", store, PYTHONPROFILEIMPORTTIME="1") as function:
+        assert values(function) == ["first-Token-1", "201"]
+    assert "runtime.secrets" in function.log and "botocore" not in function.log
 
 
 def test_without_its_secret_an_api_answers_503_until_it_has_it(build, store):

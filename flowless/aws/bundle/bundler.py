@@ -12,7 +12,7 @@ from typing import NamedTuple
 from flowless.aws.bundle.archive import Archive
 from flowless.aws.bundle.bytecode import Compiler, Failure, Source, find_compiler
 from flowless.aws.bundle.imports import imports_in
-from flowless.aws.bundle.own_modules import reach, with_modules
+from flowless.aws.bundle.own_modules import powertools_names, reach, with_modules
 from flowless.compiler.plugins import is_native
 from flowless.compiler.service import MODULE_NAME, Function, Service
 from flowless.language.problems import LoadError, Position, Problem, UserError
@@ -41,6 +41,8 @@ class _Contents(NamedTuple):
     """Of the project, and of plugins."""
     modules: frozenset[str]
     requirements: frozenset[str]
+    powertools: frozenset[str]
+    """The only names of Powertools that it can import. Empty if that is not known."""
 
 
 def bundle_service(service: Service, say: Callable[[str], None]) -> dict[str, Bundle]:
@@ -91,8 +93,9 @@ class _Packer:
         # Functions that need the same layers share them.
         libraries, add_modules, add_files = cache(self._libraries), cache(with_modules), cache(self._add)
         bundles = {}
-        for function, generated, files, modules, requirements in contents:
-            archive = add_modules(libraries(requirements, function.aws.architecture), modules, self._compiler)
+        for function, generated, files, modules, requirements, powertools in contents:
+            below = libraries(requirements, function.aws.architecture, powertools)
+            archive = add_modules(below, modules, self._compiler)
             try:
                 archive = self._add(add_files(archive, files), (handler, generated))
             except SyntaxError as error:
@@ -113,13 +116,13 @@ class _Packer:
                 files[self._compiler.cache_path(source[0])] = pyc
         return below.extended(files)
 
-    def _libraries(self, wanted: frozenset[str], architecture: str) -> Archive:
+    def _libraries(self, wanted: frozenset[str], architecture: str, powertools: frozenset[str]) -> Archive:
         if not wanted:
             return Archive()
         # Most flows need no library, and importing what installs one is a twentieth of a build's time.
         from flowless.aws.bundle.libraries import library_archive
 
-        return library_archive(wanted, self._version, architecture, self._compiler)
+        return library_archive(wanted, self._version, architecture, self._compiler, powertools)
 
 
 def _is_python(source: Source) -> bool:
@@ -159,7 +162,11 @@ def _contents(function: Function, always: set[str]) -> _Contents:
                 f'flow "{function.name}" needs the package "{package}"; install it beside flowless'
             )
     generated = (f"{MODULE_NAME}.py", function.source.encode())
-    return _Contents(function, generated, tuple(files.items()), frozenset(paths), frozenset(requirements))
+    has_other_code = needs.requirements or function.aws.layers or any(map(_is_python, files.items()))
+    powertools = powertools_names(() if has_other_code else paths)
+    return _Contents(
+        function, generated, tuple(files.items()), frozenset(paths), frozenset(requirements), powertools
+    )
 
 
 def _broken(function: Function, path: str, error: Exception) -> LoadError:

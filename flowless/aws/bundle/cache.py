@@ -10,7 +10,7 @@ from typing import Any
 
 from flowless.package_data import user_cache
 
-_VERSION = 34
+_VERSION = 36
 """Raise it when anything that is kept comes to be made in another way."""
 
 

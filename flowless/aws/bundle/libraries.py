@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable
 from functools import cache
 from importlib import metadata
+from itertools import accumulate
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -18,7 +20,8 @@ from packaging.version import Version
 from flowless.aws.bundle.archive import Archive
 from flowless.aws.bundle.bytecode import Compiler
 from flowless.aws.bundle.cache import CacheEntry
-from flowless.aws.bundle.own_modules import IN_LAMBDA
+from flowless.aws.bundle.imports import imports_in
+from flowless.aws.bundle.own_modules import IN_LAMBDA, POWERTOOLS
 from flowless.language.problems import UserError
 
 _PLATFORMS = {"x86_64": "x86_64-manylinux_2_34", "arm64": "aarch64-manylinux_2_34"}
@@ -37,17 +40,26 @@ def distribution_of(package: str) -> str | None:
 
 
 def library_archive(
-    requirements: Iterable[str], version: str, architecture: str, compiler: Compiler | None
+    requirements: Iterable[str],
+    version: str,
+    architecture: str,
+    compiler: Compiler | None,
+    powertools: frozenset[str] = frozenset(),
 ) -> Archive:
+    """With `powertools`, that library keeps only the modules that importing those names can load."""
     wanted = sorted(text for text in requirements if _name(Requirement(text)) not in _PROVIDED)
     if not wanted:
         return Archive()
     pins = _pins(wanted)
-    cached = CacheEntry("libraries", wanted, pins, version, architecture, compiler and compiler.recipe)
+    target = version, architecture, compiler and compiler.recipe
+    cached = CacheEntry("libraries", wanted, pins, sorted(powertools), *target)
     if fields := cached.read():
         return Archive(*fields)
     with tempfile.TemporaryDirectory() as scratch:
-        archive = _pack(_install(wanted, pins, version, architecture, Path(scratch)), compiler)
+        site = _install(wanted, pins, version, architecture, Path(scratch))
+        if powertools:
+            _prune(site, powertools)
+        archive = _pack(site, compiler)
     cached.write((archive.chunks, archive.sizes))
     return archive
 
@@ -95,6 +107,19 @@ def _install(wanted: list[str], pins: list[str], version: str, architecture: str
             + done.stderr.decode(errors="replace").rstrip()
         )
     return scratch / "site"
+
+
+def _prune(site: Path, names: Iterable[str]) -> None:
+    # Only a helper for pydantic models imports this part, which would bring in most of the rest.
+    shutil.rmtree(site / POWERTOOLS / "event_handler")
+    unreached, waiting = set((site / POWERTOOLS).rglob("*.py")), list(names)
+    while waiting:
+        for stem in accumulate(waiting.pop().split("."), "{}/{}".format):
+            for path in unreached & {site / f"{stem}.py", site / stem / "__init__.py"}:
+                unreached.remove(path)
+                waiting += imports_in(path.read_bytes(), path.relative_to(site).as_posix())
+    for path in unreached:
+        path.unlink()
 
 
 def _pack(target: Path, compiler: Compiler | None) -> Archive:

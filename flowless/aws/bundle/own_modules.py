@@ -22,6 +22,7 @@ from flowless.aws.bundle.imports import imports_in, is_for_types
 from flowless.aws.bundle.reexports import api_digest, direct_imports
 from flowless.package_data import data_path
 
+POWERTOOLS = "aws_lambda_powertools"
 IN_LAMBDA = frozenset({"boto3", "botocore", "urllib3"})
 
 _ROOT = Path(__file__).parents[3]
@@ -48,6 +49,13 @@ def reach(names: Iterable[str]) -> tuple[set[str], set[str]]:
         paths |= module.paths
         packages |= module.packages
     return paths, packages - sys.stdlib_module_names - IN_LAMBDA
+
+
+def powertools_names(paths: Iterable[str]) -> frozenset[str]:
+    """What these flowless modules import of Powertools."""
+    users = (path for path in paths if POWERTOOLS in _module(path).packages)
+    names = (name for path in users for name in imports_in(_module(path).source, path))
+    return frozenset(name for name in names if name.partition(".")[0] == POWERTOOLS)
 
 
 def with_modules(libraries: Archive, paths: frozenset[str], compiler: Compiler | None) -> Archive:

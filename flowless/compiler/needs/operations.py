@@ -8,6 +8,7 @@ from flowless.compiler.env_config import env_config
 from flowless.runtime.block_metrics import BlockMetrics
 from flowless.runtime.logs import LEVEL_VARIABLE
 from flowless.runtime.secrets import MAX_AGE_VARIABLE, Secrets
+from flowless.runtime.xray import XRay
 
 if TYPE_CHECKING:
     from flowless.compiler.service import Function, Service
@@ -30,6 +31,8 @@ def finish(service: Service, problems: Problems) -> None:
         metrics = function.aws.metrics
         if metrics == "block":
             function.config["blockMetrics"] = BlockMetrics
+        if function.aws.tracing:
+            function.config["xray"] = XRay
         if stale_after(function):
             function.config["successes"] = ["ok", "stop", *["drop"] * function.needs.schedules.drop_succeeds]
         alarms = function.aws.alarms

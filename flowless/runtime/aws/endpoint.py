@@ -106,7 +106,8 @@ def endpoint_url(aws: Aws, service: str, region: str) -> str:
             return str(aws.client(service, region).meta.endpoint_url)
     except Exception as error:
         raise flow_error(error) from error
-    configured = env.get(f"AWS_ENDPOINT_URL_{service.upper()}") or env.get("AWS_ENDPOINT_URL")
+    name = "SECRETS_MANAGER" if service == "secretsmanager" else service.upper()
+    configured = env.get(f"AWS_ENDPOINT_URL_{name}") or env.get("AWS_ENDPOINT_URL")
     return configured or f"https://{service}.{region}.{partition_of(region)[1]}"
 
 

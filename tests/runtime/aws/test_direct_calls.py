@@ -20,6 +20,7 @@ from botocore.config import Config
 from botocore.credentials import Credentials
 from botocore.retries.standard import ThrottledRetryableChecker, TransientRetryableChecker
 
+from flowless.runtime import secrets
 from flowless.runtime.aws import sns, sqs
 from flowless.runtime.aws.clients import Aws
 from flowless.runtime.aws.dynamodb import DYNAMODB
@@ -35,7 +36,13 @@ QUEUE = f"https://sqs.{REGION}.amazonaws.com/{ACCOUNT}/work"
 TOPIC = f"arn:aws:sns:{REGION}:{ACCOUNT}:events"
 MESSAGE = {"QueueUrl": QUEUE, "MessageBody": "hello"}
 EVENTS = {"TopicArn": TOPIC, "PublishBatchRequestEntries": [{"Id": "0", "Message": "hello"}]}
-PROTOCOLS = {"dynamodb": DYNAMODB, "s3": S3, "sqs": sqs.SQS}
+PROTOCOLS = {
+    "dynamodb": DYNAMODB,
+    "s3": S3,
+    "sqs": sqs.SQS,
+    "ssm": secrets.SSM,
+    "secretsmanager": secrets.SECRETS_MANAGER,
+}
 KEY = {"TableName": "state", "Key": {"pk": {"S": "a"}}}
 OBJECT = {"Bucket": "own-bucket", "Key": "a", "ExpectedBucketOwner": ACCOUNT}
 
@@ -165,7 +172,7 @@ def assert_same_headers(ours, theirs, service):
 
 
 @pytest.mark.parametrize("seed", range(15))
-def test_a_workers_requests_and_results_are_botocores(served, seed):
+def test_the_other_requests_and_results_are_botocores(served, seed):
     rng = random.Random(seed)
     text = random_message(rng, "text")["text"]
     item = {"pk": {"S": text}, "n": {"N": "1.5"}, "set": {"SS": [text]}, "done": {"BOOL": True}}
@@ -182,6 +189,8 @@ def test_a_workers_requests_and_results_are_botocores(served, seed):
         ("dynamodb", "TransactWriteItems", {"TransactItems": [{"Put": put}], "ClientRequestToken": "t"}, {}),
         ("sqs", "SendMessageBatch", batch, {"Failed": [{"Id": "0", "SenderFault": True, "Code": "X"}]}),
         ("sqs", "ChangeMessageVisibility", hiding, ""),
+        ("ssm", "GetParameter", {"Name": text, "WithDecryption": True}, {"Parameter": {"Value": text}}),
+        ("secretsmanager", "GetSecretValue", {"SecretId": text}, {"SecretString": text}),
         ("s3", "PutObject", written, ""),
         ("s3", "GetObject", stored, text),
         ("s3", "DeleteObject", stored, ""),
@@ -426,7 +435,7 @@ def test_every_regions_endpoint_is_botocores(monkeypatch):
         for region in session.get_available_regions("sqs", partition):
             aws = Aws(region, ACCOUNT)
             assert aws.partition == partition
-            for service in ("sqs", "sns", "dynamodb"):
+            for service in ("sqs", "sns", "dynamodb", "ssm", "secretsmanager"):
                 expected = session.create_client(service, region).meta.endpoint_url
                 assert endpoint_url(aws, service, region) == expected
 
