@@ -17,6 +17,7 @@ from flowless.runtime.context import (
     Context,
     Progress,
     Transport,
+    trace_in,
 )
 from flowless.runtime.definitions import (
     BinaryExpr,
@@ -119,4 +120,5 @@ __all__ = [
     "source",
     "to_json",
     "to_text",
+    "trace_in",
 ]

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from flowless.runtime.queues.delivery import Delivery
     from flowless.runtime.queues.holds import Hold
     from flowless.runtime.secrets import Secrets
+    from flowless.runtime.tracing import Tracer
     from flowless.runtime.xray import XRay
 
 Target = dict[str, Any]
@@ -56,6 +57,7 @@ class Config(TypedDict):
     secrets: NotRequired[type[Secrets]]
     blockMetrics: NotRequired[type[BlockMetrics]]
     xray: NotRequired[type[XRay]]
+    tracer: NotRequired[type[Tracer]]
     successes: NotRequired[list[str]]
     """The outcomes that keep its staleness alarm quiet."""
     guarded: NotRequired[dict[str, str]]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -27,7 +29,8 @@ DEAD_LETTERED = "the message was dead-lettered"
 
 IDS = 2
 _RESULT_BYTES = 4 << 20
-_CARRIED = ("ids", "hops", "slip", "awaited", "element", "arrived_as", "stops")
+_TRACEPARENT = r"(?!ff)([0-9a-f]{2})-((?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2})(-.*)?"
+_CARRIED = ("ids", "hops", "slip", "awaited", "element", "arrived_as", "stops", "trace")
 
 
 class Context:
@@ -51,6 +54,8 @@ class Context:
     """Its own event id, if it has taken over a paged run and that run's id."""
     stops = 0
     """How often it has been stored in mid-flow."""
+    trace: dict[str, str] | None = None
+    """W3C's `traceparent` and `tracestate`, as the headers of the calls that it makes."""
 
     def update(self, sys: Json) -> Context:
         for name in (*_CARRIED, "parent", "reply"):
@@ -61,6 +66,16 @@ class Context:
     def carried(self) -> Json:
         """What stays with the message over a wait."""
         return {name: value for name in _CARRIED if (value := getattr(self, name))}
+
+
+def trace_in(headers: Mapping[str, Any]) -> dict[str, str] | None:
+    """The trace that these headers belong to. W3C has a malformed one ignored."""
+    found = re.fullmatch(_TRACEPARENT, str(headers.get("traceparent", "")).strip())
+    if not found or (found[1] == "00" and found[3]):
+        return None
+    state = str(headers.get("tracestate", ""))
+    is_fit = re.fullmatch(r"[ -~]{1,512}", state)
+    return {"traceparent": f"00-{found[2]}", **({"tracestate": state} if is_fit else {})}
 
 
 class Progress:

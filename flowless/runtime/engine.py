@@ -263,7 +263,7 @@ class Loop:
             passes.count += 1
             if passes.count > TRACED_PASSES:
                 return self._late_pass(message, path, passes, record)
-            lane.record = _both(record, passes.early.append)
+            lane.record = both(record, passes.early.append)
             return self.chain(message)
         finally:
             message.path = path
@@ -302,7 +302,7 @@ class Loop:
         lane.untraced = untraced
 
 
-def _both(first: Record, second: Record) -> Record:
+def both(first: Record, second: Record) -> Record:
     def record(entry: TraceEntry) -> None:
         first(entry)
         second(entry)

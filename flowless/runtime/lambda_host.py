@@ -79,12 +79,13 @@ class LambdaHost(Host):
         self._sweeper = Sweeper()
         self._unreported: list[tuple[Run, float]] = []
         super().__init__(module, deployed_env(config["env"], os.environ), AlarmWatchdog(), _write_log)
-        topic = os.environ.get("FLOWLESS_EVENTS_TOPIC")
-        if topic and config["events"] != "off":
+        self._tracer = config["tracer"](self) if "tracer" in config else None
+        topic = os.environ.get("FLOWLESS_EVENTS_TOPIC", "") if config["events"] != "off" else ""
+        if topic or self._tracer:
             from flowless.runtime.events.outbox import Outbox
 
-            self.event_level = config["events"]
-            self._outbox = Outbox(self, topic, self._report)
+            self.event_level = config["events"] if topic else "off"
+            self._outbox = Outbox(self, topic, self._report, self._tracer)
         self._reports_later = bool(self._outbox and config["synchronous"])
 
     def wire(self, env: dict[str, str]) -> None:
@@ -115,10 +116,14 @@ class LambdaHost(Host):
     def begin(self, run: Run) -> None:
         if not self._reports_later:
             self._sweeper.sweep()
-        if self._outbox:
+        if self._outbox and self.event_level != "off":
             self._outbox.runs.append(run)
+        if self._tracer:
+            self._tracer.begin(run)
 
     def end(self, run: Run) -> None:
+        if self._tracer:
+            self._tracer.end(run)
         if self._reports_later:
             self._unreported.append((run, time()))
         else:

@@ -72,6 +72,8 @@ class Invocation:
         if transport is not CALLER:
             run.transport, run.context, run.progress = transport, context or Context(), progress or Progress()
             run.parent = run.context.parent
+        elif context:
+            run.context = context
         message.lane = Lane(run.trace.append if host.event_level == "full" else None)
         if resumed:
             run.resumed, run.counts = resumed, resumed.resume.get("counts", {})

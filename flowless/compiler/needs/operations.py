@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from flowless.compiler.env_config import env_config
+from flowless.runtime import tracing
 from flowless.runtime.block_metrics import BlockMetrics
 from flowless.runtime.logs import LEVEL_VARIABLE
 from flowless.runtime.secrets import MAX_AGE_VARIABLE, Secrets
@@ -20,6 +21,7 @@ def finish(service: Service, problems: Problems) -> None:
     if max_age and max_age.value and not max_age.value.isdecimal():
         problems.add(max_age.at, f"the value of env {max_age.name} must be a whole number of seconds")
     for function in service.functions.values():
+        _plan_tracing(function)
         if any("from" in entry for entry in function.config["env"].values()):
             function.config["secrets"] = Secrets
             _pass_on(function, MAX_AGE_VARIABLE)
@@ -42,6 +44,20 @@ def finish(service: Service, problems: Problems) -> None:
                 "the alarms on failures and staleness read the flow's metrics; turn those on, "
                 "or set alarms.failures and alarms.staleAfter to 0",
             )
+
+
+def _plan_tracing(function: Function) -> None:
+    """Declaring the endpoint turns it on, so that one build serves stages with and without a value."""
+    declared = function.service.files.env.variables
+    if declared.keys() & {tracing.ENDPOINT, tracing.TRACES_ENDPOINT}:
+        function.config["tracer"] = tracing.Tracer
+        function.needs.requirements.add("opentelemetry-exporter-otlp-proto-http>=1.30")
+        for name in (tracing.ENDPOINT, tracing.TRACES_ENDPOINT, tracing.HEADERS, tracing.RATIO):
+            if name in declared:
+                function.config["env"][name] = {
+                    "secret": name == tracing.HEADERS,
+                    **env_config(declared[name]),
+                }
 
 
 def _pass_on(function: Function, name: str) -> None:

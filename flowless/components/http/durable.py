@@ -22,15 +22,16 @@ _ATTEMPT_SECONDS = 10
 """Seconds to wait for SQS."""
 
 
-def acceptor(host: Host, timeout: float | None) -> Callable[[Message, Invocation], dict[str, Any]]:
+def acceptor(host: Host, timeout: float | None) -> Callable[..., dict[str, Any]]:
     own_queue(host).on(_KIND, lambda delivery: delivery.run(timeout=timeout))
 
-    def accept(message: Message, invocation: Invocation) -> dict[str, Any]:
+    def accept(message: Message, invocation: Invocation, trace: dict[str, str] | None) -> dict[str, Any]:
         id, aws = message.event_id, host.aws
+        sys = {"kind": _KIND, **({"trace": trace} if trace else {})}
         try:
             params = {
                 "QueueUrl": aws.queue_url(host.config["ownQueue"]["name"]),
-                "MessageBody": envelope.pack_here(id, message, {"kind": _KIND}),
+                "MessageBody": envelope.pack_here(id, message, sys),
                 "MessageAttributes": envelope.ATTRIBUTES,
             }
             send_message(aws, params, deadline=time.time() + min(invocation.time_left(), _ATTEMPT_SECONDS))

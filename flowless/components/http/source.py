@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from flowless.components.http.connector import Http
 from flowless.components.http.serving import Refusal, body_reader, read_path, read_query, responder
-from flowless.plugin import Duration, Host, Invocation, Message, Setting, Trigger, source
+from flowless.plugin import Context, Duration, Host, Invocation, Message, Setting, Trigger, source, trace_in
 from flowless.plugin.formats import Format, FormatOptions
 
 TYPE_CHECKING = False
@@ -126,9 +126,10 @@ def http(
             read_body(event, sent.get("content-type", ""), message)
         except Refusal as refusal:
             return refusal.response
+        traced = Context().update({"trace": trace_in(sent)}) if "traceparent" in sent else None
         if accept:
-            return accept(message, invocation)  # type: ignore[no-any-return]
-        return respond(invocation.run(message, timeout))
+            return accept(message, invocation, traced and traced.trace)  # type: ignore[no-any-return]
+        return respond(invocation.run(message, timeout, context=traced))
 
     return with_cors(connector.cors, serve) if with_cors else serve
 

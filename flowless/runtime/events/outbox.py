@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from flowless.runtime.events.publisher import Publisher
     from flowless.runtime.host import Host
     from flowless.runtime.run import Run
+    from flowless.runtime.tracing import Tracer
 
 _MAX_AGE = 1.0
 _RESERVE = 0.1
@@ -26,14 +27,17 @@ _RESERVE = 0.1
 
 
 class Outbox:
-    def __init__(self, host: Host, topic: str, afterwards: Callable[[], None]) -> None:
+    def __init__(
+        self, host: Host, topic: str, afterwards: Callable[[], None], tracer: Tracer | None = None
+    ) -> None:
         """`afterwards` is other work for the end of each invocation. It goes first, as it cannot block."""
         self._afterwards = afterwards
+        self._tracer = tracer
         self.runs: deque[Run] = deque()
         """Runs that the publisher has not seen yet."""
         self._host = host
         self._topic = topic
-        self._audience = None if host.config.get("namedTopic") else Audience(host, topic)
+        self._audience = None if host.config.get("namedTopic") or not topic else Audience(host, topic)
         self._publisher: Publisher | None = None
         self._context: Any = None
         self._ended = allocate_lock()
@@ -68,7 +72,13 @@ class Outbox:
             self._in_background = False
 
     def _flush_last(self) -> None:
-        self._flush(time() + self._context.get_remaining_time_in_millis() / 1000 - _RESERVE)
+        deadline = time() + self._context.get_remaining_time_in_millis() / 1000 - _RESERVE
+        self._flush(deadline)
+        try:
+            if self._tracer:
+                self._tracer.flush(deadline)
+        except Exception as error:
+            self._host.logger.write("warn", f"spans were lost: {error}")
 
     def _flush(self, deadline: float, is_last: bool = True) -> None:
         try:

@@ -91,6 +91,8 @@ class Fetcher:
     def fetch(self, request: Request, message: Message, follow: bool = True, once: bool = False) -> Reply:
         """Within the timeout, and the time that the message's run has left."""
         time_left = message.run.time_left()
+        if (trace := message.run.context.trace) and "traceparent" not in request.headers:
+            request.headers = {**trace, **request.headers}
         try:
             return self.send(request, TimeLimit(min(self._timeout, time_left), message.lane), follow, once)
         except TimeoutError:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowless.runtime.context import DEAD, REFUSED, RETRIED, Context, Progress, Transport
+from flowless.runtime.context import DEAD, REFUSED, RETRIED, Context, Progress, Transport, trace_in
 from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
 from flowless.runtime.message import Message
 from flowless.runtime.queues import envelope
@@ -41,6 +41,10 @@ class Delivery(Transport):
         self.sys: Json = {}
         """The envelope's."""
         self.context = Context()
+        if "traceparent" in self.attributes:
+            self.context.trace = trace_in(
+                {name: it.get("stringValue", "") for name, it in self.attributes.items()}
+            )
         self.correlation_id = ""
         self.progress = Progress()
         self.goes_on = False

@@ -64,7 +64,8 @@ def sys_of(message: Message, place: Place) -> dict[str, Any]:
         raise FlowError(
             f'the message has passed through "{host.flow.name}" {MAX_PASSES} times: this is a loop'
         )
-    return {"hops": hops, "parent": message.run.as_parent(place)}
+    trace = message.run.context.trace
+    return {"hops": hops, "parent": message.run.as_parent(place), **({"trace": trace} if trace else {})}
 
 
 def find_target(host: Host, kind: TargetKind, subject: str) -> Target:

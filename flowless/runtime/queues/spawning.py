@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     Json = dict[str, Any]
 
-_INHERITED = ("ids", "hops", "slip", "awaited")
+_INHERITED = ("ids", "hops", "slip", "awaited", "trace")
 
 
 def after(place: Place, id: str, message: Message, sys: Json) -> Task:
