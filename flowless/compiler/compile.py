@@ -122,7 +122,8 @@ class _Planner:
         self._note(use.settings, flow)
         if plugin := site.service.registry.plugin_of(use.definition):
             site.needs.files.update(plugin.files)
-            site.needs.requirements.update(plugin.requirements)
+            wanted = site.needs.listed_requirements if plugin.shares_list else site.needs.requirements
+            wanted.update(plugin.requirements)
         try:
             if plan := use.definition.plan:
                 plan = resolve_name(plan) if isinstance(plan, str) else plan

@@ -38,6 +38,8 @@ class Plugin:
     definitions: list[Definition]
     files: dict[str, Path]
     requirements: list[str]
+    shares_list: bool = False
+    """Whether those are the whole service's, of which it needs only what it imports."""
 
 
 def is_native(path: str) -> bool:
@@ -86,6 +88,7 @@ def project_plugin(files: ServiceFiles, problems: Problems) -> Plugin | None:
         definitions,
         {f"{package}/{name}": path for name, path in contents.items()},
         read_requirements(listed[0], problems) if listed else [],
+        shares_list=not (folder / "requirements.txt").is_file(),
     )
 
 

@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 from flowless.aws.bundle.archive import Archive
 from flowless.aws.bundle.bytecode import Compiler, Failure, Source, find_compiler
-from flowless.aws.bundle.imports import imports_in
+from flowless.aws.bundle.imports import imports_by_name, imports_in
 from flowless.aws.bundle.own_modules import powertools_names, reach, with_modules
 from flowless.compiler.plugins import is_native
 from flowless.compiler.service import MODULE_NAME, Function, Service
 from flowless.language.problems import LoadError, Position, Problem, UserError
 from flowless.package_data import data_path
+from flowless.runtime.project import BUNDLE_FOLDER
 
 MAX_UNZIPPED_BYTES = 250 * 1024 * 1024
 
@@ -43,6 +44,8 @@ class _Contents(NamedTuple):
     requirements: frozenset[str]
     powertools: frozenset[str]
     """The only names of Powertools that it can import. Empty if that is not known."""
+    unused: frozenset[str]
+    """The rest of the project's list, which may pin the libraries that those bring in."""
 
 
 def bundle_service(service: Service, say: Callable[[str], None]) -> dict[str, Bundle]:
@@ -93,8 +96,8 @@ class _Packer:
         # Functions that need the same layers share them.
         libraries, add_modules, add_files = cache(self._libraries), cache(with_modules), cache(self._add)
         bundles = {}
-        for function, generated, files, modules, requirements, powertools in contents:
-            below = libraries(requirements, function.aws.architecture, powertools)
+        for function, generated, files, modules, requirements, powertools, unused in contents:
+            below = libraries(requirements, function.aws.architecture, powertools, unused)
             archive = add_modules(below, modules, self._compiler)
             try:
                 archive = self._add(add_files(archive, files), (handler, generated))
@@ -116,13 +119,15 @@ class _Packer:
                 files[self._compiler.cache_path(source[0])] = pyc
         return below.extended(files)
 
-    def _libraries(self, wanted: frozenset[str], architecture: str, powertools: frozenset[str]) -> Archive:
+    def _libraries(
+        self, wanted: frozenset[str], architecture: str, powertools: frozenset[str], limits: frozenset[str]
+    ) -> Archive:
         if not wanted:
             return Archive()
         # Most flows need no library, and importing what installs one is a twentieth of a build's time.
         from flowless.aws.bundle.libraries import library_archive
 
-        return library_archive(wanted, self._version, architecture, self._compiler, powertools)
+        return library_archive(wanted, self._version, architecture, self._compiler, powertools, limits)
 
 
 def _is_python(source: Source) -> bool:
@@ -132,21 +137,27 @@ def _is_python(source: Source) -> bool:
 def _contents(function: Function, always: set[str]) -> _Contents:
     needs = function.needs
     files: dict[str, bytes] = {}
+    imported: set[str] = set()
     names = always | function.module.imports
     for path, file in sorted(needs.files.items()):
         try:
             files[path] = file.read_bytes()
             if path.endswith(".py"):
-                # Their libraries are those that the project lists.
-                names |= {name for name in imports_in(files[path], path) if name.split(".")[0] == "flowless"}
+                imported |= imports_in(files[path], path) | imports_by_name(files[path])
         except OSError as error:
             raise UserError(f"cannot read {file}: {error.strerror}") from None
         except (SyntaxError, ValueError) as error:
             raise _broken(function, path, error) from None
 
-    paths, packages = reach(names)
+    paths, packages = reach(names | {name for name in imported if name.split(".")[0] == "flowless"})
     packages -= {path.split("/")[0].removesuffix(".py") for path in files}
     requirements = set(needs.requirements)
+    if needs.listed_requirements:
+        from flowless.aws.bundle.listed import needed
+
+        own = {path.removeprefix(f"{BUNDLE_FOLDER}/").split("/")[0].removesuffix(".py") for path in files}
+        outside = (name for name in imported if name.split(".")[0] not in {BUNDLE_FOLDER, *own})
+        requirements |= needed(needs.listed_requirements, outside)
     if any(map(is_native, files)):
         from flowless.aws.bundle.native import fit_to_platform
 
@@ -157,15 +168,22 @@ def _contents(function: Function, always: set[str]) -> _Contents:
 
         if distribution := distribution_of(package):
             requirements.add(distribution)
-        elif not needs.requirements:
+        elif not (needs.requirements or needs.listed_requirements):
             raise UserError(
                 f'flow "{function.name}" needs the package "{package}"; install it beside flowless'
             )
     generated = (f"{MODULE_NAME}.py", function.source.encode())
+    unused = frozenset(needs.listed_requirements - requirements)
     has_other_code = needs.requirements or function.aws.layers or any(map(_is_python, files.items()))
     powertools = powertools_names(() if has_other_code else paths)
     return _Contents(
-        function, generated, tuple(files.items()), frozenset(paths), frozenset(requirements), powertools
+        function,
+        generated,
+        tuple(files.items()),
+        frozenset(paths),
+        frozenset(requirements),
+        powertools,
+        unused,
     )
 
 

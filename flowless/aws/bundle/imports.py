@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 
 
@@ -18,6 +19,13 @@ def imports_in(source: str | bytes, path: str) -> set[str]:
             module = ".".join(filter(None, [*start, node.module]))
             names.update([module], (f"{module}.{alias.name}" for alias in node.names))
     return names
+
+
+def imports_by_name(source: bytes) -> set[str]:
+    """Those that `importlib.import_module` or `__import__` is given as a literal."""
+    return set(
+        map(bytes.decode, re.findall(rb"""(?:import_module|__import__)\(\s*["'](\w[\w.]*)["']""", source))
+    )
 
 
 def is_for_types(node: ast.If) -> bool:

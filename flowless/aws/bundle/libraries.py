@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -34,7 +35,7 @@ _INSTALL_RECORDS = {"RECORD", "INSTALLER", "REQUESTED", "direct_url.json", "uv_c
 @cache
 def distribution_of(package: str) -> str | None:
     """The installed distribution that gives a top-level package."""
-    if _installed(package):
+    if installed(package):
         return package
     return next(iter(_distributions_by_package().get(package, ())), None)
 
@@ -45,12 +46,18 @@ def library_archive(
     architecture: str,
     compiler: Compiler | None,
     powertools: frozenset[str] = frozenset(),
+    limits: Iterable[str] = (),
 ) -> Archive:
-    """With `powertools`, that library keeps only the modules that importing those names can load."""
+    """With `powertools`, that library keeps only the modules that importing those names can load.
+
+    `limits` are requirements that hold only for a library that something else brings in.
+    """
     wanted = sorted(text for text in requirements if _name(Requirement(text)) not in _PROVIDED)
     if not wanted:
         return Archive()
-    pins = _pins(wanted)
+    bounds = [re.sub(r"^([\w.-]+)\s*\[.*?\]", r"\1", text) for text in sorted(limits)]
+    bounds = [text for text in bounds if _name(Requirement(text)) not in _PROVIDED]
+    pins = [*_pins(wanted, bounds), *bounds]
     target = version, architecture, compiler and compiler.recipe
     cached = CacheEntry("libraries", wanted, pins, sorted(powertools), *target)
     if fields := cached.read():
@@ -64,25 +71,30 @@ def library_archive(
     return archive
 
 
-def _pins(wanted: list[str]) -> list[str]:
+def _pins(wanted: list[str], bounds: list[str]) -> list[str]:
     """The versions that local runs use, of these libraries and theirs, wherever those fit."""
     versions: dict[str, str] = {}
-    unfit: set[str] = set()
+    unfit = {
+        _name(bound)
+        for bound in map(Requirement, bounds)
+        if (found := installed(_name(bound)))
+        and (bound.url or not bound.specifier.contains(found.version, prereleases=True))
+    }
     seen: set[Requirement] = set()
     waiting = list(map(Requirement, wanted))
     while waiting:
         requirement = waiting.pop()
         name = _name(requirement)
-        if requirement in seen or name in _PROVIDED or not (installed := _installed(name)):
+        if requirement in seen or name in _PROVIDED or not (found := installed(name)):
             continue
         seen.add(requirement)
-        if requirement.url or not requirement.specifier.contains(installed.version, prereleases=True):
+        if requirement.url or not requirement.specifier.contains(found.version, prereleases=True):
             unfit.add(name)
             continue
-        versions[name] = Version(installed.version).public
+        versions[name] = Version(found.version).public
         waiting += [
             needed
-            for needed in map(Requirement, installed.requires or ())
+            for needed in map(Requirement, found.requires or ())
             if not needed.marker
             or any(needed.marker.evaluate({"extra": e}) for e in {"", *requirement.extras})
         ]
@@ -144,7 +156,7 @@ def _name(requirement: Requirement) -> str:
 
 
 @cache
-def _installed(name: str) -> metadata.Distribution | None:
+def installed(name: str) -> metadata.Distribution | None:
     try:
         return metadata.distribution(name)
     except metadata.PackageNotFoundError:

@@ -45,6 +45,8 @@ class Needs:
     """The declared variables that it reads."""
     templates: set[str] = field(default_factory=set)
     requirements: set[str] = field(default_factory=set)
+    listed_requirements: set[str] = field(default_factory=set)
+    """The project's own list. The bundle gets those of them that its files import."""
     project_modules: set[str] = field(default_factory=set)
     """The service's own Python modules that its blocks import when they first run."""
     guarded: dict[str, Literal["headers", "cursor", "secret"]] = field(default_factory=dict)

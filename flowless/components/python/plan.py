@@ -104,7 +104,7 @@ class _Code:
         listing = self.root / "requirements.txt"
         self._site.service.files.files.append(listing)
         requirements = read_requirements(listing, self._site.problems)
-        self._site.require(*requirements)
+        self._site.needs.listed_requirements.update(requirements)
         for name, at in self._libraries.items() if not requirements else ():
             advice = f'"{name}" is no module of the project; list its library in {listing}'
             self._site.problems.add(at, advice, "warning")

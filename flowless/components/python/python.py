@@ -40,7 +40,7 @@ def python(
 
     It gets copies, so it may change them freely. `ConnectionError` and `TimeoutError` are intermittent
     failures; raise `flowless.plugin.FlowError` to choose the kind. The modules that it imports and the
-    libraries in `requirements.txt` are bundled.
+    libraries in `requirements.txt` that those import are bundled.
 
     function: Its module and name, from the service's folder: `pricing.quote`, `lib.tax.rate`.
     args: Its keyword arguments. Without them, it is called with the body.

@@ -168,11 +168,11 @@ def test_only_what_the_function_reaches_is_bundled(tmp_path):
         (folder / f"data/link{number}.csv").symlink_to(folder / private)
     service = compile_service(folder, purpose="build")
     light, heavy = (function.needs for function in service.functions.values())
-    assert (sorted(light.files), light.requirements) == (
+    assert (sorted(light.files), light.listed_requirements) == (
         ["project/lib/__init__.py", "project/lib/used.py", "project/light.py"],
         set(),
     )
-    assert (sorted(heavy.files), heavy.requirements) == (
+    assert (sorted(heavy.files), heavy.listed_requirements) == (
         ["project/data/rates.csv", "project/heavy.py"],
         {"python-slugify==8.0.4"},
     )
