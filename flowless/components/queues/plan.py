@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from flowless.components.queues.loop_sends import check_send_in_loop
 from flowless.components.queues.outside import OutsideMessages
 from flowless.components.queues.queue_source import queue as queue_source
 from flowless.plugin.delivery import batches
@@ -101,6 +102,7 @@ def plan_dispatch(
 ) -> None:
     needs, grouped, goes_on = site.needs.queues, group_id is not None, bool(slip or reply_to)
     needs.sends.append(Send("subject", site, _constant(subject), await_reply, grouped, goes_on))
+    check_send_in_loop(site)
     if goes_on:
         stops = [Stop(_constant(subject), "subject"), *(_stops_of(site, slip) if slip else ())]
         if reply_to:
@@ -127,6 +129,7 @@ def _stops_of(site: Site, slip: Expression) -> list[Stop]:
 
 def plan_publish(site: Site, *, subject: Expression) -> None:
     site.needs.queues.sends.append(Send("subscription", site, _constant(subject)))
+    check_send_in_loop(site, sends_body=site.settings.value is None)
 
 
 def plan_one_way_call(site: Site, target: FlowTree) -> None:
@@ -138,6 +141,7 @@ def plan_one_way_call(site: Site, target: FlowTree) -> None:
         settings = Struct(queue_source, Node({}, site.use.at), {"subject": target.name, "calls": True})
         target.source = Use(queue_source.__flowless__, settings, site.use.at)  # type: ignore[attr-defined]
     site.provide(send=send)
+    check_send_in_loop(site)
     site.needs.queues.sends.append(Send("call", site, target.name.strip()))
 
 
