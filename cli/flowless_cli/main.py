@@ -23,6 +23,7 @@ COMMANDS = {
     "dev": "serve the flows on this machine, with the inspector",
     "graph": "print the flows' graphs as Mermaid or JSON",
     "schema": "print the JSON Schema of flow files, for editors",
+    "openapi": "print the OpenAPI document of the service's routes",
     "build": "write the Lambda bundles and the CloudFormation template",
     "plan": "show what a deploy would change",
     "deploy": "deploy the service to AWS",

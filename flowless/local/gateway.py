@@ -15,6 +15,7 @@ from urllib.parse import parse_qs, unquote
 from flowless.compiler.paths import ONE, REST, specificity
 from flowless.compiler.routing import ANY, Route
 from flowless.compiler.service import Function, Service
+from flowless.language.problems import UserError
 from flowless.runtime.host import MAX_PAYLOAD_BYTES
 from flowless.runtime.values import dumps, read_number, to_text
 
@@ -70,6 +71,20 @@ class Gateway:
         """The route's own form, if a credential is part of the path."""
         match = self.match(method, unquote(path)) if self._has_secret_paths else None
         return match.route.path if match and _has_secret_path(match.function) else path
+
+    def signature(
+        self, method: str, target: str, body: bytes, secret: str, now: float
+    ) -> list[tuple[str, str]]:
+        """The headers with which the route's flow expects a request to be signed."""
+        match = self.match(method, unquote(target.partition("?")[0]))
+        if not (match and (signers := match.function.needs.routes.signers)):
+            raise UserError(
+                f'"signWith" needs a route that verifies a signature, and {method} {target} is none'
+            )
+        try:
+            return [header for sign in dict.fromkeys(signers) for header in sign(secret, body, now).items()]
+        except ValueError as error:
+            raise UserError(f'"signWith": {error}') from None
 
     def request(
         self, method: str, target: str, headers: Sequence[tuple[str, str]] = (), body: bytes = b""

@@ -8,6 +8,7 @@ from flowless.runtime import logs
 from flowless.runtime.backoff import exponential, jittered
 from flowless.runtime.call_time import seconds_for
 from flowless.runtime.context import (
+    CALLER,
     COMPLETED,
     CONTINUED,
     DEAD,
@@ -59,6 +60,7 @@ else:
     Site = object
 
 __all__ = [
+    "CALLER",
     "COMPLETED",
     "CONTENT_VARIABLES",
     "CONTINUED",

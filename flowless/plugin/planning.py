@@ -16,12 +16,14 @@ from flowless.compiler.policies import delivery_policy
 from flowless.compiler.private_files import is_private
 from flowless.compiler.requirements import read_requirements
 from flowless.compiler.routing import METHODS, Endpoint
-from flowless.compiler.service import Function
+from flowless.compiler.service import Function, Service
 from flowless.compiler.site import Account, Site
 from flowless.compiler.tree import Block, EnvSetting, Expression, FlowTree, PlaceOf, Struct, SubFlow, Use
+from flowless.compiler.var_reads import reads_of
 from flowless.language.nodes import Node
-from flowless.language.problems import Position, counted, did_you_mean, unknown
+from flowless.language.problems import LoadError, Position, counted, did_you_mean, unknown
 from flowless.language.schedule import Period, check_timezone, read_schedule
+from flowless.language.yaml_reader import parse_yaml
 
 __all__ = [
     "DEFAULT_LISTENERS",
@@ -35,12 +37,14 @@ __all__ = [
     "Function",
     "Interpolation",
     "Kind",
+    "LoadError",
     "Node",
     "Period",
     "PlaceOf",
     "Position",
     "Queue",
     "Send",
+    "Service",
     "Site",
     "Slip",
     "Stop",
@@ -60,10 +64,12 @@ __all__ = [
     "names",
     "parse",
     "parse_path",
+    "parse_yaml",
     "plan_decoder",
     "plan_layout",
     "read_requirements",
     "read_schedule",
+    "reads_of",
     "rewritten",
     "syntax",
     "unknown",

@@ -119,6 +119,8 @@ class Host:
         """Set by whatever in the flow sends work to itself."""
         self.starting: list[Step] = []
         """Called with the message as each run starts, to add to its `on_end`. A halt ends the run there."""
+        self.request_checks: dict[str, Callable[[Any, Message], None]] = {}
+        """What blocks have their source do with an event before it accepts that, by `Place.origin`."""
         self.keepers: dict[Key, Keeper] = {}
         """For the blocks that store their waiting messages themselves: what does so."""
         try:

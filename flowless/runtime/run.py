@@ -39,10 +39,12 @@ _PIDS = count(int.from_bytes(urandom(16)), int.from_bytes(urandom(16)) | 1)
 class Invocation:
     """One call of a function. `deadline` leaves time to answer before Lambda ends the call."""
 
-    __slots__ = ("deadline", "host", "request_id", "started")
+    __slots__ = ("deadline", "host", "request", "request_id", "started")
 
     def __init__(self, host: Host, request_id: str, deadline: float) -> None:
         self.host = host
+        self.request: Any = None
+        """The event, where a source keeps it for a block that needs the very bytes that were sent."""
         self.request_id = request_id
         self.deadline = deadline
         self.started = time()

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from flowless.compiler.routing import MAX_ROUTES, Endpoint, Route, clashes, plan_routes
 from flowless.language.problems import Problems
@@ -22,6 +23,10 @@ class RouteNeeds:
     durable: bool = False
     credentials: Credentials | None = None
     """What it keeps out of storage."""
+    schema: Any = None
+    """Of the request's body, as its source's plan read it."""
+    signers: list[Callable[[str, bytes, float], dict[str, str]]] = field(default_factory=list)
+    """For suites. From a secret, a body and the time, each gives the headers that a block checks."""
 
 
 def finish(service: Service, problems: Problems) -> None:

@@ -19,4 +19,9 @@ DEFINITIONS = {
     ("block", "validate"): "validate",
     ("connector", "logger"): "logger",
 }
-EXPORTS = ("markup_plan",)
+EXPORTS = (
+    "markup_plan",
+    "schema_files",
+    "schema_plan",
+    "schemas",
+)

@@ -16,7 +16,7 @@ from flowless.plugin import (
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Annotated
+    from typing import Annotated, Any
 
 
 class Rule(Settings):
@@ -28,34 +28,42 @@ class Rule(Settings):
     message: str = ""
 
 
-@block("validate", branching=True, effect="")
+@block("validate", plan="flowless.components.core.schema_plan:plan_validate", branching=True, effect="")
 def validate(
     place: Place,
-    rules: Annotated[list[Rule], Setting(least=1)],
+    rules: Annotated[list[Rule] | None, Setting(least=1)] = None,
+    schema: Annotated[Any, Setting(fixed=True)] = None,
     reject_status: Annotated[int, Setting(least=100, most=599)] = 422,
     on_reject: Chain = NOTHING,
+    checker: Annotated[Any, Setting(planned=True)] = None,
 ) -> Step:
-    """Check the message, and stop the flow with an answer if a rule does not hold.
+    """Check the message, and stop the flow with an answer if it breaks the schema or a rule.
 
-    The messages of the broken rules go to `vars.validationErrors`. A rule that cannot be evaluated
+    The messages about what is wrong go to `vars.validationErrors`. A rule that cannot be evaluated
     fails the block, so guard optional fields with `has()`. A rejected message for which no caller
     waits, such as one from a queue, becomes a dead letter.
 
-    rules: All are evaluated.
+    rules: All are evaluated, once the body fits any `schema`.
+    schema: A JSON Schema for the body, or the path of a JSON or YAML file that holds one. The answer then
+        also has `faults`, each with a `path` and a `message`.
     rejectStatus: The HTTP status of the answer `{"error": "validation_failed", "messages": [...]}`.
     onReject: Makes the answer in place of that body and status. With it, there is no dead letter.
     """
-    checks = [(rule.expr, rule.message or f"rule {index} failed") for index, rule in enumerate(rules)]
+    checks = [(rule.expr, rule.message or f"rule {index} failed") for index, rule in enumerate(rules or ())]
+    shape = checker(*schema) if checker else None
 
     def run(message: Message) -> Halt:
         if message.lane.route:
             return on_reject(message) or STOP
-        broken = [text for holds, text in checks if not holds(message)]
-        if not broken:
+        if shape and (faults := shape.faults(message.body)):
+            answer = shape.rejection(faults)
+        elif broken := [text for holds, text in checks if not holds(message)]:
+            answer = {"error": "validation_failed", "messages": broken}
+        else:
             return None
-        message.vars["validationErrors"] = broken
+        message.vars["validationErrors"] = broken = answer["messages"]
         if not on_reject:
-            message.set_body({"error": "validation_failed", "messages": broken})
+            message.set_body(answer)
             message.vars["httpStatus"] = reject_status
             message.run.reject(place, "; ".join(broken), reject_status)
         return on_reject(message) or STOP

@@ -2,6 +2,7 @@
 
 DEFINITIONS = {
     ("block", "jwt-validate"): "jwt_validate",
+    ("block", "verify-webhook"): "verify_webhook",
     ("connector", "http"): "connector",
     ("source", "http"): "source",
 }

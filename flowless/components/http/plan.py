@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from flowless.components.core.schema_plan import plan_schema
+from flowless.components.http.contract import body_check
 from flowless.components.http.cors import with_cors
 from flowless.components.http.credentials_plan import plan_credentials
 from flowless.components.http.durable import acceptor
@@ -36,7 +38,7 @@ def plan(site: Site) -> None:
     for part in settings.path.split("/"):
         if part.startswith((":", "<")):
             name = part.rpartition(":")[2].strip("<>")
-            site.warn(f'"{part}" matches only that very text; a variable is written {{{name}}}', "path")
+            site.warn(f'"{part}" is taken as plain text; a variable is written {{{name}}}', "path")
     methods = _methods(site)
     base = connector.base_path.strip("/")
     try:
@@ -55,6 +57,8 @@ def plan(site: Site) -> None:
     if methods or not settings.methods:
         site.needs.routes.endpoint = Endpoint(site.flow.name, path, methods, has_cors, site.position("path"))
     site.provide(path=path.text, methods=_answered(methods), timeout=site.needs.timeout)
+    if settings.schema is not None:
+        _plan_contract(site)
     site.later(plan_credentials)
     site.later(_plan_refusals)
     if settings.durable:
@@ -69,6 +73,14 @@ def _plan_format(site: Site) -> None:
         site.provide(formatted=Struct(FormattedBody, settings.node, given))
         if settings.raw_body or settings.binary_body:
             site.problem('"format" cannot go with "rawBody" or "binaryBody"', "format")
+
+
+def _plan_contract(site: Site) -> None:
+    if site.settings.raw_body is True or site.settings.binary_body is True or site.settings.format == "bytes":
+        text = 'a raw body has no schema; give the source the "format" to read it in'
+        site.problem(text, "schema")
+    site.provide(body_check=body_check)
+    site.needs.routes.schema = plan_schema(site, site.settings.schema)
 
 
 def _plan_refusals(site: Site) -> None:

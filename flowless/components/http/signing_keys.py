@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import jwt
 from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
+from jwt.algorithms import ECAlgorithm, OKPAlgorithm, RSAAlgorithm
 
 from flowless.plugin import INTERMITTENT, FlowError, from_json
 from flowless.plugin.http import Fetcher, Request, locate
@@ -37,14 +40,23 @@ class InlineKey:
             if b"BEGIN CERTIFICATE" in data:
                 from cryptography.x509 import load_pem_x509_certificate
 
-                self._key: Any = load_pem_x509_certificate(data).public_key()
+                key: Any = load_pem_x509_certificate(data).public_key()
             else:
-                self._key = load_pem_public_key(data)
-        except (ValueError, UnsupportedAlgorithm):
+                key = load_pem_public_key(data)
+            self._entry = _as_jwk(key)
+        except (ValueError, UnsupportedAlgorithm, jwt.InvalidKeyError):
             raise ValueError("must be a public key or a certificate, in PEM form") from None
 
     def candidates(self, header: dict[str, Any], message: Message) -> Iterator[Any]:
-        yield self._key
+        yield self._entry
+
+
+def _as_jwk(key: Any) -> Any:
+    if isinstance(key, RSAPublicKey):
+        return RSAAlgorithm.to_jwk(key, as_dict=True)
+    if isinstance(key, EllipticCurvePublicKey):
+        return ECAlgorithm.to_jwk(key, as_dict=True)
+    return OKPAlgorithm.to_jwk(key, as_dict=True)
 
 
 class PublishedKeys:
@@ -55,7 +67,7 @@ class PublishedKeys:
         self._url = url
         self._fetcher = Fetcher(10.0, 1_048_576)
         self._lock = Lock()
-        self._keys: list[tuple[dict[str, Any], Any]] = []
+        self._keys: list[dict[str, Any]] = []
         self._fetched_at = -float("inf")
         self._refetches = deque([self._fetched_at] * REFETCHES_A_MINUTE, REFETCHES_A_MINUTE)
 
@@ -74,14 +86,14 @@ class PublishedKeys:
                 self._keys, self._fetched_at = self._fetch(message), now
         yield from _fitting(self._keys, header)
 
-    def _fetch(self, message: Message) -> list[tuple[dict[str, Any], Any]]:
+    def _fetch(self, message: Message) -> list[dict[str, Any]]:
         self._url = self._url or self._discover(message)
         keys = []
         for entry in self._get("jwt-validate request for keys", self._url, "keys", list, message)["keys"]:
             # A set may hold keys of kinds that are of no use here.
             with suppress(jwt.PyJWTError, ValueError, TypeError, KeyError, AttributeError):
-                if entry["kty"] != "oct" and entry.get("use", "sig") == "sig":
-                    keys.append((entry, jwt.PyJWK(entry).key))
+                if entry["kty"] != "oct" and entry.get("use", "sig") == "sig" and jwt.PyJWK(entry):
+                    keys.append(entry)
         return keys
 
     def _discover(self, message: Message) -> str:
@@ -108,10 +120,10 @@ class PublishedKeys:
         raise FlowError(f'{what} failed: the response is not JSON with "{key}"', kind=INTERMITTENT)
 
 
-def _fitting(keys: list[tuple[dict[str, Any], Any]], header: dict[str, Any]) -> Iterator[Any]:
-    for entry, key in keys:
+def _fitting(keys: list[dict[str, Any]], header: dict[str, Any]) -> Iterator[Any]:
+    for entry in keys:
         if all(entry[name] == header[name] for name in ("kid", "alg") if name in entry and name in header):
-            yield key
+            yield entry
 
 
 def verified_claims(
@@ -131,8 +143,10 @@ def verified_claims(
         header = jwt.get_unverified_header(token)
         if header.get("alg") not in algorithms:
             raise ValueError("its algorithm is not among those allowed")
-        for key in keys.candidates(header, message):
+        for entry in keys.candidates(header, message):
             with suppress(jwt.InvalidSignatureError, jwt.InvalidKeyError, TypeError):
+                # Bound to the algorithm, which was checked above, since a key need not name one.
+                key = jwt.PyJWK(entry, header["alg"])
                 claims = jwt.decode(token, key, algorithms, options, issuer=issuer or None)
                 if audience and audience not in _audiences(claims):
                     raise ValueError("Audience doesn't match")

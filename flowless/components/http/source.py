@@ -33,12 +33,16 @@ def http(
     timeout: Annotated[Duration | None, Setting(fixed=True, least=0)] = None,
     max_body_bytes: Annotated[int, Setting(least=1)] = 1_048_576,
     durable: Annotated[bool, Setting(fixed=True)] = False,
+    schema: Annotated[Any, Setting(fixed=True)] = None,
     sse: dict[str, Any] | None = None,
     allowed: Annotated[dict[str, list[str]], Setting(planned=True)] = _NOTHING,
     private: Annotated[Sequence[str], Setting(planned=True)] = (),
     formatted: Annotated[Any, Setting(planned=True)] = None,
     acceptor: Annotated[Any, Setting(planned=True)] = None,
     with_cors: Annotated[Any, Setting(planned=True)] = None,
+    screen: Annotated[Any, Setting(planned=True)] = None,
+    checker: Annotated[Any, Setting(planned=True)] = None,
+    body_check: Annotated[Any, Setting(planned=True)] = None,
 ) -> Trigger:
     """Run the flow for each request on a route of the service's API, and answer with its body.
 
@@ -64,6 +68,8 @@ def http(
     timeout: When to cancel the flow and answer 504. At most 29s.
     maxBodyBytes: A larger body is answered with 413.
     durable: Queue the request and answer 202, or 503 if that fails. The flow then runs with retries.
+    schema: A JSON Schema for the body, or the path of a JSON or YAML file that holds one. A request that
+        breaks it is answered with 422 and the path of each fault, and the flow does not run.
     sse: Server-sent events cannot be served, so this is refused unless `enabled` is false.
     """
     # On these, the gateway's path parameters are the flow's variables.
@@ -74,6 +80,7 @@ def http(
     reads_cookies = bool(cookies_var) or any(key == "cookie" for _, key in captured)
     correlation_key = correlation_id_header.lower()
     read_body = formatted or body_reader(raw_body, binary_body, raw_body_var, max_body_bytes)
+    check_body = body_check(checker(*schema), methods) if checker else None
     respond = responder(response_headers)
     accept = acceptor(host, timeout) if durable else None
 
@@ -123,7 +130,11 @@ def http(
             message = Message(host, None, vars, "", sent.get(correlation_key, ""))
             if query or variables:
                 mark(message)
+            if screen:
+                screen(event, message, invocation)
             read_body(event, sent.get("content-type", ""), message)
+            if check_body:
+                check_body(method, message)
         except Refusal as refusal:
             return refusal.response
         traced = Context().update({"trace": trace_in(sent)}) if "traceparent" in sent else None

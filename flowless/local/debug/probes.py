@@ -79,6 +79,7 @@ class Probes:
         for node in host.nodes:
             key = (host.service, node.flow, node.id)
             if stand_in := self._stand_ins.get(key):
+                host.request_checks.pop(f"{node.flow}:{node.id}", None)
                 # In an error chain, a mock counts as what it stands in for.
                 effect = _effect_of(blocks[node.flow, node.id], service)
                 node.step = with_effect(stand_in, effect) if effect else stand_in

@@ -66,6 +66,7 @@ class RequestEntry(Entry):
     headers: Raw = None
     data: Raw = None
     text: Text | None = None
+    sign_with: Text | None = None
 
 
 class MessageCheckEntry(Entry):

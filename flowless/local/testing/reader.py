@@ -128,7 +128,13 @@ class _Reader:
         body = to_json(data_of(entry.data)) if entry.data else entry.text or ""
         if body and not any(name.lower() == "content-type" for name, _ in headers):
             headers.append(("Content-Type", "application/json" if entry.data else "text/plain"))
-        return Request((entry.method or ("POST" if body else "GET")).upper(), target, headers, body.encode())
+        return Request(
+            (entry.method or ("POST" if body else "GET")).upper(),
+            target,
+            headers,
+            body.encode(),
+            entry.sign_with,
+        )
 
     def _read_env(self, node: Node | None) -> dict[str, str]:
         found = self._texts(node)

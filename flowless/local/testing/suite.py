@@ -20,6 +20,8 @@ class Request:
     target: str
     headers: list[tuple[str, str]]
     body: bytes
+    secret: str | None = None
+    """To sign it with, as the provider of the route's webhooks would."""
 
 
 @dataclass(frozen=True)

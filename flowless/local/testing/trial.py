@@ -167,10 +167,13 @@ class Trial:
                 world.send(function, input.body, input.vars)
             case Tick():
                 world.host(function).call(single_tick(self._last_ticks[function]))
-            case Request(method, target, headers, body):
+            case Request(method, target, headers, body, secret):
                 from flowless.local.gateway import Gateway
 
-                return Gateway(world, function.service).request(method, target, headers, body)
+                gateway = Gateway(world, function.service)
+                if secret is not None:
+                    headers = [*headers, *gateway.signature(method, target, body, secret, self._clock.time())]
+                return gateway.request(method, target, headers, body)
         return None
 
     def _wait_for_tick(self, function: Function) -> None:

@@ -1,6 +1,10 @@
 import json
 
+import pytest
+
 from tests.components.http.test_jwt_validate import PEM, token
+from tests.components.http.test_schema import FILES, PATH
+from tests.components.http.test_verify_webhook import ENV, NEW, now, slack_headers, verify
 from tests.support.aws_stub import STALL, Stub
 from tests.support.cfn import cfn_lint
 from tests.support.cli import cli
@@ -33,6 +37,24 @@ def test_the_real_zip_checks_a_token_and_keeps_its_connection_through_a_freeze(t
     assert statuses == [401, 200, 200, 504, 200]
     assert [request.connection for request in stub.requests] == [0, 0, 0, 1]
     assert cfn_lint([tmp_path / "out/template.json"]) == []
+
+
+@pytest.mark.slow
+def test_the_real_zip_checks_a_signature_and_a_schema(tmp_path):
+    day = payload(
+        "formatTime(parseTime(body.due), '%d.%m. %R', 'Europe/Berlin') + ' ' + string(sum([body.id, 0.1]))"
+    )
+    flow = http_flow(verify(), day, schema=PATH)
+    cli("build", write_flows(tmp_path, flow, env=ENV, files=FILES), "--out", tmp_path / "out").ok()
+    with LambdaFunction.from_build(tmp_path / "out", "f", {"NEW": NEW, "OLD": ""}) as function:
+
+        def ask(body, secret=NEW):
+            return function.invoke(
+                http_event("POST", "/f", body, headers=slack_headers(secret, now(), body))
+            ).response
+
+        assert [ask("{}", "forged")["statusCode"], ask("{}")["statusCode"]] == [401, 422]
+        assert ask('{"id": 7, "due": "2027-03-01", "lines": []}')["body"] == '"01.03. 01:00 7.1"'
 
 
 def test_routes_on_a_deployed_stack(tmp_path, ministack):

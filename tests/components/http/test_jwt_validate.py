@@ -2,10 +2,11 @@ import base64
 import hmac
 import json
 import time
+from functools import cache
 
 import jwt
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from jwt.algorithms import ECAlgorithm, RSAAlgorithm
 
@@ -19,16 +20,24 @@ KEYS = {name: rsa.generate_private_key(65537, 2048) for name in ("old", "new")}
 CURVE_KEY = ec.generate_private_key(ec.SECP256R1())
 PEM = KEYS["old"].public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
 ISSUER = "https://id.example"
+pytestmark = pytest.mark.filterwarnings("error::DeprecationWarning")
 
 
 def published(key, kid=None):
     return {**RSAAlgorithm.to_jwk(KEYS[key].public_key(), as_dict=True), "kid": kid or key}
 
 
+@cache
+def signing_key(key, algorithm):
+    """Loading a private RSA key checks it, which is slow."""
+    private = jwt.get_algorithm_by_name(algorithm).to_jwk(KEYS.get(key, key), as_dict=True)
+    return jwt.PyJWK(private, algorithm)
+
+
 def token(key="old", kid=None, algorithm="RS256", **claims):
     claims = {"iss": ISSUER, "aud": "shop", "sub": "ann", "exp": int(time.time()) + 3600, **claims}
     claims = {name: value for name, value in claims.items() if value is not None}
-    return jwt.encode(claims, KEYS.get(key, key), algorithm, {"kid": kid or key})
+    return jwt.encode(claims, signing_key(key, algorithm), algorithm, {"kid": kid or key})
 
 
 def forged(algorithm, secret=None):
@@ -226,3 +235,21 @@ def test_a_provider_out_of_order_fails_the_block_until_it_is_back(tmp_path, prov
 def test_mistakes_are_found_before_a_run(tmp_path, settings, reason):
     [problem] = problems_of(write_flows(tmp_path, guarded(**settings)))
     assert reason in problem
+
+
+@pytest.mark.parametrize("own", ["PS384", "ES256", "EdDSA"])
+def test_an_inline_key_verifies_only_the_algorithms_of_its_kind(tmp_path, own):
+    keys = {"PS384": KEYS["old"], "ES256": CURVE_KEY, "EdDSA": ed25519.Ed25519PrivateKey.generate()}
+    pem = keys[own].public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
+    block = {
+        "type": "jwt-validate",
+        "mode": "inline",
+        "publicKey": pem,
+        "audience": "shop",
+        "algorithms": list(keys),
+    }
+    api = Api(tmp_path, http_flow(block, headers=["Authorization"]))
+    statuses = {
+        name: api(headers={"Authorization": token(key, "k", name)}).status for name, key in keys.items()
+    }
+    assert statuses == {**dict.fromkeys(keys, 401), own: 200}

@@ -93,6 +93,10 @@ def test_another_frameworks_variable_is_pointed_out(tmp_path, segment):
     assert "a variable is written {id}" in done.stdout + done.stderr
 
 
+def test_leading_slashes_count_as_one(api):
+    assert api("GET", "//towns/a").body == api("GET", "/towns/a").body
+
+
 def test_the_base_path_goes_first(tmp_path):
     connectors = [{"name": "web", "type": "http", "settings": {"basePath": "${P}", "port": 8080}}]
     api = Api(tmp_path, named("a", "/a/{x}"), connectors=connectors, env=[{"name": "P", "default": "/v1/"}])

@@ -214,7 +214,7 @@ def test_the_gateways_own_limits(tmp_path):
 def test_an_authorizers_claims_reach_the_flow(tmp_path):
     authorizer = {"type": "jwt", "issuer": "https://id.example", "audience": "shop"}
     api = Api(tmp_path, http_flow(payload("[vars.sub, vars.jwt]")), aws={"authorizer": authorizer})
-    token = jwt.encode({"sub": "ann", "n": 5, "groups": ["a", "b"]}, "k" * 32)
+    token = jwt.encode({"sub": "ann", "n": 5, "groups": ["a", "b"]}, jwt.PyJWK({"kty": "oct", "k": "k" * 44}))
     assert api(headers={"Authorization": f"Bearer {token}"}).json() == [
         "ann",
         {"sub": "ann", "n": "5", "groups": "[a b]"},
