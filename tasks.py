@@ -10,6 +10,7 @@ python3 tasks.py bench [NAME...]    run bench/NAME.py, or all of them
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import subprocess
 import sys
@@ -49,10 +50,22 @@ def install(*, extras: bool) -> None:
     stamp.write_text(wanted)
 
 
-def demo(args: list[str]) -> int:
+def demo(_args: list[str]) -> int:
     install(extras=False)
-    sample = ["samples/orders", "--flow", "orders-api", "--data", "@samples/orders/order.json"]
-    return run(BIN / "flowless", "invoke", *sample, *args)
+    order = ROOT / "samples/orders/order.json"
+    command = [BIN / "flowless", "invoke", order.parent, "--flow", "orders-api", "--data", f"@{order}"]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8")
+    if done.returncode:
+        sys.exit(done.stderr)
+    result = json.loads(done.stdout)
+    logged = [json.loads(line) for line in done.stderr.splitlines() if line.startswith("{")]
+    amount, status = json.loads(order.read_text())["amount"], result["variables"]["httpStatus"]
+    print(f"An order for {amount} goes to the flows in samples/orders/orders.yaml.")
+    print(f"  orders-api answers {status}: the order is {result['body']['status']}.")
+    for line in logged:
+        print(f"  {line['flow']} takes it from its queue, and logs: {line['message']}")
+    print(f"To watch them in a browser, run: {os.path.relpath(BIN / 'flowless')} dev samples/orders")
+    return 0
 
 
 def test(args: list[str]) -> int:

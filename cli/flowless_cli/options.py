@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,6 +39,25 @@ def add_with(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="PATH",
         help="run this service alongside",
+    )
+
+
+class _SetLogLevel(argparse.Action):
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option: Any = None) -> None:
+        from flowless.runtime.logs import LEVEL_VARIABLE
+
+        # Every local function reads it there, in this process or in a worker of a test run.
+        os.environ[LEVEL_VARIABLE] = namespace.log_level = values
+
+
+def add_log_level(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--log-level",
+        action=_SetLogLevel,
+        type=str.lower,
+        choices=("debug", "info", "warn", "warning", "error"),
+        metavar="LEVEL",
+        help="debug, info, warn or error: the least that the flows log (default: info)",
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable
 from functools import cache
@@ -129,6 +130,8 @@ class SettingsReader:
             )
             raise ValueError(f"is a CEL expression, so it needs quotes{example}")
         options = shape.options
+        if options.words and re.fullmatch(options.words, node.text):
+            node = Node(text := json.dumps(node.text, ensure_ascii=False), node.at, text)
         siblings = spot.siblings.value if spot.siblings else {}
         known = {key: sibling.text for key, sibling in siblings.items()} | {"index": str(spot.number)}
         default = f'{spot.type} {spot.key} "{spot.entry}"' if spot.entry else f"{spot.type} {spot.key}"

@@ -71,11 +71,22 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def nearest(name: str, known: Iterable[str], cutoff: float = 0.65) -> str | None:
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.75) -> str | None:
     """The known name that is most like this one, if any is at least `cutoff` alike."""
     by_lower_case = {choice.lower(): choice for choice in known}
-    found = get_close_matches(normalize("NFKC", name).lower(), by_lower_case, n=1, cutoff=cutoff)
+    typed = normalize("NFKC", name).lower()
+    found = get_close_matches(typed, by_lower_case, n=1, cutoff=cutoff) or [
+        each
+        for each in get_close_matches(typed, by_lower_case, cutoff=cutoff - 0.1)
+        if _is_small_slip(typed, each)
+    ]
     return by_lower_case[found[0]] if found else None
+
+
+def _is_small_slip(typed: str, name: str) -> bool:
+    """A wrong letter, two that are swapped or a missing end, which in a short name count for too much."""
+    wrong = sum(one != other for one, other in zip(typed, name, strict=False))
+    return wrong == 0 or (wrong == 1 and len(typed) == len(name)) or sorted(typed) == sorted(name)
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

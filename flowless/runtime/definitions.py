@@ -107,6 +107,7 @@ class Setting:
     planned: users cannot write it; the definition's plan supplies it with `site.provide`.
     least, most: bounds on a number or duration, or on the length of a text, list or chain.
     context: the prefix of an expression's errors. `{index}` and sibling keys are filled in.
+    words: a regular expression for the words that stand for themselves in an expression, with no quotes.
     extra: further names that an expression sees, passed after the message in this order.
     message: False if the expression sees only `now`, `env` and `extra`.
     port: the name of a sub-flow's port in the graph; list items get `<port>.<index>`.
@@ -134,6 +135,7 @@ class Setting:
         names: Literal["", "route", "template", "token", "variable"] = "",
         receives: str = "",
         arn: str = "",
+        words: str = "",
     ) -> None:
         self.key = key
         self.fixed = fixed
@@ -148,6 +150,7 @@ class Setting:
         self.names = names
         self.receives = receives
         self.arn = arn
+        self.words = words
 
 
 class Definition:

@@ -40,7 +40,7 @@ flows:
         settings:
           value: '{"order": vars.id, "net": body.amount, "tax": body.amount / 5, "currency": env.CURRENCY}'
       - type: log
-        settings: {message: '"invoiced " + toJson(body)'}
+        settings: {message: '"invoiced %s %s, with %s in tax".format([body.net, body.currency, body.tax])'}
 
   - name: shipping
     source:

@@ -14,6 +14,7 @@ DEFAULT_PORT = 8080
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_service(parser)
     options.add_with(parser)
+    options.add_log_level(parser)
     parser.add_argument(
         "--port", type=_port, default=DEFAULT_PORT, help=f"0 takes a free one (default: {DEFAULT_PORT})"
     )

@@ -24,6 +24,7 @@ _LOCAL_ONLY = {
     "storage_dir": "--storage-dir",
     "no_deliver": "--no-deliver",
     "events": "--events",
+    "log_level": "--log-level",
 }
 
 
@@ -37,6 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=options.duration_argument, metavar="DURATION", help="the deadline (default: 30s)")
     options.add_json(parser)
     options.add_with(parser)
+    options.add_log_level(parser)
 
     add = parser.add_argument_group("local runs").add_argument
     add("--env", type=_assignment, action="append", default=[], metavar="NAME=VALUE", help="repeatable")

@@ -22,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--config", type=Path, metavar="PATH", help="the service to test, if not the one beside the suites")
     add("--stage", default="dev", help="the stage whose settings and env apply (default: dev)")
     options.add_with(parser)
+    options.add_log_level(parser)
     add("--env-file", type=Path, metavar="FILE", help="values that outrank the shell's")
     add("--case", action="append", default=[], metavar="NAME", help="run only this case; repeatable")
     add("--parallel", type=int, default=1, metavar="N", help="run N cases at once (default: 1)")

@@ -2,12 +2,14 @@ from __future__ import annotations
 
 import time
 
+from flowless.components.queues.subjects import WORD
 from flowless.plugin import (
     ContentExpr,
     FlowError,
     Host,
     Message,
     Place,
+    Setting,
     Step,
     TextExpr,
     block,
@@ -16,9 +18,18 @@ from flowless.plugin.delivery import envelope
 from flowless.plugin.limits import SNS_BYTES
 from flowless.plugin.sending import lineage, publish
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Annotated
+
 
 @block("publish-event", plan="flowless.components.queues.plan:plan_publish")
-def publish_event(subject: TextExpr, host: Host, place: Place, value: ContentExpr | None = None) -> Step:
+def publish_event(
+    subject: Annotated[TextExpr, Setting(words=WORD)],
+    host: Host,
+    place: Place,
+    value: ContentExpr | None = None,
+) -> Step:
     """Send a copy of the message to every flow of this service with an `events` source on the subject.
 
     The copy has the variables and the correlation id. The block ends when SNS has stored it.

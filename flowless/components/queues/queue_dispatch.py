@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from flowless.components.queues.subjects import WORD
 from flowless.plugin import (
     Duration,
     FlowError,
@@ -26,7 +27,7 @@ _TIME_TO_HANDLE = 0.5
 
 @block("queue-dispatch", plan="flowless.components.queues.plan:plan_dispatch")
 def queue_dispatch(
-    subject: TextExpr,
+    subject: Annotated[TextExpr, Setting(words=WORD)],
     host: Host,
     place: Place,
     await_reply: Annotated[bool, Setting(fixed=True)] = False,
@@ -34,7 +35,7 @@ def queue_dispatch(
     group_id: TextExpr | None = None,
     deduplication_id: TextExpr | None = None,
     slip: ListExpr | None = None,
-    reply_to: TextExpr | None = None,
+    reply_to: Annotated[TextExpr | None, Setting(words=WORD)] = None,
 ) -> Step:
     """Send a copy of the message to a queue, where one consumer takes it.
 

@@ -25,7 +25,7 @@ _CONNECTORS_OWN = ("authorization", "proxy-authorization", "host")
 def rest_dynamic(
     connector: HttpClient,
     planned: Annotated[Any, Setting(planned=True)],
-    method: TextExpr,
+    method: Annotated[TextExpr, Setting(words="GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS")],
     path: Expr,
     query: Expr | None = None,
     headers: Expr | None = None,
