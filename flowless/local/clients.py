@@ -65,8 +65,17 @@ class LocalAws(Aws):
         send = client._make_api_call
 
         def intercepted(operation: str, params: Json) -> Json:
-            call = Call(self, service, operation, region, params, False)
-            return self._intercept(call, partial(send, operation, params))
+            sent = []
+
+            def over_http() -> Any:
+                sent.append(True)
+                return send(operation, params)
+
+            response = self._intercept(Call(self, service, operation, region, params, False), over_http)
+            if not sent:
+                # Listeners hear of every answer, as they do in Lambda.
+                client.meta.events.emit("after-call", parsed=response)
+            return response
 
         client._make_api_call = intercepted
         return client

@@ -84,7 +84,11 @@ def python313():
     return find_python("3.13") or lacking("Python 3.13")
 
 
+LAMBDA_SDK = ("boto3==1.42.97", "botocore==1.42.97")
+"""Lambda's Python runtimes lag behind the newest SDK. This version is the one last reported there."""
+
+
 @cache
 def lambda_python():
-    """Python 3.13 with only what Lambda provides: its runtime client and a precompiled boto3."""
-    return venv("lambda", "awslambdaric==4.2.3", "boto3", python=python313())
+    """Python 3.13 with only what Lambda provides: its runtime client and a precompiled, older boto3."""
+    return venv("lambda-runtime", "awslambdaric==4.2.3", *LAMBDA_SDK, python=python313())

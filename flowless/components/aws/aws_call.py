@@ -1,15 +1,22 @@
 from __future__ import annotations
 
+from contextvars import ContextVar
+from itertools import count
+
 from flowless.components.aws.failures import raise_reported_failure
 from flowless.components.aws.values import from_sdk, to_sdk
 from flowless.plugin import BinaryExpr, Duration, FlowError, Host, Message, Setting, Step, block
+from flowless.plugin.aws import Aws
 from flowless.plugin.content import deliver, outgoing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Annotated, Any
 
 _A_MINUTE = Duration(60)
+_check_page: ContextVar[Callable[[dict[str, Any]], None] | None] = ContextVar("check_page", default=None)
+"""Set while this thread pages, since all threads share the client."""
 
 
 @block("aws-call", plan="flowless.components.aws.aws_call_plan:plan")
@@ -53,25 +60,25 @@ def aws_call(
     """
 
     def pages(client: Any, model_name: str, request: dict[str, Any]) -> Any:
-        found = client.get_paginator(operation).paginate(**request)
+        numbers = count(1)
 
-        class Bounded(type(found)):  # type: ignore[misc]
-            def __iter__(self) -> Any:
-                for number, page in enumerate(super().__iter__(), 1):
-                    if number > max_pages:
-                        raise FlowError(f"{operation} has more than {max_pages} pages; raise maxPages")
-                    # Joining keeps only the results, and the rest of the first page.
-                    if fail_on_error:
-                        raise_reported_failure(model_name, checks, page)
-                    yield page
+        def check(page: dict[str, Any]) -> None:
+            if next(numbers) > max_pages:
+                raise FlowError(f"{operation} has more than {max_pages} pages; raise maxPages")
+            # Joining keeps only the results, and the rest of the first page.
+            if fail_on_error:
+                raise_reported_failure(model_name, checks, page)
 
         # botocore joins the pages itself, and has no bound on their number.
-        found.__class__ = Bounded
-        return found.build_full_result()
+        before = _check_page.set(check)
+        try:
+            return client.get_paginator(operation).paginate(**request).build_full_result()
+        finally:
+            _check_page.reset(before)
 
     def run(message: Message) -> None:
         aws = host.aws
-        client = aws.client(service, region, read_timeout=timeout)
+        client = aws.shared(_client, service, operation, region, timeout)
         model = client.meta.service_model.operation_model(client.meta.method_to_api_mapping[operation])
         given = {name: value(message) for name, value in (params or {}).items()}
         if service == "s3" and model.input_shape and "ExpectedBucketOwner" in model.input_shape.members:
@@ -91,3 +98,26 @@ def aws_call(
         deliver(message, as_, result)
 
     return run
+
+
+def _client(aws: Aws, service: str, operation: str, region: str, timeout: float) -> Any:
+    """The build checked the operation against the user's botocore, and Lambda's can be older."""
+    import botocore.exceptions
+
+    try:
+        client = aws.client(service, region, read_timeout=timeout)
+    except botocore.exceptions.UnknownServiceError:
+        client = None
+    if not hasattr(client, operation):
+        raise FlowError(
+            f"this function's botocore, {botocore.__version__}, is too old for {service}'s {operation}; "
+            "add a layer with a newer boto3 under aws.layers"
+        )
+    client.meta.events.register("after-call", _after_call, unique_id="flowless-pages")
+    return client
+
+
+def _after_call(parsed: dict[str, Any], **_: Any) -> None:
+    status = parsed.get("ResponseMetadata", {}).get("HTTPStatusCode", 200)
+    if status < 300 and (check := _check_page.get()):
+        check(parsed)

@@ -27,6 +27,7 @@ from flowless.runtime.aws.dynamodb import DYNAMODB
 from flowless.runtime.aws.endpoint import endpoint_url
 from flowless.runtime.aws.errors import AwsError, flow_error
 from flowless.runtime.aws.s3 import S3
+from flowless.runtime.errors import FlowError, StateError
 from flowless.runtime.http import connections
 from flowless.runtime.state.table import Table
 from tests.support.aws_stub import HANG_UP, STALL, Stub, loopback_certificate
@@ -405,6 +406,27 @@ def test_threads_each_get_their_own_answer(served):
     with ThreadPoolExecutor(16) as pool:
         results = pool.map(lambda body: sqs.send_message(aws, {**MESSAGE, "MessageBody": body}), bodies)
     assert [result["MessageId"] for result in results] == bodies
+
+
+def test_threads_that_start_together_each_read_their_own_item(served):
+    stub, _ = served
+    stub.answer = lambda request: (200, {}, json.dumps({"Item": json.loads(request.body)["Key"]}))
+    stub.requests.clear()
+    table, keys = Table(Aws(REGION, ACCOUNT, endpoint_url=stub.url), "state"), [str(n) for n in range(200)]
+    with ThreadPoolExecutor(32) as pool:
+        assert [item["pk"] for item in pool.map(lambda key: table.get((key, "-")), keys)] == keys
+    assert all(
+        each.headers["authorization"] == botocore_signature(each, "dynamodb") for each in stub.requests
+    )
+
+
+def test_a_refusal_by_the_table_is_no_verdict_on_a_message(served):
+    stub, aws = served
+    stub.answer = lambda _: sqs_error(400, "AccessDeniedException")
+    with pytest.raises(StateError) as caught:
+        Table(aws, "state").get(("a", "b"))
+    assert not isinstance(caught.value, FlowError)
+    assert flow_error(caught.value).aws_code == "AccessDeniedException"
 
 
 def test_a_call_is_signed_for_its_region(served):
