@@ -139,7 +139,7 @@ def _call(translator: Translator, overload: Overload, nodes: list[Node], roles: 
         translator.require(*parts) for parts in zip(nodes, given, overload.parameters, roles, strict=True)
     ]
     for position, validator in overload.validators:
-        if translator.check and operands[position].is_constant:
+        if translator.check and position < len(operands) and operands[position].is_constant:
             try:
                 runtime_function(validator)(operands[position].constant)
             except EvaluationError as error:

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 MAX_RATIO = 200
 """How many times its own size a compressed file may expand to, if that is more than `maxBytes`."""
-_STEP_BYTES = 1 << 20
 
 
 class Reader:
@@ -34,9 +33,7 @@ class Reader:
     def check_archive(self) -> None:
         """A checksum comes last, so without this, damage would show after its records had run."""
         for open_entry in () if self.is_one_run else self._entries.values():
-            file, position = open_entry(), 0
-            while file.is_compressed and file.read(position, 1):
-                position += _STEP_BYTES
+            open_entry().check()
 
     @property
     def place(self) -> dict[str, int]:

@@ -7,14 +7,13 @@ from binascii import a2b_base64
 from flowless.components.http.content import request_bytes
 from flowless.components.http.serving import INVALID_BODY, Refusal
 from flowless.plugin import FlowError
-from flowless.plugin.formats import TooLarge
+from flowless.plugin.formats import Decoder, TooLarge
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     from flowless.plugin import Message
-    from flowless.plugin.formats import Decoder
 
 
 class FormattedBody:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from flowless.plugin import from_json
+from flowless.plugin.formats import Decoder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
-
-    from flowless.plugin.formats import Decoder
 
 
 class OutsideMessages:

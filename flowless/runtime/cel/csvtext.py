@@ -53,7 +53,7 @@ def writing_options(options: dict[Any, Any]) -> dict[str, Any]:
 
 
 def from_csv(text: str | bytes, options: dict[Any, Any] | None = None) -> list[Any]:
-    layout = Layout(CsvRows, format="csv", **reading_options(options or {}))
+    layout = Layout(reader=CsvRows, format="csv", **reading_options(options or {}))
     data = text.encode(errors="replace") if isinstance(text, str) else text
     rows = []
     try:

@@ -61,6 +61,12 @@ class Input:
         check_size(self.name, self.size, self.max_bytes)
         return self._chunk(0) if self.size <= CHUNK_BYTES else self._fetch(0, self.size)
 
+    def check(self) -> None:
+        """Inflate it all and keep nothing, so that damage or a passed limit shows before any record does."""
+        position = 0
+        while self.is_compressed and self.read(position, 1):
+            position += CHUNK_BYTES
+
     def too_large(self, limit: int) -> TooLarge:
         return TooLarge(f'{self.name} expands to more than {limit:,} bytes; raise "maxBytes" to read it')
 

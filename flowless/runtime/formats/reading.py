@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from flowless.runtime.definitions import Settings
 from flowless.runtime.errors import FlowError
 from flowless.runtime.formats.inflating import GZIP
-from flowless.runtime.formats.inputs import Input
-from flowless.runtime.formats.records import ZIP, Unreadable
+from flowless.runtime.formats.inputs import Input, TooLarge
+from flowless.runtime.formats.records import ZIP, Layout, Unreadable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from flowless.runtime.formats.records import Layout
-
 MAX_EXPANDED_BYTES = 8 << 20
 """For a message, unless its `maxBytes` says otherwise."""
+_LEAST_RECORD_BYTES = 32
+"""What a record counts for at least. A row of two bytes takes 200 in memory."""
 
 
 def unpack(file: Input, layout: Layout) -> dict[int, Callable[[], Input]]:
@@ -45,25 +46,32 @@ def read_body(file: Input, layout: Layout) -> tuple[Any, bool]:
         document = layout.reader(entries[0](), layout)
         return next(iter(document))[1], document.is_raw
     found = []
+    most = file.max_bytes // _LEAST_RECORD_BYTES
     for open_entry in entries:
-        records = layout.reader(open_entry(), layout)
+        (entry := open_entry()).check()
+        records = layout.reader(entry, layout)
+        is_packed = entry.is_compressed or records.reads_workbooks
         for line, record in records:
             if type(record) is Unreadable:
                 raise records.fault(line, record.reason)
             found.append(record)
+            if is_packed and len(found) > most:
+                raise TooLarge(
+                    f'{file.name} expands to more than {most:,} records; raise "maxBytes" to read it'
+                )
     return found, False
 
 
-class Decoder:
+class Decoder(Settings):
     """Reads the messages of a source, or the answers of a block, that has a `format`."""
 
-    def __init__(self, layout: Layout, name: str, max_bytes: int = MAX_EXPANDED_BYTES) -> None:
-        self._layout = layout
-        self._name = name
-        self._max_bytes = max_bytes
+    layout: Layout
+    name: str
+    """What errors call the content."""
+    max_bytes: int = MAX_EXPANDED_BYTES
 
     def __call__(self, data: bytes, content_type: str = "") -> tuple[Any, bool]:
         """The body, and whether it is raw content. Raises FlowError."""
-        file = Input.of(self._name, data, self._max_bytes)
+        file = Input.of(self.name, data, self.max_bytes)
         file.content_type = content_type
-        return read_body(file, self._layout)
+        return read_body(file, self.layout)

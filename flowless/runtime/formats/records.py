@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from flowless.runtime.definitions import Settings
 from flowless.runtime.errors import FlowError
 from flowless.runtime.formats.charsets import charset_of
 from flowless.runtime.formats.inflating import GZIP
@@ -37,24 +38,22 @@ class Unreadable:
         self.text = text
 
 
-class Layout:
+class Layout(Settings):
     """A format's reader, and how the input is written, as the user states it. Generated code makes it."""
 
-    format = ""
-    charset = ""
-    skip_lines = 0
-    delimiter = ""
+    reader: Any
+    """A subclass of `Records`."""
+    format: str = ""
+    charset: str = ""
+    skip_lines: int = 0
+    delimiter: str = ""
     quoting: bool | None = None
     columns: list[str] | None = None
-    totals_row = "fail"
-    sheet = ""
-    record_path = ""
+    totals_row: str = "fail"
+    sheet: str = ""
+    record_path: str = ""
     lists: Sequence[str] = ()
-    entries = ""
-
-    def __init__(self, reader: type[Records], **settings: Any) -> None:
-        self.reader = reader
-        self.__dict__.update(settings)
+    entries: str = ""
 
 
 class Records:

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 _MAX_COLUMNS = 16_384
 _MAX_TAGS = 300_000
-"""In a part that is read whole, such as the styles. Excel allows 65,490 styles."""
+"""In a row, or in a part that is read whole. Excel allows 65,490 styles."""
 _BLOCK_BYTES = 1 << 15
 _EMPTY_ZIP = ZIP[1] + bytes(18)
 _TEXT, _RUN = (f"{{{SHEET_MAIN_NS}}}{name}" for name in "tr")
@@ -71,11 +71,12 @@ class _Parts:
         part, builder = self.open(name), TreeBuilder()
         top, parser = builder.start("", {}), XMLParser(target=builder)
         path = "/".join(["*", *(f"{{{SHEET_MAIN_NS}}}{parent}" for parent in parents)])
-        position = last_given = 0
+        position = last_given = tags = 0
         holder, tail = None, b""
         while data := part.read(position, _BLOCK_BYTES):
             position, tail = position + len(data), self._checked(tail + data)[-8:]
             parser.feed(data)
+            tags += data.count(b"<")
             if holder is None:
                 holder = top.find(path)
             if holder is not None and parents and top[0][-1] is not holder:
@@ -83,12 +84,15 @@ class _Parts:
             if holder is not None and len(holder) > 1:
                 yield from holder[:-1]
                 del holder[:-1]
-                last_given = position
-            if position - last_given > MAX_RECORD_CHARS:
-                raise FlowError(f"{part.name} has a row or a text of more than {MAX_RECORD_CHARS:,} bytes")
+                last_given, tags = position, 0
+            if position - last_given > MAX_RECORD_CHARS or tags > _MAX_TAGS:
+                limits = f"{MAX_RECORD_CHARS:,} bytes or {_MAX_TAGS:,} tags"
+                raise FlowError(f"{part.name} has a row or a text of more than {limits}")
         else:
             parser.close()
-        yield from () if holder is None else holder
+            if holder is None:
+                raise ValueError(f"{name} is not in SpreadsheetML")
+        yield from holder
 
     def _checked(self, data: bytes) -> bytes:
         if b"<!DOCTYPE" in data or b"\0" in data:
@@ -122,6 +126,12 @@ class XlsxRows(Records):
         if not self._names and (sample := list(islice(rows, headers.SAMPLE_ROWS))):
             self._read_header(sample)
             rows = chain(sample[1:], rows)
+        elif self._names and (sample := list(islice(rows, headers.SAMPLE_ROWS))):
+            # The table starts further right if its cells do not fit under the names from the first column.
+            filled = [cells for _, cells in sample if not isinstance(cells, Unreadable)]
+            spare = max(map(len, filled), default=0) - len(self._names)
+            self._names[:0] = [""] * min(_margin(filled), spare)
+            rows = chain(sample, rows)
         self._rows = _with_last(rows)
 
     def __iter__(self) -> Iterator[tuple[int, Any]]:
@@ -216,8 +226,7 @@ class XlsxRows(Records):
             raise self.fault(line, cells.reason)
         self._header, self._names = cells, [text.strip(BLANK) for text in _texts(cells)]
         below = [(at, _texts(row)) for at, row in sample[1:] if not isinstance(row, Unreadable)]
-        # A table may start in any column.
-        margin = min(next(i for i, text in enumerate(row) if text) for _, row in [(0, _texts(cells)), *below])
+        margin = _margin([cells, *(row for _, row in below)])
         if doubt := headers.doubt_about_header(
             self._names[margin:], [(at, row[margin:]) for at, row in below]
         ):
@@ -263,6 +272,11 @@ class XlsxRows(Records):
                 values += [None] * (column - len(values) - 1)
             values.append(value)
         return [] if is_blank else values
+
+
+def _margin(rows: list[list[Any]]) -> int:
+    """How many empty columns lie to the left of the table."""
+    return min((next(at for at, cell in enumerate(row) if cell not in (None, "")) for row in rows), default=0)
 
 
 def _with_last(rows: Iterator[Row]) -> Iterator[tuple[int, list[Any] | Unreadable, bool]]:

@@ -152,8 +152,10 @@ class XmlParser:
         # Expat keeps each name, so these count against the limit too.
         for name in attributes:
             self._attributes[name]
-        if not self._has_record and len(self._open) > 1:
-            self.stray = max(self.stray, "/".join(self._open[:4]), key=lambda path: path.count("/"))
+        if not self._has_record and (len(self._open) > 1 or self._path[1:]):
+            self.stray = max(
+                self.stray, "/".join(self._open[:4]), key=lambda path: (path.count("/"), bool(path))
+            )
         self._has_parent |= self._path[1:] != [] and self._is_at(self._path[:-1])
 
     def _leave_outside(self, given: str) -> None:
@@ -216,18 +218,22 @@ class XmlParser:
             names = self._attributes
             pairs = [(names[given], each) for given, each in attributes.items()]
             value = {key[0]: each for key, each in (names.tell_apart(pairs) if names.may_clash else pairs)}
-            if len(pairs) == 1 and pairs[0][0][:2] == ("@nil", _SCHEMA_INSTANCE):
-                if pairs[0][1] in ("true", "1"):
+            if "@nil" in value and any(key[:2] == ("@nil", _SCHEMA_INSTANCE) for key, _ in pairs):
+                # Other attributes of a nil element stay, unless they only give its type.
+                if value["@nil"] in ("true", "1") and all(key[1] == _SCHEMA_INSTANCE for key, _ in pairs):
                     return None
-                if not children and name not in self._lists_in:
-                    return text
-                value = {}
+                if len(pairs) == 1:
+                    value = {}
+                    if not children and name not in self._lists_in:
+                        return text
         lists = self._lists
         for key in self._lists_in.get(name, ()):
             value[key] = []
         for (key, _, _), child in children:
             if key not in value:
-                value[key] = [child] if key in lists else child
+                value[key] = (
+                    [child] if key in lists or (":" in key and key.partition(":")[2] in lists) else child
+                )
             elif type(value[key]) is list:
                 value[key].append(child)
             else:

@@ -144,7 +144,7 @@ def test_reading_can_resume_after_any_row(monkeypatch, codec):
     writer.writerows(rows)
     data, found, place = text.getvalue().encode(codec), [], None
     for _ in rows:
-        reader = CsvRows(inputs.Input.of("a.csv", data, 0), Layout(CsvRows, charset=codec))
+        reader = CsvRows(inputs.Input.of("a.csv", data, 0), Layout(reader=CsvRows, charset=codec))
         reader.seek(*(place or (reader.offset, reader.line)))
         found.append(next(iter(reader))[1])
         place = reader.offset, reader.line

@@ -1,0 +1,4 @@
+CREATE TABLE prices (
+  article bigint PRIMARY KEY,
+  price numeric NOT NULL
+);
