@@ -1,5 +1,6 @@
 """Work that runs side by side."""
 
 from flowless.runtime.concurrent_passes import run_concurrently
+from flowless.runtime.locks import one_at_a_time
 
-__all__ = ["run_concurrently"]
+__all__ = ["one_at_a_time", "run_concurrently"]

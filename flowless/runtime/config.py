@@ -31,6 +31,8 @@ class QueueConfig(TypedDict):
     """After this many, SQS itself moves a message to the dead-letter queue."""
     inbox: bool
     timeout: float | None
+    concurrency: NotRequired[int]
+    """How many messages of a batch run at once, if more than one."""
     holds: NotRequired[Callable[[Delivery], Hold]]
     rivals: NotRequired[list[str]]
     """The other flows that compete for its messages."""

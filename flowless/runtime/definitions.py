@@ -159,6 +159,8 @@ class Definition:
     skippable = False
     branching = False
     effect: str | None = None
+    network = False
+    concurrent: bool | None = None
     driver: Callable[..., None] | str | None = None
     state = ""
     feed: Callable[..., None] | str | None = None
@@ -191,6 +193,8 @@ def block(
     skippable: bool = True,
     branching: bool = False,
     effect: Literal["", "variables", "body", "action"] | None = None,
+    network: bool = False,
+    concurrent: bool | None = None,
     state: str = "",
 ) -> Callable[[Factory], Factory]:
     """Define a block: a function from its settings to the step that runs on each message.
@@ -199,9 +203,12 @@ def block(
     A composite that always runs one of its sub-flows is not `skippable`: it has no `pass` port.
     A `branching` one only chooses a sub-flow, so it can be put around a block at which messages wait.
     `effect` is what it does about a failure in a flow's `error:` chain. By default a leaf takes an action.
+    With `network` it waits for another system, so a queue's messages gain from running side by side. They do
+    so by default only if every block is `concurrent`, which a plugin's block is not unless it says so.
     `state` names the `plugin.edits.StoredState` that describes what it stores, as `module:name`.
     """
-    return _define("block", type, plan, skippable=skippable, branching=branching, effect=effect, state=state)
+    traits = {"effect": effect, "network": network, "concurrent": concurrent, "state": state}
+    return _define("block", type, plan, skippable=skippable, branching=branching, **traits)
 
 
 def source(
@@ -224,6 +231,11 @@ def source(
     return _define("source", type, plan, driver=driver, feed=feed, state=state)
 
 
-def connector(type: str, *, plan: Planner | None = None) -> Callable[[Factory], Factory]:
-    """Define a connector: a `Connector` subclass, made once for each function that uses it."""
-    return _define("connector", type, plan)
+def connector(
+    type: str, *, plan: Planner | None = None, concurrent: bool | None = None
+) -> Callable[[Factory], Factory]:
+    """Define a connector: a `Connector` subclass, made once for each function that uses it.
+
+    `concurrent` is as for a block.
+    """
+    return _define("connector", type, plan, concurrent=concurrent)

@@ -77,6 +77,8 @@ class Host:
     aws_at: Callable[[str], Aws]
     """Only in local runs: clients with dummy credentials for the stand-in at this URL."""
     post: Post | None = None
+    overlaps = True
+    """Whether the messages of a batch may overlap. In a test they do not, so that it can be repeated."""
     shield: AbstractContextManager[None] = nullcontext()
     """Inside it, a local run's timeout waits. In Lambda the alarm looks for such places: see `fragile`."""
     folder = os.environ.get("LAMBDA_TASK_ROOT", ".")

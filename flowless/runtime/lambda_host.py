@@ -114,7 +114,8 @@ class LambdaHost(Host):
             self._secrets.check_rotation(refusal)
 
     def begin(self, run: Run) -> None:
-        if not self._reports_later:
+        # Beside other runs, the one that ended last may still be in use.
+        if not (self._reports_later or run.invocation.supervise):
             self._sweeper.sweep()
         if self._outbox and self.event_level != "off":
             self._outbox.runs.append(run)

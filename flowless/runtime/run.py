@@ -39,7 +39,7 @@ _PIDS = count(int.from_bytes(urandom(16)), int.from_bytes(urandom(16)) | 1)
 class Invocation:
     """One call of a function. `deadline` leaves time to answer before Lambda ends the call."""
 
-    __slots__ = ("deadline", "host", "request", "request_id", "started")
+    __slots__ = ("deadline", "host", "locks", "request", "request_id", "started", "supervise")
 
     def __init__(self, host: Host, request_id: str, deadline: float) -> None:
         self.host = host
@@ -48,9 +48,23 @@ class Invocation:
         self.request_id = request_id
         self.deadline = deadline
         self.started = time()
+        self.supervise: Callable[[float, Callable[[Any], Any], Any], Any] | None = None
+        """Set while its runs are side by side, on threads that the host's alarm cannot reach."""
+        self.locks: dict[object, Any] = {}
 
     def time_left(self) -> float:
         return self.deadline - self.host.clock.time()
+
+    def call_within(self, seconds: float, work: Callable[[Any], Any], argument: Any) -> Any:
+        """Gives `work(argument)`, or raises Timeout when the seconds have passed."""
+        if self.supervise:
+            return self.supervise(seconds, work, argument)
+        watchdog = self.host.watchdog
+        try:
+            watchdog.arm(seconds)
+            return work(argument)
+        finally:
+            watchdog.disarm()
 
     def run(
         self,
@@ -84,11 +98,7 @@ class Invocation:
         host.begin(run)
         store = None
         try:
-            try:
-                host.watchdog.arm(seconds)
-                run.outcome = (host.starting and _start(message)) or host.flow.run(message)
-            finally:
-                host.watchdog.disarm()
+            run.outcome = self.call_within(seconds, _start if host.starting else host.flow.run, message)
         except FlowError as error:
             run.outcome, run.error = "error", error
         except Suspend as wait:
@@ -104,9 +114,9 @@ class Invocation:
         return run
 
 
-def _start(message: Message) -> str | None:
+def _start(message: Message) -> str:
     halts = [hook(message) for hook in message.host.starting]
-    return next(filter(None, halts), None)
+    return next(filter(None, halts), None) or message.host.flow.run(message)
 
 
 def _interrupted(interrupt: Interrupt, flow: str, seconds: float) -> FlowError:
@@ -271,11 +281,7 @@ class Run:
         seconds = max(self.time_left(), min(_TIME_TO_END, self.invocation.time_left() / 2))
         self.deadline = host.clock.time() + seconds
         try:
-            try:
-                host.watchdog.arm(seconds)
-                callback(self)
-            finally:
-                host.watchdog.disarm()
+            self.invocation.call_within(seconds, callback, self)
         except (Exception, Timeout) as cause:
             text = f"the end of the run could not be recorded: {cause!r}"
             error = cause if isinstance(cause, FlowError) else FlowError(text, kind=INTERMITTENT)

@@ -16,21 +16,20 @@ _BETWEEN_COLLECTIONS = 0.005
 
 class Sweeper:
     def __init__(self) -> None:
-        self._last: Run | None = None
+        self._runs: list[Run] = []
         self._busy = 0.0
         self._ended = 0.0
 
     def take(self, run: Run, ended: float) -> None:
         """The run has its outcome, which its source has yet to read."""
-        self._last = run
+        self._runs.append(run)
         # An invocation can have thousands of runs, and its time counts once.
         self._busy += ended - max(run.invocation.started, self._ended)
         self._ended = ended
 
     def sweep(self) -> None:
-        if self._last:
-            self._last.untie()
-            self._last = None
+        while self._runs:
+            self._runs.pop().untie()
         if self._busy > _BETWEEN_COLLECTIONS:
             # For the cycles that blocks and libraries make. They are young, and a full collection is slow.
             self._busy = 0.0

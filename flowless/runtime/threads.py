@@ -82,18 +82,19 @@ def start(works: Iterable[Callable[[], Any]], seconds: float | None = None) -> l
     return workers
 
 
-def finish(workers: Iterable[Worker]) -> None:
-    """Wait for them all, and then raise the first failure."""
-    failures = []
+def finish(workers: Iterable[Worker]) -> list[Any]:
+    """Wait for them all, and then give their results or raise the first failure."""
+    results, failures = [], []
     for worker in workers:
         try:
-            worker.result()
+            results.append(worker.result())
         except KeyboardInterrupt:
             raise
         except BaseException as failure:
             failures.append(failure)
     if failures:
         raise failures[0]
+    return results
 
 
 def supervise(seconds: float, work: Callable[[Any], Any], argument: Any) -> Any:

@@ -1,7 +1,7 @@
 """Services that run together over local queues, with every run and log line kept."""
 
 import json
-import threading
+from contextvars import ContextVar
 from functools import partial
 
 from flowless.compiler.compile import compile_service
@@ -12,7 +12,7 @@ from flowless.runtime import direct
 from tests.support.aws_calls import refused
 from tests.support.roles import denials
 
-_calling = threading.local()
+_calling = ContextVar("calling", default=None)
 
 
 class Crash(BaseException):
@@ -21,13 +21,13 @@ class Crash(BaseException):
 
 class MortalHost(LocalHost):
     def call(self, event):
-        outer, _calling.function = getattr(_calling, "function", None), self.function
+        outer = _calling.set(self.function)
         try:
             return super().call(event)
         except Crash:
             raise RuntimeError("the function died") from None
         finally:
-            _calling.function = outer
+            _calling.reset(outer)
 
 
 class QueueWorld(World):
@@ -48,7 +48,7 @@ class QueueWorld(World):
         return account
 
     def _answer(self, answer, call, over_http):
-        if (function := getattr(_calling, "function", None)) and (found := denials(function, call)):
+        if (function := _calling.get()) and (found := denials(function, call)):
             self.denied += found
             raise refused(call, "AccessDenied", 403)
         return answer(call, over_http)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from flowless.compiler import names
 from flowless.compiler.needs import subjects
+from flowless.compiler.needs.concurrency import settle_concurrency
 from flowless.compiler.needs.slips import Slip
 from flowless.compiler.needs.subjects import Send
 from flowless.language.problems import Position, Problems
@@ -63,6 +64,11 @@ class Queue:
     """Whether a dead letter takes the rest of its group with it."""
     defers: bool = False
     """Whether messages can wait in it, for this flow or for a rival."""
+    has_stated_listeners: bool = False
+    concurrency: int | None = None
+    """How many messages of a batch run at once, if the source says so."""
+    runs_at_once: int = 1
+    """The same, once the function's blocks have been looked at too."""
 
     @property
     def key(self) -> str:
@@ -174,7 +180,7 @@ class QueueNeeds:
         inbox: bool = True,
     ) -> Queue:
         """For the plan of a source whose messages come through a queue of the service."""
-        function = site.function
+        function, is_stated = site.function, listeners is not None
         listeners = listeners or site.flow.entry.workers or DEFAULT_LISTENERS
         listeners = min(listeners, site.flow.entry.workers or listeners)
         timeout = timeout or (None if function.aws.timeout else DEFAULT_TIMEOUT)
@@ -182,6 +188,7 @@ class QueueNeeds:
             site.problem(f'"timeout" is longer than the function\'s own limit of {limit:g}s', "timeout")
         at = site.position("subject")
         queue = Queue(kind, subject, function, at, subscription, listeners, listeners == 1, inbox, timeout)
+        queue.has_stated_listeners = is_stated
         self.consumes.append(queue)
         if timeout:
             # Time for the last run of a batch to start, to run, and to be recorded.
@@ -239,6 +246,7 @@ def finish(service: Service, problems: Problems) -> None:
         _check_consumers(consumers, problems)
         for queue in consumers:
             queue.defers = any(each.function.needs.waits.defers for each in consumers)
+            settle_concurrency(queue)
             _configure(queue, consumers)
     subjects.finish(service, [queue for consumers in queues.values() for queue in consumers], problems)
 
@@ -275,6 +283,8 @@ def _configure(queue: Queue, consumers: list[Queue]) -> None:
         "timeout": queue.timeout,
         "receives": _MOST_RECEIVES if queue.arn else max(each.receive_limit for each in consumers),
     }
+    if queue.runs_at_once > 1:
+        config["concurrency"] = queue.runs_at_once
     if queue.holds:
         config["holds"] = Hold
     state = function.needs.state

@@ -19,7 +19,7 @@ _check_page: ContextVar[Callable[[dict[str, Any]], None] | None] = ContextVar("c
 """Set while this thread pages, since all threads share the client."""
 
 
-@block("aws-call", plan="flowless.components.aws.aws_call_plan:plan")
+@block("aws-call", plan="flowless.components.aws.aws_call_plan:plan", network=True)
 def aws_call(
     host: Host,
     service: Annotated[str, Setting(fixed=True)],

@@ -26,7 +26,7 @@ BATCH_SIZE = 25
 _FRUITLESS_TRIES = 8
 
 
-@block("dynamodb-write", plan="flowless.components.aws.dynamodb_write_plan:plan")
+@block("dynamodb-write", plan="flowless.components.aws.dynamodb_write_plan:plan", network=True)
 def dynamodb_write(
     host: Host,
     table: Annotated[str, Setting(fixed=True, arn="dynamodb:table/*")],

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from typing import Annotated, Any, Literal
 
 
-@block("file-read", plan="flowless.components.files.plan:plan_read")
+@block("file-read", plan="flowless.components.files.plan:plan_read", network=True)
 def file_read(
     connector: Files,
     path: TextExpr,

@@ -33,7 +33,7 @@ def format_of(content_type: str) -> str:
     return _FORMATS.get(content_type.partition(";")[0].strip().lower(), "")
 
 
-@block("file-write", plan="flowless.components.files.plan:plan_write")
+@block("file-write", plan="flowless.components.files.plan:plan_write", network=True)
 def file_write(
     connector: Files,
     path: TextExpr,

@@ -126,6 +126,8 @@ def plan_source(site: Site) -> None:
         )
     queue = site.needs.queues.own_queue(site)
     queue.listeners = site.flow.entry.workers or DEFAULT_LISTENERS
+    # Its messages are whole files, which would share the invocation's memory.
+    queue.concurrency = 1
     site.needs.state.use_table(PLACES, "UpdateItem")
     folder = fixed_folder(settings.pattern)
     _grant(site, ["s3:GetObject", "s3:GetObjectVersion"], f"{folder}*")

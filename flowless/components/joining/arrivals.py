@@ -6,6 +6,7 @@ from flowless.components.joining.grouping import place_in_group
 from flowless.components.joining.groups import ADDED, OVERTAKEN, REPEATED, TAKEN
 from flowless.components.joining.windows import window_of, window_vars
 from flowless.plugin import FlowError, Settings, exponential, jittered, to_text
+from flowless.plugin.concurrency import one_at_a_time
 from flowless.plugin.state import Conflict, blobs
 
 TYPE_CHECKING = False
@@ -97,7 +98,8 @@ class Arrival:
         for tries in range(1, _TRIES + 1):
             began = clock.time()
             try:
-                outcome = self._try()
+                with one_at_a_time(self._message, self._partition):
+                    outcome = self._try()
                 if outcome not in (ADDED, OVERTAKEN) and self._was_added_before():
                     return REPEATED
                 if outcome != OVERTAKEN:

@@ -29,7 +29,7 @@ TOPIC_RULE = "a topic's name has up to 249 letters, digits, dots, _ and -"
 _TEN_SECONDS = Duration(10)
 
 
-@block("kafka-publish", plan="flowless.components.kafka.plan:plan_publish")
+@block("kafka-publish", plan="flowless.components.kafka.plan:plan_publish", network=True)
 def kafka_publish(
     connector: Kafka,
     topic: TextExpr,

@@ -52,7 +52,7 @@ class AgentTool(Settings):
     process: Annotated[Loop, Setting(least=1)]
 
 
-@block("ai-agent", plan="flowless.components.models.plan:plan_agent")
+@block("ai-agent", plan="flowless.components.models.plan:plan_agent", network=True)
 def ai_agent(
     host: Host,
     connector: Model,

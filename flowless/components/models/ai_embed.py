@@ -16,7 +16,7 @@ _BATCH_BYTES = 300_000
 """OpenAI takes this many tokens in a request, and no token is shorter than a byte."""
 
 
-@block("ai-embed", plan="flowless.components.models.plan:plan_embed")
+@block("ai-embed", plan="flowless.components.models.plan:plan_embed", network=True)
 def ai_embed(
     connector: Model,
     text: Expr,

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from typing import Annotated, Any
 
 
-@block("ai-mapping", plan="flowless.components.models.plan:plan_mapping")
+@block("ai-mapping", plan="flowless.components.models.plan:plan_mapping", network=True)
 def ai_mapping(
     connector: Model,
     prompt: Annotated[str, Setting(least=1)],

@@ -29,7 +29,7 @@ _TASK = (
 )
 
 
-@block("ai-retry", plan="flowless.components.models.plan:plan_retry")
+@block("ai-retry", plan="flowless.components.models.plan:plan_retry", network=True)
 def ai_retry(
     place: Place,
     connector: Model,

@@ -20,7 +20,13 @@ class Route(Settings):
     process: Chain = NOTHING
 
 
-@block("ai-router", plan="flowless.components.models.plan:plan_router", skippable=False, branching=True)
+@block(
+    "ai-router",
+    plan="flowless.components.models.plan:plan_router",
+    skippable=False,
+    branching=True,
+    network=True,
+)
 def ai_router(
     connector: Model,
     prompt: Annotated[str, Setting(least=1)],

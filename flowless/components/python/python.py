@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _MARSHAL_WITHOUT_REFERENCES = 2
 
 
-@block("python", plan="flowless.components.python.plan:plan")
+@block("python", plan="flowless.components.python.plan:plan", concurrent=False)
 def python(
     host: Host,
     function: Annotated[str, Setting(fixed=True)],

@@ -14,6 +14,7 @@ def events(
     host: Host,
     subscription: Annotated[str, Setting(fixed=True)] = "",
     listeners: Annotated[int | None, Setting(fixed=True, least=1, most=1000)] = None,
+    concurrency: Annotated[int | None, Setting(fixed=True, least=1, most=10)] = None,
     timeout: Annotated[Duration | None, Setting(fixed=True, least=0.001)] = None,
     delivery: Annotated[Literal["once", "at-least-once"], Setting(fixed=True)] = "once",
 ) -> Trigger:
@@ -25,6 +26,7 @@ def events(
     subscription: Names this subscriber's queue. It is the flow's name by default; when you rename the flow,
         give the old name here to keep the queue.
     listeners: As for `queue`.
+    concurrency: As for `queue`.
     timeout: As for `queue`.
     delivery: As for `queue`.
     """

@@ -86,9 +86,25 @@ def _source_queue(site: Site, kind: Kind, subscription: str = "") -> Queue | Non
         advice = 'end it with "fail" to say so, or with a "filter" to drop the message'
         site.problems.add(site.flow.error.blocks[-1].at, f"{text}; {advice}", "warning")
     inbox = settings.delivery == "once"
-    return site.needs.queues.take_from(
+    queue = site.needs.queues.take_from(
         site, kind, subject, subscription, settings.listeners, settings.timeout, inbox
     )
+    queue.concurrency = settings.concurrency
+    _check_concurrency(site, queue)
+    return queue
+
+
+def _check_concurrency(site: Site, queue: Queue) -> None:
+    if (concurrency := queue.concurrency or 1) == 1:
+        return
+    is_bounded = queue.has_stated_listeners or site.flow.entry.workers
+    if queue.fifo:
+        site.problem('a FIFO queue keeps its order, so it cannot have "concurrency"', "concurrency")
+    elif "batch" in site.settings.given:
+        site.problem('with "batch" an invocation has one run, so it cannot have "concurrency"', "concurrency")
+    elif is_bounded and (bound := queue.listeners or 0) < 2 * concurrency:
+        text = f"at most {bound} messages may be in flight, and Lambda makes two invocations at once at least"
+        site.problem(f'{text}, so "concurrency" can be {max(bound // 2, 1)} at most', "concurrency")
 
 
 def plan_dispatch(

@@ -26,6 +26,7 @@ def queue(
     subject: Annotated[str, Setting(fixed=True)],
     host: Host,
     listeners: Annotated[int | None, Setting(fixed=True, least=1, most=1000)] = None,
+    concurrency: Annotated[int | None, Setting(fixed=True, least=1, most=10)] = None,
     timeout: Annotated[Duration | None, Setting(fixed=True, least=0.001)] = None,
     delivery: Annotated[Literal["once", "at-least-once"], Setting(fixed=True)] = "once",
     batch: Annotated[Batch | None, Setting(fixed=True)] = None,
@@ -44,8 +45,10 @@ def queue(
     a reply, it gets the flow's result or its error.
 
     subject: The name that senders use. The queue belongs to it, and outlives a renamed flow.
-    listeners: The most invocations at once: by default the flow's `workers`, or else 8. With 1, messages
-        run in strict order.
+    listeners: The most messages in flight: by default the flow's `workers`. With 1, they run in strict order.
+        With neither, there are 8 invocations at most, each of which runs `concurrency` messages.
+    concurrency: How many messages an invocation runs side by side. By default 10 if the flow waits for the
+        network, has no `python`, `sql` or plugin, and states neither `listeners` nor `workers`; otherwise 1.
     timeout: For one message: 30s by default, or what `aws.timeout` leaves if that is set.
     delivery: With `once`, a message that completed does not run again. `at-least-once` saves two DynamoDB
         writes for each message, and may repeat it.

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from typing import Annotated, Any, Literal
 
 
-@block("rest", plan="flowless.components.rest.plan:plan_rest")
+@block("rest", plan="flowless.components.rest.plan:plan_rest", network=True)
 def rest(
     connector: HttpClient,
     planned: Annotated[Any, Setting(planned=True)],

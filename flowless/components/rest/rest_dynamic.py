@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _CONNECTORS_OWN = ("authorization", "proxy-authorization", "host")
 
 
-@block("rest-dynamic", plan="flowless.components.rest.plan:plan_rest_dynamic")
+@block("rest-dynamic", plan="flowless.components.rest.plan:plan_rest_dynamic", network=True)
 def rest_dynamic(
     connector: HttpClient,
     planned: Annotated[Any, Setting(planned=True)],

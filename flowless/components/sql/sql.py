@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from typing import Annotated, Any
 
 
-@block("sql", plan="flowless.components.sql.plan:plan_sql")
+@block("sql", plan="flowless.components.sql.plan:plan_sql", network=True, concurrent=False)
 def sql(
     connector: Database,
     query: Annotated[str, Setting(fixed=True, least=1)],

@@ -18,12 +18,13 @@ from flowless.plugin import (
     TextExpr,
     block,
 )
+from flowless.plugin.concurrency import one_at_a_time
 from flowless.plugin.state import DAY, claims
 from flowless.plugin.waiting import numbered_apart
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Annotated
+    from typing import Annotated, Any
 
     from flowless.plugin.planning import SubFlow
 
@@ -66,12 +67,18 @@ def dedupe(
     def run(message: Message) -> Halt:
         if message.resumes_in(on_duplicate):
             return on_duplicate(message)
-        state, context = message.run.state(message, place), message.run.context
+        state = message.run.state(message, place)
         if not state:
             name = key(message)
             if name.strip() in ("", "null"):
                 raise FlowError(f"dedupe key is {'null' if name.strip() else 'empty'}")
             state.update(key=name, entry=message.copy(), visit=message.derive_id(message.path))
+        # Copies often come in one batch, where the second would fail for finding the first still running.
+        with one_at_a_time(message, place.key, state["key"]):
+            return run_once(message, state)
+
+    def run_once(message: Message, state: dict[str, Any]) -> Halt:
+        context = message.run.context
         claim = DedupeKey(message, place, state["key"], state["visit"], ttl)
         try:
             used = claim.take()

@@ -7,6 +7,7 @@ Whatever repeats the update finds the receipt.
 from __future__ import annotations
 
 from flowless.plugin import seconds_for
+from flowless.plugin.concurrency import one_at_a_time
 from flowless.plugin.limits import REMEMBERED
 from flowless.plugin.state import MISSING, Store, attempts_within, blobs, kept_changing, table_of
 
@@ -38,7 +39,8 @@ class Updater:
                 return recorded["result"]
             receipt = self._keeps_result and table_of(self._host).get(key)
             return self._earlier_result(name, receipt.get("result") if receipt else None)
-        result = self._update_once(message, key, name, change)
+        with one_at_a_time(message, self._space, name):
+            result = self._update_once(message, key, name, change)
         progress.sent[id] = None
         if self._keeps_result:
             progress.record(id, {"result": result}, len(blobs.write_json(result)))

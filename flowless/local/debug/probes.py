@@ -75,6 +75,8 @@ class Probes:
 
     def attach(self, host: LocalHost) -> None:
         service = host.function.service
+        if self._stand_ins or self._spied or self._breakpoint:
+            host.overlaps = False
         blocks = {(flow.name, block.id): block for flow in host.function.flows for block in flow.walk()}
         for node in host.nodes:
             key = (host.service, node.flow, node.id)

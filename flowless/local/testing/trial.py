@@ -50,6 +50,8 @@ class _Happenings:
 
 
 class _CaseHost(LocalHost):
+    overlaps = False
+
     def __init__(self, function: Function, world: World, env: Mapping[str, str], scratch: str) -> None:
         self.scratch = scratch
         """Connectors that find this leave the project's files as they are, and may write here instead."""

@@ -5,6 +5,8 @@ A message is acknowledged only after its completion, its reply or its dead lette
 
 from __future__ import annotations
 
+from operator import call
+
 from flowless.runtime.backoff import exponential, jittered
 from flowless.runtime.context import DEAD, DEAD_LETTERED, REFUSED, RETRIED
 from flowless.runtime.engine import DEFERRED
@@ -46,7 +48,9 @@ def attempt(delivery: Delivery, handler: Handler) -> float | None:
 class Attempt:
     """Whatever goes wrong in a step, `wait` then has the message delivered again."""
 
-    def __init__(self, delivery: Delivery) -> None:
+    def __init__(self, delivery: Delivery, write: Callable[[Callable[[], None]], None] = call) -> None:
+        """`write` is handed the record of a completion, which must be made before the acknowledgement."""
+        self._write = write
         self.delivery = delivery
         self.wait: float | None = None
         """The seconds until the next delivery, or None to acknowledge."""
@@ -73,6 +77,13 @@ class Attempt:
             self._try_later(error)
         else:
             self.end(run, run.failure if run else None)
+
+    def hand_back(self) -> None:
+        """For a claimed message that there is no time to run."""
+        try:
+            self.wait = self._put_off(None, None)
+        except Exception as error:
+            self._try_later(error)
 
     def refuse(self, error: FlowError) -> None:
         report(self.delivery, "the message could not be run", error)
@@ -125,7 +136,7 @@ class Attempt:
         _reply(delivery, run, error if not run or run.error else None)
         if self._hold:
             self._hold.leave()
-        _record(delivery, self._finish)
+        self._write(lambda: _record(delivery, self._finish))
         return None
 
     def _finish(self) -> None:

@@ -28,6 +28,8 @@ _REPLY_TIME = 1
 class Delivery(Transport):
     retries = True
     is_redriven = False
+    is_shared = False
+    """Whether others are claimed at the same time, so that a crash may be none of its doing."""
 
     def __init__(self, record: Json, queue: Json, invocation: Invocation, hurried: bool = False) -> None:
         """A `hurried` run has less time than the head of a batch has, so its timeout is no attempt."""

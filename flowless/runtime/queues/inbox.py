@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from flowless.runtime.state.table import Item, Key
 
 _TAKE_OVER = (
-    "SET #v = :v, #expires = :expires, #holder = :holder, #lease = :lease REMOVE #done ADD #attempts :one"
+    "SET #v = :v, #expires = :expires, #holder = :holder, #lease = :lease REMOVE #done ADD #attempts :counted"
 )
 _IS_FREE = (
     "(attribute_not_exists(#done) OR #done < :now)"
@@ -99,19 +99,22 @@ class InboxClaim(DeliveryClaim):
             "lease": int(lease_end(delivery.invocation.deadline)) + 1,
         }
         item: Item = {}
+        # What a crash leaves in the item. A release writes the true count.
+        counted = int(not delivery.is_shared)
         if delivery.receives == 1:
             # Most messages are new, and this is the cheaper write.
-            first = {**claim, names["attempts"]: 1}
+            first = {**claim, names["attempts"]: counted}
             is_new, item = table.replace(self.key, first, "attribute_not_exists(pk)")
             if is_new:
-                self.item, delivery.attempt = first, 1
+                self.item, delivery.attempt = {**first, names["attempts"]: 1}, 1
                 return
         if item.get("holder") != self._lease.owner and item.get("done", -1) < now:
-            item = table.try_update(self.key, _TAKE_OVER, _IS_FREE, now=int(now), one=1, **claim)
+            item = table.try_update(self.key, _TAKE_OVER, _IS_FREE, now=int(now), counted=counted, **claim)
         # A write that the SDK retried can find its own first try there.
         if item.get("holder") == self._lease.owner:
             from flowless.runtime.queues.checkpoints import recall
 
+            item[names["attempts"]] += 1 - counted
             self.item, delivery.attempt = item, item[names["attempts"]]
             recall(self)
         elif "done" not in item and names["dead"] not in item:
