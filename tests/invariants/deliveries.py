@@ -3,16 +3,17 @@
 import itertools
 import json
 import random
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from time import sleep
+from contextvars import ContextVar
 
 from tests.invariants.history import Delivery, resource_of
+from tests.invariants.scheduler import Scheduler
 from tests.invariants.tree import START
 from tests.support.queue_world import Crash
 from tests.support.state_world import FAULTS, misbehave
 
 _MOST_FAULTS, _MOST_STEPS = 6, 3000
+_current = ContextVar("delivery", default=None)
 
 
 class Endless(Exception):
@@ -27,8 +28,10 @@ class Deliverer:
         self.lines = itertools.count()
         """Numbers the log's lines, since deliveries overlap."""
         self.faults_left = _MOST_FAULTS
-        self.overlap_rate = 0 if case.has("fork") else case.overlap_rate
-        world.on_run = lambda run: self.running[-1].runs.append((run, []))
+        self.overlap_rate = case.overlap_rate
+        self.scheduler = Scheduler(case.luck, world.clock)
+        self.scheduler.on_start = lambda thread: _current.get().threads.append(thread)
+        world.on_run = self._keep_run
         world.write_log = self._keep_line
 
     def stop_faults(self):
@@ -51,9 +54,9 @@ class Deliverer:
         raise Endless
 
     def intercept(self, call, proceed):
-        if not self.running:
+        if not (delivery := _current.get()):
             return proceed()
-        delivery = self.running[-1]
+        self.scheduler.give_way()
         if len(self.running) == 1 and not delivery.has_crashed and self.random.random() < self.overlap_rate:
             self._overlap(delivery)
         # A function that has died runs no `finally` clause.
@@ -101,20 +104,20 @@ class Deliverer:
         delivery = Delivery(queue.function.name, time, bodies, history.gate_is_open, bool(history.redriven))
         self.running.append(delivery)
         history.story.append(delivery)
-        threads = set(threading.enumerate())
+        outer = _current.set(delivery)
         try:
             response = world.host(queue.function).call({"Records": records})
         except RuntimeError:
             if not delivery.has_crashed:
                 raise
-            # The other branches of a fork die with the function. One may be starting a fork of its own.
-            while any("run_branch" in thread.name for thread in set(threading.enumerate()) - threads):
-                sleep(0.001)
         else:
             failed = {failure["itemIdentifier"] for failure in response["batchItemFailures"]}
             world.account.queues.delete(queue.name, {record["messageId"] for record in records} - failed)
         finally:
-            self.running.pop()
+            # Its other threads die with the function.
+            self.scheduler.give_way(lambda: all(thread.has_ended for thread in delivery.threads))
+            _current.reset(outer)
+            self.running.remove(delivery)
 
     def _overlap(self, delivery):
         """Hold the running function at a call to AWS, and run another meanwhile."""
@@ -131,6 +134,13 @@ class Deliverer:
         elif clock.time() > began:
             delivery.faults.append("slow")
 
+    def _keep_run(self, run):
+        delivery = _current.get()
+        delivery.has_runs_side_by_side |= any(not other.outcome for other, _ in delivery.runs)
+        delivery.runs.append((run, []))
+
     def _keep_line(self, line):
-        if self.running and self.running[-1].runs and line.startswith("{"):
-            self.running[-1].runs[-1][1].append({**json.loads(line), "line": next(self.lines)})
+        if (delivery := _current.get()) and delivery.runs and line.startswith("{"):
+            record = {**json.loads(line), "line": next(self.lines)}
+            own = [lines for run, lines in delivery.runs if run.pid == record.get("pid")]
+            (own[0] if own else delivery.runs[-1][1]).append(record)

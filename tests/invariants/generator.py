@@ -24,7 +24,7 @@ class Scope:
     may_fail: bool = True
     may_wait: bool = True
     sleeps: bool = False
-    """In a fork or the flow's error chain, where a wait must fit in the run."""
+    """In a fork, a concurrent loop or the flow's error chain, where a wait must fit in the run."""
     pure: bool = False
     """Blocks must pass the message on as it came, so that an edit can add or remove them."""
     repeats: bool = False
@@ -40,7 +40,7 @@ class Generator:
         self.case = Case(
             source,
             messages=[
-                f"m{number}" for number in range(1 if source == "cron" else chance.choice((1, 1, 2, 2, 3)))
+                f"m{number}" for number in range(1 if source == "cron" else chance.choice((1, 2, 2, 3)))
             ],
             calm=calm,
             max_receives=chance.choice((1, 1, 2) if calm else (1, 2, 5, 5)),
@@ -52,6 +52,7 @@ class Generator:
             gate_opens=chance.choice((0, 15, 600)),
             redrive_after=chance.choice((1, 20, 60)),
             redrives_at_once=self.maybe(0.3),
+            concurrency=chance.choice((0, 0, 1, 2, 10, 10)) if source in ("queue", "events") else 0,
         )
 
     def pick(self, weights):
@@ -195,7 +196,8 @@ class Generator:
     def _add_flaky(self, chain, until):
         """In the chain, or deeper where the failure still reaches the same retry, or a handler on its way."""
         block = self.random.choice(chain)
-        if block.chains and block.kind not in ("retry", "fork") and self.maybe(0.6):
+        is_concurrent = block.kind == "fork" or block.options.get("concurrency", 1) > 1
+        if block.chains and block.kind != "retry" and not is_concurrent and self.maybe(0.6):
             inner = self.random.choice(list(block.chains.values()))
             if all(each.scope.attempts and each.kind != "cache-scope" for each in inner):
                 return self._add_flaky(inner, until)
@@ -212,8 +214,12 @@ class Generator:
         name, items = LOOP_VARIABLES[len(scope.loops)], self.random.choice(("ab", "ab", "aab", "aba", "aa"))
         mode = "iterate" if scope.pure or self.maybe(0.6) else "map"
         repeats = scope.repeats or len(set(items)) < len(items)
-        body = self.inside(scope, loops=(*scope.loops, (name, items)), repeats=repeats)
-        return self.new("foreach", scope, {"body": body}, variable=name, items=list(items), mode=mode)
+        options = {"variable": name, "items": list(items), "mode": mode, "concurrency": 1}
+        inner = replace(scope, loops=(*scope.loops, (name, items)), repeats=repeats)
+        # Which of two equal elements comes first to a cache or a key would be chance.
+        if mode == "map" and not repeats and self.maybe(0.7):
+            options["concurrency"], inner = 2, replace(inner, may_fail=False, sleeps=True)
+        return self.new("foreach", scope, {"body": self.inside(inner)}, **options)
 
     def paginate(self, scope):
         name, pages = LOOP_VARIABLES[len(scope.loops)], self.random.choice((2, 2, 3))

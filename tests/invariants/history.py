@@ -20,7 +20,9 @@ class Delivery:
     """The calls to AWS that it made or tried."""
     faults: list = field(default_factory=list)
     runs: list = field(default_factory=list)
-    """Each run, with the log records that were written from its start to the next one's."""
+    """Each run, with the log records that name it. One that names no run goes with the latest."""
+    threads: list = field(default_factory=list)
+    has_runs_side_by_side: bool = False
 
     @property
     def has_crashed(self):

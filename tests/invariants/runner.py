@@ -43,6 +43,8 @@ class Verdict(NamedTuple):
         found |= {fault.partition(":")[0] for each in history.deliveries for fault in each.faults}
         more = {
             f"edit {history.edit}": history.edit,
+            "runs side by side": any(each.has_runs_side_by_side for each in history.deliveries),
+            "concurrent loop": any(block.options.get("concurrency", 1) > 1 for block in self.case.blocks()),
             "redrive": history.redriven,
             "late redrive": history.redriven_late,
             "known limit": self.meets_known_limit,

@@ -25,7 +25,7 @@ def play(case, folder):
     with closing(StateWorld(folder, as_json(case, BEFORE))) as world:
         world.clock.advance(START - world.clock.time())
         scenario = Scenario(case, world)
-        with intercepting(scenario.deliverer.intercept):
+        with intercepting(scenario.deliverer.intercept), scenario.deliverer.scheduler.in_charge():
             scenario.play()
         return scenario.history
 

@@ -14,6 +14,7 @@ WORTH_REACHING = {
     "crash before",
     "crash after",
     "answer lost",
+    "runs side by side",
     "edit deployed",
     "redrive",
     "late redrive",

@@ -52,6 +52,9 @@ class Writer:
         case = self.case
         is_renamed = case.renames_flow and self.version == AFTER
         work = {"name": "work-anew" if is_renamed else "work", "source": _SOURCES[case.source]}
+        if case.concurrency:
+            settings = {**work["source"]["settings"], "concurrency": case.concurrency}
+            work["source"] = {**work["source"], "settings": settings}
         work["process"] = [_set(m="body", n='""'), *self.chain(case.process)]
         if case.error:
             work["error"] = [_PASS_ON_OTHERS, *self.chain(case.error)]
@@ -153,6 +156,7 @@ class Writer:
                     "items": json.dumps(options["items"]),
                     "as": options["variable"],
                     "mode": options["mode"],
+                    "concurrency": options["concurrency"],
                 }
                 return {"type": kind, **settings, **chains}
             case "paginate":

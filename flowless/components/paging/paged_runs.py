@@ -22,6 +22,7 @@ from os import urandom
 from flowless.components.paging.paging import LEASED, MOVED_ON, TAKEN, LeaseLost, PagingLease
 from flowless.components.paging.paging_keys import KeyLock
 from flowless.plugin import DEAD, DROP, RETRIED, SKIP, STOP, FlowError, Settings, Suspend
+from flowless.plugin.concurrency import one_at_a_time
 from flowless.plugin.state import digest, read_json
 from flowless.plugin.waiting import numbered_apart
 
@@ -120,7 +121,11 @@ class PagedRun:
         message, state = self._message, self._state
         run = state.get("run", None if "key" in state else "")
         lease = PagingLease(message, self._place, state["name"], state["via"])
-        while (outcome := lease.take(run, self._beginning)) != TAKEN:
+        while True:
+            with one_at_a_time(message, self._place.key, state["name"]):
+                outcome = lease.take(run, self._beginning)
+            if outcome == TAKEN:
+                break
             if outcome == LEASED:
                 self._waits.suspend(message, self._place, lease.item["until"] + 0.01)
             elif outcome != MOVED_ON:
