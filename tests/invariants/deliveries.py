@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 
 from tests.invariants.history import Delivery, resource_of
-from tests.invariants.scheduler import Scheduler
 from tests.invariants.tree import START
 from tests.support.queue_world import Crash
+from tests.support.scheduler import Scheduler
 from tests.support.state_world import FAULTS, misbehave
 
 _MOST_FAULTS, _MOST_STEPS = 6, 3000

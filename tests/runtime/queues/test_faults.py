@@ -5,14 +5,18 @@ FLOWLESS_FAULT_MESSAGES and FLOWLESS_FAULT_SEED choose a longer or another run.
 
 import os
 import random
+import sys
+import traceback
 from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
 
+from flowless.runtime.engine import Chain
 from flowless.runtime.errors import Timeout
 from tests.support.aws_calls import intercepting, refused, timed_out
 from tests.support.queue_world import Crash, MortalHost
+from tests.support.scheduler import Scheduler
 
 MESSAGES = int(os.environ.get("FLOWLESS_FAULT_MESSAGES", "120"))
 SEED = int(os.environ.get("FLOWLESS_FAULT_SEED", "1"))
@@ -48,6 +52,7 @@ SERVICE = """
 class Chaos:
     def __init__(self, world, dice):
         self.world, self.dice = world, dice
+        self.scheduler = Scheduler(SEED, world.clock)
         self.faults = Counter()
         self.recorded = set()
         """Each completion that reached the inbox, as (queue, event id)."""
@@ -58,7 +63,10 @@ class Chaos:
         world.make_host = self._make_host
 
     def __call__(self, call, proceed):
-        running = self.world.runs and not self.world.runs[-1].outcome
+        self.scheduler.give_way()
+        running = any(
+            frame.f_code is Chain.__call__.__code__ for frame, _ in traceback.walk_stack(sys._getframe())
+        )
         kinds = ["crash before", "crash after", "throttled", "no answer", "answer lost", "done twice"]
         kinds += ["run timed out"] * bool(running) + ["partly sent"] * 20 * (
             call.operation == "SendMessageBatch"
@@ -68,7 +76,7 @@ class Chaos:
         self.faults[fault] += 1
         match fault:
             case "crash before":
-                self._crash()
+                raise Crash
             case "throttled":
                 raise refused(call)
             case "no answer":
@@ -84,15 +92,10 @@ class Chaos:
                     call.params["Body"].seek(0)
         response = self._apply(call, proceed)
         if fault == "crash after":
-            self._crash()
+            raise Crash
         if fault == "answer lost":
             raise timed_out(call)
         return response
-
-    def _crash(self):
-        if self.world.runs:
-            self.world.runs[-1].outcome = self.world.runs[-1].outcome or "crashed"
-        raise Crash
 
     def _apply(self, call, proceed):
         response = proceed()
@@ -148,7 +151,7 @@ def test_no_message_is_lost_repeated_or_reordered(make, monkeypatch):
         for n in range(MESSAGES)
     ]
     loose, ordered = bodies[::2], bodies[1::2]
-    with intercepting(chaos):
+    with intercepting(chaos), chaos.scheduler.in_charge():
         for start in range(0, len(loose), 60):
             for first in range(start, min(start + 60, len(loose)), 6):
                 send_until_accepted(world, "send-batch", loose[first : first + 6])

@@ -1,4 +1,4 @@
-"""Runs a case's threads one at a time, in an order that its seed decides, so that a failure can be repeated.
+"""Runs the threads of flows one at a time, in an order that a seed decides, so that a failure can be repeated.
 
 A thread gives way at each call to AWS, and whenever it sleeps or waits for another.
 """
