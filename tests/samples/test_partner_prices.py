@@ -34,7 +34,7 @@ def catalogue(request):
             if is_right
             else (403, {}, "")
         )
-    if (request.headers["Authorization"], request.headers["Content-Type"]) != (
+    if (request.headers["authorization"], request.headers["content-type"]) != (
         "Bearer granted",
         "application/xml",
     ):

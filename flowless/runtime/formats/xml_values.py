@@ -137,7 +137,7 @@ class XmlParser:
         if not self._has_record:
             self._has_sibling |= self._path[1:] != [] and self._is_at(self._path[:-1])
         self._open.append(self._elements[given][0])
-        if self._is_at(self._path) or not self._path:
+        if not self._path or self._is_at(self._path):
             self._has_record = True
             self._open.pop()
             if (offset := self._parser.CurrentByteIndex) < self.skip_to:
@@ -184,26 +184,41 @@ class XmlParser:
             self._lists_in,
             self._elements.may_clash,
         )
-        stack: list[tuple[dict[str, str], list[tuple[Name, Any]], int]] = []
+        # Most elements have no children, so one goes on the stack only when its first child starts.
+        stack: list[tuple[dict[str, str], list[tuple[Name, Any]], list[str]]] = []
+        childless: dict[str, str] | None = None
+        """The attributes of the open element, while it has no child."""
+        siblings: list[tuple[Name, Any]] = []
 
         def enter(given: str, attributes: dict[str, str]) -> None:
-            stack.append((attributes, [], len(texts)))
-            if len(stack) > MAX_DEPTH:
-                raise _too_deep()
+            nonlocal childless, siblings
+            if childless is not None:
+                siblings = []
+                stack.append((childless, siblings, []))
+                if len(stack) >= MAX_DEPTH:
+                    raise _too_deep()
+            if texts:
+                stack[-1][2].extend(texts)
+                texts.clear()
+            childless = attributes
 
         def leave(given: str) -> None:
-            attributes, children, first_text = stack.pop()
+            nonlocal childless, siblings
             name = elements[given]
-            value: Any = "".join(texts[first_text:])
-            del texts[first_text:]
-            if children or attributes or name[0] in lists_in:
-                if may_clash and children:
-                    children = elements.tell_apart(children)
-                value = self._map(name[0], attributes, children, value)
+            value: Any = "".join(texts)
+            texts.clear()
+            if childless is None:
+                attributes, children, before = stack.pop()
+                children = elements.tell_apart(children) if may_clash else children
+                value = self._map(name[0], attributes, children, "".join(before) + value)
+                siblings = stack[-1][1] if stack else []
+            elif childless or (lists_in and name[0] in lists_in):
+                value = self._map(name[0], childless, [], value)
             elif "\n" in value and not value.strip(_SPACE):
                 value = ""
+            childless = None
             if stack:
-                stack[-1][1].append((name, value))
+                siblings.append((name, value))
                 return
             assert self._start
             self.found.append((*self._start, value if self._path else {name[0]: value}))
