@@ -31,6 +31,8 @@ class Value(NamedTuple):
     code: Code
     type: Type
     constant: Any = UNKNOWN
+    name: str = ""
+    """As an error calls it, if it is a variable or a path into one."""
 
     @property
     def is_constant(self) -> bool:
@@ -59,6 +61,9 @@ class Emitter:
     result or raises something. When it raises, the *exact* code runs: it calls a helper for every step,
     lets `&&`, `||`, `all` and `exists` absorb errors, and names the key or operation that failed.
     """
+
+    names_operands = False
+    """Set for the exact code that runs only after an error, so that success pays nothing for it."""
 
     def __init__(self, prefix: str, *, fast: bool, check: bool) -> None:
         self.fast = fast
@@ -104,7 +109,11 @@ class Emitter:
         return self.call(helper, operands, result)
 
     def call(self, helper: str, operands: list[Value], result: Type) -> Value:
-        return Value(code.call(code.helper(helper), [operand.code for operand in operands]), result)
+        callee, arguments = code.helper(helper), [operand.code for operand in operands]
+        if self.names_operands and any(operand.name for operand in operands):
+            names = code.tuple_of([code.literal(operand.name) for operand in operands])
+            callee, arguments = code.helper("operands.named"), [callee, names, *arguments]
+        return Value(code.call(callee, arguments), result)
 
     def literal(self, value: Any) -> Value | None:
         """Code for a scalar, unless it is long or has no short form."""

@@ -216,6 +216,7 @@ class Translation:
 
     def _exact_body(self) -> tuple[frozenset[str], list[str]]:
         second = Translator(self._first.scope, f"{self._function}_e", fast=False, check=self._first.check)
+        second.names_operands = True
         code = self._finish(second, self.tree).code
         helpers, constants = _needs(code.uses, second.constants)
         # It runs only after an error, so a cold start does not pay for its imports and constants.

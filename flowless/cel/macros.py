@@ -48,8 +48,8 @@ class _Loop:
             target = translator.require(node, target, "list|map", f"the target of {node.name}()")
         self._source, self._is_fixed = target.code, target.is_constant
         if count == 2 or target.type.kind != "list":
-            helper = "rt.ops.entries" if count == 2 else "rt.ops.elements"
-            self._source = translator.form(f"{helper}(A, B)", target, constant(node.name))
+            helper = "ops.entries" if count == 2 else "ops.elements"
+            self._source = translator.call(helper, [target, constant(node.name)], types.DYN).code
         # Python allows no `:=` in the iterable of a comprehension.
         self._hoisted = translator.local() if ":=" in self._source.text else None
         self._locals = [translator.local() for _ in names]

@@ -113,3 +113,21 @@ def dotted_path(node: Node) -> list[str]:
         path = dotted_path(node.target)
         return path and [*path, str(node.key.value)]
     return []
+
+
+def path_text(node: Node) -> str:
+    """A variable, or a path into one such as `body.lines[0].price`. Empty for any other expression."""
+    if isinstance(node, Name):
+        return node.name
+    if not (isinstance(node, Select) and (target := path_text(node.target))):
+        return ""
+    if not isinstance(node.key, Literal):
+        return f"{target}[{path_text(node.key) or '…'}]"
+    key = node.key.value
+    return (
+        f"{target}.{key}"
+        if node.is_field
+        else f'{target}["{key}"]'
+        if type(key) is str
+        else f"{target}[{key}]"
+    )

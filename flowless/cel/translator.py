@@ -20,6 +20,7 @@ from flowless.cel.syntax import (
     Placeholder,
     Select,
     dotted_path,
+    path_text,
 )
 from flowless.cel.types import BOOL, STRING, Json, Type
 from flowless.language.problems import did_you_mean
@@ -86,6 +87,8 @@ class Translator(Emitter):
             case _:
                 assert isinstance(node, Placeholder)
                 value = self._placeholder(node)
+        if self.names_operands and not value.is_constant and (name := path_text(node)):
+            value = value._replace(name=name)
         return self._converted(value) if output else value
 
     def condition(self, node: Node, role: str) -> Value:
@@ -96,13 +99,13 @@ class Translator(Emitter):
         if not isinstance(node, Name):
             return self.value(node)
         if node.name not in self.scope.names or node.name in self.bound:
-            return self._named(node) or self._undeclared(node, is_container=True)
+            return (self._named(node) or self._undeclared(node, is_container=True))._replace(name=node.name)
         if node.name == "env" and isinstance(key.constant, str):
             if read_at is None:
                 self.scope.env_tested.add(key.constant)
             else:
                 self.scope.env_read.setdefault(key.constant, read_at)
-        return self.scope.variable(self, node.name, key)
+        return self.scope.variable(self, node.name, key)._replace(name=node.name)
 
     def _converted(self, value: Value) -> Value:
         known = value.type

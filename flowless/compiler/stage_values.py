@@ -65,6 +65,8 @@ def is_data(value: Any) -> bool:
 
 def from_env(settings: Struct) -> set[str]:
     """The parameters whose `${NAME}` the build has filled in."""
+    if not any("${" in node.text for node in nodes_in(settings.node)):
+        return set()
     return {
         each.name
         for each in parameters_of(settings.owner)

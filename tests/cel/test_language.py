@@ -140,7 +140,7 @@ def test_is_true(source):
     size(body.l) * 9223372036854775807 => integer overflow in *
     int(body.huge) => out of range
     uint('-0') => cannot convert "-0" to uint
-    body.ID => no such key: ID; did you mean "id"?
+    body.ID => no such key: ID; body has no "ID"; did you mean "id"?
     '%d'.format([body.s]) => the value for %d in format() must be
     int(' 1') => cannot convert " 1" to int
     double('1_0') => cannot convert "1_0" to double
@@ -265,5 +265,5 @@ def test_variables_given_as_one_string_are_not_taken_letter_by_letter():
 
 
 def test_a_large_map_is_not_searched_for_a_hint_since_a_loop_may_miss_it_often():
-    with pytest.raises(EvaluationError, match=r"no such key: K1$"):
+    with pytest.raises(EvaluationError, match=r'has no "K1"$'):
         compile_expression("body.K1")({"body": {f"k{n}": n for n in range(1000)}})

@@ -132,7 +132,7 @@ def test_hostile_names_stay_text(tmp_path, text):
     assert run_blocks(tmp_path, blocks, {"a": 1}).vars == {text: 1}
     assert (
         run_blocks(tmp_path, blocks, {}).error
-        == f'block "{text}": set-variable "{text}" value: no such key: a'
+        == f'block "{text}": set-variable "{text}" value: no such key: a; body has no "a"'
     )
 
 

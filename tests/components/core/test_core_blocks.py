@@ -81,7 +81,7 @@ def test_the_error_chain_gets_the_message_as_the_failure_left_it(tmp_path):
     result = recovered.invoke("f", {})
     assert (result.status, result.outcome, result.body) == ("completed", "recovered", True)
     assert result.vars["error"] == {
-        "message": 'block "gate": block "price": set-payload value: no such key: missing',
+        "message": 'block "gate": block "price": set-payload value: no such key: missing; body has no "missing"',
         "flow": "f",
         "block": "gate",
         "kind": "logical",
