@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from flowless.cel import code, library, macros, types
 from flowless.cel.emitter import Value, constant, runtime_function
 from flowless.cel.library import Overload
-from flowless.cel.syntax import Call, ListOf, Literal, Node, dotted_path
+from flowless.cel.syntax import Call, ListOf, Literal, Node, Select, dotted_path
 from flowless.cel.types import STRING, Type
 from flowless.language.problems import did_you_mean
 from flowless.runtime.cel import formatting
@@ -62,6 +62,8 @@ def translate(translator: Translator, node: Call, output: bool) -> Value:
         )
     if name in library.ANY_COUNT and len(arguments) > 1:
         arguments = [ListOf(node.offset, [(argument, False) for argument in arguments])]
+    if name == "fromFormData":
+        arguments = _with_content_type(arguments)
     if len(arguments) not in overloads:
         return _wrong_count(translator, node, name, overloads)
     roles = [f"argument {position} of {name}()" for position in range(1, len(arguments) + 1)]
@@ -70,6 +72,16 @@ def translate(translator: Translator, node: Call, output: bool) -> Value:
             translator, overloads[len(arguments)], [target, *arguments], [f"the target of {name}()", *roles]
         )
     return _call(translator, overloads[len(arguments)], arguments, roles)
+
+
+def _with_content_type(arguments: list[Node]) -> list[Node]:
+    """A form's charset is in the type of the raw content that its text comes from."""
+    match arguments:
+        case [Select(target=content, key=Literal(value="rawData"), optional=False) as text]:
+            key = Literal(text.offset, "contentType")
+            found = Select(text.offset, content, key, is_field=False, optional=True)
+            return [text, Call(text.offset, found, "orValue", [Literal(text.offset, "")])]
+    return arguments
 
 
 def _resolve(translator: Translator, node: Call) -> tuple[str, Node | None]:

@@ -138,6 +138,13 @@ def test_a_request_is_read_as_it_declares(tmp_path, settings, headers, data, bod
     assert json.loads(Api(tmp_path, http_flow(**settings))("POST", body=data, headers=headers).body) == body
 
 
+@pytest.mark.parametrize("data", [b"a=%80", b"a=%E2%82%AC"])
+def test_a_raw_form_is_read_in_the_charset_of_its_type(tmp_path, data):
+    api = Api(tmp_path, http_flow(payload("fromFormData(body.rawData)"), rawBody=True))
+    headers = {"Content-Type": "application/x-www-form-urlencoded; charset=windows-1252"}
+    assert json.loads(api("POST", body=data, headers=headers).body) == {"a": "€"}
+
+
 def test_raw_text_in_another_charset_leaves_as_it_came(tmp_path):
     api = Api(tmp_path, http_flow(rawBody=True))
     assert api("POST", body=b"\x80", headers={"Content-Type": "text/plain; charset=latin1"}).body == b"\x80"

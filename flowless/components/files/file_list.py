@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from typing import Annotated
 
 
-@block("file-list", plan="flowless.components.files.plan:plan_list")
+@block("file-list", plan="flowless.components.files.plan:plan_list", network=True)
 def file_list(
     connector: Files,
     path: TextExpr | None = None,

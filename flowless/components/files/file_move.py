@@ -5,7 +5,7 @@ from flowless.components.files.stores import checked_path, gone
 from flowless.plugin import Message, Step, TextExpr, block
 
 
-@block("file-move", plan="flowless.components.files.plan:plan_move")
+@block("file-move", plan="flowless.components.files.plan:plan_move", network=True)
 def file_move(connector: Files, path: TextExpr, to: TextExpr) -> Step:
     """Move a file, in place of any at its new path. The message passes through.
 

@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 from flowless.runtime.cel.encoders import field_text
 from flowless.runtime.cel.results import json_value
 from flowless.runtime.errors import EvaluationError
+from flowless.runtime.formats.charsets import charset_of
 from flowless.runtime.formats.forms import read_form
 from flowless.runtime.values import to_text
 
@@ -30,7 +31,13 @@ def url_encode(value: Any) -> str:
 
 
 def parse_form(text: str | bytes, charset: str = "") -> dict[str, Any]:
+    """`charset` may be a whole content type, whose charset counts if the form is not UTF-8."""
     try:
-        return read_form(text, charset)
+        if "/" not in charset:
+            return read_form(text, charset)
+        try:
+            return read_form(text)
+        except ValueError:
+            return read_form(text, charset_of(charset))
     except ValueError as error:
         raise EvaluationError(f"fromFormData(): {error}") from None
