@@ -8,6 +8,7 @@ from flowless.compiler.expressions import rewritten
 from flowless.compiler.formats import check_format_settings, plan_decoder, plan_layout
 from flowless.compiler.iam import in_stack
 from flowless.compiler.needs import credentials
+from flowless.compiler.needs.concurrency import invocations_within
 from flowless.compiler.needs.queues import DEFAULT_LISTENERS, Kind, Queue
 from flowless.compiler.needs.slips import Slip, Stop
 from flowless.compiler.needs.subjects import Send
@@ -59,6 +60,7 @@ __all__ = [
     "did_you_mean",
     "iam",
     "in_stack",
+    "invocations_within",
     "is_private",
     "markup_checks",
     "names",

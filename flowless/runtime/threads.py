@@ -71,10 +71,13 @@ class Worker(Thread):
         return self._result
 
 
-def start(works: Iterable[Callable[[], Any]], seconds: float | None = None) -> list[Worker]:
+def start(
+    works: Iterable[Callable[[], Any]], seconds: float | None = None, group: set[Worker] | None = None
+) -> list[Worker]:
     """A thread for each, since nested uses could exhaust any pool and then wait on it for ever."""
     caller = current_thread()
-    group = caller.group if isinstance(caller, Worker) else set()
+    if group is None:
+        group = caller.group if isinstance(caller, Worker) else set()
     workers = [Worker(work, seconds, group) for work in works]
     for worker in workers:
         with WATCHDOG.shield:

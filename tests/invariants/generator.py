@@ -52,7 +52,7 @@ class Generator:
             gate_opens=chance.choice((0, 15, 600)),
             redrive_after=chance.choice((1, 20, 60)),
             redrives_at_once=self.maybe(0.3),
-            concurrency=chance.choice((0, 0, 1, 2, 10, 10)) if source in ("queue", "events") else 0,
+            concurrency=chance.choice((0, 0, 1, 2, 10, 10)) if source in ("queue", "events", "file") else 0,
         )
 
     def pick(self, weights):

@@ -67,7 +67,7 @@ class Case:
     max_receives: int = 5
     fifo_sink: bool = False
     concurrency: int = 0
-    """That of its `queue` or `events` source. With 0 it is not stated."""
+    """That of its `queue`, `events` or `file` source. With 0 it is not stated."""
     large: bool = False
     """The messages have a variable that is too large to store in the table."""
     fault_rate: float = 0

@@ -11,6 +11,7 @@ from flowless.runtime.queues.limits import SQS_BATCH
 if TYPE_CHECKING:
     from flowless.compiler.needs.queues import Queue
     from flowless.compiler.service import Function
+    from flowless.compiler.site import Site
 
 
 def settle_concurrency(queue: Queue) -> None:
@@ -28,6 +29,14 @@ def settle_concurrency(queue: Queue) -> None:
         queue.listeners = bound // stated if bound else queue.listeners
     elif not (bound or source.has_stated_listeners) and _gains_safely(function):
         queue.runs_at_once = SQS_BATCH
+
+
+def invocations_within(site: Site, bound: int, concurrency: int) -> int:
+    """How many keep the runs in flight within a bound. Reports a source's `concurrency` that cannot."""
+    if bound < 2 * concurrency:
+        text = f"at most {bound} runs may be in flight, and Lambda allows two invocations at least"
+        site.problem(f'{text}, so "concurrency" can be {max(bound // 2, 1)} at most', "concurrency")
+    return bound // concurrency
 
 
 def _gains_safely(function: Function) -> bool:

@@ -1,7 +1,7 @@
 """Takes a file from S3's event to the last of its runs, through the function's own queue.
 
 S3's event becomes a `file` task whose id stands for that version, so a repeated event is read once. Its
-handler runs the flow for one record after another, and keeps its place as the task's progress. When time is
+handler runs the flow for each record, and keeps its place as the task's progress. When time is
 short, or it has done its share, the task goes on in another invocation. A record that fails or waits becomes
 a `record` task, or a dead letter, before the place moves past it.
 With `moveTo`, a `move` task follows the last record.
@@ -9,12 +9,15 @@ With `moveTo`, a `move` task follows the last record.
 
 from __future__ import annotations
 
+from functools import partial
+
 from flowless.components.files import version1
 from flowless.components.files.globs import matches
 from flowless.components.files.reading import Reader
 from flowless.components.files.stores import Changed
 from flowless.plugin import DEAD, DEAD_LETTERED, RETRIED, Context, FlowError, Message, Transport
 from flowless.plugin.aws import flow_error
+from flowless.plugin.concurrency import RunWindow
 from flowless.plugin.delivery import Delivery, backoff, report, send_dead_letter
 from flowless.plugin.formats import Unreadable
 from flowless.plugin.limits import RESERVE
@@ -82,6 +85,7 @@ class Intake:
         batch_size: int,
         timeout: float,
         max_bytes: int,
+        concurrency: int,
     ) -> None:
         self._host = host
         self._files = files
@@ -90,6 +94,7 @@ class Intake:
         self._batch_size = batch_size
         self._timeout = timeout
         self._max_bytes = max_bytes
+        self._concurrency = concurrency
         self._readers: dict[str, Reader] = {}
         """By file, for its next turn. Without them, each turn would inflate the file from its start."""
         self._queue = own_queue(host)
@@ -161,29 +166,39 @@ class Intake:
         clock, invocation, place = self._host.clock, delivery.invocation, delivery.progress.source
         reader = self._reader(version, place)
         needed = min(self._timeout + RESERVE, invocation.time_left() / 2)
-        saved_at, all_fail, share = clock.time(), "goesOn" not in place, 0
-        for runs, (origin, body) in enumerate(self._bodies(delivery, version, reader, dict(place)), 1):
-            failure = self._run(delivery, origin, body)
-            if reader.is_one_run:
-                return
-            before = place.get("offset", 0) if place.get("entry", 0) == reader.entry else 0
+        saved_at, started, share = clock.time(), dict(place), 0
+        first_failures: list[FlowError | None] = [] if "goesOn" not in place else [None]
+
+        def move_past(end: dict[str, int], failure: FlowError | None) -> None:
             # Not before the first record: a redrive may bring other settings for the lines above it.
-            place.update(reader.place)
-            share += place["offset"] - before
-            if reader.is_at_end:
-                continue
-            all_fail = all_fail and failure is not None
-            if all_fail and runs == _BAD_IN_A_ROW:
-                raise FlowError(f"the first {runs} runs all failed, so the rest is not read: {failure}")
-            now = clock.time()
-            if invocation.deadline - now < needed or runs >= SHARE_RUNS or share > SHARE_BYTES:
-                delivery.goes_on = place["goesOn"] = True
-                if reader.is_slow_to_resume:
-                    self._readers = dict([*self._readers.items(), (version["id"], reader)][-_KEPT_READERS:])
-                return
-            if now - saved_at >= SAVE_EVERY:
-                delivery.claim.save()
-                saved_at = now
+            place.update(end)
+            if len(first_failures) < _BAD_IN_A_ROW:
+                first_failures.append(failure)
+
+        with RunWindow(invocation, self._concurrency) as window:
+            for runs, (origin, body) in enumerate(self._bodies(delivery, version, reader, started), 1):
+                if reader.is_one_run:
+                    self._run(delivery, origin, body)
+                    return
+                before, started = started, reader.place
+                window.add(partial(self._run, delivery, origin, body), partial(move_past, started))
+                is_same_entry = before.get("entry", 0) == reader.entry
+                share += started["offset"] - (before.get("offset", 0) if is_same_entry else 0)
+                if reader.is_at_end:
+                    continue
+                if len(first_failures) == _BAD_IN_A_ROW and all(first_failures):
+                    text = f"the first {_BAD_IN_A_ROW} runs all failed, so the rest is not read"
+                    raise FlowError(f"{text}: {first_failures[-1]}")
+                now = clock.time()
+                if invocation.deadline - now < needed or runs >= SHARE_RUNS or share > SHARE_BYTES:
+                    delivery.goes_on = place["goesOn"] = True
+                    if reader.is_slow_to_resume:
+                        readers = [*self._readers.items(), (version["id"], reader)]
+                        self._readers = dict(readers[-_KEPT_READERS:])
+                    return
+                if now - saved_at >= SAVE_EVERY:
+                    delivery.claim.save()
+                    saved_at = now
 
     def _bodies(
         self, delivery: Delivery, version: Version, reader: Reader, place: dict[str, Any]

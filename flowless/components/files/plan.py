@@ -22,6 +22,7 @@ from flowless.plugin.planning import (
     check_format_settings,
     delivery_policy,
     in_stack,
+    invocations_within,
     parse,
     plan_layout,
     syntax,
@@ -128,6 +129,8 @@ def plan_source(site: Site) -> None:
     queue.listeners = site.flow.entry.workers or DEFAULT_LISTENERS
     # Its messages are whole files, which would share the invocation's memory.
     queue.concurrency = 1
+    if site.flow.entry.workers and settings.concurrency > 1:
+        queue.listeners = invocations_within(site, site.flow.entry.workers, settings.concurrency)
     site.needs.state.use_table(PLACES, "UpdateItem")
     folder = fixed_folder(settings.pattern)
     _grant(site, ["s3:GetObject", "s3:GetObjectVersion"], f"{folder}*")

@@ -35,6 +35,7 @@ def file(
     lists: Annotated[list[str] | None, Setting(fixed=True)] = None,
     entries: str = "",
     batch_size: Annotated[int, Setting(least=0, most=10_000)] = 0,
+    concurrency: Annotated[int, Setting(fixed=True, least=1, most=100)] = 1,
     timeout: Annotated[Duration, Setting(fixed=True, least=0.1, most=600)] = _HALF_A_MINUTE,
     max_bytes: Annotated[int, Setting(least=1)] = MAX_WHOLE_BYTES,
     move_to: Annotated[str, Setting(fixed=True)] = "",
@@ -62,6 +63,7 @@ def file(
     lists: The XML elements that are lists even where there is only one.
     entries: Which files of a zip to read, such as `*.xml`. It is needed if they are of several kinds.
     batchSize: Makes the body a list of up to this many records.
+    concurrency: How many of a file's records, or batches, run side by side. They then finish in any order.
     timeout: For one run.
     maxBytes: A larger document is dead-lettered. So is a compressed file of records that expands to more
         than this, and to more than 200 times its size.
@@ -70,7 +72,7 @@ def file(
     if move_to:
         watched = fixed_folder(pattern)
         connector.moved_path = lambda path: move_to + path.removeprefix(watched)
-    Intake(host, connector, pattern, layout, batch_size, timeout, max_bytes)
+    Intake(host, connector, pattern, layout, batch_size, timeout, max_bytes, concurrency)
 
     def trigger(event: Any, invocation: Invocation) -> None:
         raise FlowError("a file source takes its events from its own queue")

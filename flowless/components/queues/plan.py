@@ -22,6 +22,7 @@ from flowless.plugin.planning import (
     Stop,
     Struct,
     Use,
+    invocations_within,
     plan_decoder,
 )
 from flowless.plugin.sending import send
@@ -102,9 +103,8 @@ def _check_concurrency(site: Site, queue: Queue) -> None:
         site.problem('a FIFO queue keeps its order, so it cannot have "concurrency"', "concurrency")
     elif "batch" in site.settings.given:
         site.problem('with "batch" an invocation has one run, so it cannot have "concurrency"', "concurrency")
-    elif is_bounded and (bound := queue.listeners or 0) < 2 * concurrency:
-        text = f"at most {bound} messages may be in flight, and Lambda makes two invocations at once at least"
-        site.problem(f'{text}, so "concurrency" can be {max(bound // 2, 1)} at most', "concurrency")
+    elif is_bounded and queue.listeners:
+        invocations_within(site, queue.listeners, concurrency)
 
 
 def plan_dispatch(

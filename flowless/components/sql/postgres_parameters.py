@@ -11,6 +11,7 @@ from typing import Any
 
 import psycopg
 from psycopg.errors import error_from_result
+from psycopg.generators import execute
 from psycopg.pq import ExecStatus
 
 from flowless.components.sql.postgres_catalog import Catalog
@@ -96,9 +97,13 @@ class Parameters:
 
     def _describe(self, connection: Connection, types: Types) -> Types | psycopg.Error:
         connection.execute("SAVEPOINT describing")
-        result = connection.pgconn.prepare(b"", self._query.encode(), types)
+        # libpq's blocking calls would hold up every other thread, and the run's timeout.
+        pgconn = connection.pgconn
+        pgconn.send_prepare(b"", self._query.encode(), types)
+        [result] = connection.wait(execute(pgconn))
         if result.status == ExecStatus.COMMAND_OK:
-            result = connection.pgconn.describe_prepared(b"")
+            pgconn.send_describe_prepared(b"")
+            [result] = connection.wait(execute(pgconn))
         error = None if result.status == ExecStatus.COMMAND_OK else error_from_result(result)
         if error and error.sqlstate not in TYPE_ERRORS:
             raise error if error.sqlstate else psycopg.OperationalError(*error.args)

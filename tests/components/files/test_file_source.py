@@ -256,3 +256,37 @@ def test_on_s3_a_file_is_read_in_ranges_and_never_mixed_with_its_successor(tmp_p
         {aws.account},
         "bytes=12-12",
     )
+
+
+def test_records_run_side_by_side_over_several_turns_and_each_once(tmp_path, monkeypatch):
+    monkeypatch.setattr("flowless.components.files.intake.SHARE_RUNS", 12)
+    code = "import threading\nfour = threading.Barrier(4, timeout=20)\ndef meet(body): return four.wait() * 0 + body\n"
+    blocks = "{type: python, function: together.meet}, {type: if, condition: body == 5, then: [{type: fail}]}"
+    watch = Watch(tmp_path, "format: jsonl, concurrency: 4", blocks, **{"together.py": code})
+    watch.put("a.jsonl", "\n".join(map(str, range(40))))
+    assert sorted(watch.bodies) == list(range(40))
+    assert [letter.body for letter in watch.world.dead_letters()] == [5]
+
+
+def test_the_place_never_moves_past_a_record_that_could_not_be_handed_on(tmp_path):
+    blocks = "{type: if, condition: body == 2, then: [{type: fail}]}"
+    watch, refusals = Watch(tmp_path, "format: jsonl, concurrency: 4", blocks), [1]
+
+    def refuse_a_dead_letter(call, proceed):
+        if "-dlq" in call.params.get("QueueUrl", "") and refusals and refusals.pop():
+            raise refused(call)
+        return proceed()
+
+    with intercepting(refuse_a_dead_letter):
+        watch.put("a.jsonl", "\n".join(map(str, range(12))))
+    assert [watch.bodies.count(n) for n in (0, 1, 2, 11)] == [1, 1, 2, 1]
+    assert [letter.body for letter in watch.world.dead_letters()] == [2]
+
+
+def test_workers_bound_the_records_in_flight(tmp_path):
+    function = compile_service(write(tmp_path, "{type: log}", "concurrency: 5", "workers: 21,")).functions[
+        "f"
+    ]
+    assert function.needs.queues.own.listeners == 4
+    (problem,) = problems_of(write(tmp_path, "{type: log}", "concurrency: 5", "workers: 8,"))
+    assert problem.endswith('"concurrency" can be 4 at most')
