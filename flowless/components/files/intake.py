@@ -39,7 +39,7 @@ SAVE_EVERY = 1.0
 SHARE_RUNS, SHARE_BYTES = 2000, 8 << 20
 """A function holds each run until its events are out, which may not be before the invocation ends."""
 _BATCH_BYTES = 4 << 20
-_KEPT_READERS = 8
+_KEPT_READERS, _KEPT_SECONDS = 8, 600
 _BAD_IN_A_ROW = 100
 """So many show that the file is not what the flow expects, so it is dead-lettered, not each record."""
 
@@ -95,7 +95,7 @@ class Intake:
         self._timeout = timeout
         self._max_bytes = max_bytes
         self._concurrency = concurrency
-        self._readers: dict[str, Reader] = {}
+        self._readers: dict[str, tuple[float, Reader]] = {}
         """By file, for its next turn. Without them, each turn would inflate the file from its start."""
         self._queue = own_queue(host)
         # EventBridge's messages are not tasks, so they have no kind.
@@ -155,12 +155,20 @@ class Intake:
                 raise changed from None
 
     def _reader(self, version: Version, place: dict[str, Any]) -> Reader:
-        reader = self._readers.pop(version["id"], None)
+        _, reader = self._readers.pop(version["id"], (0, None))
         if reader is None or reader.is_past(place):
             reader = Reader(version, lambda *span: self._fetch(version, *span), self._layout, self._max_bytes)
             if "offset" not in place:
                 reader.check_archive()
         return reader
+
+    def _keep(self, version: Version, reader: Reader) -> None:
+        """Another instance may finish the file, so old readers are dropped."""
+        now = self._host.clock.time()
+        self._readers[version["id"]] = now, reader
+        for age, (id, (kept_at, _)) in enumerate(reversed(list(self._readers.items()))):
+            if age >= _KEPT_READERS or now - kept_at > _KEPT_SECONDS:
+                self._readers.pop(id, None)
 
     def _read_records(self, delivery: Delivery, version: Version) -> None:
         clock, invocation, place = self._host.clock, delivery.invocation, delivery.progress.source
@@ -193,8 +201,7 @@ class Intake:
                 if invocation.deadline - now < needed or runs >= SHARE_RUNS or share > SHARE_BYTES:
                     delivery.goes_on = place["goesOn"] = True
                     if reader.is_slow_to_resume:
-                        readers = [*self._readers.items(), (version["id"], reader)]
-                        self._readers = dict(readers[-_KEPT_READERS:])
+                        self._keep(version, reader)
                     return
                 if now - saved_at >= SAVE_EVERY:
                     delivery.claim.save()

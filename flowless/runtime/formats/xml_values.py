@@ -81,7 +81,7 @@ class XmlParser:
         self._has_record = self._has_parent = self._has_sibling = False
         self._start: tuple[int, int] | None = None
         """Of the record that is being built."""
-        self._fed = self._lines_skipped = 0
+        self._fed = self._parsed = self._lines_skipped = 0
         self._elements, self._attributes = _Names(""), _Names("@")
         self._texts: list[str] = []
         parser = self._parser = ParserCreate("utf-8", _SEPARATOR)
@@ -110,9 +110,9 @@ class XmlParser:
             raise XmlError(error.lineno + self._lines_skipped, reason) from None
         except XmlError as error:
             raise XmlError(self._line(), error.reason) from None
-        line, start_offset = (
-            self._start if self._start and self._path else (self._line(), parser.CurrentByteIndex)
-        )
+        # Expat gives -1 while it waits for the rest of a long tag.
+        self._parsed = max(self._parsed, parser.CurrentByteIndex)
+        line, start_offset = self._start if self._start and self._path else (self._line(), self._parsed)
         if not is_last and self._fed - start_offset > MAX_RECORD_CHARS:
             raise XmlError(line, f"a record or a tag is longer than the limit of {MAX_RECORD_CHARS:,} bytes")
         if is_last and (self._has_record or (self._has_parent and not self._has_sibling)):

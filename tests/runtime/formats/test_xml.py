@@ -1,6 +1,7 @@
 """XML in expressions and in files."""
 
 import random
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
@@ -9,8 +10,10 @@ import xmltodict
 import flowless
 from flowless.runtime.formats import xml_records
 from tests.runtime.formats.samples import read
+from tests.support.environment import ROOT
 from tests.support.flows import run_blocks
 from tests.support.texts import texts
+from tests.support.tools import python313
 
 TO_XML = flowless.compile_expression("toXml(body)")
 FROM_XML = flowless.compile_expression("fromXml(body, vars.lists)")
@@ -74,6 +77,13 @@ def test_xml_becomes_a_value(text, lists, value):
 def test_bad_xml_names_the_cause(text, cause):
     with pytest.raises(flowless.EvaluationError, match=cause):
         from_xml(text)
+
+
+def test_a_long_tag_late_in_a_document_is_read_by_lambdas_python():
+    """Its expat puts off parsing a tag until much more has come."""
+    code = """from flowless.runtime.formats.xml_values import parse_xml
+print(len(parse_xml(f"<a><b>{'x' * 5_000_000}</b><c d='{'y' * 300_000}'/></a>")["a"]["c"]["@d"]))"""
+    assert subprocess.check_output([python313(), "-c", code], cwd=ROOT, text=True) == "300000\n"
 
 
 def element(rng, words, depth):
