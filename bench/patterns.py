@@ -16,6 +16,7 @@ from tests.support.environment import make_environment_safe
 from tests.support.state_world import StateWorld
 
 FLAT = 1.2
+LATENCY = 0.005
 SERVICE = """
     aws: {events: {level: "off"}}
     flows:
@@ -28,9 +29,12 @@ SERVICE = """
 """
 
 
-def measure(size):
-    """The calls by operation, and the CPU seconds in the function: flowless's own, and the SDK's."""
-    calls, spent = Counter(), Counter()
+def measure(size, side_by_side=False):
+    """The calls by operation, and the CPU seconds in the function, apart from those calls.
+
+    The CPU time is that of one thread, so it means something only where nothing runs side by side.
+    """
+    calls, spent = [], Counter()
 
     def timed(what, work):
         # The stand-in for AWS works on other threads.
@@ -41,10 +45,14 @@ def measure(size):
             spent[what] += time.thread_time() - began
 
     def count(call, proceed):
-        calls[call.operation] += 1
-        return timed("sdk", proceed)
+        calls.append(call.operation)
+        if side_by_side:
+            time.sleep(LATENCY)
+        return timed("aws", proceed)
 
     class TimedHost(LocalHost):
+        overlaps = side_by_side
+
         def call(self, event):
             return timed("all", lambda: LocalHost.call(self, event))
 
@@ -60,7 +68,7 @@ def measure(size):
             world.settle(limit=2 * size + 100)
         assert world.said("out") == [[line["sku"] for line in lines]]
         world.close()
-    return calls, spent["all"] - spent["sdk"], spent["sdk"]
+    return Counter(calls), spent["all"] - spent["aws"]
 
 
 def main():
@@ -71,14 +79,20 @@ def main():
     measure(20)
     rows = []
     for size in sizes:
-        calls, own, sdk = measure(size)
+        calls, _ = measure(size, side_by_side=True)
+        in_turn, own = measure(size)
         sends = calls["SendMessageBatch"] + calls["SendMessage"]
-        rows.append([f"{size:,}", calls.total() / size, sends / size, own / size * 1000, sdk / size * 1000])
-    method = "Through the real handlers, on moto, whose time is left out. Every figure is for one element."
+        rows.append(
+            [f"{size:,}", calls.total() / size, sends / size, in_turn.total() / size, own / size * 1000]
+        )
+    method = (
+        "Through the real handlers, on moto, whose time is left out. Every figure is for one element. "
+        f"A batch's elements run side by side, with {LATENCY * 1000:g} ms added to each call."
+    )
     heading("Split and aggregate", method)
-    table(["elements", "AWS calls", "of them, sends", "flowless CPU ms", "SDK CPU ms"], rows)
+    table(["elements", "AWS calls", "of them, sends", "AWS calls, one at a time", "CPU ms"], rows)
     (_, *small), (_, *large) = rows
-    for name, column in (("AWS calls", 0), ("CPU time", 2)):
+    for name, column in (("AWS calls", 0), ("CPU time", 3)):
         ratio = large[column] / small[column]
         print(f"{name} for each element: {ratio:.2f}x, at most {FLAT}x: {verdict(ratio <= FLAT)}")
     print(f"Sends are batched: {verdict(large[1] < 0.11)}")

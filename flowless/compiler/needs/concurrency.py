@@ -27,7 +27,7 @@ def settle_concurrency(queue: Queue) -> None:
     elif stated:
         queue.runs_at_once = stated
         queue.listeners = bound // stated if bound else queue.listeners
-    elif not (bound or source.has_stated_listeners) and _gains_safely(function):
+    elif not (bound or source.has_stated_listeners) and _gains_safely(queue):
         queue.runs_at_once = SQS_BATCH
 
 
@@ -39,14 +39,17 @@ def invocations_within(site: Site, bound: int, concurrency: int) -> int:
     return bound // concurrency
 
 
-def _gains_safely(function: Function) -> bool:
+def _gains_safely(queue: Queue) -> bool:
+    function = queue.function
     registry, uses = function.service.registry, list(_uses_of(function))
 
     def is_safe(use: Use) -> bool:
         declared = use.definition.concurrent
         return not registry.plugin_of(use.definition) if declared is None else declared
 
-    waits = function.needs.queues.sends or any(use.definition.network for use in uses)
+    waits = (
+        queue.gains_from_overlap or function.needs.queues.sends or any(use.definition.network for use in uses)
+    )
     return bool(waits) and all(map(is_safe, uses))
 
 

@@ -67,8 +67,10 @@ class Queue:
     has_stated_listeners: bool = False
     concurrency: int | None = None
     """How many messages of a batch run at once, if the source says so."""
+    gains_from_overlap: bool = False
+    """Set by a plan, if its messages gain from running side by side though no block waits on the network."""
     runs_at_once: int = 1
-    """The same, once the function's blocks have been looked at too."""
+    """How many do run at once, when the function's blocks have been looked at too."""
 
     @property
     def key(self) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from flowless.components.joining.grouping import place_in_group
 from flowless.components.joining.groups import ADDED, OVERTAKEN, REPEATED, TAKEN
+from flowless.components.joining.shared_writes import LONGEST_BODY, Element
 from flowless.components.joining.windows import window_of, window_vars
 from flowless.plugin import FlowError, Settings, exponential, jittered, to_text
 from flowless.plugin.concurrency import one_at_a_time
@@ -94,12 +95,29 @@ class Arrival:
 
     def join(self) -> str:
         """Gives ADDED, REPEATED, LATE, CLASH or OVERFLOW."""
+        element = self._as_element()
+        with self._groups.shared.waiting(element):
+            return self._join(element)
+
+    @property
+    def _only_counts(self) -> bool:
+        """Whether the group's count is all that it changes, unless it is the first or the last."""
+        return not (self._is_tracked or self._rules.fold or self.is_gap)
+
+    def _as_element(self) -> Element | None:
+        if not (self._only_counts and self._span and self._index is not None):
+            return None
+        if len(body := blobs.write_json(self._message.body)) > LONGEST_BODY:
+            return None
+        return Element(self._invocation, self._partition, self._index, self._span, body)
+
+    def _join(self, element: Element | None) -> str:
         clock = self._invocation.host.clock
         for tries in range(1, _TRIES + 1):
             began = clock.time()
             try:
                 with one_at_a_time(self._message, self._partition):
-                    outcome = self._try()
+                    outcome = ADDED if element and self._groups.shared.add(element) else self._try()
                 if outcome not in (ADDED, OVERTAKEN) and self._was_added_before():
                     return REPEATED
                 if outcome != OVERTAKEN:
@@ -164,6 +182,8 @@ class Arrival:
         needs_order = rules.fold or rules.is_complete or "gaps" in changes
         leeway = 0 if needs_order else self._limit(head) - 2 - head["count"]
         outcome = groups.add(head, changes, self._part(head), leeway, invocation)
+        if outcome == ADDED and self._only_counts:
+            groups.shared.remember(head["pk"], self._limit(head) if changes["reason"] else head["count"] + 1)
         if outcome == TAKEN:
             return CLASH if not self._is_own and groups.has_other(head, self._index) else REPEATED
         return outcome

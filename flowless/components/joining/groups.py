@@ -17,6 +17,7 @@ from __future__ import annotations
 from os import urandom
 
 from flowless.components.joining.grouping import leave_group
+from flowless.components.joining.shared_writes import SharedWrites
 from flowless.plugin import Message
 from flowless.plugin.limits import REMEMBERED
 from flowless.plugin.state import MAX_BATCH, Conflict, blobs, bucket_of, digest, key_of, key_text, table_of
@@ -53,6 +54,7 @@ class Groups:
     def __init__(self, host: Host, place: Place) -> None:
         self.place = place
         self._host = host
+        self.shared = SharedWrites(self)
         self._roster = f"group#roster#{key_text(*place.key)}"
         """Lists the open groups, oldest first, and holds the block's counters."""
         self._queue = own_queue(host)
@@ -123,6 +125,21 @@ class Groups:
             if failed == 1 and part.keys() >= {"id", "index"}
             else OVERTAKEN
         )
+
+    def add_to_split(self, partition: str, bodies: dict[int, str], count: int, leeway: int) -> int | None:
+        """Add parts by index, if the group is open and has from `count` to `leeway` more.
+
+        Gives the position of a part that is there already, or their number if the group is otherwise.
+        """
+        table = table_of(self._host)
+        head = {"pk": partition, "sk": _head_of(0), "generation": 0, "count": count}
+        writes = [
+            table.putting(
+                (partition, f"{_parts_of(head)}{index:012}"), {"index": index, "body": body}, _IS_NEW
+            )
+            for index, body in bodies.items()
+        ]
+        return table.transact(writes + self._changing(head, {}, leeway, added=len(writes)))
 
     def has_other(self, head: Item, index: int | None) -> bool:
         """Whether the part with that index is known to be another message's. flowless 0.2 gave it no id."""

@@ -316,10 +316,10 @@ def test_without_a_timeout_an_element_that_ends_on_its_way_is_a_gap(world_of, en
     before = f"- {{type: split}}\n- {ENDINGS[ending]}\n- {{type: set-variable, settings: {{name: n, value: body}}}}\n"
     say = "- {type: log, name: out, message: '[body, vars.aggregateCount, vars.?n.orValue(null)]'}"
     world = world_of(aggregating("", before, say) + "\n    error: [{type: set-payload, value: '-1'}]")
-    for body in ([0, 1, 0, 2], [3, 0], [0]):
+    for body in ([0, 1, 0, 1], [3, 0], [0]):
         world.start("f", body)
         world.settle()
-    assert world.said("out") == [[[None, 1, None, 2], 2, 1], [[3, None], 1, 3], [[None], 0, None]]
+    assert world.said("out") == [[[None, 1, None, 1], 2, 1], [[3, None], 1, 3], [[None], 0, None]]
     check_events(world.events())
 
 
