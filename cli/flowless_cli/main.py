@@ -24,6 +24,7 @@ COMMANDS = {
     "graph": "print the flows' graphs as Mermaid or JSON",
     "schema": "print the JSON Schema of flow files, for editors",
     "openapi": "print the OpenAPI document of the service's routes",
+    "cost": "estimate what a million runs of each flow cost on AWS",
     "build": "write the Lambda bundles and the CloudFormation template",
     "plan": "show what a deploy would change",
     "deploy": "deploy the service to AWS",

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 from flowless.compiler import names
 from flowless.compiler.needs import Grant, Needs
 from flowless.compiler.needs.queues import DEFAULT_TIMEOUT
+from flowless.compiler.needs.usage import STORE_CALLS, Calls, Count, Usage
 from flowless.compiler.tree import Block, EnvSetting, FlowTree, Struct, Use
 from flowless.language.problems import Position, Problems, unknown
 
@@ -144,10 +145,22 @@ class Site:
         """Let the function use `Store(host, space)` in these ways."""
         self.needs.state.use_store(space, *verbs)
         self.needs.state.expire_stored(space)
+        self.usage.store_calls += [each for verb in verbs for each in STORE_CALLS[verb]]
 
     def consume_records(self, timeout: float = DEFAULT_TIMEOUT) -> None:
         """For a source that uses a `RecordConsumer`: an inbox and dead letters. `timeout` is for one run."""
         self.needs.queues.take_records(self, timeout)
+        # The inbox's claim and completion.
+        self.count_calls("dynamodb:PutItem", 2)
+
+    @property
+    def usage(self) -> Usage:
+        """What it uses on a run that succeeds, for `flowless cost`."""
+        return self.needs.usage.setdefault(self.use, Usage())
+
+    def count_calls(self, operation: str, times: Count = 1, *, units: Count = 1) -> None:
+        """Tell `flowless cost` that it calls `service:Operation`, with so many billed units in each call."""
+        self.usage.calls.append(Calls(operation, times, units))
 
     def require(self, *requirements: str) -> None:
         """Bundle these libraries, written as pip takes them, for the function's platform."""

@@ -11,6 +11,7 @@ from flowless.runtime.queues.limits import (
     RETENTION,
     SHORT,
     SNS_BYTES,
+    SQS_BATCH,
     WAITING,
 )
 
@@ -25,5 +26,6 @@ __all__ = [
     "RETENTION",
     "SHORT",
     "SNS_BYTES",
+    "SQS_BATCH",
     "WAITING",
 ]

@@ -33,3 +33,22 @@ LAMBDA_LOG_BYTES = 260 + 3 * LOG_LINE_OVERHEAD
 def lambda_time(milliseconds: float, memory: int = 1024, architecture: str = "x86_64") -> float:
     """The price of that much billed time with `memory` MB. Lambda rounds each invocation up to 1 ms."""
     return milliseconds / 1000 * memory / 1024 * LAMBDA_GB_SECOND[architecture]
+
+
+_FLAT = {
+    "apigateway:Request": HTTP_API_REQUEST,
+    "scheduler:Invocation": SCHEDULER_TICK,
+    "sns": SNS_REQUEST,
+    "sqs": SQS_REQUEST,
+    "sqs-fifo": SQS_FIFO_REQUEST,
+}
+
+
+def of_unit(operation: str) -> float | None:
+    """The price of one billed unit of `service:Operation`, or None if it is not listed here."""
+    service, _, name = operation.partition(":")
+    if service == "dynamodb":
+        return DYNAMODB_READ if "Get" in name or name in ("Query", "Scan") else DYNAMODB_WRITE
+    if service == "s3":
+        return 0 if name.startswith("Delete") else S3_READ if name.startswith(("Get", "Head")) else S3_WRITE
+    return _FLAT.get(operation) or _FLAT.get(service)

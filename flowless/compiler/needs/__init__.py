@@ -11,7 +11,9 @@ from flowless.compiler.needs.queues import QueueNeeds
 from flowless.compiler.needs.routes import RouteNeeds
 from flowless.compiler.needs.schedules import ScheduleNeeds
 from flowless.compiler.needs.state import StateNeeds
+from flowless.compiler.needs.usage import Usage
 from flowless.compiler.needs.waits import WaitNeeds
+from flowless.compiler.tree import Use
 from flowless.language.problems import Position
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ class Needs:
     schedules: ScheduleNeeds = field(default_factory=ScheduleNeeds)
     state: StateNeeds = field(default_factory=StateNeeds)
     waits: WaitNeeds = field(default_factory=WaitNeeds)
+    usage: dict[Use, Usage] = field(default_factory=dict)
     timeout: float | None = None
     """The seconds that its source gives a run. `aws.timeout` overrides the function's own limit."""
     synchronous: bool = False

@@ -21,3 +21,4 @@ def plan(site: Site) -> None:
         *([] if settings.key else ["DescribeTable"]),
     ]
     site.grant([f"dynamodb:{action}" for action in actions], [in_stack(start + settings.table)])
+    site.count_calls(f"dynamodb:{actions[0]}")

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from flowless.components.core.logger import Logger
-from flowless.plugin import Host, Message, Place, Setting, Step, TextExpr, block, to_json
+from flowless.plugin import Host, Message, Place, Setting, Site, Step, TextExpr, block, to_json
 from flowless.plugin.http import conceal
 
 TYPE_CHECKING = False
@@ -11,7 +11,12 @@ if TYPE_CHECKING:
 _LONGEST_IN_EVENT = 1000
 
 
-@block("log", effect="")
+def plan(site: Site) -> None:
+    site.usage.log_events = 1
+    site.usage.log_lines = int(site.settings.level != "debug")
+
+
+@block("log", plan=plan, effect="")
 def log(
     host: Host,
     place: Place,

@@ -55,12 +55,14 @@ def plan_connector(site: Site) -> None:
 def plan_read(site: Site) -> None:
     site.provide(layout=plan_layout(site, site.settings.format, site.settings))
     _grant(site, ["s3:GetObject"], _keys_of(site, "path"))
+    site.count_calls("s3:GetObject")
     _grant_listing(site)
 
 
 def plan_list(site: Site) -> None:
     _check_pattern(site)
     _grant_listing(site)
+    site.count_calls("s3:ListObjectsV2")
 
 
 def plan_move(site: Site) -> None:
@@ -68,10 +70,13 @@ def plan_move(site: Site) -> None:
     _grant(site, _TO_MOVE_TO, _keys_of(site, "to"))
     _grant_listing(site)
     _check_not_watched(site, "to")
+    for operation in ("HeadObject", "CopyObject", "DeleteObject"):
+        site.count_calls(f"s3:{operation}")
 
 
 def plan_write(site: Site) -> None:
     _grant(site, ["s3:PutObject"], _keys_of(site, "path"))
+    site.count_calls("s3:PutObject")
     settings = site.settings
     named_type = content_type_of(unpacked_name(_fixed_ends(site, "path")[1].replace(".", "x.")))
     given_type = site.known(settings.content_type)
@@ -132,6 +137,10 @@ def plan_source(site: Site) -> None:
     if site.flow.entry.workers and settings.concurrency > 1:
         queue.listeners = invocations_within(site, site.flow.entry.workers, settings.concurrency)
     site.needs.state.use_table(PLACES, "UpdateItem")
+    # A run is a record, which bears its share of S3's event, the file's task and its reading.
+    site.usage.tasks = lambda records: 2 / records
+    for operation in ("sqs:SendMessageBatch", "s3:GetObject"):
+        site.count_calls(operation, lambda records: 1 / records)
     folder = fixed_folder(settings.pattern)
     _grant(site, ["s3:GetObject", "s3:GetObjectVersion"], f"{folder}*")
     _grant_listing(site)

@@ -94,6 +94,8 @@ def _plan_refusals(site: Site) -> None:
 def _plan_durable(site: Site) -> None:
     settings = site.settings
     site.provide(acceptor=acceptor)
+    site.count_calls("sqs:SendMessage")
+    site.usage.runs = 1
     site.needs.queues.own_queue(site).listeners = max(site.flow.entry.workers or DEFAULT_LISTENERS, 2)
     site.provide(timeout=settings.timeout or None)
     if settings.response_headers:

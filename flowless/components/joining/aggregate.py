@@ -25,11 +25,12 @@ from flowless.plugin import (
     block,
 )
 from flowless.plugin.limits import LONGEST_TIMEOUT
+from flowless.plugin.state import MAX_BATCH
 from flowless.plugin.waiting import answer_with
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from typing import Annotated, Literal
 
 _NEVER = Duration(0)
@@ -53,6 +54,13 @@ def plan(site: Site) -> None:
     # An element that has ended may have any body.
     has_gaps = not settings.completion_timeout and not (size and "body" in size.source)
     site.provide(starts=starts, has_gaps=bool(starts) and has_gaps)
+    looks_at_each = (
+        size or settings.completion_timeout or settings.completion_expression or settings.expression
+    )
+    if starts and not looks_at_each and site.flow.process.blocks[starts[-1] - 1].settings.on_error != "abort":
+        # Such elements share their writes if they arrive side by side. An abort should spare all that it can.
+        site.needs.queues.own_queue(site).gains_from_overlap = True
+    _count_usage(site, joins_split=bool(starts))
     closes = size or settings.completion_timeout or settings.completion_expression or settings.window
     if not closes and not is_default(settings.correlation, "vars.groupId"):
         site.problem(
@@ -66,6 +74,42 @@ def plan(site: Site) -> None:
         site.problem('"expression" needs strategy: expression', "expression")
     if settings.window and settings.completion_timeout:
         site.problem("a window closes at its own time, so it takes no completionTimeout", "completionTimeout")
+
+
+def _count_usage(site: Site, *, joins_split: bool) -> None:
+    """For a group that closes by its size, and whose messages share no transaction."""
+    settings = site.settings
+    size = settings.completion_size
+    stated = size.constant if size and size.is_constant and type(size.constant) is int else 0
+    is_split = joins_split and not stated
+    timers = int(bool(settings.completion_timeout or settings.window))
+    is_tracked = bool(not is_split or timers or settings.completion_expression)
+
+    def size_of(elements: int) -> int:
+        return max(stated or elements, 1)
+
+    def for_each_group(times: int) -> Callable[[int], float]:
+        return lambda elements: times / size_of(elements)
+
+    def deletions(elements: int) -> int:
+        return -(-size_of(elements) // MAX_BATCH)
+
+    reads_always = is_tracked or settings.expression
+    site.count_calls(
+        "dynamodb:GetItem" if is_split else "dynamodb:Query", 1 if reads_always else for_each_group(2)
+    )
+    # Two units each for the part, the head and a tracked id, and for the roster's entry at either end.
+    site.count_calls("dynamodb:TransactWriteItems", units=lambda n: 4 + 2 * is_tracked + 4 / size_of(n))
+    site.count_calls("dynamodb:GetItem", for_each_group(1 + timers))
+    site.count_calls("dynamodb:Query", for_each_group(1))
+    site.count_calls("dynamodb:UpdateItem", for_each_group(2 + timers))
+    site.count_calls("sqs:SendMessageBatch", for_each_group(2 + timers))
+    site.count_calls(
+        "dynamodb:BatchWriteItem",
+        lambda n: deletions(n) / size_of(n),
+        units=lambda n: size_of(n) / deletions(n),
+    )
+    site.usage.tasks, site.usage.runs = for_each_group(1 + timers), for_each_group(1)
 
 
 @block("aggregate", plan=plan, state="flowless.components.joining.stored:AggregateState")

@@ -53,6 +53,13 @@ def plan(site: Site) -> None:
     # flowless 0.2 kept a large message there.
     site.needs.waits.use_parked_objects(site)
     site.needs.state.use_table("barrier#", "GetItem", "PutItem", "UpdateItem", "DeleteItem")
+    for operation, times in {"GetItem": 5, "PutItem": 2, "UpdateItem": 2, "DeleteItem": 1}.items():
+        site.count_calls(f"dynamodb:{operation}", times)
+    # Each awaited flow records its end and looks for the barrier. The tasks are a timer and a wake-up.
+    for operation in ("dynamodb:PutItem", "dynamodb:Query"):
+        site.count_calls(operation, len(site.settings.await_))
+    site.count_calls("sqs:SendMessageBatch", 3)
+    site.usage.tasks, site.usage.runs = 2, 1
     awaited = site.settings.await_
     for index, each in enumerate(awaited):
         keys = ("await", index, "flow")

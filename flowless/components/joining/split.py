@@ -20,7 +20,7 @@ from flowless.plugin import (
     block,
 )
 from flowless.plugin.content import as_text
-from flowless.plugin.limits import PARKED_MESSAGES, REMEMBERED
+from flowless.plugin.limits import PARKED_MESSAGES, REMEMBERED, SQS_BATCH
 from flowless.plugin.state import blobs, digest, table_of
 from flowless.plugin.waiting import Task, answer_with, kind_of, own_queue, spawning
 
@@ -43,6 +43,8 @@ def plan(site: Site) -> None:
     settings = site.settings
     site.needs.waits.spawn(site)
     site.needs.waits.use_parked_objects(site)
+    site.count_calls("sqs:SendMessageBatch", lambda elements: -(-elements // SQS_BATCH))
+    site.usage.runs = lambda elements: elements
     for mode, key, value in (
         ("delimiter", "delimiter", settings.delimiter),
         ("chunk", "chunkSize", settings.chunk_size),
@@ -53,6 +55,7 @@ def plan(site: Site) -> None:
             site.problem(f'"{key}" needs mode: {mode}', key)
     if settings.on_error == "abort":
         site.needs.state.use_table("split#", "GetItem", "PutItem")
+        site.count_calls("dynamodb:GetItem", lambda elements: elements)
 
 
 @block("split", plan=plan)

@@ -36,6 +36,8 @@ def plan(site: Site) -> None:
     site.needs.state.use_bucket(f"{WAITING}paging/", "GetObject", "PutObject", "DeleteObject", "ListBucket")
     site.needs.state.use_bucket(PARKED_MESSAGES, "DeleteObject")
     site.needs.state.use_table("cursor#", "GetItem", "UpdateItem")
+    site.count_calls("dynamodb:GetItem")
+    site.count_calls("dynamodb:UpdateItem", lambda pages: pages + 1)
     site.needs.guarded["cursor"] = "cursor"
     # A tick is dropped while an earlier run holds the cursor, and that run may be stuck.
     site.needs.schedules.drop_succeeds = False

@@ -9,6 +9,8 @@ _MINUTE = Duration(60)
 
 def plan(site: Site) -> None:
     site.needs.state.use_store(CACHE, "read", "write")
+    site.count_calls("dynamodb:GetItem")
+    site.count_calls("dynamodb:UpdateItem")
 
 
 @block("cache-scope", plan=plan)

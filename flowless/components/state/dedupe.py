@@ -33,6 +33,7 @@ _ONE_DAY = Duration(DAY)
 
 def plan(site: Site, *, on_duplicate: SubFlow) -> None:
     site.needs.state.use_table(PREFIX, "GetItem", *claims.ACTIONS)
+    site.count_calls("dynamodb:PutItem", 2)
     site.needs.waits.add(site, "inside")
     site.may_skip()
     if not on_duplicate:

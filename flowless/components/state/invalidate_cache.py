@@ -6,6 +6,7 @@ from flowless.plugin.state import CACHE, Store
 
 def plan(site: Site) -> None:
     site.needs.state.use_store(CACHE, "delete")
+    site.count_calls("dynamodb:DeleteItem")
 
 
 @block("invalidate-cache", plan=plan, state="flowless.components.state.stored:CacheState")

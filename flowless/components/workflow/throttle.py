@@ -27,6 +27,7 @@ _SLEPT_AT_MOST = 300
 
 def plan(site: Site) -> None:
     site.needs.state.use_table(SLOTS, "UpdateItem")
+    site.count_calls("dynamodb:UpdateItem")
     site.needs.waits.add(site, "sometimes")
 
 
