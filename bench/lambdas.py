@@ -4,15 +4,13 @@ python -m bench.lambdas [CASE...] [--rounds N] [--calls N] [--cpu]
 """
 
 import argparse
-import json
-import re
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
 from bench.harness import measure, packaging
-from bench.harness.cases import CASES, for_chalice
+from bench.harness.cases import CASES, comparable, for_chalice
 from bench.harness.report import heading, table, verdict
 from bench.harness.services import Services
 from tests.support.environment import ACCOUNT, make_environment_safe
@@ -35,13 +33,6 @@ class Contender:
 
     def median(self, figure):
         return median(getattr(self.samples, figure))
-
-
-def comparable(response):
-    """An answer without its formatting and its random ids."""
-    if "body" not in response:
-        return response
-    return response["statusCode"], json.loads(re.sub(r"[0-9a-f]{32}", "id", response["body"]))
 
 
 def work_of(contender, services, env):

@@ -1,6 +1,7 @@
 """The jobs that flowless and its peers are compared on."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -86,3 +87,10 @@ def for_chalice(event):
         "body": event.get("body"),
         "isBase64Encoded": False,
     }
+
+
+def comparable(response):
+    """An answer without its formatting and its random ids."""
+    if "body" not in response:
+        return response
+    return response["statusCode"], json.loads(re.sub(r"[0-9a-f]{32}", "id", response["body"]))

@@ -31,6 +31,8 @@ class Samples:
     """CPU time of all threads, from the import until the second event."""
     billed_warm: list = field(default_factory=list)
     peak_mb: list = field(default_factory=list)
+    log: str = ""
+    """What the warm calls have written."""
 
 
 def run(function, events, samples, env=None, *, cpu=False, warm_up=0):
@@ -39,13 +41,17 @@ def run(function, events, samples, env=None, *, cpu=False, warm_up=0):
     env = {**function.env, **(env or {}), "PROBE_HANDLER": function.handler}
     with LambdaFunction(function.folder, "bench_probe.handler", env) as running:
         round_trips, durations = [], []
-        for event in events:
+        warm_log = 0
+        for number, event in enumerate(events):
+            if number == 1 + warm_up:
+                warm_log = len(running.log)
             invocation = running.invoke(event, timeout=120)
             if invocation.failed:
                 raise RuntimeError(f"{function.folder.name} failed: {invocation.response}\n{running.log}")
             round_trips.append((invocation.responded_at - invocation.started_at) * 1000)
             ended = max(invocation.responded_at, invocation.extension_next_at or 0)
             durations.append((ended - invocation.started_at) * 1000)
+        samples.log += running.log[warm_log:]
         # The real handler does not run for this event, so its extension is left waiting.
         report = running.invoke("report", settle=False).response
     clock = 1 if cpu else 0

@@ -86,14 +86,14 @@ def chalice(script, folder):
     return _compiled(unpack(project / "out" / "deployment.zip", folder), "app.app")
 
 
-def powertools(script, folder):
+def powertools(script, folder, *others):
     """As `sam build` does: the wheels unpacked beside the handler."""
 
     def install(target):
         tools.uv("pip", "install", "--quiet", "--python", tools.python313(), "--target", target, POWERTOOLS)
 
     shutil.copytree(tools.installed("powertools", POWERTOOLS, install), folder)
-    return plain(script, folder)
+    return plain(script, folder, *others)
 
 
 def plain(script, folder, *others):

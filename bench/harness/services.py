@@ -21,7 +21,8 @@ class Services(Stub):
         certificate = loopback_certificate(folder)
         super().__init__(self._answer_in_time, certificate)
         self.latency = 0.0
-        """Seconds before each answer."""
+        """Seconds before each of AWS's answers."""
+        self.api_latency = 0.0
         self.subscribed = True
         """Whether the events topic has a subscriber. A function publishes only if it has."""
         # Reading the authorities is part of a real cold start, so every client gets a full list.
@@ -36,43 +37,44 @@ class Services(Stub):
         }
 
     def _answer_in_time(self, request):
-        if self.latency:
-            time.sleep(self.latency)
-        if _operation(request) == "ListSubscriptionsByTopic":
+        if latency := self.api_latency if request.path.startswith("/products") else self.latency:
+            time.sleep(latency)
+        if operation_of(request) == "ListSubscriptionsByTopic":
             return subscriptions(self.subscribed)
         return _answer(request)
 
     def operations(self):
-        return Counter(map(_operation, self.requests))
+        return Counter(map(operation_of, self.requests))
 
     def queued(self):
         """How many messages were sent to queues."""
-        sends = [request for request in self.requests if _operation(request).startswith("SendMessage")]
+        sends = [request for request in self.requests if operation_of(request).startswith("SendMessage")]
         return sum(len(json.loads(request.body).get("Entries", [None])) for request in sends)
 
-    def published(self):
-        """The events that were published, each with its attributes."""
-        events = []
-        for request in self.requests:
-            form = dict(parse_qsl(request.body.decode())) if _operation(request) == "PublishBatch" else {}
-            for member in [key.removesuffix(".Message") for key in form if key.endswith(".Message")]:
-                attributes = {
-                    name: form[key.removesuffix("Name") + "Value.StringValue"]
-                    for key, name in form.items()
-                    if key.startswith(f"{member}.") and key.endswith(".Name")
-                }
-                events.append([json.loads(form[f"{member}.Message"]), attributes])
-        return events
+
+def published_in(requests):
+    """The events that were published, each with its attributes."""
+    events = []
+    for request in requests:
+        form = dict(parse_qsl(request.body.decode())) if operation_of(request) == "PublishBatch" else {}
+        for member in [key.removesuffix(".Message") for key in form if key.endswith(".Message")]:
+            attributes = {
+                name: form[key.removesuffix("Name") + "Value.StringValue"]
+                for key, name in form.items()
+                if key.startswith(f"{member}.") and key.endswith(".Name")
+            }
+            events.append([json.loads(form[f"{member}.Message"]), attributes])
+    return events
 
 
-def _operation(request):
+def operation_of(request):
     if action := re.match(rb"Action=(\w+)", request.body):
         return action[1].decode()
     return request.headers.get("x-amz-target", request.method).rpartition(".")[2]
 
 
 def _answer(request):
-    match _operation(request):
+    match operation_of(request):
         case "PublishBatch":
             members = "".join(
                 f"<member><Id>{name.decode()}</Id><MessageId>{_SENT['MessageId']}</MessageId></member>"
