@@ -143,7 +143,7 @@ flows:
 def test_log_lines_stay_json_and_vars_error_is_masked(tmp_path, capfd):
     env = {"MARKER": SECRET, "DOOR_PIN": "471142", "CURRENCY": "EUR"}
     result = flowless.load(write_service(tmp_path, SERVICE), env=env).invoke("f")
-    assert result.body.endswith("no such key: ***")
+    assert result.body.endswith("no such key: ***; vars has no key env.MARKER")
     as_json, as_text = capfd.readouterr().err.splitlines()
     assert json.loads(as_json)["event"]["body"] == {"***": ["***", "***"], "in": "EUR"}
     assert "EUR" in as_text

@@ -58,7 +58,7 @@ def _next_step(name: str, stage: str, status: str, progress: Progress) -> str:
     if status == DEAD:
         return "Put that right and deploy again, which replaces the failed stack."
     if status == _ROLLED_BACK:
-        return "The previous version is still serving. Put that right and deploy again."
+        return "The previous version is serving again. Put that right and deploy again."
     if status == STUCK:
         skipped = " ".join(progress.unrestored) or "LOGICAL_ID"
         return (
