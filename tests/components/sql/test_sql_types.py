@@ -3,7 +3,7 @@
 import pytest
 
 from tests.components.sql.test_sql import load
-from tests.support.postgres import Database
+from tests.support.postgres import Database, Proxy
 
 SCHEMA = """
     CREATE TYPE mood AS ENUM ('glad', 'so, so');
@@ -110,6 +110,12 @@ def test_a_column_may_change_its_type_under_a_warm_function(tmp_path, db):
     assert ask([1]) == "[1]"
     db.query("ALTER TABLE changing ALTER v TYPE jsonb USING v::jsonb")
     assert ask([1]) == [1]
+
+
+def test_other_threads_run_while_the_server_is_asked_for_types(tmp_path, db):
+    # The proxy is a thread of this process.
+    with Proxy(db.port) as proxy:
+        assert asker(tmp_path, db.dsn(proxy.port), "SELECT $1::int[] AS v", 1)([1]) == [1]
 
 
 def test_a_dsn_may_name_its_own_zone(tmp_path, db):
