@@ -61,8 +61,11 @@ def read_number(text: str) -> float:
 _decoder = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=read_number)
 _scan = _decoder.scan_once  # type: ignore[attr-defined]
 # json.dumps builds this encoder anew on each call, which costs more than encoding a small value.
-_encode = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
-    None, _refuse_value, json.encoder.encode_basestring, None, ":", ",", True, False, False
+_encode, _encode_in_order = (
+    json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+        None, _refuse_value, json.encoder.encode_basestring, None, ":", ",", is_sorted, False, False
+    )
+    for is_sorted in (True, False)
 )
 
 
@@ -124,10 +127,14 @@ def holds_exact(value: Any) -> bool:
     return _exact is not None and _exact.encode_exactly(_compact, value) != _compact(value)
 
 
-def to_json(value: Any) -> str:
-    """Compact JSON with sorted keys, which always encodes as UTF-8. Raises ValueError."""
+def to_json(value: Any, in_order: bool = False) -> str:
+    """Compact JSON, which always encodes as UTF-8. Keys are sorted, unless `in_order`. Raises ValueError."""
+    encode = _encode_in_order if in_order else _encode
     try:
-        text = _exact.encode_exactly(_compact, value) if _exact else "".join(_encode(value, 0))
+        if _exact:
+            text: str = _exact.encode_exactly(lambda plain: "".join(encode(plain, 0)), value)
+        else:
+            text = "".join(encode(value, 0))
     except RecursionError:
         raise ValueError("the value is nested too deeply for JSON") from None
     return text if text.isascii() else _encodable(text)

@@ -25,7 +25,10 @@ def test_validate_reports_on_stderr_and_as_json(tmp_path):
     ("expr", "expected"),
     [
         ("[body.a / body.b, 7 / 2, vars.v, env.E]", {"ok": True, "result": [3.5, 3, "é", "1"]}),
-        ("body.x", {"ok": False, "result": None, "error": "evaluate expression: no such key: x"}),
+        (
+            "body.x",
+            {"ok": False, "result": None, "error": 'evaluate expression: no such key: x; body has no "x"'},
+        ),
     ],
 )
 def test_eval(expr, expected):

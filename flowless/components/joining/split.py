@@ -158,7 +158,7 @@ def split(
         if len(elements) > MAX_ELEMENTS:
             raise FlowError(f"split: there are {len(elements):,} elements, and the limit is {MAX_ELEMENTS:,}")
         # With the content in it, a retry that has other elements cannot be taken for the first try.
-        group = message.derive_id(*place.key, blobs.write_json(elements))
+        group = message.derive_id(*place.key, blobs.write_json(elements, in_order=False))
         enter_group(message.vars, group, len(elements))
         answer_with(message, build_response)
         vars, data = message.stored_vars(), {"group": group}

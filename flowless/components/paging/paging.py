@@ -216,7 +216,7 @@ class PagingLease(Lease):
 
 
 def _cursor_text(cursor: Any) -> str:
-    text = blobs.write_json(cursor)
+    text = blobs.write_json(cursor, in_order=False)
     if byte_size(text) > _LONGEST_CURSOR:
         raise FlowError(f"a cursor may have {_LONGEST_CURSOR:,} bytes, and this one has more")
     return text

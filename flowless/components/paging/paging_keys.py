@@ -40,7 +40,9 @@ class KeyLock:
         message, state, run = self._message, self._state, self._message.run
         # With the credentials, so that no caller goes on from another's run.
         content = [message.body, message.vars]
-        request = "" if run.transport.retries else digest(message.path, blobs.write_json(content))
+        request = (
+            "" if run.transport.retries else digest(message.path, blobs.write_json(content, in_order=False))
+        )
         while True:
             item = self._item = self._lease.table.get(self._lease.key) or {}
             if item.get("run") == run.event_id and state.get("name", state["key"]) == state["key"]:

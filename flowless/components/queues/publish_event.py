@@ -59,7 +59,7 @@ def _publish(host: Host, place: Place, subject: str, event: Message) -> None:
     if host.post and not host.post.sending("topics", subject, event, place):
         return
     content = envelope.content_of(event)
-    id, mark = lineage.send_id(event, place, "topics", subject, content)
+    id, mark = lineage.send_id(event, place, "topics", subject)
     sent = event.run.progress.sent
     if mark in sent:
         return

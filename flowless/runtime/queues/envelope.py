@@ -54,9 +54,9 @@ def id_from(*parts: str) -> str:
     return blake2b("\0".join(parts).encode(), digest_size=16).hexdigest()
 
 
-def queue_json(value: Any) -> str:
+def queue_json(value: Any, in_order: bool = False) -> str:
     """JSON without the two characters that SQS refuses and JSON leaves unescaped."""
-    text = to_json(value)
+    text = to_json(value, in_order)
     return text if text.isascii() else text.replace("\ufffe", r"\ufffe").replace("\uffff", r"\uffff")
 
 
@@ -64,9 +64,12 @@ def byte_size(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode())
 
 
-def content_of(message: Message) -> str:
-    """The part of a message that crosses to another flow. Credentials stay behind."""
-    return queue_json({"body": message.body, "raw": message.raw, "vars": message.visible_vars()})
+def content_of(message: Message, in_order: bool = True) -> str:
+    """The part of a message that crosses to another flow. Credentials stay behind.
+
+    Its maps keep their order, on which XML and CSV depend. An id is made from the sorted form.
+    """
+    return queue_json({"body": message.body, "raw": message.raw, "vars": message.visible_vars()}, in_order)
 
 
 def fill(message: Message, content: Json) -> None:
@@ -102,7 +105,9 @@ def pack(host: Host, target: Json, id: str, correlation_id: str, sys: Json, cont
 def pack_here(id: str, message: Message, sys: Json, more: Json | None = None) -> str:
     """The envelope for a queue of the message's own service."""
     content = {"body": message.body, "raw": message.raw, "vars": message.stored_vars(), **(more or {})}
-    return pack(message.host, {}, id, message.correlation_id, sys, queue_json(content), SQS_BYTES)
+    return pack(
+        message.host, {}, id, message.correlation_id, sys, queue_json(content, in_order=True), SQS_BYTES
+    )
 
 
 def is_whole(found: Json) -> bool:

@@ -21,17 +21,22 @@ if TYPE_CHECKING:
 _MARK_LENGTH = 20
 
 
-def send_id(message: Message, place: Place, kind: str, subject: str, content: str) -> tuple[str, str]:
+def send_id(
+    message: Message, place: Place, kind: str, subject: str, plain: str | None = None
+) -> tuple[str, str]:
     """A retried run repeats it, and two different sends never share it.
 
-    Also gives its mark in the run's progress, which survives edits even for a message from flowless 0.2.
+    `plain` is the text that is sent, if that is no envelope. Also gives its mark in the run's progress, which
+    survives edits even for a message from flowless 0.2.
     """
     run, config = message.run, message.host.config
     if "attempt" in message.path and "attempt" in message.vars:
         # So does each attempt of a retry block.
         unnumbered = message.copy()
         del unnumbered.vars["attempt"]
-        content = content_of(unnumbered)
+        content = content_of(unnumbered, in_order=False)
+    else:
+        content = content_of(message, in_order=False) if plain is None else plain
     # An event's subscribers share its id. A queue, unlike a flow, keeps its name while it holds messages.
     sender = config["queue"]["name"] if "queue" in config else (config["service"], config["flow"])
     numbering = numbering_of(message)

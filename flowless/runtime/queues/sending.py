@@ -66,7 +66,7 @@ def send(
 
     content = _plain_text(message) if "plain" in target else envelope.content_of(message)
     if deduplication_id is None:
-        id, mark = lineage.send_id(message, place, kind, subject, content)
+        id, mark = lineage.send_id(message, place, kind, subject, content if "plain" in target else None)
     else:
         id = envelope.id_from(envelope.sender_of(host), ascii((subject, group, deduplication_id)))
         mark = lineage.mark_of(id)

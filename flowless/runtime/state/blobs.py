@@ -26,9 +26,10 @@ def read_json(text: str) -> Any:
     return from_json(text, _DEPTH)
 
 
-def write_json(value: Any) -> str:
+def write_json(value: Any, in_order: bool = True) -> str:
+    """A stored map keeps its order. One from which an id is made must be sorted."""
     try:
-        return to_json(value)
+        return to_json(value, in_order)
     except ValueError as error:
         raise FlowError(f"cannot store the value: {error}") from None
 
