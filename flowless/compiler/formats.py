@@ -77,6 +77,12 @@ def plan_decoder(site: Site, name: str) -> Struct | None:
     return Struct(Decoder, options.node, given)
 
 
+def plan_record_decoder(site: Site, name: str) -> None:
+    """Give a source its `decoder`, unless plain JSON or text will do: a codec lengthens the start."""
+    if site.settings.format not in ("json", "text") or site.settings.format_options:
+        site.provide(decoder=plan_decoder(site, name))
+
+
 def check_format_settings(site: Site, format: str, settings: Struct) -> None:
     def problem(name: str, text: str) -> None:
         site.problems.add(settings.position(to_camel(name)), f'"{to_camel(name)}" {text}')

@@ -137,6 +137,10 @@ class Site:
         """Have `plan` and `deploy` call `check(site, account)`, which reports with `problem` and `warn`."""
         self.needs.checks.append((self, check))
 
+    def locally(self, service: str, prepare: Callable[[Any], object]) -> None:
+        """Have local runs call `prepare(client)` before they first use that service, and after a reload."""
+        self.needs.local_setup.append((service, prepare))
+
     def may_wait(self) -> None:
         """For a block that calls `wait_until`."""
         self.needs.waits.add(self, "sometimes")

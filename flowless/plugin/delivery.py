@@ -5,9 +5,9 @@ from flowless.runtime.queues import batches, envelope
 from flowless.runtime.queues.attempts import attempt, backoff, report
 from flowless.runtime.queues.consumer import consume, queue_of
 from flowless.runtime.queues.dead_letters import send_dead_letter
-from flowless.runtime.queues.delivery import Delivery
+from flowless.runtime.queues.delivery import Delivery, with_envelope
 from flowless.runtime.queues.envelope import byte_size
-from flowless.runtime.queues.records import Record, RecordConsumer
+from flowless.runtime.queues.records import Record, RecordConsumer, decode_base64, decoded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,9 +22,12 @@ __all__ = [
     "batches",
     "byte_size",
     "consume",
+    "decode_base64",
+    "decoded",
     "envelope",
     "invoke_directly",
     "queue_of",
     "report",
     "send_dead_letter",
+    "with_envelope",
 ]

@@ -5,13 +5,14 @@ from flowless.cel.interpolation import Interpolation
 from flowless.cel.parser import parse
 from flowless.compiler import iam, markup_checks, names
 from flowless.compiler.expressions import rewritten
-from flowless.compiler.formats import check_format_settings, plan_decoder, plan_layout
+from flowless.compiler.formats import check_format_settings, plan_decoder, plan_layout, plan_record_decoder
 from flowless.compiler.iam import in_stack
 from flowless.compiler.needs import credentials
 from flowless.compiler.needs.concurrency import invocations_within
 from flowless.compiler.needs.queues import DEFAULT_LISTENERS, Kind, Queue
 from flowless.compiler.needs.slips import Slip, Stop
 from flowless.compiler.needs.subjects import Send
+from flowless.compiler.outside import Outside, ResourceType, local_name, outside
 from flowless.compiler.paths import parse_path
 from flowless.compiler.policies import delivery_policy
 from flowless.compiler.private_files import is_private
@@ -40,10 +41,12 @@ __all__ = [
     "Kind",
     "LoadError",
     "Node",
+    "Outside",
     "Period",
     "PlaceOf",
     "Position",
     "Queue",
+    "ResourceType",
     "Send",
     "Service",
     "Site",
@@ -62,13 +65,16 @@ __all__ = [
     "in_stack",
     "invocations_within",
     "is_private",
+    "local_name",
     "markup_checks",
     "names",
+    "outside",
     "parse",
     "parse_path",
     "parse_yaml",
     "plan_decoder",
     "plan_layout",
+    "plan_record_decoder",
     "read_requirements",
     "read_schedule",
     "reads_of",

@@ -115,9 +115,10 @@ def _without_renamed_route_limits(old: Template, new: Template) -> Template | No
 
 
 def _admissions(template: Template) -> set[str]:
-    """The queue policies that let other services send."""
+    """The queue policies that let other services send, and the rules and subscriptions that fill queues."""
     queues = description_of(template)["queues"].values()
-    return {f"{queue['logicalId']}Policy" for queue in queues if queue["allow"]}
+    policies = {f"{queue['logicalId']}Policy" for queue in queues if queue["allow"]}
+    return policies | {name for queue in queues for name in queue.get("entrances", ())}
 
 
 def _without(template: Template, names: set[str]) -> Template | None:

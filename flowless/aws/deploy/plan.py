@@ -114,13 +114,13 @@ def renamed_subscribers(old: Template, new: Template) -> list[str]:
         {
             key: it["subject"]
             for key, it in description_of(each)["queues"].items()
-            if it["kind"] == "subscription"
+            if it["kind"] in ("subscription", "outside")
         }
         for each in (old, new)
     )
     newly_read = {subject for key, subject in after.items() if key not in before}
     return [
-        f"a renamed flow keeps its queue if its source says `subscription: {key.removeprefix(f'{subject}/')}`"
+        f"a renamed flow keeps its queue if its source says `subscription: {key[len(subject) + 1 :]}`"
         for key, subject in before.items()
         if key not in after and subject in newly_read
     ]

@@ -24,6 +24,7 @@ def add(stack: Stack) -> None:
     for flow, schedule in stack.description.get("schedules", {}).items():
         _on_dead_letters(stack, functions[flow], f"cron:{flow}", schedule)
     for function in stack.functions:
+        _on_record_age(stack, function)
         _on_failures(stack, function)
         _on_staleness(stack, function)
 
@@ -49,15 +50,22 @@ def _on_message_age(stack: Stack, function: Function, key: str, queue: dict[str,
         _add(stack, function, "message-age", key, fault, "status", **metric, Threshold=age)
 
 
+def _on_record_age(stack: Stack, function: Function) -> None:
+    if (
+        function.needs.queues.reads_shards
+        and function.aws.alarms
+        and (age := function.aws.alarms.message_age)
+    ):
+        rule = {"Statistic": "Maximum", "Period": 60, "Threshold": age * 1000}
+        metric, fault = _function_metric("IteratorAge", function), f"is {age:g} seconds behind its stream"
+        _add(stack, function, "message-age", function.name, fault, "logs --level error", **metric, **rule)
+
+
 def _on_failures(stack: Stack, function: Function) -> None:
     if not (function.aws.alarms and (least := function.aws.alarms.failures)):
         return
     # A function that crashes, or runs out of memory, writes no line: only Lambda counts that.
-    crashes = {
-        "Namespace": "AWS/Lambda",
-        "MetricName": "Errors",
-        "Dimensions": [{"Name": "FunctionName", "Value": function_name(function)}],
-    }
+    crashes = _function_metric("Errors", function)
     rule = {"Statistic": "Sum", "Period": 300, "Threshold": least}
     for kind, fault, metric in (
         ("failures", "has failed runs", _flow_metric("Failures", function)),
@@ -96,6 +104,11 @@ def _queue_metric(name: str, queue: str) -> dict[str, Any]:
         "Statistic": "Maximum",
         "Period": 60,
     }
+
+
+def _function_metric(name: str, function: Function) -> dict[str, Any]:
+    dimensions = [{"Name": "FunctionName", "Value": function_name(function)}]
+    return {"Namespace": "AWS/Lambda", "MetricName": name, "Dimensions": dimensions}
 
 
 def _flow_metric(name: str, function: Function) -> dict[str, Any]:

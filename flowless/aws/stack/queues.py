@@ -63,6 +63,7 @@ def _add_queue(stack: Stack, consumers: list[Queue]) -> dict[str, Any]:
         "fifo": queue.fifo,
         "maxReceives": queue.entry.max_receives,
         "allow": [peers.describe(stack, allowed) for allowed in queue.allow],
+        **({"entrances": queue.entrances} if queue.entrances else {}),
     }
 
 

@@ -11,7 +11,7 @@ MAX_LENGTH = 120
 # Diagrams get pasted into documents, so settings that may hold a credential, such as a URL, are left out.
 _TELLING_KEYS = (
     *("condition", "when", "items", "subject", "schedule", "flow", "name"),
-    *("topic", "topics", "bucket", "resource", "path", "key", "message"),
+    *("topic", "topics", "bus", "stream", "bucket", "resource", "path", "key", "message"),
 )
 
 

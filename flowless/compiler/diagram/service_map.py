@@ -43,7 +43,7 @@ class _Map:
         service, source = function.service.name, function.flow.source
         flow = flow_id(service, function.name)
         queue = function.needs.queues.source
-        if source and not queue:
+        if source and (not queue or queue.kind == "outside"):
             id = f"source:{service}/{function.name}"
             self._node(id, service, source_label(function), type=source.type)
             self._edge(id, flow, "starts")

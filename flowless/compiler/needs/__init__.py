@@ -58,5 +58,7 @@ class Needs:
     """The project's own files to bundle, by their path in the zip."""
     checks: list[tuple[Site, Callable[[Site, Account], None]]] = field(default_factory=list)
     """What to look at in the account before a deploy."""
+    local_setup: list[tuple[str, Callable[[Any], object]]] = field(default_factory=list)
+    """What makes the stand-ins for its outside resources, each with the AWS service whose client it takes."""
     local_only: list[tuple[Position, str]] = field(default_factory=list)
     """Why it runs on a laptop but cannot be deployed."""

@@ -22,8 +22,9 @@ if TYPE_CHECKING:
     from flowless.compiler.service import Function, Service
     from flowless.compiler.site import Site
 
-Kind = Literal["subject", "subscription", "call", "own"]
-"""A `queue` source's, an `events` source's, that of one-way calls to a flow, or a flow's internal one."""
+Kind = Literal["subject", "subscription", "call", "own", "outside"]
+"""A `queue` source's, an `events` source's, that of one-way calls to a flow, a flow's internal one, or one
+that an AWS service fills. The last has its source's type as its subject."""
 
 CHANNELS = {"subject": "queue", "subscription": "topic"}
 """The kinds that senders reach by a subject, and what users call each."""
@@ -71,12 +72,18 @@ class Queue:
     """Set by a plan, if its messages gain from running side by side though no block waits on the network."""
     runs_at_once: int = 1
     """How many do run at once, when the function's blocks have been looked at too."""
+    ordered: bool = False
+    """Whether the service that fills it needs a FIFO queue."""
+    entrances: list[str] = field(default_factory=list)
+    """The logical ids of the resources through which that service fills it."""
 
     @property
     def key(self) -> str:
         """What users call it: its subject, where that says enough."""
         if self.kind == "subscription":
             return f"{self.subject}/{self.subscription}"
+        if self.kind == "outside":
+            return f"{self.subject}:{self.subscription}"
         return {"subject": "", "call": "flow:", "own": "resume:"}[self.kind] + self.subject
 
     @property
@@ -98,7 +105,7 @@ class Queue:
     def fifo(self) -> bool:
         if self.arn:
             return self.arn.endswith(".fifo")
-        return self.strict or (self.kind == "subject" and bool(self.entry.fifo))
+        return self.strict or self.ordered or (self.kind == "subject" and bool(self.entry.fifo))
 
     @property
     def name(self) -> str:
@@ -159,6 +166,10 @@ class QueueNeeds:
     consumes: list[Queue] = field(default_factory=list)
     sends: list[Send] = field(default_factory=list)
     slips: list[Slip] = field(default_factory=list)
+    outside_subjects: set[str] = field(default_factory=set)
+    """What suites call the buses and topics outside the service that it sends to."""
+    reads_shards: bool = False
+    """Whether Lambda brings it the records of a stream, and so measures their age."""
     records_more: bool = False
     """Whether a message's progress can grow large with more than its sends."""
 
@@ -180,6 +191,7 @@ class QueueNeeds:
         listeners: int | None = None,
         timeout: float | None = None,
         inbox: bool = True,
+        fifo: bool = False,
     ) -> Queue:
         """For the plan of a source whose messages come through a queue of the service."""
         function, is_stated = site.function, listeners is not None
@@ -191,6 +203,7 @@ class QueueNeeds:
         at = site.position("subject")
         queue = Queue(kind, subject, function, at, subscription, listeners, listeners == 1, inbox, timeout)
         queue.has_stated_listeners = is_stated
+        queue.ordered = fifo
         self.consumes.append(queue)
         if timeout:
             # Time for the last run of a batch to start, to run, and to be recorded.

@@ -124,19 +124,19 @@ def _item(row: Any, index: int, keys: list[str], compared: list[str]) -> Item:
     for name in compared:
         if name not in row:
             raise FlowError(f'item {index} has no "{name}" for the condition')
-    return {name: _typed(value) for name, value in row.items()}
+    return {name: to_attribute(value) for name, value in row.items()}
 
 
-def _typed(value: Any) -> dict[str, Any]:
+def to_attribute(value: Any) -> dict[str, Any]:
     # boto3's serializer refuses floats, and a float's shortest text is the number as it was written.
     if isinstance(value, str):
         return {"S": value}
     if isinstance(value, bool):
         return {"BOOL": value}
     if isinstance(value, dict):
-        return {"M": {name: _typed(member) for name, member in value.items()}}
+        return {"M": {name: to_attribute(member) for name, member in value.items()}}
     if isinstance(value, list):
-        return {"L": [_typed(member) for member in value]}
+        return {"L": [to_attribute(member) for member in value]}
     return {"NULL": True} if value is None else {"N": repr(value)}
 
 

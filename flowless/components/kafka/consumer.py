@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from binascii import a2b_base64
+from functools import partial
 
-from flowless.plugin import INTERMITTENT, FlowError, from_json
-from flowless.plugin.delivery import Record, RecordConsumer
+from flowless.plugin import INTERMITTENT, FlowError
+from flowless.plugin.delivery import Record, RecordConsumer, decode_base64
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from flowless.plugin import Host, Invocation, Message
+    from flowless.plugin import Host, Invocation
     from flowless.plugin.formats import Decoder
 
     Json = dict[str, Any]
+
+
+class RecordsLeft(FlowError):
+    """The invocation's time is up. Its failure has Lambda deliver the whole event again."""
 
 
 class Consumer:
@@ -22,18 +27,15 @@ class Consumer:
         self, host: Host, group: str, format: str, decoder: Decoder | None, is_batched: bool
     ) -> None:
         self._group = group
-        self._format = format
-        self._decoder = decoder
         self._records = RecordConsumer(
             host,
             "kafka",
-            decode=self._decode,
+            decode=partial(decode_base64, format, decoder),
             batch=is_batched,
             batch_vars=lambda each: {"kafkaRecords": each},
         )
 
     def consume(self, event: Json, invocation: Invocation) -> None:
-        """Raises FlowError to have the whole event delivered again."""
         records = (
             Record(self._id(record), record.get("value"), _variables(record), partition)
             for partition, found in event["records"].items()
@@ -41,20 +43,7 @@ class Consumer:
         )
         if self._records.consume(records, invocation):
             text = "records are left for the next invocation, which skips those done"
-            raise FlowError(text, kind=INTERMITTENT)
-
-    def _decode(self, message: Message) -> None:
-        if message.body is None or self._format == "base64":
-            return
-        if self._decoder:
-            message.body, message.raw = self._decoder(a2b_base64(message.body))
-            return
-        try:
-            text = a2b_base64(message.body).decode("utf-8-sig")
-            message.body = from_json(text) if self._format == "json" else text
-        except ValueError as error:
-            expected = "JSON" if self._format == "json" else "UTF-8 text"
-            raise FlowError(f'the record is not {expected} ({error}); see the source\'s "format"') from None
+            raise RecordsLeft(text, kind=INTERMITTENT)
 
     def _id(self, record: Json) -> str:
         # A topic that is made again repeats its offsets, but not their times.

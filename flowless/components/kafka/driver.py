@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 from base64 import b64encode
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
+from flowless.components.kafka.consumer import RecordsLeft
 from flowless.components.kafka.plan import RECORDS_AT_ONCE, group_of
-from flowless.plugin.dev import World, console
+from flowless.plugin import to_text
+from flowless.plugin.dev import World, console, record_bytes
 from flowless.plugin.planning import Function
 
 _POLL_SECONDS = 0.1
 _USUAL_PERIOD = 0.5
+_offsets = itertools.count()
 
 
 def drive(world: World, function: Function, stopped: threading.Event) -> None:
@@ -68,6 +73,25 @@ def drive(world: World, function: Function, stopped: threading.Event) -> None:
                 consumer.commit(asynchronous=False)
     finally:
         consumer.close()
+
+
+def feed(world: World, function: Function, body: Any, vars: dict[str, Any]) -> None:
+    assert function.flow.source
+    settings, key = function.flow.source.settings, vars.get("kafkaKey")
+    record = {
+        "topic": settings.topic,
+        "partition": vars.get("kafkaPartition", 0),
+        "offset": vars.get("kafkaOffset", next(_offsets)),
+        "timestamp": vars.get("kafkaTimestamp", int(world.clock.time() * 1000)),
+        "headers": [{name: list(to_text(it).encode())} for name, it in vars.get("kafkaHeaders", {}).items()],
+        "key": None if key is None else b64encode(to_text(key).encode()).decode(),
+        "value": None if body is None else b64encode(record_bytes(body, settings.format)).decode(),
+    }
+    # As Lambda does, until the function has taken it.
+    while True:
+        with suppress(RecordsLeft):
+            world.host(function).call({"records": {f"{settings.topic}-{record['partition']}": [record]}})
+            return
 
 
 def event_of(records: list[Any]) -> dict[str, Any]:

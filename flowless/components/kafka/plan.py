@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from flowless.components.kafka.kafka_publish import TOPIC, TOPIC_RULE
-from flowless.plugin.planning import Function, Site, Struct, names, plan_decoder
+from flowless.plugin.planning import Function, Site, Struct, names, plan_record_decoder
 
 _CLUSTER_ARN = r"arn:[\w-]+:kafka:[\w-]+:\d{12}:cluster/[\w-]+/[\w-]+"
 _SECRET_ARN = r"arn:[\w-]+:secretsmanager:[\w-]+:\d{12}:secret:[\w/+=.@!-]+-[A-Za-z0-9]{6}"
@@ -75,9 +75,7 @@ def plan_publish(site: Site) -> None:
 def plan_source(site: Site) -> None:
     settings, function = site.settings, site.function
     cluster, batch, group = settings.connector.settings, settings.batch, group_of(function)
-    # Plain JSON and text need no codec, which would lengthen the function's start.
-    if settings.format not in ("json", "text") or settings.format_options:
-        site.provide(decoder=plan_decoder(site, "the record"))
+    plan_record_decoder(site, "the record")
     site.needs.guarded.update(kafkaHeaders="headers", kafkaRecords="headers")
     if not re.fullmatch(TOPIC, settings.topic):
         site.problem(TOPIC_RULE, "topic")

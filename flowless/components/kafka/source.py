@@ -25,6 +25,7 @@ class Batch(Settings):
     "kafka",
     plan="flowless.components.kafka.plan:plan_source",
     driver="flowless.components.kafka.driver:drive",
+    feed="flowless.components.kafka.driver:feed",
     state="flowless.components.kafka.stored:GroupState",
 )
 def kafka(

@@ -6,4 +6,4 @@ DEFINITIONS = {
     ("source", "events"): "events_source",
     ("source", "queue"): "queue_source",
 }
-EXPORTS = ("plan",)
+EXPORTS = ("plan", "queue_source.Batch")

@@ -48,13 +48,18 @@ def plan_queue(
         if not queue.fifo:
             site.problem(f'"hold" keeps an order, so "{queue.subject}" needs fifo: true', "onDeadLetter")
     if batch:
-        queue.batch, queue.window = batch.size, math.ceil(batch.period)
-        site.provide(take=batches.consume)
-        if queue.fifo:
-            site.problem('a FIFO queue is taken one message at a time, so it cannot have "batch"', "batch")
-        elif queue.batch > _BATCH_WITHOUT_WINDOW and not queue.window:
-            text = f'Lambda needs a "period" of 1s or more to gather over {_BATCH_WITHOUT_WINDOW} messages'
-            site.problem(text, "batch", "period")
+        plan_batch(site, queue, batch)
+
+
+def plan_batch(site: Site, queue: Queue, batch: Struct) -> None:
+    """The source gets `take`, which runs a whole event at once."""
+    queue.batch, queue.window = batch.size, math.ceil(batch.period)
+    site.provide(take=batches.consume)
+    if queue.fifo:
+        site.problem('a FIFO queue is taken one message at a time, so it cannot have "batch"', "batch")
+    elif queue.batch > _BATCH_WITHOUT_WINDOW and not queue.window:
+        text = f'Lambda needs a "period" of 1s or more to gather over {_BATCH_WITHOUT_WINDOW} messages'
+        site.problem(text, "batch", "period")
 
 
 def _plan_outside(site: Site) -> None:

@@ -36,13 +36,18 @@ def journey_lines(result: Result, world: World, letters: Sequence[DeadLetter]) -
         yield f"and {counted(len(letters) - _MOST_RUNS, 'more dead letter')}"
     # Last, since it may be the cause of all the rest.
     consumed = {queue.subject for queue in queues_in(world.services)}
+    # A bus or a topic outside the service may well have all its subscribers elsewhere.
+    functions = (function for service in world.services for function in service.functions.values())
+    outside = {name for function in functions for name in function.needs.queues.outside_subjects}
     unheard = (sent for sent in world.sent if not sent.is_call)
     held = Counter(
         (sent.flow, sent.subject) for sent in unheard if not world.deliver or sent.subject not in consumed
     )
     why = "its consumer is not running here (see --with)" if world.deliver else "not delivered"
     for (flow, subject), count in held.items():
-        yield f"{flow} -> {subject}: {count:,} sent, {why}"
+        yield f"{flow} -> {subject}: {count:,} sent" + (
+            "" if world.deliver and subject in outside else f", {why}"
+        )
 
 
 def journey_json(result: Result, letters: Sequence[DeadLetter]) -> dict[str, Any]:

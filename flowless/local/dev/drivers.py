@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import threading
+from base64 import b64decode
 from collections.abc import Callable
 from pkgutil import resolve_name
+from typing import Any
 
 from flowless.compiler.service import Function
+from flowless.language.problems import UserError
 from flowless.local.dev import console
 from flowless.local.world import World
+from flowless.runtime.values import to_json, to_text
 
 _RESTART_SECONDS = 2
 
@@ -19,6 +23,16 @@ def driver_of(function: Function) -> Drive | None:
     source = function.flow.source
     driver = source.definition.driver if source else None
     return resolve_name(driver) if isinstance(driver, str) else driver
+
+
+def record_bytes(body: Any, format: str) -> bytes:
+    """For a feed: a record's data. For a format such as XML, the message is the record's text."""
+    if format in ("base64", "bytes", "xlsx"):
+        try:
+            return b64decode(body, validate=True)
+        except (TypeError, ValueError):
+            raise UserError(f"this source has format: {format}, so its message must be base64 text") from None
+    return (to_json(body) if format == "json" else to_text(body)).encode()
 
 
 class Drivers:

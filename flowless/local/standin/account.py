@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import secrets
+import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -54,6 +55,7 @@ class Account:
         self._world = world
         self._loaded: set[str] = set()
         self._created: set[str] = set()
+        self._setup, self._setup_lock = threading.local(), threading.RLock()
         self._key = secrets.token_hex(10).upper()
         with turn_of(self):
             accounts[self._key] = self
@@ -91,7 +93,9 @@ class Account:
 
     def prepare(self, service: str) -> None:
         """Each of moto's services takes a while to load, so its resources wait for their first use."""
-        self.load(service, partial(self._create_resources, service))
+        # A plan's setup makes calls of its own.
+        if not getattr(self._setup, service, False):
+            self.load(service, partial(self._create_resources, service))
 
     def load(self, name: str, step: Callable[[], object]) -> None:
         """Take a slow step once, in no run's time."""
@@ -122,6 +126,16 @@ class Account:
         if service in creators:
             with turn_of(self, service):
                 creators[service]()
+        needs = (function.needs for each in self._services for function in each.functions.values())
+        if steps := [step for each in needs for name, step in each.local_setup if name == service]:
+            client = self.aws.client(service)
+            with self._setup_lock:
+                setattr(self._setup, service, True)
+                try:
+                    for step in steps:
+                        step(client)
+                finally:
+                    delattr(self._setup, service)
 
     def _create_queues(self) -> None:
         owned = [name for queue in queues_in(self._services) for name in (queue.name, queue.dead_letter_name)]

@@ -146,7 +146,7 @@ def _check(planned: PlannedCase, problems: Problems) -> None:
                 continue
             elif functions[name].flow.source is None:
                 problems.add(check.at, f'flow "{name}" runs as part of its caller\'s run; spy on its blocks')
-            elif not case.deliver and subscriptions_of(functions[name]):
+            elif not case.deliver and (queue := functions[name].needs.queues.source) and queue.kind != "call":
                 problems.add(check.at, f'nothing reaches flow "{name}" without `deliver: true`')
         for name, check in (tallies.dispatched or {}).items():
             if name not in (subjects := _subjects(services)):
@@ -186,6 +186,7 @@ def _subjects(services: Sequence[Service]) -> set[str]:
     subjects = {subject for service in services for subject in service.files.queues}
     for function in (function for service in services for function in service.functions.values()):
         subjects.update(queue.subject for queue in subscriptions_of(function))
+        subjects.update(function.needs.queues.outside_subjects)
         sends = function.needs.queues.sends
         subjects.update(send.subject for send in sends if send.subject and send.kind != "call")
     return subjects

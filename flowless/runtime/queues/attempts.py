@@ -171,7 +171,7 @@ class Attempt:
         if "renews" in delivery.queue and renew(delivery, max(seconds, 1)):
             _record(delivery, claim.hand_over)
             return None
-        text = "the message has waited for as long as SQS keeps it in order; a redrive goes on from here"
+        text = "the message waited for as long as its source keeps it in order; a redrive goes on from here"
         self._dead_letter(FlowError(text, kind=INTERMITTENT), delivery.attempt, run)
         return None
 

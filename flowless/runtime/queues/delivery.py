@@ -30,6 +30,10 @@ class Delivery(Transport):
     is_redriven = False
     is_shared = False
     """Whether others are claimed at the same time, so that a crash may be none of its doing."""
+    is_queued = True
+    """False for a record that another transport brings, which can stop doing so without a word."""
+    waits_until = float("inf")
+    """When its transport needs it out of the way."""
 
     def __init__(self, record: Json, queue: Json, invocation: Invocation, hurried: bool = False) -> None:
         """A `hurried` run has less time than the head of a batch has, so its timeout is no attempt."""
@@ -69,13 +73,10 @@ class Delivery(Transport):
     ) -> Delivery:
         """Of an envelope that belongs to the queue but came another way. Its dead letter returns there."""
         sent = int(invocation.host.clock.time() * 1000)
-        record = {
-            "messageId": id,
-            "body": body,
-            "attributes": {"ApproximateReceiveCount": receives, "SentTimestamp": sent},
-            "messageAttributes": _MARKED,
-        }
-        return cls(record, queue, invocation, hurried)
+        record = {"messageId": id, "attributes": {"ApproximateReceiveCount": receives, "SentTimestamp": sent}}
+        delivery = cls(with_envelope(record, body), queue, invocation, hurried)
+        delivery.is_queued = False
+        return delivery
 
     def content(self) -> Json:
         """Raises FlowError."""
@@ -157,7 +158,8 @@ class Delivery(Transport):
 
     def lasts_until(self, moment: float) -> bool:
         """SQS deletes a message that is older than RETENTION, hidden or not."""
-        return moment <= int(self.record["attributes"]["SentTimestamp"]) / 1000 + RETENTION - DAY
+        sent = int(self.record["attributes"]["SentTimestamp"]) / 1000
+        return moment <= min(sent + RETENTION - DAY, self.waits_until)
 
     def time_to_run(self, timeout: float | None = None) -> float:
         left = self.invocation.time_left()
@@ -188,6 +190,15 @@ class Delivery(Transport):
             error.within(f"reading the message's payload, {key}")
             raise
         return envelope.unpack(text)["message"]  # type: ignore[no-any-return]
+
+
+def with_envelope(record: Json, text: str) -> Json:
+    """A queue's record, with this envelope in place of what it held."""
+    return {
+        **record,
+        "body": text,
+        "messageAttributes": {**(record.get("messageAttributes") or {}), **_MARKED},
+    }
 
 
 def receives_of(record: Json) -> int:

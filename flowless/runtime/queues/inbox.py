@@ -153,7 +153,8 @@ class InboxClaim(DeliveryClaim):
         changes = {**self.changes, **stowed, **more}
         after = {name: value for name, value in {**self.item, **changes}.items() if value is not None}
         has_checkpoint = self.has_checkpoint or continuation is not None
-        if has_checkpoint or ("progress" in after and "buried" in after):
+        is_needed = has_checkpoint or "progress" in after
+        if (has_checkpoint and self.delivery.is_queued) or (is_needed and "buried" in after):
             changes["expires"] = None
         self._lease.update(changes)
         self.stored_progress = progress

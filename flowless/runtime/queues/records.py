@@ -6,6 +6,9 @@ queue's inbox and dead letters, and a redriven record comes back through that qu
 
 from __future__ import annotations
 
+from binascii import a2b_base64
+from math import inf
+
 from flowless.runtime.errors import FlowError
 from flowless.runtime.message import Message
 from flowless.runtime.queues import envelope
@@ -15,12 +18,14 @@ from flowless.runtime.queues.inbox import key_of
 from flowless.runtime.queues.limits import RESERVE, RETENTION
 from flowless.runtime.queues.own import Task, own_queue
 from flowless.runtime.state.table import table_of
+from flowless.runtime.values import from_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Any
 
+    from flowless.runtime.formats.reading import Decoder
     from flowless.runtime.host import Host
     from flowless.runtime.queues.attempts import Handler
     from flowless.runtime.run import Invocation, Run
@@ -38,13 +43,18 @@ class Record:
 
     id: any text that is the same each time this record is delivered, and that no other record has.
     partition: the records of a partition run in order, and a batch never mixes partitions.
+    waits_until: in epoch seconds. A failure or a wait that would hold up its partition past this time makes
+        it a dead letter instead. It is for a transport whose records expire.
     """
 
-    def __init__(self, id: str, body: Any, vars: Json | None = None, partition: str = "") -> None:
+    def __init__(
+        self, id: str, body: Any, vars: Json | None = None, partition: str = "", waits_until: float = inf
+    ) -> None:
         self.id = id
         self.body = body
         self.vars = vars or {}
         self.partition = partition
+        self.waits_until = waits_until
         self.event_id = envelope.id_from(id)
 
 
@@ -91,6 +101,7 @@ class RecordConsumer:
         for partition in _partitions(records):
             done = 0
             while not unfinished and done < len(partition):
+                runner.waits_until = partition[done].waits_until
                 if self._is_batched:
                     taken = self._take_batch(partition[done:], runner)
                 else:
@@ -185,6 +196,22 @@ def _partitions(records: Iterable[Record]) -> Iterable[list[Record]]:
     return found.values()
 
 
+def decode_base64(format: str, decoder: Decoder | None, message: Message) -> None:
+    """For a record whose body is its data in base64. Plain JSON and text need no `decoder`."""
+    if message.body is None or format == "base64":
+        return
+    data = a2b_base64(message.body)
+    if decoder:
+        message.body, message.raw = decoder(data)
+        return
+    try:
+        text = data.decode("utf-8-sig")
+        message.body = from_json(text) if format == "json" else text
+    except ValueError as error:
+        expected = "JSON" if format == "json" else "UTF-8 text"
+        raise FlowError(f'the record is not {expected} ({error}); see the source\'s "format"') from None
+
+
 def decoded(message: Message, decode: Callable[[Message], None] | None) -> Message:
     """Raises only FlowError, since any other error would have the record delivered again for ever."""
     try:
@@ -202,7 +229,11 @@ class _Runner:
 
     def __init__(self, invocation: Invocation, handler: Handler) -> None:
         self._invocation = invocation
-        self._queue: Json = dict(invocation.host.config["ownQueue"])
+        # SQS's limit on receives does not apply, and a copy in the queue would lose its place in the order.
+        self._queue: Json = {**invocation.host.config["ownQueue"], "receives": inf}
+        self._queue.pop("renews", None)
+        self.waits_until = inf
+        """That of the oldest record in the next message."""
         self._handler = handler
         self._whole = self._queue["timeout"] + RESERVE
         # Where the function's own limit is little more than one run's, there would be no second.
@@ -231,8 +262,9 @@ class _Runner:
         while invocation.time_left() >= self._needed or not (self._has_run or receives):
             receives += 1
             hurried = self._has_run and invocation.time_left() < self._whole
-            wait = step(Delivery.unsent(id, body, self._queue, invocation, receives, hurried))
-            if wait is None:
+            delivery = Delivery.unsent(id, body, self._queue, invocation, receives, hurried)
+            delivery.waits_until = self.waits_until
+            if (wait := step(delivery)) is None:
                 return True
             # Lambda delivers a failed event again at once, so the wait has to happen here.
             invocation.host.clock.sleep(max(min(wait, invocation.time_left() - RESERVE), 0))

@@ -79,7 +79,7 @@ def send(
     try:
         params = _params(host, target, id, message.correlation_id, sys, content)
         if "fifo" in target:
-            params["MessageGroupId"] = "all" if "strict" in target else _group_id(group or "")
+            params["MessageGroupId"] = "all" if "strict" in target else group_id_of(group or "")
             params["MessageDeduplicationId"] = id
         send_message(host.aws, params, target.get("region"), deadline=time.time() + message.run.time_left())
     except AwsError as error:
@@ -109,7 +109,7 @@ def _plain_text(message: Message) -> str:
     return text
 
 
-def _group_id(group: str) -> str:
+def group_id_of(group: str) -> str:
     """SQS takes up to 128 visible ASCII characters."""
     return group if re.fullmatch(r"[!-~]{1,128}", group) else envelope.id_from(group)
 

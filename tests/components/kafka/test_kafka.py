@@ -17,6 +17,7 @@ from flowless.runtime.errors import FlowError
 from tests.support.aws_calls import intercepting, refused
 from tests.support.cfn import cfn_lint
 from tests.support.cli import cli
+from tests.support.commands import command
 from tests.support.dev_server import DevServer
 from tests.support.environment import free_port
 from tests.support.flows import problems_of, write_service
@@ -172,6 +173,23 @@ def test_a_finished_batch_does_not_run_again_among_more_records(tmp_path):
     deliver(service, "batches", b"1", b"2", b"{", b"3")
     assert [run.message.body for run in runs] == [[1, 2], [3]]
     assert len(service.world.dead_letters()) == 1
+
+
+def test_a_suite_feeds_the_source_through_its_waits(tmp_path):
+    flows = WAITING_BATCH.replace(", batch: {}", "")
+    suite = """
+    flow: f
+    cases:
+      - name: waits its turn
+        steps:
+          - message: {data: 1}
+          - message: {data: 2, vars: {kafkaKey: é, kafkaHeaders: {h: v}}}
+            expect: {body: 2, vars: {kafkaKey: é, kafkaHeaders: {h: v}, kafkaTopic: in}}
+    """
+    assert (
+        "1 passed"
+        in command("test", write_service(tmp_path, flows, **{"flows_test.yaml": suite})).ok().stdout
+    )
 
 
 def test_a_function_with_a_short_limit_takes_several_records(tmp_path):

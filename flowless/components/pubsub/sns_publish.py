@@ -1,0 +1,94 @@
+from __future__ import annotations
+
+import time
+
+from flowless.components.pubsub.publishing import address_of, publish_once
+from flowless.plugin import (
+    ContentExpr,
+    Expr,
+    FlowError,
+    Host,
+    Message,
+    Place,
+    Setting,
+    Step,
+    TextExpr,
+    block,
+    to_text,
+)
+from flowless.plugin.content import as_text
+from flowless.plugin.delivery import envelope
+from flowless.plugin.sending import group_id_of, publish
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Annotated, Any, Literal
+
+_RAW_DELIVERY_ATTRIBUTES = 10
+"""With more, SNS drops a message that a subscriber takes raw."""
+
+
+@block("sns-publish", plan="flowless.components.pubsub.sns_plan:plan_publish")
+def sns_publish(
+    host: Host,
+    place: Place,
+    topic: Annotated[str, Setting(fixed=True, arn="sns:*")],
+    value: ContentExpr | None = None,
+    format: Literal["json", "text"] = "json",
+    attributes: dict[str, Expr] | None = None,
+    subject: TextExpr | None = None,
+    group_id: TextExpr | None = None,
+    fifo: Annotated[bool, Setting(fixed=True)] = False,
+    local_name: Annotated[str, Setting(planned=True)] = "",
+) -> Step:
+    """Publish to an SNS topic outside the service, and wait until SNS has the message. The message passes on.
+
+    topic: Its ARN, which can be in another account or region, or its name in the stack's.
+    value: What to publish. By default, the body. Raw text is sent as it is.
+    format: With `text`, a string is sent without JSON's quotes.
+    attributes: What subscribers can filter on: text, numbers and lists. One that is null or empty is left
+        out.
+    subject: The subject line, for subscribers by email.
+    groupId: A FIFO topic needs it, and keeps the order of each group's messages.
+    fifo: Says that a topic which is given by a reference is a FIFO topic. Only local runs need that.
+    """
+    encode = envelope.queue_json if format == "json" else to_text
+
+    def run(message: Message) -> None:
+        outgoing = message.copy()
+        if value:
+            outgoing.set_result(value(message))
+        text = as_text(outgoing.body) if outgoing.raw else encode(outgoing.body)
+        if text is None:
+            raise FlowError("a topic takes no binary body; send its base64, body.rawData")
+        given = {name: each(message) for name, each in (attributes or {}).items()}
+        given = {name: each for name, each in given.items() if each not in (None, "")}
+        outgoing.vars = {"attributes": given}
+        params = {
+            "Message": text,
+            "MessageAttributes": {name: typed_attribute(given[name]) for name in given},
+        }
+        if subject:
+            params["Subject"] = outgoing.vars["subject"] = subject(message)
+        if group_id:
+            group = outgoing.vars["groupId"] = group_id(message)
+            if group in ("", "null"):
+                raise FlowError(f"the groupId is {group or 'empty'}")
+            params["MessageGroupId"] = group_id_of(group)
+        publish_once(outgoing, place, topic, local_name, lambda id: send(id, params, message.run.time_left()))
+
+    def send(id: str, params: dict[str, Any], seconds: float) -> None:
+        arn, region = address_of(host, topic, local_name)
+        if len(params["MessageAttributes"]) < _RAW_DELIVERY_ATTRIBUTES:
+            params["MessageAttributes"][envelope.PLAIN_ID] = envelope.text_attribute(id)
+        if arn.endswith(".fifo"):
+            params["MessageDeduplicationId"] = id
+        publish(host.aws, {"TopicArn": arn, **params}, region, deadline=time.time() + seconds)
+
+    return run
+
+
+def typed_attribute(value: Any) -> dict[str, str]:
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    kind = "Number" if is_number else "String.Array" if isinstance(value, list) else "String"
+    return {"DataType": kind, "StringValue": to_text(value)}
