@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _PASSING = ("InternalException", "InternalFailure", "ThrottlingException")
 
 
-@block("eventbridge-publish", plan="flowless.components.pubsub.eventbridge_plan:plan_publish")
+@block("eventbridge-publish", plan="flowless.components.pubsub.eventbridge_plan:plan_publish", network=True)
 def eventbridge_publish(
     host: Host,
     place: Place,

@@ -22,6 +22,7 @@ def eventbridge(
     subscription: Annotated[str, Setting(fixed=True)] = "",
     batch: Annotated[Batch | None, Setting(fixed=True)] = None,
     listeners: Annotated[int | None, Setting(fixed=True, least=2, most=1000)] = None,
+    concurrency: Annotated[int | None, Setting(fixed=True, least=1, most=10)] = None,
     timeout: Annotated[Duration | None, Setting(fixed=True, least=0.001)] = None,
     take: Annotated[Any, Setting(planned=True)] = None,
 ) -> Trigger:
@@ -35,7 +36,8 @@ def eventbridge(
     subscription: Names the queue. It is the flow's name by default; when you rename the flow, give the old
         name here to keep the queue.
     batch: As for `queue`.
-    listeners: The most invocations at once: by default the flow's `workers`, or else 8.
+    listeners: As for `queue`, but at least 2.
+    concurrency: As for `queue`.
     timeout: As for `queue`.
     """
     return Intake(host, "EventBridge", _read, None, take)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from flowless.components.queues.plan import plan_batch
+from flowless.components.queues.plan import plan_batch, plan_concurrency
 from flowless.plugin import to_json
 from flowless.plugin.limits import PAYLOADS
 from flowless.plugin.planning import Queue, Site, delivery_policy
@@ -22,6 +22,7 @@ def subscriber_queue(site: Site, is_fifo: bool = False) -> Queue:
     queue = site.needs.queues.take_from(
         site, "outside", kind, name, settings.listeners, settings.timeout, fifo=is_fifo
     )
+    plan_concurrency(site, queue)
     # An envelope can be too large for the queue that its message came through.
     site.needs.state.use_bucket(PAYLOADS, "PutObject")
     if settings.batch:

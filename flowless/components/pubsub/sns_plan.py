@@ -100,8 +100,12 @@ def _check_source(topic: Outside, site: Site, account: Account) -> None:
     region = topic.region_in(account)
     if region != (site.settings.region or account.region):
         site.problem(f"this topic is in {region}, so the source needs region: {region}", "topic")
-    else:
-        _attributes_of(topic, site, account)
+        return
+    if site.settings.region == account.region:
+        site.warn(
+            "this is the stack's own region; leave it out, so that SNS has a dead-letter queue", "region"
+        )
+    _attributes_of(topic, site, account)
 
 
 def _check_publish(topic: Outside, site: Site, account: Account) -> None:

@@ -28,7 +28,7 @@ _RAW_DELIVERY_ATTRIBUTES = 10
 """With more, SNS drops a message that a subscriber takes raw."""
 
 
-@block("sns-publish", plan="flowless.components.pubsub.sns_plan:plan_publish")
+@block("sns-publish", plan="flowless.components.pubsub.sns_plan:plan_publish", network=True)
 def sns_publish(
     host: Host,
     place: Place,

@@ -95,12 +95,12 @@ def _source_queue(site: Site, kind: Kind, subscription: str = "") -> Queue | Non
     queue = site.needs.queues.take_from(
         site, kind, subject, subscription, settings.listeners, settings.timeout, inbox
     )
-    queue.concurrency = settings.concurrency
-    _check_concurrency(site, queue)
+    plan_concurrency(site, queue)
     return queue
 
 
-def _check_concurrency(site: Site, queue: Queue) -> None:
+def plan_concurrency(site: Site, queue: Queue) -> None:
+    queue.concurrency = site.settings.concurrency
     if (concurrency := queue.concurrency or 1) == 1:
         return
     is_bounded = queue.has_stated_listeners or site.flow.entry.workers

@@ -65,6 +65,8 @@ def _run_line(later: Result) -> str:
     run = later.run
     sender = (run.parent or {}).get("parentFlow", later.flow)
     queues = run.invocation.host.function.needs.queues.consumes  # type: ignore[attr-defined]
+    if not (run.parent or run.is_resumed):
+        sender = next((queue.key for queue in queues if queue.kind == "outside"), sender)
     way = [
         sender,
         *(f"{CHANNELS[queue.kind]} {queue.subject}" for queue in queues if queue.kind in CHANNELS),
