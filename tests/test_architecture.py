@@ -25,6 +25,7 @@ MAY_IMPORT = {
 }
 BUILD_TIME_LIBRARIES = {"pydantic", "celpy", "lark", "moto"}
 WORDS = {"events", "file", "filter", "http", "if", "log", "python", "queue", "split", "validate"}
+WORDS |= {"dynamodb", "kinesis", "sns"}  # Each is also the name of an AWS service.
 COMPONENTS = [each.name for each in pkgutil.iter_modules([str(ROOT / "flowless/components")])]
 
 

@@ -92,6 +92,9 @@ def plan_source(site: Site) -> None:
     if (function.aws.timeout or 0) > _LONGEST_FUNCTION:
         site.problem("with a kafka source, aws.timeout can be 14m at most")
     site.consume_records(settings.timeout)
+    if batch:
+        # It records where the batch ends.
+        site.count_calls("dynamodb:UpdateItem")
 
     mapping: dict[str, Any] = {
         "FunctionName": site.function_name,

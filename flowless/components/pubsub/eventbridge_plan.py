@@ -65,6 +65,7 @@ def plan_publish(site: Site, *, bus: str, source: Expression, detail_type: Expre
         ):
             site.warn(f'this event matches the pattern of "{site.function.name}", which could run for ever')
     site.provide(bus=found.template, local_name=found.local_name)
+    site.count_calls("events:PutEvents")
     site.grant(["events:PutEvents"], [found.arn])
     site.needs.queues.outside_subjects.add(found.local_name)
     site.before_deploy(partial(_check_exists, found))

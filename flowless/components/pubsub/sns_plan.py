@@ -77,6 +77,7 @@ def plan_publish(
     if own and is_subscriber and not own.settings.filter:
         site.warn(f'"{site.function.name}" takes every message of this topic, so it could run for ever')
     site.provide(topic=found.template, local_name=found.local_name)
+    site.count_calls("sns:Publish")
     site.grant(["sns:Publish"], [found.arn])
     site.needs.queues.outside_subjects.add(found.local_name)
     site.before_deploy(partial(_check_publish, found))

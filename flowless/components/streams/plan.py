@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -35,7 +36,7 @@ def plan_kinesis(site: Site, *, stream: str, consumer: str) -> None:
     site.locally("kinesis", partial(_make_stream, found))
 
 
-def plan_dynamodb(site: Site, *, stream: str, changes: list[str] | None) -> None:
+def plan_dynamodb(site: Site, *, stream: str, changes: Sequence[str] | None) -> None:
     if not (found := outside(site, CHANGES, "stream", stream)):
         return
     site.grant([f"dynamodb:{action}" for action in _READING], [found.arn])
@@ -47,6 +48,9 @@ def plan_dynamodb(site: Site, *, stream: str, changes: list[str] | None) -> None
 def _plan_mapping(site: Site, source: Outside, more: dict[str, Any]) -> None:
     settings, batch = site.settings, site.settings.batch
     site.consume_records(settings.timeout)
+    if batch:
+        # It records where the batch ends.
+        site.count_calls("dynamodb:UpdateItem")
     site.needs.queues.reads_shards = True
     dead_letters = site.needs.queues.own_queue(site).dead_letter_id
     mapping = {
