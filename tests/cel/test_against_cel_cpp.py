@@ -212,6 +212,7 @@ def oracle():
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_generated_expressions_agree_with_cel_cpp(oracle, seed):
     rng = random.Random(seed)
     differences, values = [], 0

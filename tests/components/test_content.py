@@ -62,6 +62,7 @@ def stub():
 
 
 @EACH_WAY
+@pytest.mark.slow
 def test_bytes_reach_a_file_s3_an_api_and_the_caller(tmp_path, stub, before, value):
     write = {"type": "file-write", "connector": "disk", "path": '"out.bin"', "content": value}
     send = {"type": "enrich", "body": [rest(method="PUT", body=value)]}
@@ -136,6 +137,7 @@ def table(request, tmp_path):
 
 
 @pytest.mark.parametrize("way", ["expression", "body", "variable"])
+@pytest.mark.slow
 def test_bytes_and_any_text_reach_sql(tmp_path, table, way):
     (before, value), (connectors, rows) = WAYS[way], table
     insert = {"type": "sql", "connector": "db", "query": "INSERT INTO t VALUES ($1, $2)", "exec": True}

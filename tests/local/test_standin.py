@@ -67,6 +67,7 @@ def answers(client, table):
         yield method, {key: answer[key] for key in read if key in answer}
 
 
+@pytest.mark.slow
 def test_the_services_table_answers_as_a_table_over_http_does(world, monkeypatch):
     client, own = world.aws.client("dynamodb"), world.function("count").config["table"]
     described = client.describe_table(TableName=own)["Table"]

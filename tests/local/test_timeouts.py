@@ -122,6 +122,7 @@ def test_a_thread_whose_start_was_cut_short_does_not_end_all_timeouts(monkeypatc
         "{type: python, function: own.run}",
     ],
 )
+@pytest.mark.slow
 def test_a_timeout_waits_for_a_signature_since_awscrt_would_discard_it(tmp_path, monkeypatch, block):
     flows = """
     connectors: [{name: llm, type: llm-bedrock, settings: {localEndpoint: 'URL'}}]

@@ -143,6 +143,7 @@ def test_rest(tmp_path):
     assert (seen[0].path, seen[0].headers["x-n"]) == (f"/?n={LONG}", WHOLE)
 
 
+@pytest.mark.slow
 def test_state_files_s3_and_python(tmp_path):
     where = {"Bucket": "'box'", "Key": "'k'"}
     steps = [

@@ -8,6 +8,7 @@ _STARTERS = {
     "Database",
     "DevServer",
     "LambdaFunction",
+    "Server",
     "cfn_lint",
     "chromium",
     "cli",

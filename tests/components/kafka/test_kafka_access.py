@@ -65,6 +65,7 @@ def test_a_broker_whose_certificate_proves_nothing_is_refused(tmp_path, host, tr
 
 
 @pytest.mark.parametrize("kind", ["plain", "scram-sha-256", "scram-sha-512"])
+@pytest.mark.slow
 def test_a_password_comes_from_its_secret(kind):
     settings = {"brokers": [f"127.0.0.1:{free_port()}"], "auth": Auth(type=kind, secret_arn=SECRET)}
     config = config_of({"SecretString": '{"username": "u", "password": "p"}'}, **settings)

@@ -82,6 +82,7 @@ def test_three_hundred_simultaneous_runs_all_count(world_of):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_racing_copies_of_messages_count_once_each(world_of, seed):
     world = world_of(FLOWS)
     runs = interleave(seed, *[partial(call, world, "count", event_id=id) for id in "aabbc"])
@@ -91,6 +92,7 @@ def test_racing_copies_of_messages_count_once_each(world_of, seed):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_racing_updates_of_a_large_value_all_count_and_leave_no_litter(world_of, seed):
     world = world_of(FLOWS)
     call(world, "put", [LARGE])

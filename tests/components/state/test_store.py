@@ -162,6 +162,7 @@ def test_racing_writers_leave_one_whole_value_and_readers_see_whole_ones(world_o
 
 
 @pytest.mark.parametrize(("seed", "size"), [(0, 1), (1, 1), (2, 200_000)])
+@pytest.mark.slow
 def test_racing_updates_all_count(world_of, seed, size):
     world = world_of(STORE)
     store = Store(world.host(world.function("put")), OBJECTS)

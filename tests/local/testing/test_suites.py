@@ -297,6 +297,7 @@ def test_a_rejected_tick_does_not_pass_unseen(tmp_path, expect, status):
     assert (done.returncode, "rejected by block" in done.stdout) == (status, bool(status))
 
 
+@pytest.mark.slow
 def test_nothing_consumes_a_queue_unless_the_case_delivers(run):
     run(
         """

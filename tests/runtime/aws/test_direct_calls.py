@@ -290,6 +290,7 @@ BROKEN = [
     ],
     ids=["sqs", "sns", "dynamodb", "s3"],
 )
+@pytest.mark.slow
 def test_retries_and_errors_are_botocores(
     served, waits, monkeypatch, service, method, params, success, failures
 ):
@@ -450,6 +451,7 @@ def test_credentials_outside_the_environment_come_from_the_sdks_chain(served, mo
     assert "Credential=FILE/" in stub.requests[-1].headers["authorization"]
 
 
+@pytest.mark.slow
 def test_every_regions_endpoint_is_botocores(monkeypatch):
     monkeypatch.delenv("AWS_ENDPOINT_URL")
     session = botocore.session.Session()

@@ -142,6 +142,7 @@ def test_empty_queues_cost_one_call_each_and_young_letters_are_left_as_they_are(
     assert world.account.queues.counts(world.queue_of("worker").dead_letter_name) == (3, 0, 0)
 
 
+@pytest.mark.slow
 def test_a_letter_that_sqs_moved_in_its_last_hours_is_kept_with_its_event_id(make):
     world = make(service())
     ageing = Ageing(world)
@@ -179,6 +180,7 @@ def test_a_long_group_that_sqs_moved_keeps_its_group_and_its_order(make):
 
 
 @pytest.mark.parametrize("full_of", ["attributes", "text"])
+@pytest.mark.slow
 def test_a_letter_with_no_room_for_a_mark_comes_back_exactly(make, full_of):
     world = make(service())
     ageing, rng = Ageing(world), random.Random(2)

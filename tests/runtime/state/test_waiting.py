@@ -400,6 +400,7 @@ def test_a_flow_that_no_longer_waits_can_read_and_remove_a_large_checkpoint(worl
     assert (said(world, "last"), world.objects("waiting/")) == ([len(LARGE)], [])
 
 
+@pytest.mark.slow
 def test_the_inbox_item_does_not_grow_with_each_new_copy_of_its_message(world_of):
     rows = "{type: foreach, items: lists.range(9), body: [{type: throttle, limit: 1, interval: 240h}]}"
     world = world_of(service(rows))
