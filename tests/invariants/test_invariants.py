@@ -21,7 +21,6 @@ WORTH_REACHING = {
 }
 
 
-@pytest.mark.slow
 def test_a_few_seeds_for_the_quick_run():
     for seed in range(300, 305):
         verdict = judge(case_of(seed))
