@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import suppress
 
 from flowless.components.rest.connector import DEFAULT_TIMEOUT
@@ -107,12 +108,23 @@ def _check_key(site: Site, key: object, *keys: str) -> None:
         site.problem(f"a private key that is written here, or in a file, {_INTO_THE_BUNDLE}", *keys)
 
 
+def _is_binary(site: Site, name: str, key: str) -> bool:
+    """Windows exports certificates as DER or PKCS #12, which both start with these bytes."""
+    path = site.service.files.folder_of(site.position("tls", key)) / name
+    return os.path.isfile(path) and path.read_bytes().startswith(b"\x30\x82")
+
+
 def _plan_tls(site: Site, tls: Struct) -> None:
     from flowless.components.rest.certificates import Certificates, trusting
 
     given = dict(tls.given)
     for key in ("cert", "ca"):
-        if isinstance(text := tls[key], str) and text:
+        if not (isinstance(text := tls[key], str) and text):
+            continue
+        if _is_binary(site, text, key):
+            how = 'convert it with "openssl x509 -inform der" or "openssl pkcs12 -nodes"'
+            site.problem(f'"{text}" is not in PEM form; {how}', "tls", key)
+        else:
             text = given[key] = text if "-----BEGIN" in text else site.read_file(text, "tls", key)
             _check_key(site, text if text and "PRIVATE KEY-----" in text else "", "tls", key)
             try:

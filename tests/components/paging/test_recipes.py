@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from tests.support.aws_stub import HANG_UP, Stub
+from tests.support.commands import command
 from tests.support.environment import ROOT
 from tests.support.flows import problems_of, write_service
 from tests.support.state_world import StateWorld, fault_at
@@ -131,3 +132,14 @@ def test_a_repeated_cursor_names_the_setting(paging):
 def test_a_scroll_cannot_start_from_a_cursor(tmp_path):
     text = service(SCROLL.replace("scroll: true", "scroll: true\n  start: body.id"))
     assert 'remove "start"' in problems_of(write_service(tmp_path, text))[0]
+
+
+@pytest.mark.parametrize("is_around_the_request", [True, False])
+def test_a_retry_of_a_scrolls_request_is_warned_of(tmp_path, is_around_the_request):
+    call, log = "{type: rest, connector: api}", "{type: log}"
+    first, retried = (log, call) if is_around_the_request else (call, log)
+    process = f"[{first}, {{type: retry, process: [{retried}]}}]"
+    write_service(tmp_path, service(f"- {{type: paginate, scroll: true, next: body.id, process: {process}}}"))
+    result = command("validate", cwd=tmp_path)
+    assert result.returncode == 0
+    assert ("the scroll skips a page" in result.stdout + result.stderr) == is_around_the_request

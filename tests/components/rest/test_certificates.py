@@ -94,6 +94,7 @@ def test_the_certificate_signs_in_to_oauth2_and_goes_to_no_other_origin(checking
         (TLS | {"key": "client/loopback.key"}, "would go into the bundle"),
         (TLS | {"cert": "both.pem"}, "would go into the bundle"),
         ({"ca": "flows.yaml"}, "holds no certificate"),
+        ({"ca": "ca.cer"}, "openssl x509 -inform der"),
         ({"ca": "missing.pem"}, "missing.pem"),
         ({"cert": TLS["cert"]}, 'needs "key"'),
         ({"key": "${KEY}"}, 'needs "cert"'),
@@ -101,6 +102,7 @@ def test_the_certificate_signs_in_to_oauth2_and_goes_to_no_other_origin(checking
 )
 def test_validate_checks_the_files(tmp_path, tls, text):
     (tmp_path / "both.pem").write_text("".join(path.read_text() for path in (tmp_path / "client").iterdir()))
+    (tmp_path / "ca.cer").write_bytes(ssl.PEM_cert_to_DER_cert((tmp_path / TLS["ca"]).read_text()))
     connectors = client("https://127.0.0.1:1", tls=tls)
     [problem] = problems_of(write_flows(tmp_path, http_flow(rest()), connectors=connectors, env=ENV))
     assert text in problem
