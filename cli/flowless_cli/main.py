@@ -33,6 +33,8 @@ COMMANDS = {
     "status": "show routes, queue depths, dead letters and the last deploy",
     "logs": "read or follow the deployed functions' logs",
     "trace": "show one request's runs, across queues",
+    "runs": "list, show, cancel and retry the runs that wait or have failed",
+    "signal": "send a signal to a waiting run",
     "cursor": "show or reset where a paginate block stands",
     "dlq": "list, redrive and discard dead letters",
 }

@@ -18,6 +18,7 @@ from flowless_cli import options
 
 if TYPE_CHECKING:
     from flowless.aws.deployed import DeployedStack
+    from flowless.components.workflow.operating import Runs
     from flowless.language.loader import ServiceFiles
 
 
@@ -53,6 +54,14 @@ def deployed(args: argparse.Namespace) -> DeployedStack:
 
     files = service_files(args)
     return DeployedStack.find(Account.for_stage(files, args.profile, args.region), files.name, files.stage)
+
+
+def runs_of(stack: DeployedStack) -> Runs:
+    from flowless.aws.stack.outline import outline_in
+    from flowless.aws.waiting import stores_of
+    from flowless.components.workflow.operating import Runs
+
+    return Runs(stores_of(stack), outline_in(stack.template))
 
 
 def time_argument(value: str) -> float:

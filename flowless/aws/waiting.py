@@ -33,7 +33,7 @@ def stores_of(stack: DeployedStack) -> Stores:
     table = described.get("table") if TABLE_ID in stack.physical_ids else None
     name = described.get("bucket")
     bucket = Bucket(account, name, account.id, account.region) if name else None
-    return Stores(account, table, depth, bucket)
+    return Stores(account, table, depth, bucket, lambda queue: stack.queue_url(ids[queue]))
 
 
 def stored_status(stack: DeployedStack, flow: str | None = None) -> dict[str, list[dict[str, Any]]]:
@@ -51,6 +51,8 @@ def stored_status(stack: DeployedStack, flow: str | None = None) -> dict[str, li
     }
     for (state, _), rows in zip(blocks, found, strict=True):
         status[state.section] += rows
+    for state in {block.state for block in outline.blocks} if stores.table and not flow else ():
+        status |= state.summary(stores)
     return status
 
 

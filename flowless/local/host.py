@@ -72,6 +72,10 @@ class LocalHost(Host):
     def aws(self) -> Aws:
         return self.world.aws
 
+    @property
+    def api_url(self) -> str:
+        return self.world.api_url(self.function.service)
+
     def begin(self, run: Run) -> None:
         self._confine_clients()
         self.world.overhead.runs.add(run)

@@ -20,6 +20,7 @@ STARTERS = {
     "webhook": "a signed webhook, deduplicated and queued",
     "worker": "a queue worker, and a route that feeds it",
     "scheduled": "a job on a schedule",
+    "workflow": "an order that waits for approval, and is undone if it fails",
 }
 SCHEMA_FILE = "flowless.schema.json"
 

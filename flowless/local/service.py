@@ -105,6 +105,7 @@ class LocalService:
         self._calling = threading.local()
         self._settling = threading.RLock()
         self._unclaimed: list[Run] = []
+        self._is_acting = False
 
     @property
     def name(self) -> str:
@@ -160,6 +161,29 @@ class LocalService:
                     each.untie()
         return Result(run, journey[1:])
 
+    def signal(
+        self, signal: str, key: str, value: Any = None, *, within: float | None = None
+    ) -> list[Result]:
+        """Send a signal to a `wait-for`. Gives the runs that follow, as `invoke` does in `runs`."""
+        return self._act("signal", {"signal": signal, "key": key, "value": json_copy(value, "value")}, within)
+
+    def cancel(self, run: str, *, within: float | None = None) -> list[Result]:
+        """Cancel the waiting run with this id, correlation id or key. Gives the runs that follow."""
+        return self._act("cancel", {"run": run}, within)
+
+    def _act(self, action: str, values: dict[str, Any], within: float | None) -> list[Result]:
+        with self._settling:
+            self.world.act(action, values)
+            self._unclaimed = runs = list[Run]()
+            self._is_acting = True
+            try:
+                self.world.settle(within)
+            finally:
+                self._unclaimed, self._is_acting = [], False
+                for each in runs:
+                    self._journeys.pop(each.pid, None)
+        return [Result(run) for run in runs]
+
     def _started(self, function: Function) -> LocalHost:
         try:
             return self.world.host(function)
@@ -175,7 +199,7 @@ class LocalService:
         journey = getattr(self._calling, "journey", None)
         if journey is None or journey:
             journey = self._journeys.get((run.parent or {}).get("parentPid", ""), self._unclaimed)
-            if not journey:
+            if not (journey or self._is_acting):
                 return
         journey.append(run)
         self._journeys[run.pid] = journey

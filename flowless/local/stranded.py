@@ -18,7 +18,14 @@ def stores_of(service: Service, account: Account) -> Stores:
     table = names.table_name(service.name, service.stage) if has_table else None
     name = names.bucket_name(service.name, service.stage)
     bucket = Bucket(account.aws, name, account.id, account.aws.region)
-    return Stores(account.aws, table, lambda queue: sum(account.queues.counts(queue)), bucket)
+    return Stores(
+        account.aws,
+        table,
+        lambda queue: sum(account.queues.counts(queue)),
+        bucket,
+        account.aws.queue_url,
+        account.clock.time,
+    )
 
 
 def stranded(old: Service, new: Service, account: Account) -> list[str]:

@@ -46,6 +46,7 @@ class World:
         self.on_run: Callable[[Run], object] = lambda run: None
         """Told of each run as it starts, on the run's thread."""
         self.make_host: Callable[[Function], LocalHost] = lambda function: LocalHost(function, self)
+        self.api_url: Callable[[Service], str] = lambda service: "http://localhost"
         self.deliver = True
         """If False, dispatches and events go no further than `sent`, and awaitReply times out at once."""
         self.sent: deque[Sent] = deque()
@@ -151,6 +152,19 @@ class World:
         from flowless.local.queue_admin import send
 
         send(self, function, body, dict(vars or {}), group)
+
+    def act(self, action: str, values: Mapping[str, Any], service: Service | None = None) -> str:
+        """Do as an operator would, such as send a signal. Says what happened, or raises UserError."""
+        from flowless.compiler.edits.outline import outline_of
+        from flowless.language.problems import UserError
+        from flowless.local.stranded import stores_of
+
+        service = service or self.services[0]
+        outline, stores = outline_of(service), stores_of(service, self.account)
+        for state in dict.fromkeys(block.state for block in outline.blocks):
+            if (outcome := state.act(action, dict(values), stores, outline)) is not None:
+                return outcome
+        raise UserError(f'service "{service.name}" has no block that takes a {action}')
 
     def depths(self) -> list[Depth]:
         from flowless.local.queue_admin import depths

@@ -5,6 +5,7 @@ from flowless.runtime.cel.results import json_value
 from flowless.runtime.cel.times import Timestamp
 from flowless.runtime.content import BINARY, as_base64, find, hold, media_type, to_bytes
 from flowless.runtime.formats.media_types import JSON, content_type_of
+from flowless.runtime.moments import nanoseconds_of
 from flowless.runtime.payloads import as_text, bytes_or_value, outgoing
 from flowless.runtime.results import deliver, finite, text_of, timestamp_text
 
@@ -23,6 +24,7 @@ __all__ = [
     "hold",
     "json_value",
     "media_type",
+    "nanoseconds_of",
     "outgoing",
     "text_of",
     "timestamp_text",

@@ -1,7 +1,7 @@
 """Deliveries: the attempts at a message, its inbox record and its dead letter."""
 
 from flowless.runtime.direct import invoke_directly
-from flowless.runtime.queues import batches, envelope
+from flowless.runtime.queues import batches, envelope, inbox
 from flowless.runtime.queues.attempts import attempt, backoff, report
 from flowless.runtime.queues.consumer import consume, queue_of
 from flowless.runtime.queues.dead_letters import send_dead_letter
@@ -25,6 +25,7 @@ __all__ = [
     "decode_base64",
     "decoded",
     "envelope",
+    "inbox",
     "invoke_directly",
     "queue_of",
     "report",

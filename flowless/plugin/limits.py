@@ -3,7 +3,10 @@
 from flowless.runtime.queues.limits import (
     DAY,
     HOLDS,
+    INBOX,
     LONGEST_TIMEOUT,
+    LONGEST_TIMER,
+    MAX_DELAY,
     MAX_SLIP,
     PARKED_MESSAGES,
     PAYLOADS,
@@ -19,7 +22,10 @@ from flowless.runtime.queues.limits import (
 __all__ = [
     "DAY",
     "HOLDS",
+    "INBOX",
     "LONGEST_TIMEOUT",
+    "LONGEST_TIMER",
+    "MAX_DELAY",
     "MAX_SLIP",
     "PARKED_MESSAGES",
     "PAYLOADS",

@@ -22,6 +22,7 @@ from flowless.compiler.service import Function, Service
 from flowless.compiler.site import Account, Site
 from flowless.compiler.tree import Block, EnvSetting, Expression, FlowTree, PlaceOf, Struct, SubFlow, Use
 from flowless.compiler.var_reads import reads_of
+from flowless.compiler.waits import waits_of
 from flowless.language.nodes import Node
 from flowless.language.problems import LoadError, Position, counted, did_you_mean, unknown
 from flowless.language.schedule import Period, check_timezone, read_schedule
@@ -81,4 +82,5 @@ __all__ = [
     "rewritten",
     "syntax",
     "unknown",
+    "waits_of",
 ]

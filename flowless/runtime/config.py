@@ -67,6 +67,8 @@ class Config(TypedDict):
     bucket: NotRequired[str]
     queue: NotRequired[QueueConfig]
     ownQueue: NotRequired[QueueConfig]
+    timers: NotRequired[dict[str, str]]
+    """The `prefix` of its one-time schedules' names, and their `role`, which has `{region}` to fill in."""
     failedTicks: NotRequired[str]
     sender: NotRequired[str]
     subjects: NotRequired[dict[str, Target]]

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
     from flowless.runtime.continuation import Continuation
     from flowless.runtime.errors import FlowError
+    from flowless.runtime.message import Message
     from flowless.runtime.run import Run
 
     Json: TypeAlias = dict[str, Any]
@@ -27,6 +28,8 @@ DEAD = "dead"
 DEAD_LETTERED = "the message was dead-lettered"
 """The log line by which `trace` knows."""
 
+GENERATION = "\tgeneration"
+"""Starts a part of a message's `path` that tells new work from that which was undone."""
 IDS = 2
 _RESULT_BYTES = 4 << 20
 _TRACEPARENT = r"(?!ff)([0-9a-f]{2})-((?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2})(-.*)?"
@@ -90,7 +93,9 @@ class Progress:
         self.source: Json = stored.get("source", {}) if stored else {}
         """For a message that stands for many, such as a file: how far it has been read."""
         self.attempts: int = stored.get("attempts", 0) if stored else 0
-        """Those that it had used up when it was last sent to its queue anew."""
+        """Those that it had used up when it was last sent to its queue anew, less any given back."""
+        self.generations: dict[str, int] = stored.get("generations", {}) if stored else {}
+        """How often each block's work has been undone. It outlasts even a redrive from the start."""
         self.restart: str = stored.get("restart", "") if stored else ""
         """SQS's id of the copy that last ran it from its start, after it had been a dead letter."""
 
@@ -120,6 +125,10 @@ class Transport:
     """Whether this very message comes again after a failure."""
     can_defer = False
     """Whether it can come again at a given time, to go on from a checkpoint."""
+    copy = ""
+    """Its source's id for this copy of the message, where it has one. A redriven copy has another."""
+    is_redriven = False
+    """Whether this is its first run since it was a dead letter."""
     has_caller = True
     """Whether someone may want an answer from this run."""
 
@@ -137,3 +146,8 @@ class Transport:
 
 
 CALLER = Transport()
+
+
+def generation_of(message: Message) -> tuple[str, ...]:
+    """To add to a key by which a repeat is known. Empty unless work that was undone is being done anew."""
+    return tuple(part for part in message.path if isinstance(part, str) and part.startswith(GENERATION))

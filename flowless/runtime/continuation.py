@@ -7,6 +7,7 @@ It is stored as the message's content, `{"body", "raw", "vars"}`, with the membe
     after      the run goes on after the block, and not in it
     until      the earliest time to go on
     frames     each enclosing block that keeps state, and then the block: `key`, `shape`, `state`, `message`
+    journal    the run's, if it has one
     values     the frames' data, each value once. A frame holds indexes into the body, the variables in the
                order of their names, and then these
     eventID, messageID, correlationID, context, counts    the run's, as they stood
@@ -52,9 +53,14 @@ class Continuation:
 
     @classmethod
     def capture(cls, message: Message, at: Sequence[Key], frames: Sequence[Frame]) -> Continuation:
-        """It shares the run's data, so it must be written before the run moves on."""
+        """It shares the run's data, so it must be written before the run moves on.
+
+        Without frames, it stands before a top-level block, which is to get that message.
+        """
         run = message.run
-        made = cls.of(run.message, at, eventID=run.event_id, correlationID=message.correlation_id)
+        made = cls.of(
+            run.message if frames else message, at, eventID=run.event_id, correlationID=message.correlation_id
+        )
         made.resume["messageID"] = run.message.event_id
         values = made._values()
         indexes = {id(value): index for index, value in enumerate(values)}
@@ -62,14 +68,14 @@ class Continuation:
 
         def pack(value: Any) -> Any:
             if isinstance(value, Message):
-                vars = {name: pack(each) for name, each in value.stored_vars().items()}
-                return [pack(value.body), value.raw, vars, value.event_id]
+                named = {name: pack(each) for name, each in value.stored_vars().items()}
+                return [pack(value.body), value.raw, named, value.event_id]
             if id(value) not in indexes:
                 indexes[id(value)] = len(values)
                 values.append(value)
             return indexes[id(value)]
 
-        made.resume["frames"] = [
+        packed = [
             {
                 "key": list(frame.key),
                 "shape": frame.shape,
@@ -78,6 +84,10 @@ class Continuation:
             }
             for frame in frames
         ]
+        if packed:
+            made.resume["frames"] = packed
+        if journal := vars(run).get("journal"):
+            made.resume["journal"] = {name: pack(value) for name, value in journal.items()}
         made.resume.update(values=values[shared:], context=run.context.carried(), counts=run.counts)
         made.content["progress"] = {"counters": run.progress.counters}
         return made
@@ -93,17 +103,13 @@ class Continuation:
     def frames(self, host: Host) -> Iterator[tuple[Message, Json]]:
         """Each frame's message and state."""
         values = self._values()
-
-        def unpack(packed: Any) -> Any:
-            if type(packed) is int:
-                return values[packed]
-            body, raw, vars, event_id = packed
-            message = Message(host, values[body], {name: values[at] for name, at in vars.items()}, event_id)
-            message.raw = raw
-            return message
-
         for frame in self.resume.get("frames", ()):
-            yield unpack(frame["message"]), {name: unpack(each) for name, each in frame["state"].items()}
+            state = {name: _unpack(each, values, host) for name, each in frame["state"].items()}
+            yield _unpack(frame["message"], values, host), state
+
+    def journal(self, host: Host) -> Json:
+        values = self._values()
+        return {name: _unpack(each, values, host) for name, each in self.resume["journal"].items()}
 
     def set_state(self, **state: Any) -> None:
         """Add to the state of the block at which it waits."""
@@ -114,6 +120,15 @@ class Continuation:
     def _values(self) -> list[Any]:
         vars = self.content["vars"]
         return [self.content["body"], *(vars[name] for name in sorted(vars)), *self.resume.get("values", ())]
+
+
+def _unpack(packed: Any, values: list[Any], host: Host) -> Any:
+    if type(packed) is int:
+        return values[packed]
+    body, raw, vars, event_id = packed
+    message = Message(host, values[body], {name: values[at] for name, at in vars.items()}, event_id)
+    message.raw = raw
+    return message
 
 
 class BlockGone(FlowError):

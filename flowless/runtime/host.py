@@ -138,6 +138,11 @@ class Host:
     def check_rotation(self, refusal: FlowError) -> None:
         """For when a server refuses a secret. If that has been rotated, the error becomes intermittent."""
 
+    @property
+    def api_url(self) -> str:
+        """Where the service's HTTP API is. The plan sets `site.needs.routes.needs_url`."""
+        return os.environ["FLOWLESS_API_URL"]
+
     def begin(self, run: Run) -> None:
         """Called as a run starts."""
 

@@ -160,7 +160,9 @@ class Run:
     start = 0
     """The index of the top-level block that it began at, or inside."""
     deferred: Continuation | None = None
-    """For the transport to keep, when the outcome is `deferred`."""
+    """For the transport to keep, when the message `goes_on` in its own queue."""
+    parked: Continuation | None = None
+    """What the run has stored, or has tried to, as its message left its queue."""
     answer: Message | None = None
     """What a caller gets in place of a message that has been stored."""
     recovered_with: dict[str, Any] | None = None
@@ -177,6 +179,8 @@ class Run:
     counts: dict[str, int] = _on_first_use(dict)
     """How many equal sends it has made of each: see `numbering`."""
     passes: dict[Loop, Passes] = _on_first_use(dict)
+    journal: dict[str, Any] = _on_first_use(dict)
+    """What finished blocks keep for the rest of the message's way, over every wait: JSON or messages."""
     saved_frames: dict[Node, tuple[Message, dict[str, Any]]] = _on_first_use(dict)
     """The message and state of each block that a resumed run has yet to enter again."""
 
@@ -247,6 +251,15 @@ class Run:
         callbacks = vars(self).setdefault("_callbacks", {})
         callbacks.setdefault(once or callback, (not first, callback))
 
+    def go_on_from(self, continuation: Continuation) -> None:
+        """However the run ends, have the message come again there, with all its attempts ahead of it.
+
+        Its transport must be one that `can_defer`.
+        """
+        self.deferred, self.goes_on, self.ending = continuation, True, CONTINUED
+        self.progress.attempts -= self.transport.attempt - 1
+        self.transport.attempt = 1
+
     def conclude(self, store: Callable[[], None] | None) -> None:
         self._decide()
         if store or self._callbacks or self.answer:
@@ -287,6 +300,7 @@ class Run:
             error = cause if isinstance(cause, FlowError) else FlowError(text, kind=INTERMITTENT)
             error.origin = error.origin or f"{host.flow.name}:end"
             self.outcome, self.error, self.goes_on = "error", error, False
+            self.deferred = None
             self._decide()
 
     def reject(self, place: Place, reason: str, status: int) -> None:

@@ -100,7 +100,7 @@ class Waits:
     def park(self, message: Message, place: Place, until: float, answer: Chain | None = None) -> NoReturn:
         """Store the message until that time, or with the block's own keeper if it has one."""
         run = message.run
-        continuation = self._capture(message, place, until)
+        continuation = run.parked = self._capture(message, place, until)
         continuation.resume["context"] = {**run.context.carried(), "stops": run.context.stops + 1}
         # A copy of the run gives the same id, and so its continuation runs once.
         history = filter(None, (run.context.stops, run.context.arrived_as))
@@ -149,6 +149,8 @@ class Waits:
         route = run.message.lane.route = self.route_of(continuation)
         run.start = self._host.flow.process.nodes.index(route[0])
         run.message.event_id = continuation.resume.get("messageID", run.event_id)
+        if "journal" in continuation.resume:
+            run.journal = continuation.journal(self._host)
         if "frames" in continuation.resume:
             framed = [node for node, shape in self._routes[continuation.at] if shape]
             run.saved_frames = dict(zip(framed, continuation.frames(self._host), strict=True))

@@ -23,6 +23,7 @@ _LOCAL_ONLY = {
     "env_file": "--env-file",
     "storage_dir": "--storage-dir",
     "no_deliver": "--no-deliver",
+    "signal": "--signal",
     "events": "--events",
     "log_level": "--log-level",
 }
@@ -45,6 +46,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--env-file", type=Path, metavar="FILE", help="values that outrank the shell's")
     add("--storage-dir", type=Path, metavar="DIR", help="keep objects, caches and dedupe keys here")
     add("--no-deliver", action="store_true", help="do not run the flows that it dispatches to")
+    add(
+        "--signal",
+        nargs=3,
+        action="append",
+        default=[],
+        metavar=("NAME", "KEY", "JSON"),
+        help="have this signal ready for a wait-for; repeatable",
+    )
     add("--events", type=Path, metavar="FILE", help="write the process events, as JSON lines")
 
     add = parser.add_argument_group("debugging").add_argument
@@ -143,6 +152,10 @@ def _run_here(args: argparse.Namespace, config: DebugConfig) -> tuple[Json, Json
     # A file that cannot be written should fail before the run, and an earlier run's must not stay.
     for path in filter(None, (args.events, args.envelope_out)):
         write_file(path, "")
+    try:
+        signals = [{"signal": it[0], "key": it[1], "value": options.parse_json(it[2])} for it in args.signal]
+    except argparse.ArgumentTypeError as error:
+        args.usage_error(f"--signal: {error}")
     chosen = Options(
         paths=[options.service_path(args), *args.alongside],
         stage=args.stage,
@@ -153,6 +166,7 @@ def _run_here(args: argparse.Namespace, config: DebugConfig) -> tuple[Json, Json
         deliver=not args.no_deliver,
         timeout=args.timeout,
         plain_logs=sys.stderr.isatty(),
+        actions=[("signal", values) for values in signals],
     )
     report = invoke_here(chosen, config, say)
     if args.events:

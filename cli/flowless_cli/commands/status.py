@@ -39,6 +39,9 @@ def _print(status: dict[str, Any], stage: str) -> None:
     depths = {"waiting": "WAITING", "inFlight": "IN FLIGHT", "delayed": "DELAYED"}
     table("queues", subject="QUEUE", flow="FLOW", **depths, deadLetters="DEAD LETTERS")
     table("schedules", flow="SCHEDULE", expression="WHEN", timezone="ZONE", deadLetters="DEAD LETTERS")
+    if "runs" in status:
+        states = {state: state.upper() for state in ("waiting", "retrying", "compensating", "failed")}
+        table("runs", flow="RUNS", **states)
     _print_groups(status["groups"])
     operating.print_cursors(status["cursors"])
     alarms = status["alarms"]

@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from flowless.aws.account import Account, at_once
@@ -24,7 +25,7 @@ from flowless.runtime.ticks import CLAIMS as TICK_CLAIMS
 FLAG = "--delete-data"
 BUCKET = "AWS::S3::Bucket"
 
-_ENOUGH_OBJECTS = 10_000
+_ENOUGH_OBJECTS, _ENOUGH_TIMERS = 10_000, 100
 _MOST_OBJECTS, _MOST_PAGES = 200_000, 200
 """Past these, a count of what may all be bookkeeping would take many minutes."""
 _KEPT = ("Retain", "RetainExceptOnCreate")
@@ -111,13 +112,17 @@ def is_counted(resource: dict[str, Any]) -> bool:
     return resource["Type"] in _COUNTERS
 
 
-def losses(stack: DeployedStack, doomed: Iterable[str], in_use: Collection[str] = ()) -> list[Loss]:
+def losses(stack: DeployedStack, doomed: Collection[str], in_use: Collection[str] = ()) -> list[Loss]:
     """Those `in_use` can gain data until they are deleted."""
     labels, resources = labels_of(stack.template), stack.template["Resources"]
     stores = [name for name in doomed if is_counted(resources[name]) or resources[name]["Type"] in _UNCOUNTED]
-    stores = [name for name in stores if name in stack.physical_ids]
+    # Without its role, a timer cannot fire.
+    timers = {name: it for name, it in stack.description.get("timers", {}).items() if name in doomed}
+    stores = [name for name in (*stores, *timers) if name in stack.physical_ids]
 
     def held_by(name: str) -> str:
+        if name in timers:
+            return _timers(stack.account, timers[name])
         if not (count := _COUNTERS.get(resources[name]["Type"])):
             return "may hold data"
         if amount := count(stack.account, stack.physical_ids[name], name):
@@ -192,11 +197,11 @@ def _items(account: Account, table: str, logical_id: str) -> str:
 def _lasting_items() -> dict[str, Any]:
     declared = (it for state in built_in_states("block", "source") for it in state.transient_items)
     prefixes = {f":p{index}": {"S": prefix} for index, prefix in enumerate((*_PASSING_ITEMS, *declared))}
-    tests = [f"NOT begins_with(pk, {name})" for name in prefixes]
+    tests = [f"NOT begins_with(pk, {name})" for name in prefixes] + ["attribute_not_exists(#transient)"]
     return {
         "ProjectionExpression": "pk",
         "FilterExpression": " AND ".join([*tests, "(attribute_not_exists(#expires) OR #expires > :now)"]),
-        "ExpressionAttributeNames": {"#expires": "expires"},
+        "ExpressionAttributeNames": {"#expires": "expires", "#transient": "transient"},
         "ExpressionAttributeValues": {**prefixes, ":now": {"N": str(int(time.time()))}},
     }
 
@@ -210,6 +215,12 @@ def _objects(account: Account, bucket: str, logical_id: str) -> str:
         if count == _ENOUGH_OBJECTS or number == _MOST_OBJECTS:
             return _part(count, "object")
     return _amount(count, "object")
+
+
+def _timers(account: Account, prefix: str) -> str:
+    pages = account.pages("scheduler", "list_schedules", "Schedules", NamePrefix=prefix)
+    count = len(list(islice(pages, _ENOUGH_TIMERS)))
+    return f"serves {(_part if count == _ENOUGH_TIMERS else _amount)(count, 'timer')}" if count else ""
 
 
 def _amount(count: int, noun: str) -> str:

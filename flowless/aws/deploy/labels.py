@@ -50,6 +50,7 @@ def labels_of(*templates: Template) -> dict[str, Label]:
             if about["roleLogicalId"]:
                 labels[about["roleLogicalId"]] = Label("role", f"of {flow}", False)
             labels[about["logGroupLogicalId"]] = Label("log group", f"of {flow}", False)
+            labels[names.logical_id("TimerRole", flow)] = Label("role", f"of {flow}'s timers", False)
         for route in description.get("routes", ()):
             labels[route["logicalId"]] = Label(
                 "route", f"{route['method']} {route['path']}", is_written(route)

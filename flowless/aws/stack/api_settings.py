@@ -36,6 +36,10 @@ def add(stack: Stack) -> None:
             stage.setdefault("DependsOn", []).append(route["logicalId"])
     if aws.domain:
         _add_domain(stack, aws.domain)
+    for function in stack.functions:
+        if function.needs.routes.needs_url:
+            url = stack.outputs["DomainUrl" if aws.domain else "ApiUrl"]
+            stack.variables[function.name]["FLOWLESS_API_URL"] = url
 
 
 def check(stack: Stack, problems: Problems) -> None:

@@ -23,6 +23,7 @@ from flowless.aws.stack import (
     routes,
     schedules,
     state,
+    timers,
     user_resources,
     versions,
 )
@@ -32,7 +33,7 @@ from flowless.aws.stack.naming import code_key
 from flowless.compiler.service import Service
 from flowless.language.problems import LoadError, Problem, Problems
 
-_PARTS = (routes, api_settings, queues, schedules, alarms, state, outline, events, env)
+_PARTS = (routes, api_settings, queues, schedules, timers, alarms, state, outline, events, env)
 
 
 def render(service: Service, code_keys: Mapping[str, str] | None = None) -> Template:

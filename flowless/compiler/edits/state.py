@@ -11,7 +11,7 @@ from flowless.compiler.registry import built_ins
 from flowless.runtime.definitions import Definition
 
 if TYPE_CHECKING:
-    from flowless.compiler.edits.outline import BlockOutline, FlowOutline
+    from flowless.compiler.edits.outline import BlockOutline, FlowOutline, Outline
     from flowless.compiler.edits.risks import Risk
     from flowless.compiler.edits.stores import Stores
     from flowless.compiler.tree import Struct
@@ -60,6 +60,14 @@ class StoredState:
     def status(self, stores: Stores, flow: str, blocks: list[BlockOutline]) -> list[Json]:
         """For one flow's blocks of this type. Some may have been removed."""
         return []
+
+    def summary(self, stores: Stores) -> dict[str, list[Json]]:
+        """Further members of `flowless status`, about the whole service."""
+        return {}
+
+    def act(self, action: str, values: Json, stores: Stores, outline: Outline) -> str | None:
+        """Do what an operator asks of a local run, and say what happened. None if it is another's job."""
+        return None
 
     def discard(self, stores: Stores, flow: FlowOutline, block: BlockOutline, ids: Collection[str]) -> None:
         """Let go of what it keeps for the flow's dead letters with these event ids, which are discarded."""

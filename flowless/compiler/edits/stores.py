@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 from boto3.dynamodb.types import TypeDeserializer
 
 from flowless.compiler.waits import Key
+from flowless.runtime.queues import envelope
 from flowless.runtime.queues.limits import INBOX
 from flowless.runtime.queues.objects import Bucket
 from flowless.runtime.state import version1
@@ -31,7 +34,7 @@ class Checkpoint(NamedTuple):
     is_dead: bool
 
 
-@dataclass
+@dataclass(eq=False)
 class Stores:
     aws: Any
     """Its `client(service)` gives the SDK's client."""
@@ -39,6 +42,8 @@ class Stores:
     depth: Callable[[str], int]
     """Gives the number of messages in the queue of that name."""
     bucket: Bucket | None = None
+    queue_url: Callable[[str], str] = str
+    now: Callable[[], float] = time.time
 
     @cached_property
     def checkpoints(self) -> list[Checkpoint] | None:
@@ -76,6 +81,15 @@ class Stores:
                 answer = self.aws.client("dynamodb").batch_get_item(RequestItems=left)
                 yield from map(_plain, answer["Responses"].get(self.table, []))
                 left = answer.get("UnprocessedKeys")
+
+    def send_task(self, queue: str, kind: str, data: Item) -> None:
+        """To a flow's internal queue, for the handler of that kind."""
+        content: Item = {"body": None, "raw": False, "vars": {}}
+        head = {"v": envelope.VERSION, "id": uuid4().hex, "correlationID": ""}
+        body = envelope.queue_json({**head, "sys": {"kind": kind, "data": data}, "message": content})
+        self.aws.client("sqs").send_message(
+            QueueUrl=self.queue_url(queue), MessageBody=body, MessageAttributes=envelope.ATTRIBUTES
+        )
 
     def query(self, partition: str, prefix: str, most: int = 0) -> list[Item]:
         return self.items.query(partition, prefix, most) if self.table else []

@@ -21,6 +21,8 @@ class RouteNeeds:
     routes: list[Route] = field(default_factory=list)
     """Filled in once every flow's endpoint is known."""
     durable: bool = False
+    needs_url: bool = False
+    """Whether it reads `host.api_url`."""
     credentials: Credentials | None = None
     """What it keeps out of storage."""
     schema: Any = None

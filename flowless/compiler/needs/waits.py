@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
+from flowless.compiler import names
 from flowless.compiler.needs.queues import DEFAULT_LISTENERS
 from flowless.compiler.tree import Block, PlaceOf
 from flowless.compiler.waits import MAX_WAITS, Wait, waits_of
@@ -23,6 +24,8 @@ _PARKED_DAYS = 45
 class WaitNeeds:
     sites: list[Site] = field(default_factory=list)
     spawning: list[Block] = field(default_factory=list)
+    recording: list[Block] = field(default_factory=list)
+    """The blocks that take a checkpoint, so that a run must be able to go on at them."""
     defers: bool = False
     """Whether its messages can wait in their queues, which takes receives, and can have checkpoints."""
 
@@ -54,6 +57,16 @@ class WaitNeeds:
         elif site.flow.process.blocks[-1] is site.use:
             site.problem(f"{what} hands its messages to the blocks after it, so it cannot be the last")
 
+    def use_timers(self, site: Site) -> None:
+        """For the plan of a block that calls `set_timer`."""
+        service, flow = site.service, site.function.name
+        site.needs.queues.own_queue(site)
+        role = names.readable_name(flow, "timers", limit=26)
+        site.function.config["timers"] = {
+            "prefix": f"{names.service_id(service.name, service.stage)}-{names.digest(flow)}-",
+            "role": f"{names.service_id(service.name, service.stage)}-{{region}}-{role}",
+        }
+
     def use_parked_objects(self, site: Site) -> None:
         actions = ("GetObject", "PutObject", "ListBucket")
         site.needs.state.use_bucket(limits.PARKED_MESSAGES, *actions, expiry_days=_PARKED_DAYS)
@@ -80,10 +93,11 @@ def _check(function: Function, waits: list[Wait], problems: Problems) -> None:
         text = f"a message could wait at more than {MAX_WAITS:,} places, counting each call of a flow"
         problems.add(function.flow.entry.at(), text)
         return
-    stored = [site for site in function.needs.waits.sites if site.block.waits == "stored"]
+    needs = function.needs.waits
+    stored = [site for site in needs.sites if site.block.waits == "stored" or site.block in needs.recording]
     stuck, keys = _without_way_back(function), set()
     for site in stored:
-        if site.block not in function.needs.waits.spawning and (where := stuck.get(site.block)):
+        if site.block not in needs.spawning and (where := stuck.get(site.block)):
             site.problem(f"{site.use.type} stores its message, which could not go on inside {where}")
         if site.block.key in keys:
             site.problem(f"another {site.use.type} in this flow keeps its state under the same key")

@@ -248,7 +248,7 @@ class Intake:
         run = invocation.run(
             self._message(origin, body), delivery.time_to_run(self._timeout), record, context
         )
-        error, deferred = run.failure, run.deferred
+        error, deferred = None if run.deferred else run.failure, run.deferred
         # Large bodies would pile up until the collector came by.
         run.untie()
         if error is None and deferred is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from flowless.plugin import SECOND, Duration, Expr, FlowError, Message, Setting, Settings
-from flowless.plugin.content import Timestamp
+from flowless.plugin.content import Timestamp, nanoseconds_of
 from flowless.plugin.limits import LONGEST_TIMEOUT
 
 TYPE_CHECKING = False
@@ -27,7 +27,9 @@ class Window(Settings):
 def window_of(window: Window, message: Message) -> tuple[int, int]:
     """The start and the end, in Unix nanoseconds."""
     now = message.now()
-    moment = _nanoseconds(window.timestamp(message)) if window.timestamp else now
+    moment = (
+        nanoseconds_of(window.timestamp(message), "aggregate window timestamp") if window.timestamp else now
+    )
     if moment > now + LONGEST_TIMEOUT * SECOND:
         raise FlowError("aggregate window timestamp: it is more than 14 days ahead; a number counts seconds")
     size, offset = round(window.size * SECOND), round(window.offset * SECOND)
@@ -37,18 +39,3 @@ def window_of(window: Window, message: Message) -> tuple[int, int]:
 
 def window_vars(start: int, end: int) -> dict[str, str]:
     return {"windowStart": str(Timestamp(start)), "windowEnd": str(Timestamp(end))}
-
-
-def _nanoseconds(value: object) -> int:
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return round(value * SECOND)
-    from datetime import datetime
-
-    try:
-        moment = datetime.fromisoformat(value if isinstance(value, str) else "")
-    except ValueError:
-        moment = None
-    if moment is None or moment.tzinfo is None:
-        wanted = "a timestamp, RFC 3339 text with its zone, or Unix seconds"
-        raise FlowError(f"aggregate window timestamp: must be {wanted}, but is {str(value)[:60]!r}")
-    return int(moment.replace(microsecond=0).timestamp()) * SECOND + moment.microsecond * 1000

@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from flowless.components.queues import delayed
 from flowless.components.queues.loop_sends import check_send_in_loop
 from flowless.components.queues.outside import OutsideMessages
 from flowless.components.queues.queue_source import queue as queue_source
+from flowless.components.queues.short_delay import in_queue
 from flowless.plugin.delivery import batches
-from flowless.plugin.limits import HOLDS
+from flowless.plugin.limits import HOLDS, MAX_DELAY
 from flowless.plugin.planning import (
     Expression,
     FlowTree,
@@ -131,12 +133,31 @@ def plan_dispatch(
         needs.slips.append(Slip(site, stops, grouped))
     if reply_to and await_reply:
         site.problem('with "awaitReply" the reply comes back here, so leave out "replyTo"', "replyTo")
+    if site.settings.delay:
+        _plan_delay(site, site.settings.delay, _constant(subject))
     wait = site.known(site.settings.timeout)
     own = needs.source and needs.source.timeout
     limit = min(own or site.needs.timeout or site.function.timeout, site.function.timeout)
     if await_reply and wait and wait > limit:
         text = f'"timeout" is {wait:g}s, but a run of "{site.function.name}" ends after {limit:g}s'
         site.problem(text, "timeout")
+
+
+def _plan_delay(site: Site, delay: float, subject: str | None) -> None:
+    if site.settings.await_reply:
+        site.problem('a run cannot wait for the reply to a delayed message; use "replyTo"', "delay")
+    functions, entries = site.service.functions.values(), site.service.files.queues
+    ordered = {it.subject for function in functions for it in function.needs.queues.consumes if it.fifo}
+    ordered |= {
+        name for name, it in entries.items() if it.fifo or it.workers == 1 or str(it.arn).endswith(".fifo")
+    }
+    if delay <= MAX_DELAY and not (ordered if subject is None else subject in ordered):
+        site.provide(delayer=in_queue)
+        return
+    site.provide(delayer=delayed.with_timer)
+    site.needs.waits.use_timers(site)
+    site.needs.state.use_table(delayed.ITEMS, "GetItem", "PutItem", "DeleteItem")
+    site.needs.state.use_bucket(delayed.OBJECTS, "GetObject", "PutObject", "DeleteObject", "ListBucket")
 
 
 def _stops_of(site: Site, slip: Expression) -> list[Stop]:

@@ -13,12 +13,12 @@ from flowless.plugin import (
     TextExpr,
     block,
 )
-from flowless.plugin.limits import MAX_SLIP
+from flowless.plugin.limits import LONGEST_TIMER, MAX_SLIP
 from flowless.plugin.sending import send
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Annotated
+    from typing import Annotated, Any
 
 _DEFAULT_WAIT = 30.0
 _TIME_TO_HANDLE = 0.5
@@ -36,6 +36,8 @@ def queue_dispatch(
     deduplication_id: TextExpr | None = None,
     slip: ListExpr | None = None,
     reply_to: Annotated[TextExpr | None, Setting(words=WORD)] = None,
+    delay: Annotated[Duration | None, Setting(fixed=True, least=0, most=LONGEST_TIMER)] = None,
+    delayer: Annotated[Any, Setting(planned=True)] = None,
 ) -> Step:
     """Send a copy of the message to a queue, where one consumer takes it.
 
@@ -52,7 +54,10 @@ def queue_dispatch(
     slip: A list of further subjects. Each flow that completes sends its message on to the next; one that
         drops, stops or fails it ends the route. With `awaitReply`, the last flow replies.
     replyTo: A subject that gets the result, after the slip.
+    delay: The consumer gets the copy this much later, up to a year, and this flow goes on at once. After
+        over 15 minutes, it can come up to a minute late. Delayed copies keep no order among themselves.
     """
+    send_later = delayer and delayer(host, delay)
 
     def route_of(message: Message) -> list[str]:
         route = [*(slip(message) if slip else ()), *([reply_to(message)] if reply_to else ())]
@@ -71,7 +76,8 @@ def queue_dispatch(
             if await_reply:
                 request(message, name, group, unique, route)
             else:
-                send(message, place, "subjects", name, group, unique, slip=route)
+                via = send_later and (lambda copy: send_later(message, copy))
+                send(message, place, "subjects", name, group, unique, slip=route, via=via)
         except FlowError as error:
             error.within(f'queue-dispatch "{name}"')
             raise

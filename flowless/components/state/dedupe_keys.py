@@ -13,6 +13,7 @@ from __future__ import annotations
 from flowless.plugin import COMPLETED, CONTINUED, DROPPED, INTERMITTENT, FlowError
 from flowless.plugin.delivery import byte_size
 from flowless.plugin.state import SUCCESSOR, Claim, blobs, digest, key_text, lease_end, table_of
+from flowless.plugin.waiting import generation_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class DedupeKey:
         self._place = place
         self._visit = visit
         self._ttl = ttl
-        self._claim = Claim(message.host, PREFIX + key_text(*place.key, name))
+        self._claim = Claim(message.host, PREFIX + key_text(*place.key, name, *generation_of(message)))
 
     def take(self) -> Item | None:
         """Gives None if the sub-flow is to run, or else the used key, with this `visit` if it is its own."""

@@ -32,6 +32,8 @@ class Options:
     deliver: bool
     timeout: float | None
     plain_logs: bool
+    actions: Sequence[tuple[str, Mapping[str, Any]]] = ()
+    """For `World.act`, before the run."""
 
 
 @dataclass
@@ -58,6 +60,8 @@ def invoke_here(options: Options, config: DebugConfig, say: Callable[[str], obje
             from flowless.local.debug.storage import stored_in
 
             stack.enter_context(stored_in(options.storage_dir, world))
+        for action in options.actions:
+            world.act(*action)
         result = service.run(function, config.input.request(), options.timeout or DEFAULT_TIMEOUT)
         letters = world.dead_letters()
         for line in journey_lines(result, world, letters):

@@ -75,6 +75,28 @@ class Controls:
         # Some schedules' ticks go through a queue, and have no run yet.
         return {"summary": "fired", **_latest_run()}
 
+    def signal(self, fields: Fields) -> dict[str, str]:
+        values = {name: fields.get(name, "") for name in ("signal", "key")}
+        value = _json(fields.get("value", ""), "the value")
+        return {"summary": self._world.act("signal", {**values, "value": value}, self._service(fields))}
+
+    def cancel(self, fields: Fields) -> dict[str, str]:
+        return {"summary": self._world.act("cancel", {"run": fields.get("key", "")}, self._service(fields))}
+
+    def skip(self, fields: Fields) -> dict[str, str]:
+        """Move the clock to when the flow's next waiting message is due."""
+        store, clock = self._world.account.queues, self._workspace.clock
+        waits = [
+            wait for queue in self._function(fields).needs.queues.consumes if (wait := store.due_in(queue))
+        ]
+        if not waits:
+            raise UserError("nothing waits in this flow")
+        clock.advance(min(waits))
+        self._world.activity.set()
+        return {
+            "summary": f"the time is now {time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(clock.time()))}"
+        }
+
     def dead_letters(self, fields: Fields) -> list[dict[str, str]]:
         """The newest."""
         redact = redactor_of(self._service(fields).files.env)

@@ -48,6 +48,9 @@ class Inspector:
             ("POST", "api/invoke"): controls.invoke,
             ("POST", "api/enqueue"): controls.enqueue,
             ("POST", "api/fire"): controls.fire,
+            ("POST", "api/signal"): controls.signal,
+            ("POST", "api/cancel"): controls.cancel,
+            ("POST", "api/skip"): controls.skip,
             ("POST", "api/redrive"): controls.redrive,
         }
 

@@ -20,6 +20,7 @@ from flowless.local.dev.app import App
 from flowless.local.dev.drivers import driver_of
 from flowless.local.dev.inspector import PREFIX
 from flowless.local.dev.protocol import Protocol
+from flowless.local.dev.router import host_name
 from flowless.local.dev.workspace import Workspace
 
 LOOPBACK = "127.0.0.1"
@@ -57,6 +58,10 @@ def serve(
             signal.signal(number, lambda *_: setattr(server, "should_exit", True))
         console.say_lines("\n".join(_contents(workspace.services)))
         url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
+        # Only its own host name is sure to reach a service among others.
+        workspace.world.api_url = lambda service: (
+            url.replace(LOOPBACK, host_name(service.name)) if paths[1:] else url
+        )
         announce(url, url + PREFIX)
         workspace.start()
         # What has been imported stays, and the collector need not look at it during requests.

@@ -28,7 +28,7 @@ class Views:
         for service, entry in zip(services, drawn["services"], strict=True):
             for flow in entry["flows"]:
                 function = service.functions[flow["name"]]
-                flow.update(_form(function), shape=shape_of(function))
+                flow.update(_form(function), shape=shape_of(function), hasTimers="timers" in function.config)
         return {**drawn, "edition": edition}
 
     def updates(self, fields: dict[str, str]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from pathlib import Path
 from flowless.compiler.compile import compile_service
 from flowless.compiler.service import Service
 from flowless.language.problems import UserError
+from flowless.local.clock import SkippingClock
 from flowless.local.dev import console
 from flowless.local.dev.drivers import Drivers
 from flowless.local.dev.host import DevHost
@@ -40,7 +41,10 @@ class Workspace:
         self.reloads = 0
         self.journal = Journal()
         services = self._compile()
-        self.world = world = World(services, time)
+        self.clock = SkippingClock()
+        """Real time, until the user skips ahead."""
+        self.clock.skips = False
+        self.world = world = World(services, self.clock)
         world.event_level = "full"
         world.sent = deque(maxlen=0)
         world.write_log = console.write if raw_logs else console.say_log

@@ -68,6 +68,8 @@ class Account:
             self._services = services
             self._loaded.clear()
             self._create_queues()
+            configs = (function.config for service in services for function in service.functions.values())
+            self._timers = tuple(config["timers"]["prefix"] for config in configs if "timers" in config)
 
     def owns(self, name: str) -> bool:
         """Whether this is one of the services' own resources."""
@@ -77,6 +79,8 @@ class Account:
         # moto and the SDK's pool would be left locked, or half changed, by a timeout in their midst.
         with self._world.watchdog.shield:
             self.prepare(call.service)
+            if call.service == "scheduler" and call.params.get("Name", "").startswith(self._timers):
+                return self.queues.answer_scheduler(call.operation, call.params)
             result = shortcut.answer(self, call)
             if result is None:
                 self.load("the server", SERVER.start)

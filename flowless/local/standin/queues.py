@@ -8,7 +8,9 @@ from __future__ import annotations
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
+from uuid import uuid4
 from weakref import WeakValueDictionary
 
 from moto.sqs.models import Message, sqs_backends
@@ -38,6 +40,7 @@ class QueueStore:
         self._queues: dict[str, Any] = self._backend.queues
         self._taken: WeakValueDictionary[str, Message] = WeakValueDictionary()
         """By id, which is also the receipt handle."""
+        self._timers: WeakValueDictionary[str, Message] = WeakValueDictionary()
         self._motos_change_visibility = self._backend.change_message_visibility
         vars(self._backend)["change_message_visibility"] = self._change_visibility
 
@@ -90,6 +93,20 @@ class QueueStore:
                 messages.remove(message)
             # moto would keep them, bodies and all, for a dashboard.
             vars(Message)["instances_tracked"].clear()
+
+    def answer_scheduler(self, operation: str, params: Json) -> Json:
+        """moto fires no schedule. So a function's timer is its message, which the queue holds back."""
+        id = params["Name"]
+        if timer := self._timers.pop(id, None):
+            self.delete(vars(timer)["queue_name"], {timer.id})
+        if operation == "CreateSchedule":
+            name = params["Target"]["Arn"].rpartition(":")[2]
+            at = datetime.fromisoformat(f"{params['ScheduleExpression'][3:-1]}Z").timestamp()
+            with self._messages(name) as messages:
+                timer = self._timers[id] = Message(str(uuid4()), params["Target"]["Input"])
+                vars(timer).update(sent_timestamp=int(at * 1000), delayed_until=at * 1000, queue_name=name)
+                messages.append(timer)
+        return {}
 
     def due_in(self, queue: Queue) -> float | None:
         """The seconds until a message can be taken, or None if the queue is empty."""

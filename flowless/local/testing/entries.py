@@ -46,6 +46,8 @@ class StepEntry(Entry):
     request: Raw = None
     message: Raw = None
     tick: bool = False
+    signal: Raw = None
+    cancel: Name | None = None
     expect: Raw = None
     spies: Raw = None
     dispatched: Raw = None
@@ -57,6 +59,12 @@ class CaseEntry(StepEntry, SharedEntry):
     name: Name
     skip: Text | None = None
     steps: Raw = None
+
+
+class SignalEntry(Entry):
+    signal: Name
+    key: Name
+    value: Raw = None
 
 
 class RequestEntry(Entry):

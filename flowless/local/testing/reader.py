@@ -12,12 +12,12 @@ from flowless.language.yaml_reader import read_yaml
 from flowless.local.debug.mocks import read_mocks
 from flowless.local.debug.reading import Input, data_of, members, read_input
 from flowless.local.service import DEFAULT_TIMEOUT
-from flowless.local.testing.entries import CaseEntry, RequestEntry, StepEntry, SuiteEntry
+from flowless.local.testing.entries import CaseEntry, RequestEntry, SignalEntry, StepEntry, SuiteEntry
 from flowless.local.testing.expectations import read_expectation, read_tallies
-from flowless.local.testing.suite import Case, Queued, Request, Step, Suite, Tallies, Tick
+from flowless.local.testing.suite import Case, Operation, Queued, Request, Step, Suite, Tallies, Tick
 from flowless.runtime.values import to_json
 
-_ACTIONS = ("input", "request", "message", "tick")
+_ACTIONS = ("input", "request", "message", "tick", "signal", "cancel")
 
 
 def read_suite(path: Path, config: Path, problems: Problems) -> Suite:
@@ -88,7 +88,7 @@ class _Reader:
         given = [key for key in _ACTIONS if getattr(entry, key)]
         if len(given) > 1:
             problems.add(entry.node.keys[given[1]], f'give "{given[0]}" or "{given[1]}", not both')
-        action: Input | Request | Queued | Tick | None
+        action: Input | Request | Queued | Tick | Operation | None
         if entry.request:
             action = self._request(entry.request)
         elif entry.message:
@@ -97,6 +97,16 @@ class _Reader:
                 problems.add(entry.message.at, 'a "message" is JSON, so it takes no "contentType"')
         elif entry.tick:
             action = Tick()
+        elif entry.signal:
+            sent = read_entry(SignalEntry, entry.signal, problems)
+            values = (
+                {"signal": sent.signal, "key": sent.key, "value": sent.value and data_of(sent.value)}
+                if sent
+                else {}
+            )
+            action = Operation("signal", values, bool(entry.expect))
+        elif entry.cancel:
+            action = Operation("cancel", {"run": entry.cancel}, bool(entry.expect))
         elif entry.wait and not (entry.input or entry.expect or entry.flow or isinstance(entry, CaseEntry)):
             action = None
         else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from flowless.language.nodes import Node
 from flowless.language.problems import Position
@@ -36,6 +37,16 @@ class Tick:
     """Enters through the flow's schedule."""
 
 
+@dataclass(frozen=True)
+class Operation:
+    """What an operator does to a waiting run: see `World.act`."""
+
+    name: str
+    values: dict[str, Any]
+    is_checked: bool
+    """Whether the step has an `expect`. Without one, a signal may be kept, and a cancelled run is dropped."""
+
+
 @dataclass
 class Expectation:
     outcome: OutcomeCheck
@@ -61,7 +72,7 @@ class Step:
     wait: float
     within: float | None
     """What is due later than this stays in its queue."""
-    action: Input | Request | Queued | Tick | None
+    action: Input | Request | Queued | Tick | Operation | None
     """None where the step only waits."""
     expect: Expectation
     tallies: Tallies

@@ -19,7 +19,7 @@ from flowless.local.testing.coverage import Coverage
 from flowless.local.testing.network import NetworkGuard
 from flowless.local.testing.plan import PlannedCase
 from flowless.local.testing.responses import response_failures
-from flowless.local.testing.suite import Queued, Request, Step, Tallies, Tick
+from flowless.local.testing.suite import Operation, Queued, Request, Step, Tallies, Tick
 from flowless.local.world import World
 from flowless.runtime import direct
 from flowless.runtime.direct import outcome_of
@@ -104,7 +104,7 @@ class Trial:
             failures += self._tally(step.tallies, happened, step.at)
             # A consumer that gives up must not pass unseen.
             stated = step.tallies.dead_letters is not None or case.tallies.dead_letters is not None
-            meant_to_fail = isinstance(step.action, Queued | Tick) and step.expect.outcome.error
+            meant_to_fail = isinstance(step.action, Queued | Tick | Operation) and step.expect.outcome.error
             if not stated and not meant_to_fail:
                 unseen = _unforeseen(happened.dead_letters, (step.tallies, case.tallies))
                 failures += _unlisted("deadLetters", "dead letter", {}, unseen, step.at)
@@ -137,10 +137,14 @@ class Trial:
             response = self._enter(step.action, function)
         except FlowError as error:
             fault = error
+        except UserError as error:
+            if not isinstance(step.action, Operation):
+                raise
+            return [Failure(step.at, str(error))]
         self._world.settle(step.within)
         runs = [run for run, _ in self._runs[earlier:]]
         # A request that the gateway or the source turned away has no run.
-        run = _last_attempt(runs if isinstance(step.action, Queued | Tick) else runs[:1])
+        run = _last_attempt(runs if isinstance(step.action, Queued | Tick | Operation) else runs[:1])
         self.envelope = with_sorted_data(self._probes.envelope(outcome_of(run) if run else {}))
         seen = _seen(run) if run else None
         if response:
@@ -148,6 +152,12 @@ class Trial:
         if fault:
             # A tick that failed, or was rejected: on AWS it is a dead letter.
             seen = {"error": fault.text}
+        if (
+            isinstance(step.action, Operation)
+            and not step.action.is_checked
+            and (seen is None or step.action.name == "cancel")
+        ):
+            return []
         if seen is None:
             return [Failure(step.at, f'flow "{step.flow.text}" did not run')]
         return list(step.expect.outcome.failures(seen, self._clock))
@@ -159,7 +169,9 @@ class Trial:
             self._world.settle(seconds)
             self._clock.advance(until - self._clock.time())
 
-    def _enter(self, action: Input | Request | Queued | Tick, function: Function) -> Response | None:
+    def _enter(
+        self, action: Input | Request | Queued | Tick | Operation, function: Function
+    ) -> Response | None:
         world = self._world
         match action:
             case Input():
@@ -167,6 +179,8 @@ class Trial:
                 direct.run_request(action.request(), invocation)
             case Queued(input):
                 world.send(function, input.body, input.vars)
+            case Operation(name, values):
+                world.act(name, values, function.service)
             case Tick():
                 world.host(function).call(single_tick(self._last_ticks[function]))
             case Request(method, target, headers, body, secret):

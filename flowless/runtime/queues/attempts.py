@@ -9,7 +9,6 @@ from operator import call
 
 from flowless.runtime.backoff import exponential, jittered
 from flowless.runtime.context import DEAD, DEAD_LETTERED, REFUSED, RETRIED
-from flowless.runtime.engine import DEFERRED
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.queues.envelope import event_id_of
 from flowless.runtime.queues.limits import FROM_START, LONGEST_WAIT, SHORT
@@ -119,7 +118,7 @@ class Attempt:
 
     def _end(self, run: Run | None, error: FlowError | None) -> float | None:
         delivery = self.delivery
-        if run and run.outcome == DEFERRED and run.deferred:
+        if run and run.goes_on and run.deferred:
             self._due = run.deferred.until
             return self._put_off(run, run.deferred)
         if error is None and delivery.goes_on:

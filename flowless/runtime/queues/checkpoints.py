@@ -50,7 +50,7 @@ def recall(claim: InboxClaim) -> None:
         claim.changes.update(buried=None, until=None)
         item.pop("until", None)
         delivery.progress.counters, delivery.progress.attempts, delivery.is_redriven = {}, 0, True
-    delivery.attempt += delivery.progress.attempts
+    delivery.attempt = max(delivery.attempt + delivery.progress.attempts, 1)
 
 
 def stow(claim: InboxClaim, continuation: Continuation | None) -> tuple[str, Item]:
@@ -94,6 +94,7 @@ def _resume(delivery: Delivery, resumed: Continuation | None, timeout: float | N
 
     earlier = Progress(content.get("progress"))
     progress.sent = {**earlier.sent, **progress.sent}
+    progress.generations = {**earlier.generations, **progress.generations}
     progress.restart = progress.restart or earlier.restart
     progress.result_bytes = max(earlier.result_bytes, progress.result_bytes)
     if not delivery.is_redriven:

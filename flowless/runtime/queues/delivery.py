@@ -27,7 +27,6 @@ _REPLY_TIME = 1
 
 class Delivery(Transport):
     retries = True
-    is_redriven = False
     is_shared = False
     """Whether others are claimed at the same time, so that a crash may be none of its doing."""
     is_queued = True
@@ -38,6 +37,7 @@ class Delivery(Transport):
     def __init__(self, record: Json, queue: Json, invocation: Invocation, hurried: bool = False) -> None:
         """A `hurried` run has less time than the head of a batch has, so its timeout is no attempt."""
         self.record = record
+        self.copy = record["messageId"]
         self.queue = queue
         """The queue's part of the function's config."""
         self.invocation = invocation

@@ -9,6 +9,8 @@ REMEMBERED = 2 * RETENTION + DAY
 """How long finished state is kept: a copy of a message can be in its queue, and then a dead letter."""
 LONGEST_TIMEOUT = 14 * DAY
 """Of a group, a window or a barrier."""
+LONGEST_TIMER = 366 * DAY
+"""Of a delay, or of a wait for a signal."""
 LONGEST_WAIT = 41_000
 """SQS hides a message for 12 hours from its receipt, which can be half an hour ago."""
 PAYLOAD_DAYS = 30

@@ -22,7 +22,7 @@ _MARK_LENGTH = 20
 
 
 def send_id(
-    message: Message, place: Place, kind: str, subject: str, plain: str | None = None
+    message: Message, place: Place, kind: str, subject: str, plain: str | None = None, is_message: bool = True
 ) -> tuple[str, str]:
     """A retried run repeats it, and two different sends never share it.
 
@@ -30,7 +30,7 @@ def send_id(
     survives edits even for a message from flowless 0.2.
     """
     run, config = message.run, message.host.config
-    if "attempt" in message.path and "attempt" in message.vars:
+    if is_message and "attempt" in message.path and "attempt" in message.vars:
         # So does each attempt of a retry block.
         unnumbered = message.copy()
         del unnumbered.vars["attempt"]

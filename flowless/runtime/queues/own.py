@@ -13,6 +13,7 @@ from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.message import Message
 from flowless.runtime.queues import envelope
 from flowless.runtime.queues.consumer import consume, queue_of
+from flowless.runtime.queues.delivery import with_envelope
 from flowless.runtime.queues.limits import HEADROOM, MAX_DELAY, SQS_BATCH, SQS_BYTES
 
 TYPE_CHECKING = False
@@ -109,6 +110,8 @@ class OwnQueue:
         return queue_of(event) == self._queue.get("name")
 
     def consume(self, event: Json, invocation: Invocation) -> Json:
+        if "timers" in self._host.config:
+            event = {"Records": list(map(_marked_if_timer, event["Records"]))}
         return consume(event, invocation, self._queue, self._handle)
 
     def _handle(self, delivery: Delivery) -> Run | None:
@@ -121,6 +124,12 @@ class OwnQueue:
         if continuation := continuation_in(delivery):
             return delivery.run(resumed=continuation)
         raise FlowError(f'the flow has changed, and nothing in it takes a "{kind}" any more')
+
+
+def _marked_if_timer(record: Json) -> Json:
+    """Scheduler cannot give a message attributes. The other unmarked ones here are AWS's own events."""
+    is_timer = record["body"].startswith('{"correlationID":"","id":"')
+    return with_envelope(record, record["body"]) if is_timer else record
 
 
 def _send_batch(invocation: Invocation, url: str, entries: list[Json]) -> None:

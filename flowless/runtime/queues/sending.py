@@ -7,6 +7,7 @@ import time
 
 from flowless.runtime.aws.errors import AwsError
 from flowless.runtime.aws.sqs import send_message
+from flowless.runtime.context import generation_of
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.payloads import as_text
 from flowless.runtime.queues import envelope, lineage
@@ -14,7 +15,7 @@ from flowless.runtime.queues.limits import REPLIES, SQS_BYTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from typing import Any
 
     from flowless.runtime.config import TargetKind
@@ -38,11 +39,13 @@ def send(
     *,
     slip: Sequence[str] = (),
     reply: Json | None = None,
+    via: Callable[[Json], None] | None = None,
 ) -> Json | None:
     """If the caller is to `wait` for a reply, and one can come, gives where and until when to look for it.
     That has the `mark` under which to record the reply.
 
     `slip` is the subjects to visit after this one, and `reply` that of a caller who waits for their end.
+    With `via`, that gets the copy as JSON, and is to pass it to `transmit` later.
     """
     host = message.host
     target = lineage.find_target(host, kind, subject)
@@ -68,7 +71,9 @@ def send(
     if deduplication_id is None:
         id, mark = lineage.send_id(message, place, kind, subject, content if "plain" in target else None)
     else:
-        id = envelope.id_from(envelope.sender_of(host), ascii((subject, group, deduplication_id)))
+        id = envelope.id_from(
+            envelope.sender_of(host), ascii((subject, group, deduplication_id, *generation_of(message)))
+        )
         mark = lineage.mark_of(id)
     sent, address = message.run.progress.sent, None
     if wait is not None:
@@ -76,19 +81,36 @@ def send(
         address = {**sys["reply"], "mark": mark}
     if sent.get(mark) if address else mark in sent:
         return address
-    try:
-        params = _params(host, target, id, message.correlation_id, sys, content)
-        if "fifo" in target:
-            params["MessageGroupId"] = "all" if "strict" in target else group_id_of(group or "")
-            params["MessageDeduplicationId"] = id
-        send_message(host.aws, params, target.get("region"), deadline=time.time() + message.run.time_left())
-    except AwsError as error:
-        if "account" in target or "service" in target:
-            _explain_refusal(error, host, subject, target)
-        raise
+    copy = {
+        "subject": subject,
+        "id": id,
+        "correlationID": message.correlation_id,
+        "sys": sys,
+        "content": content,
+        "group": group,
+    }
+    if via:
+        via(copy)
+    else:
+        transmit(host, target, copy, message.run.time_left())
     if not address:
         sent[mark] = None
     return address
+
+
+def transmit(host: Host, target: Json, copy: Json, time_left: float, delay: int = 0) -> None:
+    try:
+        params = _params(host, target, copy["id"], copy["correlationID"], copy["sys"], copy["content"])
+        if "fifo" in target:
+            params["MessageGroupId"] = "all" if "strict" in target else group_id_of(copy["group"] or "")
+            params["MessageDeduplicationId"] = copy["id"]
+        if delay:
+            params["DelaySeconds"] = delay
+        send_message(host.aws, params, target.get("region"), deadline=time.time() + time_left)
+    except AwsError as error:
+        if "account" in target or "service" in target:
+            _explain_refusal(error, host, copy["subject"], target)
+        raise
 
 
 def _params(host: Host, target: Json, id: str, correlation_id: str, sys: Json, content: str) -> Json:

@@ -58,6 +58,31 @@ export function flowForm(service, flow, started) {
   return html("form", { submit }, html("h2", {}, html("span", { class: "name" }, heading), html("button", { class: "primary" }, verb)), fields, result);
 }
 
+/** For a flow whose messages wait for a signal or a time. */
+export function waitForm(service, flow) {
+  const draft = drafts.get(`${service}/${flow.name}`);
+  const result = html("output");
+  async function submit(event) {
+    event.preventDefault();
+    const values = Object.fromEntries(new FormData(event.target));
+    try {
+      const { summary } = await post(event.submitter.value, { ...values, service, flow: flow.name });
+      result.replaceChildren(html("strong", { class: "ok" }, summary));
+    } catch (error) {
+      result.replaceChildren(html("strong", { class: "failed" }, error.message));
+    }
+  }
+  const button = (value, text) => html("button", { value }, text);
+  const fields = Object.entries({ signal: "Signal", key: "Key", value: "Value, as JSON" });
+  return html(
+    "form",
+    { submit },
+    html("h2", {}, html("span", { class: "name" }, "Waiting runs"), button("signal", "Signal"), button("cancel", "Cancel"), button("skip", "Skip ahead")),
+    html("div", { class: "line" }, fields.map(([name, caption]) => field("input", name, caption, "", draft))),
+    result,
+  );
+}
+
 export async function deadLetters({ service, queue, dead }) {
   const result = html("output");
   const button = (text, id) =>

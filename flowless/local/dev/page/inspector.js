@@ -1,6 +1,6 @@
 // Keeps the page in step with the server. The address's fragment says what is shown.
 
-import { deadLetters, flowForm } from "./actions.js";
+import { deadLetters, flowForm, waitForm } from "./actions.js";
 import { get } from "./api.js";
 import { byId, counted, html, update } from "./dom.js";
 import { flowView } from "./flow_view.js";
@@ -66,7 +66,7 @@ function drawStage(service, flow) {
     ? `${flow.name} · ${counted(flow.nodes.filter(({ at }) => at).length, "block")}`
     : `${names} · ${counted(model.services.flatMap(({ flows }) => flows).length, "flow")} · click one to open it`;
   const started = (pid) => wanted().flow === flow.name && go({ service, flow: flow.name, run: pid });
-  byId("actions").replaceChildren(flow ? flowForm(service, flow, started) : "", letters);
+  byId("actions").replaceChildren(flow ? flowForm(service, flow, started) : "", flow?.hasTimers ? waitForm(service, flow) : "", letters);
 }
 
 function fitted() {

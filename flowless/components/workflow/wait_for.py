@@ -1,0 +1,121 @@
+from __future__ import annotations
+
+from flowless.components.workflow.journal import Visit
+from flowless.components.workflow.mailbox import checked_key, mailbox_of, release
+from flowless.components.workflow.plan import plan_wait_for
+from flowless.components.workflow.records import key_for
+from flowless.components.workflow.tracker import checkpoint, tracker_of
+from flowless.plugin import (
+    NOTHING,
+    Chain,
+    Duration,
+    FlowError,
+    Halt,
+    Host,
+    Message,
+    Place,
+    Setting,
+    Site,
+    Step,
+    TextExpr,
+    block,
+)
+from flowless.plugin.limits import LONGEST_TIMER
+from flowless.plugin.state import lease_end
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Annotated, Any
+
+_TIMED_OUT = "timed out"
+
+
+def plan(site: Site) -> None:
+    plan_wait_for(site)
+
+
+@block("wait-for", plan=plan, state="flowless.components.workflow.stored:SignalState")
+def wait_for(
+    host: Host,
+    place: Place,
+    signal: Annotated[str, Setting(fixed=True, least=1, most=100)],
+    key: TextExpr,
+    timeout: Annotated[Duration, Setting(fixed=True, least=0, most=LONGEST_TIMER)],
+    as_: str = "",
+    on_timeout: Chain = NOTHING,
+    build_response: Chain = NOTHING,
+) -> Step:
+    """Hold the message until a signal comes for its key, for up to a year. The wait holds no Lambda.
+
+    A signal that came earlier counts. Each signal goes to one wait. While one run waits for a key, a second
+    that comes to wait for it fails.
+
+    signal: Its name, as a `signal` block, a `signal-link` or `flowless signal` gives it.
+    key: Which of the waiting runs a signal is for, such as an order's id.
+    timeout: How long to wait. After over 15 minutes, it can end up to a minute late.
+    as: The variable that gets the signal's value. Without it the message goes on unchanged.
+    onTimeout: Runs when the time is up, and the flow goes on from its result, with null for the value.
+        Without it the block fails, with status 408.
+    buildResponse: Makes the caller's answer. Without it an HTTP caller gets 202.
+    """
+    tracker = tracker_of(host)
+    tracker.keep_for(
+        place, lambda state: not mailbox_of(host, state["signal"], state["key"]).awaits(state["wait"])
+    )
+
+    def wait(message: Message, state: dict[str, Any]) -> dict[str, Any] | None:
+        run, now = message.run, host.clock.time()
+        if run.transport.is_redriven and state["until"] <= now:
+            # It would only time out again.
+            state["until"] = now + timeout
+        waiter = {"wait": state["wait"], "until": state["until"], "lease": lease_end(run.deadline)}
+        waiter.update(flow=host.flow.name, run=key_for(run)[1])
+        may_wait = now < state["until"]
+        found = mailbox_of(host, state["signal"], state["key"]).take(waiter, may_wait)
+        if not found and may_wait:
+            host.waits.park(message, place, state["until"], build_response or None)
+        return found
+
+    def run(message: Message) -> Halt:
+        run, visit = message.run, Visit(message, place)
+        state = run.state(message, place)
+        if message.resumes_in(on_timeout):
+            return on_timeout(message)
+        if state.get("ended") == _TIMED_OUT and run.transport.is_redriven and not on_timeout:
+            del state["ended"]
+        if "ended" in state:
+            return go_on(message, state)
+        if visit.is_done:
+            visit.replay()
+            return None
+        if state:
+            tracker.stop_if_cancelled(message, lambda record: release(host, record))
+        else:
+            if visit.may_come_again:
+                visit.check_room()
+            id = message.derive_id(host.flow.name, visit.id, run.progress.restart)[:16]
+            until = host.clock.time() + timeout
+            state.update(wait=id, signal=signal, key=checked_key(key(message), "wait-for"), until=until)
+        found = wait(message, state)
+        if as_ and (found or on_timeout):
+            message.set_variable(as_, found["value"] if found else None)
+        if found and visit.may_come_again:
+            visit.record({"vars": [as_]} if as_ else {})
+        state["ended"] = "signalled" if found else _TIMED_OUT
+        # A retry has the same outcome, even if a signal has come since.
+        checkpoint(message, place)
+        return go_on(message, state)
+
+    def go_on(message: Message, state: dict[str, Any]) -> Halt:
+        if state["ended"] != _TIMED_OUT:
+            return None
+        if on_timeout:
+            return on_timeout(message)
+        raise FlowError(f'no signal "{state["signal"]}" came within {_in_words(timeout)}', status=408)
+
+    return run
+
+
+def _in_words(seconds: float) -> str:
+    size, unit = next((pair for pair in ((3600, "h"), (60, "m")) if not seconds % pair[0]), (1, "s"))
+    return f"{seconds / size:.10g}{unit}"
