@@ -135,7 +135,7 @@ class Attempt:
         _reply(delivery, run, error if not run or run.error else None)
         if self._hold:
             self._hold.leave()
-        self._write(lambda: _record(delivery, self._finish))
+        self._write(lambda: record_end(delivery, self._finish))
         return None
 
     def _finish(self) -> None:
@@ -191,7 +191,7 @@ class Attempt:
         self._claim.keep_for_dead_letter()
         send_dead_letter(delivery, error, attempts, self._hold.join() if self._hold else None)
         report(delivery, DEAD_LETTERED, error, run)
-        _record(delivery, self._claim.bury)
+        record_end(delivery, self._claim.bury)
         _record(delivery, lambda: _reply(delivery, None, error, settled=False))
 
 
@@ -209,12 +209,18 @@ def _reply(delivery: Delivery, run: Run | None, error: FlowError | None, settled
         replies.answer(host, address, run.message)
 
 
-def _record(delivery: Delivery, write: Callable[[], None]) -> None:
+def record_end(delivery: Delivery, write: Callable[[], None]) -> None:
+    delivery.unrecorded = None if _record(delivery, write) else write
+
+
+def _record(delivery: Delivery, write: Callable[[], None]) -> bool:
     """For writes whose failure must not change what happens to the message. A claim runs out by itself."""
     try:
         write()
     except Exception as error:
         report(delivery, "the message's outcome could not be recorded", error)
+        return False
+    return True
 
 
 def report(delivery: Delivery, text: str, error: Exception, run: Run | None = None) -> None:

@@ -12,6 +12,7 @@ from flowless.runtime.values import from_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
     from flowless.runtime.continuation import Continuation
@@ -31,6 +32,8 @@ class Delivery(Transport):
     """Whether others are claimed at the same time, so that a crash may be none of its doing."""
     is_queued = True
     """False for a record that another transport brings, which can stop doing so without a word."""
+    unrecorded: Callable[[], None] | None = None
+    """The write that failed, if it has ended and the inbox may not know."""
     waits_until = float("inf")
     """When its transport needs it out of the way."""
 

@@ -12,7 +12,7 @@ from math import inf
 from flowless.runtime.errors import FlowError
 from flowless.runtime.message import Message
 from flowless.runtime.queues import envelope
-from flowless.runtime.queues.attempts import attempt
+from flowless.runtime.queues.attempts import attempt, backoff, record_end
 from flowless.runtime.queues.delivery import Delivery
 from flowless.runtime.queues.inbox import key_of
 from flowless.runtime.queues.limits import RESERVE, RETENTION
@@ -265,10 +265,23 @@ class _Runner:
             delivery = Delivery.unsent(id, body, self._queue, invocation, receives, hurried)
             delivery.waits_until = self.waits_until
             if (wait := step(delivery)) is None:
-                return True
+                return self._is_recorded(delivery)
             # Lambda delivers a failed event again at once, so the wait has to happen here.
-            invocation.host.clock.sleep(max(min(wait, invocation.time_left() - RESERVE), 0))
+            self._sleep(wait)
         return False
+
+    def _is_recorded(self, delivery: Delivery) -> bool:
+        """Without that, another delivery could run this message again after those that follow it."""
+        tries = 0
+        while delivery.unrecorded and self._invocation.time_left() >= self._needed:
+            tries += 1
+            self._sleep(backoff(tries))
+            record_end(delivery, delivery.unrecorded)
+        return not delivery.unrecorded
+
+    def _sleep(self, seconds: float) -> None:
+        invocation = self._invocation
+        invocation.host.clock.sleep(max(min(seconds, invocation.time_left() - RESERVE), 0))
 
     def _run(self, delivery: Delivery) -> Run | None:
         self._has_run = True

@@ -70,6 +70,15 @@ def test_a_bad_event_is_a_dead_letter_as_the_flow_saw_it_and_is_redriven(make):
     assert len(world.dead_letters()) == 2
 
 
+def test_no_content_keeps_an_event_from_its_dead_letter(make):
+    world = make(BUS.replace("MORE", ""))
+    details = ["[" * 5000 + "]" * 5000, '"\\ud800"', '"\\uffff"', "1e999", '"%s"' % ("x" * 1_040_000)]
+    for id, detail in enumerate(details):
+        world.put("take", f'{{"id": "{id}", "detail-type": "d", "detail": {detail}}}')
+    world.settle()
+    assert [letter.attempts for letter in world.dead_letters()] == [1] * len(details)
+
+
 def test_a_batch_goes_on_without_a_message_that_cannot_be_read(make):
     world = make(BUS.replace("MORE", ", batch: {size: 10}"))
     for each in (event("a", n=1), {"id": "no detail"}, event("b", n=2), event("a", n=1)):

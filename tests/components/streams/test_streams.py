@@ -125,6 +125,23 @@ def test_a_batch_goes_on_without_its_unreadable_record(make, data, cause):
     assert (letter.body, cause in letter.error) == (b64encode(data).decode(), True)
 
 
+@pytest.mark.parametrize("more", ["", ", batch: {}"], ids=["single", "batch"])
+def test_no_content_blocks_a_shard(make, more):
+    nested = [b"[" * depth + b"]" * depth for depth in (90, 200, 255, 256, 500, 100_000)]
+    odd = [
+        b"",
+        b'"\\ud800"',
+        b'"\\u0000\\uffff"',
+        b"1e999",
+        b"NaN",
+        b"9" * 5000,
+        b'"%s"' % (b"x" * 2_000_000),
+    ]
+    world = make(service("kinesis", more, "      - {type: fail}"), frozen=True)
+    read_shard(world, "kinesis", [*nested, *odd], sizes=lambda: 1)
+    assert len(world.dead_letters()) == len(nested + odd)
+
+
 def test_a_record_can_have_another_format(make):
     world = make(service("kinesis", ", format: jsonl", ""))
     read_shard(world, "kinesis", [gzip.compress(b"1\r\n2\r\n")])
@@ -164,6 +181,22 @@ def test_a_record_that_kills_the_function_is_dead_lettered(make):
     read_shard(world, "kinesis", [1, 2, 3])
     assert [run.message.body for run in world.runs] == [1, *[2] * 5, 3]
     assert [(letter.body, "crashed" in letter.error) for letter in world.dead_letters()] == [(2, True)]
+
+
+@pytest.mark.parametrize(("refusals", "bodies"), [(2, [1, 2]), (1000, [1, 1, 2])])
+def test_a_record_whose_end_is_not_recorded_never_runs_after_the_next(make, refusals, bodies):
+    world = make(service("kinesis", blocks=""), frozen=True)
+    left = iter(range(refusals))
+
+    def refuse_to_record(call, proceed):
+        if len(world.runs) == 1 and "done" in call.params.get("Item", ()) and next(left, None) is not None:
+            raise refused(call)
+        return proceed()
+
+    with intercepting(refuse_to_record):
+        for _ in range(2):
+            read_shard(world, "kinesis", [1, 2])
+    assert world.inputs_of("f") == bodies
 
 
 def test_lambdas_report_of_expired_records_stays_a_dead_letter(make):
