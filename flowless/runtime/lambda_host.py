@@ -61,6 +61,7 @@ def _write_log(line: str) -> None:
 
 class LambdaHost(Host):
     _aws: Aws | None = None
+    _named_request = ""
     _outbox: Outbox | None = None
     _secrets: Secrets | None = None
     _blocks: BlockMetrics | None = None
@@ -114,6 +115,11 @@ class LambdaHost(Host):
             self._secrets.check_rotation(refusal)
 
     def begin(self, run: Run) -> None:
+        # Lambda repeats a request id only when it retries an event for which nobody waits. One id in place of
+        # two takes nearly a third off the run's log line.
+        request_id = run.invocation.request_id
+        if self.config["synchronous"] and not run.transport.attempt and request_id != self._named_request:
+            self._named_request, run.has_request_id = request_id, True
         # Beside other runs, the one that ended last may still be in use.
         if not (self._reports_later or run.invocation.supervise):
             self._sweeper.sweep()

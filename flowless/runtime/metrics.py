@@ -50,9 +50,9 @@ class Metrics:
         self._tail = emf_tail(self._dimensions, {**units, "Successes": "Count"} if self._successes else units)
 
     def run_line(self, run: Run, ended: float) -> str:
-        more = ""
+        more = "" if run.has_request_id else f',"function_request_id":{quoted(run.invocation.request_id)}'
         if run.correlation_id:
-            more = f',"correlation_id":{quoted(self._host.redact(run.correlation_id)[:ID_LENGTH])}'
+            more += f',"correlation_id":{quoted(self._host.redact(run.correlation_id)[:ID_LENGTH])}'
         if parent := run.parent:
             for key, name in (("parentPid", "pid"), ("parentFlow", "flow"), ("parentNode", "node")):
                 more += f',"parent_{name}":{quoted(str(parent.get(key, "")))}'
@@ -69,9 +69,8 @@ class Metrics:
             end = f',"Failures":{1 if error else 0},"_aws":{{"Timestamp":{int(ended * 1000)}{self._tail}'
         micros = int((ended - run.started) * 1e6)
         return (
-            f'{{"flowless_run":2,"outcome":"{run.outcome}","pid":"{run.pid}","event_id":{quoted(run.event_id)},'
-            f'"function_request_id":{quoted(run.invocation.request_id)}{more},'
-            f'"Duration":{micros / 1000 if micros > 0 else 0}{end}'
+            f'{{"flowless_run":2,"outcome":"{run.outcome}","pid":"{run.pid}","event_id":{quoted(run.event_id)}'
+            f'{more},"Duration":{micros / 1000 if micros > 0 else 0}{end}'
         )
 
     def count_failure(self) -> None:

@@ -153,6 +153,8 @@ class Run:
     """
 
     rejection: FlowError | None = None
+    has_request_id = False
+    """Whether its pid is Lambda's id of the request, which no other run then has."""
     goes_on = False
     """Whether another run has the message now."""
     resumed: Continuation | None = None
@@ -203,6 +205,8 @@ class Run:
 
     @property
     def pid(self) -> str:
+        if self.has_request_id:
+            return self.invocation.request_id
         # A version 4 UUID. Importing uuid takes longer than the rest of a cold start.
         digits = (self._random & _128_BITS).to_bytes(16).hex()
         return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"

@@ -135,7 +135,7 @@ def test_an_http_flow_pays_for_events_only_with_a_subscriber(tmp_path):
             "lambda:Invoke": 0.2,
             "ms at 1024 MB": 1,
             "bytes of Lambda's own lines": 0.157,
-            "bytes of the flow's lines": 0.108,
+            "bytes of the flow's lines": 0.079,
         },
         abs=0.001,
     )

@@ -93,10 +93,10 @@ def test_by_default_a_success_logs_a_short_line_and_only_a_failure_is_a_metric(b
         line = function.log
         function.invoke(http_event("POST", "/y", {}))
         [bad] = metric_lines(function)
-    assert len(line) <= 210
+    assert len(line) <= 145
     good = json.loads(line)
-    assert good.keys() == {"flowless_run", "outcome", "pid", "event_id", "function_request_id", "Duration"}
-    assert (good["outcome"], good["function_request_id"]) == ("ok", request)
+    assert good.keys() == {"flowless_run", "outcome", "pid", "event_id", "Duration"}
+    assert (good["outcome"], good["pid"]) == ("ok", request)
     assert bad["_aws"]["CloudWatchMetrics"][0]["Metrics"] == [{"Name": "Failures", "Unit": "Count"}]
     assert [bad[key] for key in ("Failures", "service", "stage", "flow")] == [1, "demo", "dev", "plain"]
 
@@ -130,6 +130,8 @@ def test_the_staleness_alarm_watches_a_metric_that_successes_feed(build):
                 {"flowless.invoke": 1, "body": body, "vars": {}, "contentType": None, "timeout": None}
             )
         good, bad = metric_lines(function)
+    # Lambda's retries of a tick keep its request id, so that cannot be the pid.
+    assert good["function_request_id"] != good["pid"]
     resources = json.loads((build / "template.json").read_text())["Resources"].values()
     [alarm] = [r["Properties"] for r in resources if r["Properties"].get("TreatMissingData") == "breaching"]
     [directive] = good["_aws"]["CloudWatchMetrics"]

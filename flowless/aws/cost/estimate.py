@@ -13,6 +13,8 @@ from flowless.compiler.needs.queues import queues_of
 from flowless.compiler.service import Function, Service
 
 RUN_LINE_BYTES = 205
+REQUEST_ID_BYTES = 61
+"""The line of a run that a caller waits for does without them."""
 METRICS_BYTES = 290
 """What `aws.metrics: flow` adds to a run's line, with names of a usual length."""
 BLOCK_METRICS_BYTES = 430
@@ -87,6 +89,7 @@ def _log_bytes(function: Function, tally: Tally) -> float:
     if metrics != "off":
         has_metrics = metrics != "failures" or bool(stale_after(function))
         size += totals["runs"] * (RUN_LINE_BYTES + METRICS_BYTES * has_metrics + overhead)
+        size -= REQUEST_ID_BYTES * (function.needs.synchronous and not function.needs.routes.durable)
     if metrics == "block":
         size += totals["invocations"] * _blocks_in(function) * (BLOCK_METRICS_BYTES + overhead)
     return size

@@ -162,7 +162,7 @@ def _runs_in(stack: DeployedStack, lines: Iterator[Line]) -> Iterator[TracedRun]
             flow=line.flow,
             started=ended - record["Duration"] / 1000,
             duration_ms=record["Duration"],
-            request_id=record["function_request_id"],
+            request_id=record.get("function_request_id", record["pid"]),
             attempt=record.get("attempt"),
             **{key: record.get(key, "") for key in (*texts, *parent)},
         )

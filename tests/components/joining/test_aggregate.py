@@ -393,7 +393,7 @@ def test_a_second_message_for_one_place_in_a_split_is_a_dead_letter(world_of):
     world.start("f", [["a1", "a2"], ["b1", "b2"]])
     world.settle()
     assert world.said("out") == [["size", ["a1", "b1"]]]
-    assert [(each.body, "has its place" in each.error) for each in world.dead_letters()] == [
+    assert sorted((each.body, "has its place" in each.error) for each in world.dead_letters()) == [
         ("a2", True),
         ("b2", True),
     ]
