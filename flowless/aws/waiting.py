@@ -30,7 +30,7 @@ def stores_of(stack: DeployedStack) -> Stores:
         return sum(depths(stack.account, url).values()) if url else 0
 
     described, account = stack.description, stack.account
-    table = described.get("table") if TABLE_ID in stack.physical_ids else None
+    table = described["table"] if "table" in described and TABLE_ID in stack.physical_ids else None
     name = described.get("bucket")
     bucket = Bucket(account, name, account.id, account.region) if name else None
     return Stores(account, table, depth, bucket, lambda queue: stack.queue_url(ids[queue]))

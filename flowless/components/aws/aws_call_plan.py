@@ -21,7 +21,7 @@ from flowless.plugin.planning import Site, did_you_mean, iam, unknown
 _loader = cache(Loader)
 
 
-def plan(site: Site) -> None:
+def plan(site: Site, *, service: str) -> None:
     operation = _operation(site)
     if operation is None:
         return
@@ -29,7 +29,7 @@ def plan(site: Site) -> None:
     constants = _check_params(site, operation)
     site.provide(operation=xform_name(operation.name), paginate=_paginates(site, operation))
     site.provide(resources=None, actions=None)
-    site.count_calls(f"{site.settings.service}:{operation.name}")
+    site.count_calls(f"{service}:{operation.name}")
     _escape_payload(site, operation)
     site.provide(checks=[[path, [*successes], final] for path, successes, final in failure_checks(operation)])
     if site.problems.count == problems:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from flowless.plugin import Site
 from flowless.plugin.concurrency import run_concurrently
-from flowless.plugin.planning import SubFlow
+from flowless.plugin.planning import EnvSetting, SubFlow
 
 
-def plan(site: Site, *, body: SubFlow, mode: str, parts: list[int] | None, concurrency: int) -> None:
+def plan(
+    site: Site, *, body: SubFlow, mode: str, parts: Sequence[int | EnvSetting] | None, concurrency: int
+) -> None:
     body.resumable = body.takes_skips = True
     site.block.variant = mode
     if mode == "map":

@@ -8,12 +8,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Annotated, Literal
 
+    from flowless.plugin.planning import EnvSetting
+
 _LONGEST_IN_EVENT = 1000
 
 
-def plan(site: Site) -> None:
+def plan(site: Site, *, level: str | EnvSetting) -> None:
     site.usage.log_events = 1
-    site.usage.log_lines = int(site.settings.level != "debug")
+    site.usage.log_lines = int(level != "debug")
 
 
 @block("log", plan=plan, effect="")

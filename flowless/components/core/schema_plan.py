@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from flowless.components.core.schemas import Schema
-from flowless.plugin.planning import Site
+from flowless.plugin.planning import Site, Struct
 
 if TYPE_CHECKING:
     from flowless.components.core.schema_files import SchemaSet
@@ -21,8 +22,8 @@ def plan_schema(site: Site, written: Any) -> SchemaSet | None:
     return found
 
 
-def plan_validate(site: Site) -> None:
-    if site.settings.schema is not None:
-        plan_schema(site, site.settings.schema)
-    elif not site.settings.rules:
+def plan_validate(site: Site, *, schema: Any, rules: Sequence[Struct] | None) -> None:
+    if schema is not None:
+        plan_schema(site, schema)
+    elif not rules:
         site.problem('validate needs "rules" or "schema"')

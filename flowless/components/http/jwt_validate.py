@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Annotated, Literal
 
+    from flowless.plugin.planning import EnvSetting
+
 ALGORITHMS = (*(f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)), "EdDSA")
 _KEY_SETTINGS = {"jwksUrl": "jwks", "publicKey": "inline", "publicKeyResource": "inline"}
 _PUBLIC_PROVIDERS = (
@@ -34,9 +36,18 @@ def _audience_problem(has_audience: bool, any_audience: bool, provider: str) -> 
     )
 
 
-def plan(site: Site) -> None:
+def plan(
+    site: Site,
+    *,
+    algorithms: Sequence[str],
+    jwks_url: str | EnvSetting,
+    issuer: str | EnvSetting,
+    audience: str | EnvSetting,
+    any_audience: bool,
+    token_header: str,
+) -> None:
     settings = site.settings
-    for index, name in enumerate(settings.algorithms):
+    for index, name in enumerate(algorithms):
         if name not in ALGORITHMS:
             site.problem(f'"algorithms" may hold {", ".join(ALGORITHMS)}, not "{name}"', "algorithms", index)
     for key, mode in _KEY_SETTINGS.items():
@@ -45,16 +56,16 @@ def plan(site: Site) -> None:
     if settings.mode == "inline":
         _plan_inline(site)
     else:
-        key, url = ("jwksUrl", settings.jwks_url) if settings.mode == "jwks" else ("issuer", settings.issuer)
+        key, url = ("jwksUrl", jwks_url) if settings.mode == "jwks" else ("issuer", issuer)
         try:
             if site.known(url) is not None:
                 locate(site.known(url))
         except ValueError as error:
             site.problem(f'in mode {settings.mode}, "{key}" {error}', key)
-    provider = site.known(settings.issuer or settings.jwks_url) or ""
-    if problem := _audience_problem(site.known(settings.audience) != "", settings.any_audience, provider):
+    provider = site.known(issuer or jwks_url) or ""
+    if problem := _audience_problem(site.known(audience) != "", any_audience, provider):
         site.problem(problem)
-    source, header = site.function.flow.source, settings.token_header
+    source, header = site.function.flow.source, token_header
     if (
         source
         and source.type == "http"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from flowless.components.core.schema_plan import plan_schema
 from flowless.components.http.contract import body_check
 from flowless.components.http.cors import with_cors
@@ -27,13 +29,13 @@ MAX_TIMEOUT = 29.0
 _FRAMING_HEADERS = ("content-type", "content-length", "transfer-encoding", "connection")
 
 
-def plan(site: Site) -> None:
+def plan(site: Site, *, sse: dict[str, Any] | None, schema: Any, durable: bool) -> None:
     settings, connector = site.settings, site.settings.connector.settings
     site.needs.synchronous = True
     site.needs.timeout = _timeout(site)
     _check_variables(site)
     _plan_format(site)
-    if settings.sse and settings.sse.get("enabled") is not False:
+    if sse and sse.get("enabled") is not False:
         site.problem('"sse" cannot be served: API Gateway sends a response only when it is whole', "sse")
     for part in settings.path.split("/"):
         if part.startswith((":", "<")):
@@ -57,11 +59,11 @@ def plan(site: Site) -> None:
     if methods or not settings.methods:
         site.needs.routes.endpoint = Endpoint(site.flow.name, path, methods, has_cors, site.position("path"))
     site.provide(path=path.text, methods=_answered(methods), timeout=site.needs.timeout)
-    if settings.schema is not None:
+    if schema is not None:
         _plan_contract(site)
     site.later(plan_credentials)
     site.later(_plan_refusals)
-    if settings.durable:
+    if durable:
         site.needs.routes.durable = True
         _plan_durable(site)
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from flowless.components.kafka.kafka_publish import TOPIC, TOPIC_RULE
-from flowless.plugin.planning import Function, Site, Struct, names, plan_record_decoder
+from flowless.plugin.planning import Function, Site, Struct, Use, names, plan_record_decoder
 
 _CLUSTER_ARN = r"arn:[\w-]+:kafka:[\w-]+:\d{12}:cluster/[\w-]+/[\w-]+"
 _SECRET_ARN = r"arn:[\w-]+:secretsmanager:[\w-]+:\d{12}:secret:[\w/+=.@!-]+-[A-Za-z0-9]{6}"
@@ -27,35 +28,37 @@ _LONGEST_FUNCTION = 840
 """Lambda's limit for a function behind a Kafka mapping."""
 
 
-def plan_connector(site: Site) -> None:
+def plan_connector(
+    site: Site, *, brokers: Sequence[str] | None, cluster_arn: str, root_ca_secret_arn: str, tls: bool
+) -> None:
     settings = site.settings
     kind, secret = _auth_of(settings)
-    if bool(settings.brokers) == bool(settings.cluster_arn):
+    if bool(brokers) == bool(cluster_arn):
         site.problem('a kafka connector needs either "brokers" or "clusterArn"')
     if not all(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.-]*:\d{1,5}", each) for each in _brokers(settings)):
         site.problem("each broker is written as host:port", "brokers")
-    if settings.cluster_arn:
-        if not re.fullmatch(_CLUSTER_ARN, settings.cluster_arn):
+    if cluster_arn:
+        if not re.fullmatch(_CLUSTER_ARN, cluster_arn):
             site.problem("this must be like arn:aws:kafka:REGION:ACCOUNT:cluster/NAME/ID", "clusterArn")
         if kind in ("plain", "scram-sha-256"):
             site.problem("MSK takes iam, scram-sha-512 or mtls", "auth", "type")
-        if settings.root_ca_secret_arn:
+        if root_ca_secret_arn:
             site.problem("MSK's brokers have public certificates, so leave this out", "rootCaSecretArn")
     elif kind == "iam":
         site.problem('iam is for MSK, so it needs "clusterArn"', "auth", "type")
     if kind and bool(secret) == (kind == "iam"):
         site.problem(f'{kind} {"takes no" if secret else "needs a"} "secretArn"', "auth")
-    if not settings.tls and (kind in ("iam", "plain", "mtls") or settings.root_ca_secret_arn):
+    if not tls and (kind in ("iam", "plain", "mtls") or root_ca_secret_arn):
         site.problem("this way of signing in needs TLS", "tls")
-    for arn, keys in ((secret, ("auth", "secretArn")), (settings.root_ca_secret_arn, ("rootCaSecretArn",))):
+    for arn, keys in ((secret, ("auth", "secretArn")), (root_ca_secret_arn, ("rootCaSecretArn",))):
         if arn and not re.fullmatch(_SECRET_ARN, arn):
             site.problem("this must be a secret's whole ARN, with the six characters at its end", *keys)
         elif arn:
             site.grant(["secretsmanager:GetSecretValue"], [arn])
 
 
-def plan_publish(site: Site) -> None:
-    cluster, topic = site.settings.connector.settings, site.settings.topic
+def plan_publish(site: Site, *, connector: Use) -> None:
+    cluster, topic = connector.settings, site.settings.topic
     site.require_extra("kafka", "confluent_kafka", "confluent-kafka")
     if topic.is_constant and not re.fullmatch(TOPIC, str(topic.constant)):
         site.problem(TOPIC_RULE, "topic")
@@ -72,14 +75,14 @@ def plan_publish(site: Site) -> None:
         _grant_data(site, written, "DescribeTopic", "WriteData")
 
 
-def plan_source(site: Site) -> None:
+def plan_source(site: Site, *, connector: Use, topic: str, timeout: float, start_at: str) -> None:
     settings, function = site.settings, site.function
-    cluster, batch, group = settings.connector.settings, settings.batch, group_of(function)
+    cluster, batch, group = connector.settings, settings.batch, group_of(function)
     plan_record_decoder(site, "the record")
     site.needs.guarded.update(kafkaHeaders="headers", kafkaRecords="headers")
-    if not re.fullmatch(TOPIC, settings.topic):
+    if not re.fullmatch(TOPIC, topic):
         site.problem(TOPIC_RULE, "topic")
-    elif len(settings.topic) < 2 or settings.topic.startswith("."):
+    elif len(topic) < 2 or topic.startswith("."):
         site.problem("Lambda reads no topic whose name has one character or starts with a dot", "topic")
     if not re.fullmatch(_GROUP, group):
         site.problem("Lambda takes a group of up to 200 letters, digits and /:_+=.@-", "groupId")
@@ -91,15 +94,15 @@ def plan_source(site: Site) -> None:
     site.provide(group_id=group)
     if (function.aws.timeout or 0) > _LONGEST_FUNCTION:
         site.problem("with a kafka source, aws.timeout can be 14m at most")
-    site.consume_records(settings.timeout)
+    site.consume_records(timeout)
     if batch:
         # It records where the batch ends.
         site.count_calls("dynamodb:UpdateItem")
 
     mapping: dict[str, Any] = {
         "FunctionName": site.function_name,
-        "Topics": [settings.topic],
-        "StartingPosition": "TRIM_HORIZON" if settings.start_at == "earliest" else "LATEST",
+        "Topics": [topic],
+        "StartingPosition": "TRIM_HORIZON" if start_at == "earliest" else "LATEST",
         "BatchSize": batch.size if batch else RECORDS_AT_ONCE,
     }
     if batch and batch.period is not None:

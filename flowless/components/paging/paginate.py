@@ -28,9 +28,10 @@ if TYPE_CHECKING:
 
     from flowless.plugin import Run
     from flowless.plugin.delivery import Delivery
+    from flowless.plugin.planning import SubFlow
 
 
-def plan(site: Site) -> None:
+def plan(site: Site, *, process: SubFlow, scroll: bool) -> None:
     site.needs.waits.add(site, "stored")
     site.needs.waits.use_parked_objects(site)
     site.needs.state.use_bucket(f"{WAITING}paging/", "GetObject", "PutObject", "DeleteObject", "ListBucket")
@@ -41,8 +42,8 @@ def plan(site: Site) -> None:
     site.needs.guarded["cursor"] = "cursor"
     # A tick is dropped while an earlier run holds the cursor, and that run may be stuck.
     site.needs.schedules.drop_succeeds = False
-    site.settings.process.resumable = site.settings.process.takes_skips = True
-    if site.settings.scroll:
+    process.resumable = process.takes_skips = True
+    if scroll:
         _check_scroll(site)
     # What a split or an aggregate makes of a tick is no tick.
     before = takewhile(lambda block: block is not site.block, site.function.flow.walk())

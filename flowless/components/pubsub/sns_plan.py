@@ -15,6 +15,7 @@ from flowless.plugin.planning import (
     Queue,
     ResourceType,
     Site,
+    Struct,
     outside,
     plan_record_decoder,
 )
@@ -26,13 +27,19 @@ _ATTRIBUTE = r"(?!(?i:aws|amazon)\.)(?=.{1,256}$)[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+
 
 
 def plan_source(
-    site: Site, *, topic: str, filter: dict[str, Any] | None, filter_on: str, region: str
+    site: Site,
+    *,
+    topic: str,
+    filter: dict[str, Any] | None,
+    filter_on: str,
+    region: str,
+    format_options: Struct | None,
 ) -> None:
     found = _topic_of(site, topic)
     queue = subscriber_queue(site, bool(found and _is_fifo(found)))
     site.needs.guarded.update(attributes="headers", batchVars="headers")
     plan_record_decoder(site, "the message")
-    if (options := site.settings.format_options) and options.charset:
+    if (options := format_options) and options.charset:
         site.problem("an SNS message is Unicode text, so it has no charset", "formatOptions", "charset")
     filtering = {}
     if filter is not None:

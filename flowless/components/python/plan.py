@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from flowless.plugin.planning import Position, Site, did_you_mean, is_private, read_requirements, unknown
@@ -14,8 +14,8 @@ from flowless.plugin.project import BUNDLE_FOLDER
 _IN_EVERY_FUNCTION = {*sys.stdlib_module_names, "boto3", "botocore", "flowless"}
 
 
-def plan(site: Site) -> None:
-    module, _, name = site.settings.function.rpartition(".")
+def plan(site: Site, *, function: str, include: Sequence[str] | None) -> None:
+    module, _, name = function.rpartition(".")
     if not all(part.isidentifier() for part in (*module.split("."), name)) or module.endswith(".py"):
         site.problem('"function" is a module and a name, such as pricing.quote for pricing.py', "function")
         return
@@ -29,7 +29,7 @@ def plan(site: Site) -> None:
         return
     code.add_module(module)
     site.needs.project_modules.add(module)
-    for index, pattern in enumerate(site.settings.include or ()):
+    for index, pattern in enumerate(include or ()):
         code.include(pattern, index)
     if tree := code.trees.get(file):
         _check_function(site, tree, name)

@@ -13,6 +13,7 @@ from flowless.components.queues.short_delay import in_queue
 from flowless.plugin.delivery import batches
 from flowless.plugin.limits import HOLDS, MAX_DELAY
 from flowless.plugin.planning import (
+    EnvSetting,
     Expression,
     FlowTree,
     Kind,
@@ -122,6 +123,8 @@ def plan_dispatch(
     slip: Expression | None,
     reply_to: Expression | None,
     await_reply: bool,
+    delay: float | None,
+    timeout: float | EnvSetting | None,
 ) -> None:
     needs, grouped, goes_on = site.needs.queues, group_id is not None, bool(slip or reply_to)
     needs.sends.append(Send("subject", site, _constant(subject), await_reply, grouped, goes_on))
@@ -133,9 +136,9 @@ def plan_dispatch(
         needs.slips.append(Slip(site, stops, grouped))
     if reply_to and await_reply:
         site.problem('with "awaitReply" the reply comes back here, so leave out "replyTo"', "replyTo")
-    if site.settings.delay:
-        _plan_delay(site, site.settings.delay, _constant(subject))
-    wait = site.known(site.settings.timeout)
+    if delay:
+        _plan_delay(site, delay, _constant(subject))
+    wait = site.known(timeout)
     own = needs.source and needs.source.timeout
     limit = min(own or site.needs.timeout or site.function.timeout, site.function.timeout)
     if await_reply and wait and wait > limit:
@@ -169,9 +172,9 @@ def _stops_of(site: Site, slip: Expression) -> list[Stop]:
     return []
 
 
-def plan_publish(site: Site, *, subject: Expression) -> None:
+def plan_publish(site: Site, *, subject: Expression, value: Expression | None) -> None:
     site.needs.queues.sends.append(Send("subscription", site, _constant(subject)))
-    check_send_in_loop(site, sends_body=site.settings.value is None)
+    check_send_in_loop(site, sends_body=value is None)
 
 
 def plan_one_way_call(site: Site, target: FlowTree) -> None:

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 
 from flowless.components.rest.connector import DEFAULT_TIMEOUT
 from flowless.plugin import FlowError
 from flowless.plugin.http import checked_headers, locate
-from flowless.plugin.planning import Site, Struct
+from flowless.plugin.planning import EnvSetting, Site, Struct
 
 _JWT_BEARER = "urn:ietf:params:oauth:grant-type:jwt-bearer"
 _INTO_THE_BUNDLE = "would go into the bundle; use ${NAME} and env:"
 
 
-def plan(site: Site) -> None:
+def plan(
+    site: Site, *, base_url: str | EnvSetting, headers: dict[str, str | EnvSetting] | None, tls: Struct | None
+) -> None:
     settings, auth = site.settings, site.settings.auth
-    _check_url(site, settings.base_url, "baseURL")
-    _check_headers(site, settings.headers, "headers")
+    _check_url(site, base_url, "baseURL")
+    _check_headers(site, headers, "headers")
     if auth:
         _AUTH_PLANS[auth.type](site, auth)
-    if settings.tls:
-        _plan_tls(site, settings.tls)
+    if tls:
+        _plan_tls(site, tls)
     timeout, available = site.known(settings.timeout), site.needs.timeout
     if timeout and available and timeout > max(available, DEFAULT_TIMEOUT):
         report = site.problem if site.needs.synchronous else site.warn
@@ -36,7 +39,7 @@ def _check_url(site: Site, url: object, *keys: str) -> None:
         site.problem(f'"{keys[-1]}" {error}', *keys)
 
 
-def _check_headers(site: Site, headers: dict[str, object] | None, *keys: str) -> None:
+def _check_headers(site: Site, headers: Mapping[str, object] | None, *keys: str) -> None:
     for name, value in (headers or {}).items():
         try:
             checked_headers([(name, (site.known(value) or "").strip())])

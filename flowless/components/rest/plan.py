@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from flowless.components.core.markup_plan import interpolated
@@ -12,30 +13,46 @@ from flowless.components.rest.path_params import PLACE, path_filler
 from flowless.plugin import QUERY
 from flowless.plugin.http import is_credential, is_header_name
 from flowless.plugin.markup import JSON
-from flowless.plugin.planning import Interpolation, Site, markup_checks, plan_decoder, rewritten, syntax
+from flowless.plugin.planning import (
+    Expression,
+    Interpolation,
+    Site,
+    markup_checks,
+    plan_decoder,
+    rewritten,
+    syntax,
+)
 
 _LABELS = {"toFormData": FORM, "toXml": "application/xml", "toCsv": "text/csv"}
 
 
-def plan_rest(site: Site) -> None:
+def plan_rest(
+    site: Site,
+    *,
+    method: str,
+    path_params: dict[str, Expression] | None,
+    url: Expression | None,
+    headers: dict[str, Expression] | None,
+    bearer: Expression | None,
+) -> None:
     settings, planned = site.settings, _plan_call(site)
-    if settings.method.upper() not in METHODS:
+    if method.upper() not in METHODS:
         site.problem(f'"method" must be one of {", ".join(METHODS)}', "method")
     path = site.known(settings.path) or ""
     if path.lower().startswith(("http://", "https://", "//")):
         site.problem('"path" is appended to the connector\'s baseURL, so it cannot be a whole URL', "path")
-    elif not settings.path_params and ("{" in path.partition("?")[0] or path.startswith('"')):
+    elif not path_params and ("{" in path.partition("?")[0] or path.startswith('"')):
         site.warn('"path" is sent as it is written; "pathParams" gives a value to each {name} in it', "path")
-    if settings.path_params:
+    if path_params:
         planned["path_filler"] = path_filler
         if site.known(settings.path) is not None:
             _check_places(site, {name for name, _ in re.findall(PLACE, path)})
-    if settings.url:
+    if url:
         planned["link_target"] = link_target
-    for name in settings.headers or ():
+    for name in headers or ():
         if not is_header_name(name):
             site.problem(f"{name!r} cannot be the name of a header", "headers", name)
-        elif settings.bearer and name.lower() == "authorization":
+        elif bearer and name.lower() == "authorization":
             site.problem('"bearer" gives this header already', "headers", name)
 
 
@@ -47,9 +64,9 @@ def _check_places(site: Site, places: set[str]) -> None:
             site.problem(f'"path" has no {{{name}}}', "pathParams", name)
 
 
-def plan_rest_dynamic(site: Site) -> None:
+def plan_rest_dynamic(site: Site, *, allow_methods: Sequence[str]) -> None:
     _plan_call(site)
-    for index, method in enumerate(site.settings.allow_methods):
+    for index, method in enumerate(allow_methods):
         if method.upper() not in METHODS:
             site.problem(f'"allowMethods" may hold {", ".join(METHODS)}', "allowMethods", index)
     path = site.settings.path

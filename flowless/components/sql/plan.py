@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from flowless.components.sql import sqlite
 from flowless.components.sql.postgres_driver import open_postgres
 from flowless.components.sql.postgres_tls import RDS_REMEDY, is_rds
-from flowless.plugin.planning import Site, counted
+from flowless.plugin.planning import EnvSetting, Expression, Site, Use, counted
 from flowless.plugin.project import BUNDLE_FOLDER
 
 _TOKEN = re.compile(
@@ -25,17 +26,16 @@ _WITH_A_BODY = {"trigger", "function", "procedure"}
 _PASSWORD = re.compile(r"://[^/@:]*:[^@]+@|\bpassword\s*=")
 
 
-def plan_database(site: Site) -> None:
-    settings = site.settings
-    if settings.driver == "sqlite":
+def plan_database(site: Site, *, driver: str, dsn: str | EnvSetting, password: str | EnvSetting) -> None:
+    if driver == "sqlite":
         site.provide(open_database=sqlite.open_database)
         return
     site.provide(open_database=open_postgres)
     site.require_extra("postgres", "psycopg", "psycopg[binary]>=3.2")
     _plan_authorities(site)
-    if isinstance(settings.dsn, str) and _PASSWORD.search(settings.dsn):
+    if isinstance(dsn, str) and _PASSWORD.search(dsn):
         site.warn('a password written here is in the bundle for all to read; take "dsn" from ${ENV}', "dsn")
-    if settings.password and isinstance(settings.password, str):
+    if password and isinstance(password, str):
         site.warn("a password written here is in the bundle for all to read; take it from ${ENV}", "password")
 
 
@@ -58,19 +58,27 @@ def _plan_authorities(site: Site) -> None:
         site.needs.files[str(PurePosixPath(BUNDLE_FOLDER, name))] = site.service.files.root / name
 
 
-def plan_sql(site: Site) -> None:
-    settings = site.settings
-    driver = settings.connector.settings.driver
-    if settings.exec and settings.single:
+def plan_sql(
+    site: Site,
+    *,
+    connector: Use,
+    exec: bool,
+    single: bool,
+    query: str,
+    args: Sequence[Expression] | None,
+    each: Expression | None,
+) -> None:
+    driver = connector.settings.driver
+    if exec and single:
         site.problem('"exec" gives a count and "single" gives a row; choose one', "single")
-    statements = _statements(settings.query)
-    count = len(settings.args or ())
+    statements = _statements(query)
+    count = len(args or ())
     words = [[token["word"].lower() for token in tokens if token["word"]] or [""] for tokens in statements]
     if not statements:
         site.problem("the query has no statement", "query")
     elif any(first in _TRANSACTION_CONTROL for first, *_ in words):
         site.problem('each sql block is one transaction already; use "each" for many rows', "query")
-    elif len(statements) > 1 and (count or settings.each):
+    elif len(statements) > 1 and (count or each):
         site.problem('a query with "args" or "each" must be a single statement', "query")
     else:
         reads_only = all(found[0] in _READING and not _WRITING.intersection(found) for found in words)

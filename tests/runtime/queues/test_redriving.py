@@ -29,12 +29,16 @@ def with_rate(rate):
 def discard(app, choice):
     """The command's own code, on the world's account."""
     Ageing(app)
-    description = description_of(render(app.services[0]))
+    description = description_of(template := render(app.services[0]))
     names = {each["deadLetterLogicalId"]: each["deadLetterName"] for each in description["queues"].values()}
     account = Account.__new__(Account)
     vars(account).update(client=app.aws.client, id=app.aws.account, _region=app.aws.region)
     stack = SimpleNamespace(
-        account=account, description=description, queue_url=lambda id: app.aws.queue_url(names[id])
+        account=account,
+        template=template,
+        physical_ids={"StateTable": "table"},
+        description=description,
+        queue_url=lambda id: app.aws.queue_url(names[id]),
     )
     return dlq.discard(stack, choice, lambda letters: None)
 
