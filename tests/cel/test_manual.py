@@ -1,4 +1,4 @@
-"""docs/expressions.md tells the truth, and all of it."""
+"""docs/reference/expressions.md tells the truth, and all of it."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from flowless import EvaluationError, ExpressionError
 from flowless.cel import library, macros
 from tests.cel.generated import run
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "expressions.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs/reference/expressions.md").read_text(encoding="utf-8")
 BODY = json.loads(re.search(r"use the body `(.+?)`", MANUAL)[1])
 EXAMPLES = [
     re.fullmatch(r"\| (`+)(.+?)\1 \| (error: )?`(.+)` \|", row).groups()[1:]

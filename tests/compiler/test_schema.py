@@ -62,5 +62,5 @@ def test_every_setting_is_documented():
 
 
 def test_the_reference_is_current():
-    current = (ROOT / "docs/blocks.md").read_text(encoding="utf-8") == reference(Registry())
-    assert current, "run: flowless schema --markdown > docs/blocks.md"
+    current = (ROOT / "docs/reference/blocks.md").read_text(encoding="utf-8") == reference(Registry())
+    assert current, "run: flowless schema --markdown > docs/reference/blocks.md"
