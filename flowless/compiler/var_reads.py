@@ -28,12 +28,16 @@ def reads_of(block: Block, service: Service) -> Iterator[Read]:
         named = [value] if isinstance(value, str) and value in own else []
         if isinstance(value, Expression):
             named = sorted(value.function.templates)
-            if "vars" in value.source:
-                for path, offset in _paths_in(parse(value.source, placeholders=True)):
-                    yield Read(path, value.node.position_of(offset))
+            yield from reads_in(value)
         for name in set(named) - templates:
             templates.add(name)
             values += service.templates[name].spans if name in service.templates else ()
+
+
+def reads_in(expression: Expression) -> Iterator[Read]:
+    if "vars" in expression.source:
+        for path, offset in _paths_in(parse(expression.source, placeholders=True)):
+            yield Read(path, expression.node.position_of(offset))
 
 
 def _paths_in(node: syntax.Node) -> Iterator[tuple[tuple[str, ...], int]]:

@@ -21,7 +21,7 @@ from flowless.compiler.routing import METHODS, Endpoint
 from flowless.compiler.service import Function, Service
 from flowless.compiler.site import Account, Site
 from flowless.compiler.tree import Block, EnvSetting, Expression, FlowTree, PlaceOf, Struct, SubFlow, Use
-from flowless.compiler.var_reads import reads_of
+from flowless.compiler.var_reads import reads_in, reads_of
 from flowless.compiler.waits import waits_of
 from flowless.language.nodes import Node
 from flowless.language.problems import LoadError, Position, counted, did_you_mean, unknown
@@ -78,6 +78,7 @@ __all__ = [
     "plan_record_decoder",
     "read_requirements",
     "read_schedule",
+    "reads_in",
     "reads_of",
     "rewritten",
     "syntax",

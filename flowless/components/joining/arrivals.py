@@ -12,7 +12,7 @@ from flowless.plugin.state import Conflict, blobs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from typing import Any
 
     from flowless.components.joining.groups import Groups
@@ -40,6 +40,12 @@ class Rules(Settings):
     max_groups: int
     makes_room: bool
     starts: Sequence[int]
+    is_size_constant: bool
+    size_reads_group: bool
+    """Whether the size can be worked out only once the group has been read."""
+    reads_bodies: bool
+    """Whether an expression reads `acc` where that is the list of the bodies."""
+    with_group: Callable[[Message, dict[str, Any], Item, float], Message] | None
 
 
 class Arrival:
@@ -55,8 +61,11 @@ class Arrival:
         """Whether it comes straight from a split in this flow, which gives each index to one message."""
         self._is_alone = False
         self._key = _key_of(message, rules)
-        self._size = size = _size_of(message, rules)
-        if not (size or rules.timeout or rules.is_complete or rules.window):
+        stated = 0 if rules.size_reads_group else _size_of(message, rules)
+        self._size = size = stated or None
+        self._awaits_size = stated is not None or bool(rules.size)
+        """Whether this message or a later one may give the group its size."""
+        if stated is None and not (rules.timeout or rules.is_complete or rules.window):
             wanted = "completionSize, completionTimeout, completionExpression or window"
             raise FlowError(f"aggregate: the message has no vars.groupSize, so the block needs {wanted}")
         self._bounds: tuple[int, ...] = ()
@@ -68,7 +77,11 @@ class Arrival:
         if rules.window:
             self._choose_window(rules.window)
         elif self._key == message.vars.get("groupId") and (element := place_in_group(message.vars)):
-            self._index, self._split_size = element
+            self._index = element[0]
+            if rules.size_reads_group:
+                # The group may close before its split is spent, and the other elements must start another.
+                return
+            self._split_size = element[1]
             # Another size makes groups that are not the split, and then no element is a straggler.
             if size is None or size == self._split_size or (size > self._split_size and self._is_own):
                 self._span = self._split_size
@@ -179,11 +192,13 @@ class Arrival:
         if rules.fold:
             changes["acc"] = groups.stow(head, changes["acc"])
         # Messages that only add to the count, and cannot be the last, need not wait for each other.
-        needs_order = rules.fold or rules.is_complete or "gaps" in changes
-        leeway = 0 if needs_order else self._limit(head) - 2 - head["count"]
+        lacks_size = self._awaits_size and not self._span and "size" not in head
+        needs_order = rules.fold or rules.is_complete or lacks_size or "gaps" in changes
+        limit = self._limit(head, changes["size"])
+        leeway = 0 if needs_order else limit - 2 - head["count"]
         outcome = groups.add(head, changes, self._part(head), leeway, invocation)
         if outcome == ADDED and self._only_counts:
-            groups.shared.remember(head["pk"], self._limit(head) if changes["reason"] else head["count"] + 1)
+            groups.shared.remember(head["pk"], limit if changes["reason"] else head["count"] + 1)
         if outcome == TAKEN:
             return CLASH if not self._is_own and groups.has_other(head, self._index) else REPEATED
         return outcome
@@ -201,10 +216,10 @@ class Arrival:
         """How many of the split's elements are in its earlier groups."""
         return int(head.get("before", head["generation"] * (self._size or 0)))
 
-    def _limit(self, head: Item) -> int:
+    def _limit(self, head: Item, size: int | None) -> int:
         if self._is_alone:
             return 1
-        limit: int = self._span or self._size or head.get("size") or _ANY_NUMBER
+        limit = self._span or size or _ANY_NUMBER
         if self._is_cut and (left := self._split_size - self._before(head)) > 0:
             return min(limit + head.get("gaps", 0) + self.is_gap, left)
         return limit
@@ -215,20 +230,37 @@ class Arrival:
             raise FlowError(
                 "aggregate: this group began under another strategy; a new storeKey starts afresh"
             )
-        size, count = self._size or head.get("size"), head["count"] + 1
+        # A group keeps the first size that it is given, but an edit of a constant one takes effect at once.
+        size = (self._size if rules.is_size_constant else None) or head.get("size") or self._size
+        count = head["count"] + 1
         age = max(round((now - head["opened"]) * 1000), 0)
         group = {"key": self._key, "count": count, "size": size, "ageMs": age, "acc": None}
+        before: Item = {"arrived": head.get("arrived", head["count"])}
+        after = before if self.is_gap else {"arrived": before["arrived"] + 1, "last": now}
+
+        def showing(moment: Item) -> Message:
+            return rules.with_group(message, group, head | moment, now) if rules.with_group else message
+
         if rules.fold:
-            before = blobs.unstow(message.host, head["acc"]) if "acc" in head else None
-            group["acc"] = before if self.is_gap else rules.fold(message, {**group, "acc": before})
+            group["acc"] = blobs.unstow(message.host, head["acc"]) if "acc" in head else None
+            if not self.is_gap:
+                group["acc"] = rules.fold(showing(before), group.copy())
+        elif rules.reads_bodies and not self.is_gap:
+            group["acc"] = self._groups.bodies_with(head, message.body, self._index)
+        if rules.size_reads_group and not size:
+            group["size"] = size = _size_of(showing(after), rules) or None
         reason = None
-        if count >= self._limit(head):
+        if count >= self._limit(head, size):
             reason = LATE if self._is_alone else "size"
-        elif rules.is_complete and not self.is_gap and rules.is_complete(message, group):
+        elif rules.is_complete and not self.is_gap and rules.is_complete(showing(after), group):
             reason = "expression"
         restarts = rules.timeout and (count == 1 or rules.is_timed_from_last)
         deadline = now + rules.timeout if restarts else self._window_closes
-        changes = {"size": size, "reason": reason, "deadline": deadline, "acc": group["acc"]}
+        changes = {"size": size, "reason": reason, "deadline": deadline}
+        if rules.fold:
+            changes["acc"] = group["acc"]
+        if rules.with_group:
+            changes.update(after)
         if self.is_gap and self._is_cut:
             changes["gaps"] = head.get("gaps", 0) + 1
         if self._gives_variables(head):
@@ -268,10 +300,11 @@ def _key_of(message: Message, rules: Rules) -> Any:
 
 
 def _size_of(message: Message, rules: Rules) -> int | None:
+    """0 stands for a size that a later message will tell."""
     size = rules.size(message) if rules.size else None if rules.window else message.vars.get("groupSize")
     if size is None:
         return None
-    if type(size) not in (int, float) or size % 1 or not 1 <= size < _ANY_NUMBER:
+    if type(size) not in (int, float) or size % 1 or size >= _ANY_NUMBER:
         shown = to_text(size)[:60]
-        raise FlowError(f"aggregate completionSize: must be a whole number above 0, but is {shown}")
-    return int(size)
+        raise FlowError(f"aggregate completionSize: must be a whole number, but is {shown}")
+    return max(int(size), 0)

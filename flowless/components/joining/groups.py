@@ -6,6 +6,7 @@ A correlation key has a partition, and each group that the key has had is a gene
     part#<generation>#<order>  a message's body; the group's first has the rest of its message too
 
 A part with `gap` stands for an element that ended on its way. A head is `bare` while it has no others.
+For `vars.group`, a head may also have `arrived`, its count without the gaps, and the time of the `last`.
 
 A part, its group's count and the decision to close are one transaction. The task that must follow
 it, a timer or the order to collect, is `pending` in the head until it is sent, and whoever sees that
@@ -140,6 +141,18 @@ class Groups:
             for index, body in bodies.items()
         ]
         return table.transact(writes + self._changing(head, {}, leeway, added=len(writes)))
+
+    def bodies_with(self, head: Item, body: Any, index: int | None) -> list[Any]:
+        """Those that the group has and one more, in the order of their split or else as they came."""
+        parts = table_of(self._host).query(head["pk"], _parts_of(head)) if head["count"] else []
+        if len(parts) != head["count"]:
+            raise Conflict
+        ranked = [
+            (part.get("index") or part.get("rank") or 0, blobs.unstow(self._host, part["body"]))
+            for part in parts
+            if "gap" not in part
+        ]
+        return [each for _, each in sorted([*ranked, (index or 0, body)], key=lambda pair: pair[0])]
 
     def has_other(self, head: Item, index: int | None) -> bool:
         """Whether the part with that index is known to be another message's. flowless 0.2 gave it no id."""

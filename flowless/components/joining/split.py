@@ -14,13 +14,12 @@ from flowless.plugin import (
     Message,
     Place,
     Setting,
-    Site,
     Step,
     Suspend,
     block,
 )
 from flowless.plugin.content import as_text
-from flowless.plugin.limits import PARKED_MESSAGES, REMEMBERED, SQS_BATCH
+from flowless.plugin.limits import PARKED_MESSAGES, REMEMBERED
 from flowless.plugin.state import blobs, digest, table_of
 from flowless.plugin.waiting import Task, answer_with, kind_of, own_queue, spawning
 
@@ -39,26 +38,7 @@ _LARGEST_COPIED = 16_000
 """Larger variables often hold the whole list, and a copy in each element would take n² bytes."""
 
 
-def plan(site: Site) -> None:
-    settings = site.settings
-    site.needs.waits.spawn(site)
-    site.needs.waits.use_parked_objects(site)
-    site.count_calls("sqs:SendMessageBatch", lambda elements: -(-elements // SQS_BATCH))
-    site.usage.runs = lambda elements: elements
-    for mode, key, value in (
-        ("delimiter", "delimiter", settings.delimiter),
-        ("chunk", "chunkSize", settings.chunk_size),
-    ):
-        if settings.mode == mode and not value:
-            site.problem(f'mode: {mode} needs "{key}"', "mode")
-        elif settings.mode != mode and value:
-            site.problem(f'"{key}" needs mode: {mode}', key)
-    if settings.on_error == "abort":
-        site.needs.state.use_table("split#", "GetItem", "PutItem")
-        site.count_calls("dynamodb:GetItem", lambda elements: elements)
-
-
-@block("split", plan=plan)
+@block("split", plan="flowless.components.joining.split_plan:plan")
 def split(
     host: Host,
     place: Place,

@@ -227,7 +227,7 @@ def test_a_store_key_keeps_groups_over_a_rename(world_of):
     [
         ("", "no vars.groupId"),
         ("correlation: '1', completionSize: 'null'", "needs completionSize"),
-        ("correlation: '1', completionSize: '0.5'", "a whole number above 0, but is 0.5"),
+        ("correlation: '1', completionSize: '0.5'", "a whole number, but is 0.5"),
         ("correlation: 'null', completionSize: '1'", "the key is empty"),
     ],
 )
