@@ -17,8 +17,9 @@ from flowless.runtime.definitions import Definition
 _VENDOR = "flowless has no such connector; call the service's HTTP API with a `rest` block, or write a plugin"
 _REFUSED = {
     **dict.fromkeys(
-        ("slack", "notion", "mongodb", "odoo", "pinecone", "tavily", "parallel", "email", "crypto"), _VENDOR
+        ("slack", "notion", "mongodb", "odoo", "pinecone", "tavily", "parallel", "email"), _VENDOR
     ),
+    "crypto": "ciphers need no connector; use the functions toAes and fromAes, or toChacha and fromChacha",
     "cli-run": "a Lambda function has no local programs to run; use a `python` block or a plugin",
     "sse-event": "an API Gateway HTTP API cannot stream a response",
     "mcp-router": "flowless has no MCP server; write a plugin",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -56,6 +56,7 @@ class Environment:
     ) -> None:
         """`layers` are named sources of values, and the first that has a name wins."""
         self._problems = problems
+        self._layers = layers
         self.variables: dict[str, Variable] = {}
         self.references = References()
         self.in_use: dict[str, Position] = {}
@@ -68,6 +69,10 @@ class Environment:
     @cached_property
     def values(self) -> dict[str, str]:
         return {name: v.value for name, v in self.variables.items() if v.value is not None}
+
+    def given(self, names: Collection[str]) -> dict[str, str]:
+        """The values that the environment and the env files have for these names, declared or not."""
+        return {name: values[name] for _, values in self._layers[::-1] for name in names if name in values}
 
     def check_declared(self, name: str, node: Node, offset: int | None = None) -> bool:
         if name not in self.variables:

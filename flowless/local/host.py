@@ -57,8 +57,9 @@ class LocalHost(Host):
         self.shield = world.watchdog.shield
         self.folder = str(function.service.files.root.resolve())
         self.event_level = world.event_level or function.config["events"]
-        values = {**function.service.files.env.values, **(env or {})}
-        own = {name: values[name] for name in function.config["env"] if name in values}
+        declared, local = function.service.files.env, function.needs.local_env
+        values = {**declared.given(local), **declared.values, **(env or {})}
+        own = {name: values[name] for name in (*function.config["env"], *local) if name in values}
         tops = {path.partition("/")[0].partition(".")[0] for path in function.needs.files}
         self._own_packages = [project_of(self).package if top == BUNDLE_FOLDER else top for top in tops]
         self._confine_clients()

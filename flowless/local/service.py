@@ -29,6 +29,7 @@ DEFAULT_TIMEOUT = 30.0
 def undeclared_env(names: Iterable[str], services: Sequence[Service]) -> Iterator[tuple[str, str]]:
     """Each name that no service declares, with its warning."""
     declared = [name for service in services for name in service.files.env.variables]
+    declared += [name for each in services for it in each.functions.values() for name in it.needs.local_env]
     for name in names:
         if name not in declared:
             yield name, f'env "{name}" is not declared, so it has no effect{did_you_mean(name, declared)}'

@@ -20,7 +20,17 @@ from flowless.compiler.requirements import read_requirements
 from flowless.compiler.routing import METHODS, Endpoint
 from flowless.compiler.service import Function, Service
 from flowless.compiler.site import Account, Site
-from flowless.compiler.tree import Block, EnvSetting, Expression, FlowTree, PlaceOf, Struct, SubFlow, Use
+from flowless.compiler.tree import (
+    Block,
+    EnvSetting,
+    Expression,
+    FlowTree,
+    PlaceOf,
+    Struct,
+    SubFlow,
+    Use,
+    values_in,
+)
 from flowless.compiler.var_reads import reads_in, reads_of
 from flowless.compiler.waits import waits_of
 from flowless.language.nodes import Node
@@ -83,5 +93,6 @@ __all__ = [
     "rewritten",
     "syntax",
     "unknown",
+    "values_in",
     "waits_of",
 ]

@@ -85,7 +85,7 @@ def test_text_survives_a_round_trip(format):
             "toJson({'b': 2.0, 'a': [b'x', duration('90s'), optional.none()]})",
             '{"a":["eA==","90s",null],"b":2}',
         ),
-        ("toYaml({'b': [1.0], 'a': 'é'})", "a: é\nb:\n- 1\n"),
+        ("toYaml({'b': [1.0], 'a': 'é'})", "a: é\nb:\n    - 1\n"),
         ("toYaml('text')", "text\n"),
         (
             "fromYaml('[on, 2027-01-02, 0x10, 1e3, ~, \"1\", !!str 2]')",

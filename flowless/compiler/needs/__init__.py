@@ -46,6 +46,8 @@ class Needs:
     """The function's own environment variables: text, or CloudFormation that gives text."""
     env: set[str] = field(default_factory=set)
     """The declared variables that it reads."""
+    local_env: set[str] = field(default_factory=set)
+    """Variables that a local run gives it even if they are not declared."""
     templates: set[str] = field(default_factory=set)
     requirements: set[str] = field(default_factory=set)
     listed_requirements: set[str] = field(default_factory=set)

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import os
 
-from flowless.components.files.stores import Bucket, Folder, split_root
+from flowless.components.files.stores import Bucket, Folder, checked_path, split_root
 from flowless.plugin import Connector, Host, Setting, connector
 
 TYPE_CHECKING = False
@@ -20,6 +20,7 @@ class Files(Connector):
     localRoot: The folder that stands in for S3 in local runs, from the service's folder. The default is
         `.flowless/files/<bucket>/<prefix>`.
     account: The account that must own the bucket. The default is the function's.
+    createDirs: Whether a write makes the folders that it needs. Only a `root` that is a folder can refuse to.
     """
 
     def __init__(
@@ -28,16 +29,21 @@ class Files(Connector):
         root: Annotated[str, Setting(fixed=True, least=1)],
         local_root: Annotated[str, Setting(fixed=True)] = "",
         account: Annotated[str, Setting(fixed=True)] = "",
+        create_dirs: Annotated[bool, Setting(fixed=True)] = True,
     ) -> None:
         bucket, self.prefix = split_root(root)
+        self._is_folder = not bucket
         self.moved_path: Callable[[str], str] | None = None
         """Where the function's `file` source moves a file that it has finished."""
         self.store: Bucket | Folder
         if host.local:
             folder = os.path.join(host.folder, local_folder(root, local_root))
-            self.store = Folder(folder, getattr(host, "scratch", ""))
+            self.store = Folder(folder, getattr(host, "scratch", ""), create_dirs)
         else:
             self.store = Bucket(host, bucket, self.prefix, account)
+
+    def checked(self, path: str) -> str:
+        return checked_path(path, may_go_up=self._is_folder)
 
 
 def local_folder(root: str, local_root: str) -> str:

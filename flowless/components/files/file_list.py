@@ -2,7 +2,6 @@ from __future__ import annotations
 
 from flowless.components.files.connector import Files
 from flowless.components.files.globs import fixed_folder, matches
-from flowless.components.files.stores import checked_path
 from flowless.plugin import FlowError, Message, Setting, Step, TextExpr, block
 from flowless.plugin.content import deliver
 
@@ -34,7 +33,7 @@ def file_list(
 
     def run(message: Message) -> None:
         given = path(message) if path else "."
-        folder = "" if given in (".", "./") else checked_path(given.removesuffix("/")) + "/"
+        folder = "" if given in (".", "./") else connector.checked(given.removesuffix("/")) + "/"
         found = []
         for file in connector.store.list(folder + start, is_deep):
             if matches(pattern, file["path"][len(folder) :]):

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from flowless.components.files.connector import Files
-from flowless.components.files.stores import checked_path, gone
+from flowless.components.files.stores import gone
 from flowless.plugin import Message, Step, TextExpr, block
 
 
@@ -18,8 +18,8 @@ def file_move(connector: Files, path: TextExpr, to: TextExpr) -> Step:
     """
 
     def run(message: Message) -> None:
-        old, new = checked_path(path(message)), to(message)
-        new = checked_path(new + old.rpartition("/")[2] if new.endswith("/") else new)
+        old, new = connector.checked(path(message)), to(message)
+        new = connector.checked(new + old.rpartition("/")[2] if new.endswith("/") else new)
         if not ((old != new and connector.store.move(old, new)) or connector.store.exists(new)):
             raise gone(old)
 

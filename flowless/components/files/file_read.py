@@ -1,9 +1,8 @@
 from __future__ import annotations
 
 from flowless.components.files.connector import Files
-from flowless.components.files.stores import checked_path
 from flowless.plugin import FlowError, Message, Setting, Step, TextExpr, block
-from flowless.plugin.content import deliver, hold
+from flowless.plugin.content import BINARY, as_base64, content_type_of, deliver, hold
 from flowless.plugin.formats import MAX_WHOLE_BYTES, FileFormat, Input, check_size, read_body
 
 TYPE_CHECKING = False
@@ -28,6 +27,9 @@ def file_read(
     lists: Annotated[list[str] | None, Setting(fixed=True)] = None,
     entries: str = "",
     max_bytes: Annotated[int, Setting(least=1)] = MAX_WHOLE_BYTES,
+    encoding: Annotated[Literal["text", "base64"] | None, Setting(fixed=True)] = None,
+    content_type: str = "",
+    result_var: str = "",
     layout: Annotated[Any, Setting(planned=True)] = None,
 ) -> Step:
     """Read a file into the body. A missing one fails with status 404.
@@ -47,6 +49,10 @@ def file_read(
     lists: As for the `file` source.
     entries: As for the `file` source.
     maxBytes: A file that is larger, or expands to more, fails the block.
+    encoding: In place of `format`: gives raw content whose `rawData` is the file's text, or its base64. A
+        `.json` file is then not parsed.
+    contentType: The type of the raw content. By default, it comes from the file's name.
+    resultVar: A variable for the bare text or base64, which leaves the body as it is.
     """
 
     def fetch(message: Message, name: str) -> tuple[bytes, int]:
@@ -59,11 +65,19 @@ def file_read(
             raise
 
     def run(message: Message) -> None:
-        name = checked_path(path(message))
+        name = connector.checked(path(message))
         data, size = fetch(message, name)
         check_size(name, size, max_bytes)
         body, is_raw = read_body(Input.of(name, data, max_bytes), layout)
-        if not is_raw:
+        if encoding:
+            kind = content_type_of(name) or ("text/plain" if encoding == "text" else BINARY)
+            text = body if encoding == "text" else as_base64(body)
+            body, is_raw = {"contentType": kind, "rawData": text}, True
+        if content_type and is_raw:
+            body = {**body, "contentType": content_type}
+        if result_var:
+            message.vars[result_var] = body["rawData"]
+        elif not is_raw:
             deliver(message, as_, body)
         elif as_:
             hold(message, as_, body)

@@ -1,9 +1,10 @@
 from __future__ import annotations
 
+from binascii import a2b_base64
+
 from flowless.components.files.connector import Files
-from flowless.components.files.stores import checked_path
 from flowless.plugin import ContentExpr, FlowError, Message, Setting, Step, TextExpr, block, to_text
-from flowless.plugin.content import BINARY, JSON, content_type_of, outgoing
+from flowless.plugin.content import BINARY, JSON, content_type_of, find, outgoing
 from flowless.plugin.formats import encode, pack, unpacked_name
 
 TYPE_CHECKING = False
@@ -45,6 +46,8 @@ def file_write(
     charset: Annotated[str, Setting(fixed=True)] = "",
     delimiter: Annotated[str, Setting(fixed=True, least=1, most=1)] = "",
     columns: Annotated[list[str] | None, Setting(fixed=True, least=1)] = None,
+    encoding: Annotated[Literal["text", "base64"], Setting(fixed=True)] = "text",
+    result_var: str = "",
     built: Annotated[Any, Setting(planned=True)] = None,
     writers: Annotated[Any, Setting(planned=True)] = None,
 ) -> Step:
@@ -61,6 +64,8 @@ def file_write(
     charset: For text. The default is UTF-8. `utf-8-sig` adds the byte order mark by which Excel knows it.
     delimiter: Between the cells of CSV. The default is a comma, or a tab in a `.tsv` file.
     columns: The keys that CSV has, in their order. The default is all of them.
+    encoding: With `base64`, the content is text in base64, and the file gets the bytes that it stands for.
+    resultVar: A variable that gets `{path, bytes}`: where the file is, and its size.
     """
 
     def text_of(value: Any, kind: str) -> tuple[str, str]:
@@ -82,13 +87,15 @@ def file_write(
     label = charset.lower().removesuffix("-sig")
 
     def run(message: Message) -> None:
-        name = checked_path(path(message))
-        inner = name if format == "bytes" else unpacked_name(name)
+        name = connector.checked(path(message))
+        inner = name if format == "bytes" or encoding == "base64" else unpacked_name(name)
         named_type = content_type_of(inner)
         if format in MEDIA_TYPES and format not in ("text", format_of(named_type)):
             named_type = MEDIA_TYPES[format]
         kind = content_type if content_type and inner == name else named_type
         value = built(message, kind) if built else content(message) if content else message.body
+        if encoding == "base64":
+            value = _decoded(message, value)
         if sent := outgoing(message, value):
             data, own_type = sent[0], sent[1] or named_type
         elif format == "bytes":
@@ -101,5 +108,21 @@ def file_write(
             entry += f".{format}" if "." not in entry and format in ("csv", "json", "jsonl", "xml") else ""
             data, own_type = pack(name, data, entry), content_type_of(name)
         connector.store.write(name, data, content_type or own_type or BINARY)
+        if result_var:
+            message.vars[result_var] = {"path": name, "bytes": len(data)}
 
     return run
+
+
+def _decoded(message: Message, value: Any) -> Any:
+    found = find(message, value)
+    if isinstance(found, bytes) or (found and found.get("encoding") == "base64"):
+        # Binary content only shows as base64, and is written as its bytes anyway.
+        return value
+    text = found["rawData"] if found else value
+    if not isinstance(text, str):
+        raise FlowError('"encoding: base64" needs content that is text')
+    try:
+        return a2b_base64("".join(text.split()), strict_mode=True)
+    except ValueError as error:
+        raise FlowError(f"the content is not base64: {error}") from None

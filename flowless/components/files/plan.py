@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import re
 from typing import Any
 
 from flowless.components.core.markup_plan import interpolated
 from flowless.components.files.file_write import MEDIA_TYPES, format_of
 from flowless.components.files.globs import fixed_folder, matches
+from flowless.components.files.raw_reads import check_raw_reads
 from flowless.components.files.stores import checked_path, split_root
 from flowless.components.files.version1 import PLACES
 from flowless.components.files.watched_buckets import check_watched_bucket
@@ -44,16 +46,39 @@ def plan_connector(site: Site) -> None:
             'a deployed "root" must be s3://bucket/prefix; "localRoot" can keep this folder for local runs'
         )
         site.needs.local_only.append((site.position("root"), reason))
+        if not (site.settings.local_root or (site.service.files.root / root).is_dir()) and os.path.isdir(
+            root
+        ):
+            site.warn(f'"{root}" is taken from the service\'s folder, not from the working directory', "root")
     elif not re.fullmatch(r"([a-z0-9.-]|\{account\}|\{region\}){3,63}", bucket):
         site.problem('"root" must be a folder, or s3://bucket/prefix with a bucket\'s name', "root")
     elif re.search(r"[*?${}\\]|(^|/)\.{0,2}/", prefix):
         site.problem("the prefix must be plain folder names, without * ? $ { } or ..", "root")
+    if bucket and not site.settings.create_dirs:
+        site.problem("S3 has no folders that could be missing; remove this", "createDirs")
     if owner and not re.fullmatch(r"\d{12}", owner):
         site.problem('"account" must be an id of 12 digits', "account")
 
 
 def plan_read(site: Site) -> None:
-    site.provide(layout=plan_layout(site, site.settings.format, site.settings))
+    settings = site.settings
+    format, encoding = settings.format, settings.encoding
+    if settings.result_var or (settings.content_type and format == "whole"):
+        encoding = encoding or "text"
+    if encoding and format != "whole":
+        site.problem(
+            '"format" cannot be used with "encoding" or "resultVar"; "as" takes any format', "format"
+        )
+    elif settings.content_type and format not in ("whole", "bytes"):
+        site.problem(f'"format: {format}" gives no raw content that could have a type', "contentType")
+    if settings.result_var and settings.as_:
+        site.problem('give "as" or "resultVar", not both', "resultVar")
+    site.check_variable(settings.result_var, "resultVar")
+    if encoding:
+        format = "text" if encoding == "text" else "bytes"
+    elif format == "whole" and not settings.as_:
+        check_raw_reads(site, _fixed_ends(site, "path")[1])
+    site.provide(layout=plan_layout(site, format, settings), encoding=encoding)
     _grant(site, ["s3:GetObject"], _keys_of(site, "path"))
     site.count_calls("s3:GetObject")
     _grant_listing(site)
@@ -81,7 +106,11 @@ def plan_write(site: Site) -> None:
     named_type = content_type_of(unpacked_name(_fixed_ends(site, "path")[1].replace(".", "x.")))
     given_type = site.known(settings.content_type)
     known_type = settings.content_type or named_type or MEDIA_TYPES.get(settings.format, "")
-    if built := interpolated(site, settings.content, known_type):
+    site.check_variable(settings.result_var, "resultVar")
+    if settings.encoding == "base64":
+        if settings.format or settings.charset:
+            site.problem('decoded bytes are written as they are, with no "format" or "charset"', "encoding")
+    elif built := interpolated(site, settings.content, known_type):
         built.given["content_type"] = ""
         site.provide(content=None, built=built)
     if settings.format:
@@ -202,7 +231,8 @@ def _keys_of(site: Site, key: str) -> str:
     path = site.settings[key]
     if path.is_constant and isinstance(path.constant, str):
         try:
-            checked_path(path.constant.removesuffix("/") if key == "to" else path.constant)
+            is_folder = not split_root(site.settings.connector.settings.root)[0]
+            checked_path(path.constant.removesuffix("/") if key == "to" else path.constant, is_folder)
         except FlowError as error:
             site.problem(error.text, key)
     start, _ = _fixed_ends(site, key)
@@ -228,6 +258,8 @@ def _may_be_watched(site: Site, source: Use, key: str) -> bool:
     pattern = source.settings.pattern
     watched, written = (_place(site, use.settings.connector.settings.root) for use in (source, site.use))
     start, end = _fixed_ends(site, key)
+    if ".." in start.split("/"):
+        start = posixpath.normpath(start + "x").removesuffix("x")
     start = written + re.sub(r"(?<![^/])\./", "", start)
     if end.endswith("/"):
         # A file that is moved to a folder keeps its name.

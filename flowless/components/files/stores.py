@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import re
 import time
 from contextlib import suppress
@@ -35,14 +36,23 @@ def split_root(root: str) -> tuple[str, str]:
     return bucket, prefix and f"{prefix}/"
 
 
-def checked_path(path: str) -> str:
-    """The path without `./`. Both stores refuse the same ones."""
+def checked_path(path: str, may_go_up: bool = False) -> str:
+    """The path without `./` and `../`. Both stores refuse the same ones."""
     parts = [part for part in path.split("/") if part != "."]
-    if ".." in parts or path.startswith("/"):
-        raise FlowError(f"the path {path!r} leaves the connector's root")
+    if path.startswith("/") or (".." in parts and posixpath.normpath(path).split("/")[0] == ".."):
+        raise _escapes(path)
+    if ".." in parts and not may_go_up:
+        # Data could otherwise lead out of the folder that a flow has put before it.
+        raise FlowError(f'the path {path!r} has "..", which is not allowed under an S3 root')
+    if ".." in parts and "" not in parts:
+        parts = [part for part in posixpath.normpath(path).split("/") if part != "."]
     if not parts or "" in parts or re.search(r"[\\\x00-\x1f]", path):
         raise FlowError(f"the path {path!r} does not name a file; write it as folder/name.ext")
     return "/".join(parts)
+
+
+def _escapes(path: str) -> FlowError:
+    return FlowError(f"the path {path!r} escapes the connector root")
 
 
 def gone(path: str) -> FlowError:
@@ -181,13 +191,14 @@ class Bucket:
 
 
 class Folder:
-    def __init__(self, root: str, scratch: str = "") -> None:
+    def __init__(self, root: str, scratch: str = "", makes_folders: bool = True) -> None:
         """With `scratch`, what is written goes to that folder, and hides the root's file of the same path.
 
         A file of the root that has been moved is then hidden by a folder there.
         """
         self.root = os.path.realpath(root)
         self._scratch = scratch
+        self._makes_folders = makes_folders
 
     def read_whole(self, path: str, length: int) -> tuple[bytes, int]:
         try:
@@ -218,7 +229,7 @@ class Folder:
         # As in S3, nobody sees half a file.
         draft = os.path.join(folder, f".{os.urandom(8).hex()}")
         try:
-            os.makedirs(folder, exist_ok=True)
+            self._make_folder_for(path)
             with open(draft, "wb") as file:
                 file.write(data)
             os.replace(draft, target)
@@ -252,7 +263,7 @@ class Folder:
         if not os.path.isfile(old) or etag not in ("", etag_of(os.stat(old))):
             return False
         try:
-            os.makedirs(os.path.dirname(new), exist_ok=True)
+            self._make_folder_for(target)
             if old == own:
                 os.replace(old, new)
             else:
@@ -264,10 +275,17 @@ class Folder:
             raise _refused("written", target, error) from None
         return True
 
+    def _make_folder_for(self, path: str) -> None:
+        folder = os.path.dirname(self._file(path, to_write=True))
+        in_root = os.path.dirname(os.path.join(self.root, path))
+        if not (self._makes_folders or os.path.isdir(folder) or os.path.isdir(in_root)):
+            raise FlowError(f'"{path}" cannot be written: no such file or directory, and createDirs is false')
+        os.makedirs(folder, exist_ok=True)
+
     def _file(self, path: str, to_write: bool = False) -> str:
         file = os.path.realpath(os.path.join(self.root, path))
         if not file.startswith(os.path.join(self.root, "")):
-            raise FlowError(f"the path {path!r} leaves the connector's root")
+            raise _escapes(path)
         if self._scratch:
             # By its whole path, since the roots of two connectors may overlap.
             own = os.path.join(self._scratch, os.path.splitdrive(file)[1].lstrip(os.sep))

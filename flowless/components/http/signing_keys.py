@@ -98,10 +98,10 @@ class PublishedKeys:
 
     def _discover(self, message: Message) -> str:
         url = f"{self._issuer.rstrip('/')}/.well-known/openid-configuration"
-        document = self._get("jwt-validate discovery", url, "jwks_uri", str, message)
+        document = self._get("jwt-validate oidc discovery", url, "jwks_uri", str, message)
         if document.get("issuer") != self._issuer:
             raise FlowError(
-                f"jwt-validate discovery: the provider's issuer is {document.get('issuer')!r:.200}"
+                f"jwt-validate oidc discovery: the provider's issuer is {document.get('issuer')!r:.200}"
             )
         return str(document["jwks_uri"])
 

@@ -15,6 +15,7 @@ from flowless.plugin import (
     Host,
     Loop,
     Message,
+    Place,
     Setting,
     Settings,
     Step,
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 
 DECLINE = "decline"
 """The tool by which a model takes the guardrail's way out."""
+
+TOOL_VARIABLES = ("toolName", "toolCallId", "toolScope")
 
 _ANY_OBJECT = {"type": "object", "properties": {}}
 _MOST_CALLS = 32
@@ -55,6 +58,7 @@ class AgentTool(Settings):
 @block("ai-agent", plan="flowless.components.models.plan:plan_agent", network=True)
 def ai_agent(
     host: Host,
+    place: Place,
     connector: Model,
     prompt: Annotated[str, Setting(least=1)],
     tools: Annotated[list[AgentTool] | None, Setting(port="tool")] = None,
@@ -68,12 +72,15 @@ def ai_agent(
     new_memory: Annotated[Any, Setting(planned=True)] = None,
     max_tokens: Annotated[int | None, Setting(least=1)] = None,
     schemas: Annotated[Any, Setting(planned=True)] = None,
+    max_parallel_tools: Annotated[int, Setting(least=1)] = 1,
+    tool_variables: Annotated[Any, Setting(planned=True)] = (),
 ) -> Step:
     """Let a model call tools until it has an answer, which replaces the body.
 
     The model is told of an unknown tool, of arguments that miss their schema and of a tool's logical failure,
     and can try again. A tool's intermittent failure fails the block, and its stop stops the flow. Variables
-    that a tool sets are kept.
+    that a tool sets are kept. A tool sees `vars.toolName`, `vars.toolCallId`, and `vars.toolScope`, an id
+    that all the calls of one run of the agent share.
 
     connector: A model's connector.
     prompt: The task. It is literal text.
@@ -86,6 +93,7 @@ def ai_agent(
         fails.
     memoryThreadId: Names a conversation, whose latest inputs and answers the model is shown again.
     maxTokens: For each call. By default, the connector's.
+    maxParallelTools: Accepted and unused: a turn's calls run one after another.
     """
     by_name = {tool.name: tool for tool in tools or ()}
     given = schemas or {}
@@ -115,6 +123,10 @@ def ai_agent(
     def use(call: ToolCall, message: Message, index: int) -> ToolResult | str:
         """Gives the result, or the halt that ends the agent."""
         scope = message.copy()
+        if tool_variables:
+            values = (call.name, call.id, message.derive_id(*place.key, message.path))
+            about = dict(zip(TOOL_VARIABLES, values, strict=True))
+            scope.vars.update({name: about[name] for name in tool_variables})
         try:
             scope.set_body(arguments_of(call))
             halt = by_name[call.name].process(scope, index)
@@ -124,6 +136,11 @@ def ai_agent(
                 raise error.within(f'tool "{call.name}"') from error.__cause__
             message.run.log_handled(error, scope)
             return ToolResult(call.id, to_json({"error": scope.redact(error.text)}), failed=True)
+        for name in tool_variables:
+            if scope.vars.get(name) is about[name]:
+                del scope.vars[name]
+                if name in message.vars:
+                    scope.vars[name] = message.vars[name]
         message.vars, message.private = scope.vars, scope.private
         if halt and halt != DROP:
             message.take_body(scope)

@@ -54,6 +54,10 @@ def too_slow() -> FlowError:
     return FlowError("the model did not answer in time", kind=INTERMITTENT)
 
 
+def no_model() -> FlowError:
+    return FlowError('the connector has no "model", and there is no default; name one, or mock this block')
+
+
 class Model(Connector):
     """Base of the connectors that the AI blocks take. Its methods raise FlowError, and run on any thread."""
 

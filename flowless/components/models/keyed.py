@@ -5,7 +5,7 @@ A call is one POST of JSON. The providers' own libraries take a second or two to
 
 from __future__ import annotations
 
-from flowless.components.models.interface import Model, too_slow
+from flowless.components.models.interface import Model, no_model, too_slow
 from flowless.plugin import INTERMITTENT, Duration, FlowError, Host, Setting, dumps, from_json
 from flowless.plugin.http import Fetcher, Request, TimeLimit, locate
 
@@ -69,6 +69,8 @@ class KeyedModel(Model):
 
     def _request(self, path: str, content: dict[str, Any]) -> Request:
         """The settings are checked here, since a run on mocks needs none of them."""
+        if not content["model"]:
+            raise no_model()
         if self._url == self.home and not self._key:
             raise FlowError('the model\'s connector has no "apiKey"')
         if not (self._key.isascii() and self._key.isprintable()):

@@ -5,7 +5,16 @@ from contextvars import ContextVar
 from functools import cached_property
 from math import floor, log2
 
-from flowless.components.models.interface import CUT_OFF, FINISHED, REFUSED, Model, Reply, ToolCall, too_slow
+from flowless.components.models.interface import (
+    CUT_OFF,
+    FINISHED,
+    REFUSED,
+    Model,
+    Reply,
+    ToolCall,
+    no_model,
+    too_slow,
+)
 from flowless.plugin import Duration, FlowError, Host, Setting, connector, from_json, to_json
 from flowless.plugin.aws import Aws, flow_error, region_of
 
@@ -70,6 +79,8 @@ class Bedrock(Model):
         return self._host.aws_at(self._local_endpoint)
 
     def _call(self, operation: str, model: str, until: float, **request: Any) -> Any:
+        if not model:
+            raise no_model()
         aws = self._aws
         region = region_of(model) or self._region
         wait = min(self._timeout, _rounded_down(until - time.monotonic()))

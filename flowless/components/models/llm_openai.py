@@ -7,7 +7,7 @@ from flowless.plugin import INTERMITTENT, Duration, FlowError, Host, Setting, co
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Iterator, Mapping, Sequence
     from typing import Annotated, Any, Literal
 
     from flowless.components.models.interface import Tool, Turn
@@ -21,6 +21,10 @@ _BROKEN_OFF = ("error", "insufficient_system_resource")
 class ChatCompletions(KeyedModel):
     """The API that OpenAI began, and that most other providers also serve."""
 
+    _options: Mapping[str, Any] = {}
+    """A provider's own members of each chat request."""
+    _thinking_tokens = 0
+
     def chat(
         self,
         system: str,
@@ -31,10 +35,12 @@ class ChatCompletions(KeyedModel):
     ) -> Reply:
         # OpenAI's reasoning models refuse the older name, and some other servers ignore the newer.
         is_openai = _OPENAI in self._url or ".azure.com" in self._url
+        most = (max_tokens or self._max_tokens) + self._thinking_tokens
         request: dict[str, Any] = {
             "model": self._model,
             "messages": [{"role": "system", "content": system}, *_messages(turns)],
-            "max_completion_tokens" if is_openai else "max_tokens": max_tokens or self._max_tokens,
+            "max_completion_tokens" if is_openai else "max_tokens": most,
+            **self._options,
         }
         if tools:
             request["tools"] = [_function(tool) for tool in tools]
@@ -59,6 +65,7 @@ class OpenAi(ChatCompletions):
     maxTokens: The most that an answer may have, unless its block says otherwise.
     timeout: For one call, which also ends with its run.
     api: With `auto`, a call with tools to OpenAI itself uses Responses, and any other Chat Completions.
+    reasoning: How much effort a reasoning model spends. With `auto`, that is left to the model.
     """
 
     home = "https://api.openai.com/v1"
@@ -72,9 +79,12 @@ class OpenAi(ChatCompletions):
         max_tokens: Annotated[int, Setting(least=1)] = 4096,
         timeout: Annotated[Duration, Setting(least=0.001)] = TWO_MINUTES,
         api: Literal["auto", "chat", "responses"] = "auto",
+        reasoning: Literal["auto", "none", "minimal", "low", "medium", "high", "xhigh", "max"] = "auto",
     ) -> None:
         super().__init__(host, model, api_key, base_url, max_tokens, timeout)
         self._api = api
+        if reasoning != "auto":
+            self._options = {"reasoning_effort": reasoning}
 
     def chat(
         self,
@@ -88,6 +98,8 @@ class OpenAi(ChatCompletions):
         if not (self._api == "responses" or (self._api == "auto" and tools and _OPENAI in self._url)):
             return super().chat(system, turns, tools, max_tokens, seconds)
         request = responses.request(self._model, system, turns, tools, max_tokens or self._max_tokens)
+        if effort := self._options.get("reasoning_effort"):
+            request["reasoning"] = {"effort": effort}
         return self._post("/responses", request, seconds, responses.reply)
 
 

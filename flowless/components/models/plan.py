@@ -6,12 +6,13 @@ import re
 from typing import Any
 
 from flowless.components.models import memory
-from flowless.components.models.ai_agent import DECLINE
+from flowless.components.models.ai_agent import DECLINE, TOOL_VARIABLES
 from flowless.components.models.interface import Model
+from flowless.components.models.llm_anthropic import URL_VARIABLE
 from flowless.components.models.llm_bedrock import COHERE, TITAN
 from flowless.plugin import from_json
 from flowless.plugin.http import locate
-from flowless.plugin.planning import Site, Struct, in_stack
+from flowless.plugin.planning import Site, Struct, in_stack, reads_of
 
 _MODEL_ID = re.compile(r"[a-z0-9-]+\.[\w.:-]+")
 _PROFILE_ID = re.compile(r"(?:[a-z]{2}|apac|global|us-gov)\.([a-z0-9-]+\.[a-z][\w.:-]*)")
@@ -31,6 +32,23 @@ def plan_keyed(site: Site) -> None:
         site.warn("a key that is written here goes into the bundle; use ${NAME} and env:", "apiKey")
 
 
+def plan_thinking(site: Site) -> None:
+    plan_keyed(site)
+    thinking, budget = site.settings.thinking, site.settings.thinking_budget
+    if thinking == "budgeted" and not budget:
+        site.problem('thinking: budgeted needs "thinkingBudget"', "thinking")
+    elif budget and thinking not in (None, "budgeted"):
+        site.warn('"thinkingBudget" has no effect without thinking: budgeted', "thinkingBudget")
+        site.provide(thinking_budget=0)
+
+
+def plan_anthropic(site: Site) -> None:
+    plan_thinking(site)
+    # Undeclared, it must not travel from someone's shell into a stack, where it would get the key.
+    site.needs.env.add(URL_VARIABLE)
+    site.needs.local_env.add(URL_VARIABLE)
+
+
 def plan_mapping(site: Site) -> None:
     _plan_chat(site)
     site.provide(output_schema=_schema(site, site.settings.output_schema, "outputSchema"))
@@ -44,6 +62,8 @@ def plan_router(site: Site) -> None:
 def plan_retry(site: Site) -> None:
     _plan_chat(site)
     site.settings.process.returns = {"error"}
+    if site.settings.max_attempts == 1:
+        site.warn("the first run counts too, so the model is never asked; one repair takes 2", "maxAttempts")
     # To find its way back to this chain, a resumed run would have to ask the model again.
     if site.settings.error:
         site.settings.error.resumable = False
@@ -64,9 +84,17 @@ def plan_agent(site: Site) -> None:
             if schemas[tool.name]["type"] != "object":
                 site.problem('a tool\'s arguments have the type "object"', "tools", index, "inputSchema")
     site.provide(schemas=schemas)
+    site.later(_plan_tool_variables)
     if site.settings.memory_thread_id:
         site.provide(new_memory=memory.Memory)
         site.needs.state.use_store(memory.SPACE, "read", "write")
+
+
+def _plan_tool_variables(site: Site) -> None:
+    """Only those that a flow reads are set, since they would travel with every message that a tool sends."""
+    blocks = (block for flow in site.service.flows.values() for block in flow.walk())
+    names = {read.path[0] for block in blocks for read in reads_of(block, site.service)}
+    site.provide(tool_variables=[name for name in TOOL_VARIABLES if name in names])
 
 
 def plan_embed(site: Site) -> None:
@@ -85,7 +113,9 @@ def plan_embed(site: Site) -> None:
 def _plan_chat(site: Site) -> None:
     connector = site.settings.connector
     if connector.definition.factory.__module__.startswith("flowless.") and not connector.settings.model:
-        site.problem(f'connector "{connector.name}" needs a "model" for {site.use.type}', "connector")
+        # A suite that mocks the block needs none.
+        reason = f'connector "{connector.name}" needs a "model" for {site.use.type}, unless it is mocked'
+        site.needs.local_only.append((site.position("connector"), reason))
     elif connector.type == "llm-bedrock":
         _grant_bedrock(site, connector.settings.model, "connector")
 

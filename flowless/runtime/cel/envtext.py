@@ -21,7 +21,8 @@ _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r"})
 
 
 def _quoted(text: str) -> str:
-    if re.fullmatch(r"[\w.,:/@%+=-]*", text):
+    # A shell may read the file too, so what it would act on is quoted as well.
+    if text.isprintable() and re.fullmatch(r"""[^\s#"'\\$`;&|<>()~]+""", text):
         return text
     # Readers expand `$` and backticks between double quotes, but not between single ones.
     if re.search(r"[$`]", text) and not re.search(r"['\\\r\n]", text):

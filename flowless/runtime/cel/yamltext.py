@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import yaml
@@ -14,18 +15,34 @@ from flowless.runtime.values import MAX_JSON_DEPTH
 
 MAX_ALIASED_VALUES = 100_000
 
+_INDENT = 4
 _STRING_TAG = "tag:yaml.org,2002:str"
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 
 
 class _Dumper(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        """As Go's YAML library does: past the dash of an item, and else to the next multiple of four."""
+        outer = self.indent
+        super().increase_indent(flow)
+        if outer is not None:
+            is_item = self.states[-1] == self.expect_block_sequence_item
+            self.indent = outer + 2 if is_item else outer + _INDENT - outer % _INDENT
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
 
 def _represent_text(dumper: _Dumper, text: str) -> yaml.Node:
-    # PyYAML quotes what YAML 1.1 would misread; 1.2 has more, such as 1e3.
-    style = '"' if typed_scalar(text) is not text or text.isdigit() or "\x85" in text else None
+    # PyYAML knows what YAML 1.1 would misread; 1.2 has more, such as 1e3.
+    old_tag = dumper.resolve(yaml.ScalarNode, text, (True, False))
+    is_ambiguous = old_tag != _STRING_TAG or typed_scalar(text) is not text or text.isdigit()
+    style = None
+    if is_ambiguous or text in ("y", "Y", "n", "N") or re.search("[\x85\u2028\u2029]", text):
+        style = '"'
+    elif "\n" in text:
+        # Text that starts with a blank would need its indent stated, which PyYAML takes to be even.
+        style = '"' if text[0].isspace() else "|"
     return dumper.represent_scalar(_STRING_TAG, text, style)
 
 
@@ -39,7 +56,9 @@ _Dumper.add_multi_representer(float, _represent_exactly)
 
 
 def yaml_text(value: Any) -> str:
-    text: str = yaml.dump(json_value(value), Dumper=_Dumper, allow_unicode=True, width=MAX_LENGTH)
+    text: str = yaml.dump(
+        json_value(value), Dumper=_Dumper, allow_unicode=True, indent=_INDENT, width=MAX_LENGTH
+    )
     return text.removesuffix("...\n") if text.endswith("\n...\n") else text
 
 

@@ -74,6 +74,7 @@ def wait_for(message: Message, target: Json, address: Json | None, seconds: floa
             raise FlowError(error["message"], kind=error["kind"], status=error["status"])
     text = (
         f"timed out after {seconds:.3g}s with no reply; the outcome is unknown, as the request may still run"
+        " (context deadline exceeded)"
     )
     raise FlowError(text, kind=INTERMITTENT, status=504)
 

@@ -165,7 +165,7 @@ def test_no_path_leaves_the_root(tmp_path, block):
     (tmp_path / "files/link").symlink_to(tmp_path / "files-secret")
     service, secret = flowless.load(tmp_path), tmp_path / "files-secret/a.txt"
     for path in ("../files-secret/a.txt", "a/../../files-secret/a.txt", str(secret), "link/a.txt"):
-        assert "leaves the connector's root" in service.invoke("f", path).error
+        assert "escapes the connector root" in service.invoke("f", path).error
     for path in ("", ".", "a/", "a//b", "..\\files-secret\\a.txt", "a\0"):
         assert "does not name a file" in service.invoke("f", path).error
     assert secret.read_text() == "kept"

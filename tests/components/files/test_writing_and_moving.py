@@ -128,7 +128,7 @@ def test_files_are_listed(tmp_path, on_s3):
         assert flowless.compile_expression("timestamp(body.modified)")({"body": result.body[0]}).year > 2020
         assert service.invoke("f", "none/").body == []
         assert "than maxFiles, 3" in service.invoke("f", ".").error
-        assert "leaves the connector's root" in service.invoke("f", "../files").error
+        assert "escapes the connector root" in service.invoke("f", "../files").error
 
 
 MOVE = "{type: file-move, connector: files, path: 'body[0]', to: 'body[1]'}"
