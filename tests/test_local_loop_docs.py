@@ -1,4 +1,4 @@
-"""Follows docs/tutorial.md, and runs the examples of docs/testing.md."""
+"""Follows docs/tutorial.md, and runs the examples of docs/reference/testing.md."""
 
 import os
 import re
@@ -64,7 +64,7 @@ def test_the_tutorial(tmp_path, ministack):
 def test_the_examples_of_the_testing_page(tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
     found = {}
-    for _, language, text in blocks_of("testing.md"):
+    for _, language, text in blocks_of("reference/testing.md"):
         found.setdefault(language, []).append(text)
     for line, shown in commands_in("".join(found["console"])):
         check(line, shown, ROOT)

@@ -169,7 +169,7 @@ class Account:
         if code in _DENIED:
             return (
                 f"access denied to {error.operation_name}: {text.rstrip('.') or code}. Use a --profile that "
-                "may do this, or grant it: see docs/permissions.md"
+                "may do this, or grant it: see docs/reference/permissions.md"
             )
         return f"AWS refused {error.operation_name}: {text} ({code})"
 

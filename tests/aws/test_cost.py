@@ -197,4 +197,4 @@ def test_a_wrong_argument_is_named(tmp_path, args):
 
 def test_the_manuals_example_is_what_the_command_prints():
     printed = command("cost", ROOT / "samples/orders", "--flow", "orders-api").ok().stdout
-    assert printed in (ROOT / "docs/deploying.md").read_text(encoding="utf-8")
+    assert printed in (ROOT / "docs/reference/deploying.md").read_text(encoding="utf-8")

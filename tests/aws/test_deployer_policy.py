@@ -15,7 +15,7 @@ from tests.support.services import Project, http_flow, worker_flow
 
 pytestmark = pytest.mark.slow
 
-PAGE = (ROOT / "docs/permissions.md").read_text()
+PAGE = (ROOT / "docs/reference/permissions.md").read_text()
 POLICY = json.loads(re.search(r"```json\n(.*?)```", PAGE, re.DOTALL)[1])
 FOR_SETTINGS = re.findall(
     r"`(\w+:\w+)`", PAGE.partition("### What some settings add")[2].partition("\n## ")[0]

@@ -1,4 +1,4 @@
-"""The examples in docs/deploying.md and docs/permissions.md."""
+"""The examples in docs/reference/deploying.md and docs/reference/permissions.md."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from tests.support.cfn import cfn_lint
 from tests.support.environment import ROOT
 from tests.support.services import Project, http_flow
 
-PAGE = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("deploying", "permissions"))
+PAGE = "".join((ROOT / f"docs/reference/{name}.md").read_text() for name in ("deploying", "permissions"))
 
 
 def examples(language):

@@ -1,4 +1,4 @@
-"""Holds a stream of process events to the contract in docs/events.md. It uses none of flowless's code."""
+"""Holds a stream of process events to the contract in docs/reference/operating.md. It uses none of flowless's code."""
 
 import json
 from collections import Counter, defaultdict
