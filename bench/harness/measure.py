@@ -35,7 +35,7 @@ class Samples:
     """What the warm calls have written."""
 
 
-def run(function, events, samples, env=None, *, cpu=False, warm_up=0):
+def run(function, events, samples, env=None, *, cpu=False, warm_up=0, timeout=120):
     """Start `function`, send it `events`, add to `samples`, and return the last response."""
     shutil.copy(Path(__file__).with_name("probe.py"), function.folder / "bench_probe.py")
     env = {**function.env, **(env or {}), "PROBE_HANDLER": function.handler}
@@ -45,7 +45,7 @@ def run(function, events, samples, env=None, *, cpu=False, warm_up=0):
         for number, event in enumerate(events):
             if number == 1 + warm_up:
                 warm_log = len(running.log)
-            invocation = running.invoke(event, timeout=120)
+            invocation = running.invoke(event, timeout=timeout)
             if invocation.failed:
                 raise RuntimeError(f"{function.folder.name} failed: {invocation.response}\n{running.log}")
             round_trips.append((invocation.responded_at - invocation.started_at) * 1000)

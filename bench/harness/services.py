@@ -39,6 +39,9 @@ class Services(Stub):
     def _answer_in_time(self, request):
         if latency := self.api_latency if request.path.startswith("/products") else self.latency:
             time.sleep(latency)
+        return self.answer_to(request)
+
+    def answer_to(self, request):
         if operation_of(request) == "ListSubscriptionsByTopic":
             return subscriptions(self.subscribed)
         return _answer(request)

@@ -45,10 +45,14 @@ def after_rereading(history):
 def _dead_and_run_again(history):
     """A message that is dead while a copy of it goes on: after a crash, or when a tick came twice."""
     buried, found = set(), set()
-    for each in history.deliveries:
+    for each in history.story:
+        if isinstance(each, str):
+            # A letter that is redriven is meant to run again.
+            buried = set() if each.startswith("redrive") else buried
+            continue
         sends = [call for call in each.calls if call.operation == "SendMessage"]
         letters = {call.params["MessageBody"] for call in sends if "-dlq" in resource_of(call)}
-        if each.time < REMEMBERED and each.runs and not each.follows_redrive:
+        if each.time < REMEMBERED and each.runs:
             found |= buried.intersection(each.bodies) | {
                 body for body in letters if each.bodies.count(body) > 1
             }
