@@ -29,7 +29,10 @@ class Sweeper:
 
     def sweep(self) -> None:
         while self._runs:
-            self._runs.pop().untie()
+            run = self._runs.pop()
+            run.untie()
+            # The run itself is held until its events are out.
+            run.message.set_body(None)
         if self._busy > _BETWEEN_COLLECTIONS:
             # For the cycles that blocks and libraries make. They are young, and a full collection is slow.
             self._busy = 0.0

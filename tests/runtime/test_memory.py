@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from flowless.runtime.message import Message
 from flowless.runtime.sweeper import Sweeper
 from tests.support.cli import cli
 from tests.support.flows import write_service
@@ -57,7 +58,7 @@ def test_bodies_do_not_pile_up(build, end, status):
 def test_the_short_runs_of_a_long_invocation_do_not_each_pay_for_a_collection(monkeypatch):
     collections, sweeper = [], Sweeper()
     monkeypatch.setattr("gc.collect", collections.append)
-    run = SimpleNamespace(invocation=SimpleNamespace(started=1.0), untie=lambda: None)
+    run = SimpleNamespace(invocation=SimpleNamespace(started=1.0), message=Message(None), untie=lambda: None)
     for count in range(1, 2001):
         sweeper.take(run, 1 + count / 20_000)
         sweeper.sweep()

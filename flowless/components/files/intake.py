@@ -9,6 +9,7 @@ With `moveTo`, a `move` task follows the last record.
 
 from __future__ import annotations
 
+from contextlib import closing
 from functools import partial
 
 from flowless.components.files import version1
@@ -183,7 +184,7 @@ class Intake:
             if len(first_failures) < _BAD_IN_A_ROW:
                 first_failures.append(failure)
 
-        with RunWindow(invocation, self._concurrency) as window:
+        with closing(reader.ahead), RunWindow(invocation, self._concurrency) as window:
             for runs, (origin, body) in enumerate(self._bodies(delivery, version, reader, started), 1):
                 if reader.is_one_run:
                     self._run(delivery, origin, body)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from flowless.components.files.read_ahead import ReadAhead
 from flowless.plugin.formats import Input, unpack
 
 TYPE_CHECKING = False
@@ -24,7 +25,8 @@ class Reader:
     ) -> None:
         size = version["size"]
         limit = max(max_bytes, size * MAX_RATIO)
-        self._entries = unpack(Input(version["path"], fetch, size, max_bytes, limit), layout)
+        self.ahead = ReadAhead(fetch, version["size"])
+        self._entries = unpack(Input(version["path"], self.ahead.read, size, max_bytes, limit), layout)
         self._layout = layout
         self._records: Records | None = None
         self.entry = 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from pathlib import PurePosixPath
 
 from flowless.components.sql import sqlite
@@ -23,6 +24,13 @@ _READING = {"select", "with", "values", "table", "show"}
 _WRITING = {"insert", "update", "delete", "merge", "into"}
 _TRANSACTION_CONTROL = {"begin", "start", "commit", "end", "rollback", "abort"}
 _WITH_A_BODY = {"trigger", "function", "procedure"}
+_INSERT = re.compile(
+    r"insert into (?P<table>\S+(?: \. \S+)*)(?: as \S+)?(?: \( [^()]* \))? values (?P<row>\(.*?\))"
+    r"(?P<tail> on conflict .*)?"
+)
+_BEFORE_A_BRACKET = {"and", "cast", "coalesce", "conflict", "gen_random_uuid", "greatest", "in", "least"}
+_BEFORE_A_BRACKET |= {"lower", "now", "nullif", "or", "set", "trim", "upper", "values", "where"}
+"""Keywords, and functions that read no table."""
 _PASSWORD = re.compile(r"://[^/@:]*:[^@]+@|\bpassword\s*=")
 
 
@@ -84,6 +92,8 @@ def plan_sql(
         reads_only = all(found[0] in _READING and not _WRITING.intersection(found) for found in words)
         parts = tuple(_numbered(site, tokens, count, driver) for tokens in statements)
         site.provide(query="", parts=parts, reads_only=reads_only)
+        if driver == "postgres" and settings.each and count:
+            site.provide(insert=_repeatable_insert(parts[0]))
         if driver == "sqlite":
             _bundle_sqlite(site, reads_only)
 
@@ -125,6 +135,36 @@ def _numbered(site: Site, tokens: list[re.Match[str]], count: int, driver: str) 
         text += f"{query[position : mark.start()]}{'$' if driver == 'postgres' else '?'}{number}"
         position = mark.end()
     return text + query[position : tokens[-1].end()]
+
+
+def _repeatable_insert(query: str) -> tuple[str, str, list[str | int], str] | None:
+    """The arguments of an `Insert`, if many rows in one statement do what a statement for each would."""
+    [tokens] = _statements(query)
+    # One word for each token, so that quoted text cannot pass for syntax.
+    words = [token[0].lower() if token["word"] or len(token[0]) == 1 else "_" for token in tokens]
+    outline = " ".join(words)
+    if not (found := _INSERT.fullmatch(outline)) or {"select", "table", "returning"}.intersection(words):
+        return None
+    name_end, first, last = (outline.count(" ", 0, at) for at in (found.end("table"), *found.span("row")))
+    row, tail = tokens[first : last + 1], tokens[last + 1 :]
+    depths = accumulate((token[0] == "(") - (token[0] == ")") for token in row[:-1])
+    calls = {
+        a[0].lower() for a, b in pairwise(tokens[first:]) if b[0] == "(" and (a["word"] or a[0][0] == '"')
+    }
+    if 0 in depths or calls - _BEFORE_A_BRACKET or any(_is_argument(token) for token in tail):
+        return None
+    pieces: list[str | int] = []
+    position = row[0].start()
+    for token in filter(_is_argument, row):
+        pieces += [query[position : token.start()], int(token[0][1:])]
+        position = token.end()
+    pieces.append(query[position : row[-1].end()])
+    table = "".join(token[0] for token in tokens[2 : name_end + 1])
+    return table, query[: row[0].start()], pieces, query[row[-1].end() :]
+
+
+def _is_argument(token: re.Match[str]) -> bool:
+    return bool(token["placeholder"]) and token[0][0] == "$"
 
 
 def _bundle_sqlite(site: Site, reads_only: bool) -> None:

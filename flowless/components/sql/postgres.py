@@ -18,7 +18,7 @@ from weakref import finalize
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from flowless.components.sql import postgres_results, postgres_tls, postgres_values
+from flowless.components.sql import postgres_inserts, postgres_results, postgres_tls, postgres_values
 from flowless.components.sql.postgres_catalog import Catalog
 from flowless.components.sql.postgres_parameters import TYPE_ERRORS, Parameters
 from flowless.plugin import INTERMITTENT, LOGICAL, FlowError
@@ -26,7 +26,7 @@ from flowless.plugin.http import CONNECTING
 
 if TYPE_CHECKING:
     from flowless.components.sql.connector import Database
-    from flowless.components.sql.statements import Rows, Statement
+    from flowless.components.sql.statements import Bound, Rows, Statement
 
 _CONNECT_TIMEOUT = 10
 _COMMIT_CHECKS = 10
@@ -75,7 +75,7 @@ class Postgres:
         self._parameters: dict[Statement, Parameters] = {}
         finalize(self, _close_all, self._idle)
 
-    def run(self, statement: Statement, bound: list[list[Any]], seconds: float) -> tuple[Rows, int]:
+    def run(self, statement: Statement, bound: Bound, seconds: float) -> tuple[Rows, int]:
         deadline = time.monotonic() + seconds
         limit = self._settings.max_open or math.inf
         connection = None
@@ -167,7 +167,7 @@ class Postgres:
         return {**options, "password": self._secrets[0]} if self._secrets else options
 
     def _execute(
-        self, connection: _Connection, statement: Statement, bound: list[list[Any]], deadline: float
+        self, connection: _Connection, statement: Statement, bound: Bound, deadline: float
     ) -> tuple[Rows, int]:
         *earlier, query = statement.parts
         if statement not in self._parameters:
@@ -175,12 +175,22 @@ class Postgres:
         parameters = self._parameters[statement]
 
         def execute(types: tuple[int, ...]) -> tuple[Rows, int]:
-            values = [postgres_values.to_postgres(arguments, types) for arguments in bound]
+            values = postgres_values.to_postgres(bound, types)
             return postgres_results.execute(connection, statement, values, types, self._catalog)
 
         for part in earlier:
             connection.execute(part)
         likely = parameters.types(connection, bound)
+        if (insert := statement.insert) and postgres_inserts.can_combine(connection, insert, len(bound)):
+            values = postgres_values.to_postgres(bound, likely)
+            try:
+                return [], postgres_inserts.execute(connection, insert, values, likely, self._catalog)
+            except psycopg.Error as error:
+                if not error.sqlstate or error.sqlstate.startswith(_PASSING):
+                    raise
+            # One at a time they may succeed, as two upserts of one key do. If not, that gives the error.
+            connection.rollback()
+            connection.start(deadline)
         try:
             return execute(likely)
         except psycopg.Error as error:

@@ -7,7 +7,7 @@ a `bigint`. So the arguments' own types are tried first, and given up one by one
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psycopg
 from psycopg.errors import error_from_result
@@ -16,6 +16,9 @@ from psycopg.pq import ExecStatus
 
 from flowless.components.sql.postgres_catalog import Catalog
 from flowless.components.sql.statements import RawContent
+
+if TYPE_CHECKING:
+    from flowless.components.sql.statements import Bound
 
 Connection = psycopg.Connection[Any]
 Types = tuple[int, ...]
@@ -46,17 +49,14 @@ class Parameters:
         self._inferred: Types | None = None
         self._corrected: dict[Types, Types] = {}
 
-    def types(self, connection: Connection, bound: list[list[Any]]) -> Types:
+    def types(self, connection: Connection, bound: Bound) -> Types:
         """The likeliest ones. Those of lists and bytes are never left open."""
         columns = list(zip(*bound, strict=True))
         own = tuple(map(_own_type, columns))
         if own in self._corrected:
             return self._corrected[own]
         guess = tuple(_GUESSES.get(kind, _OPEN) for kind in own)
-        asks = [
-            kind == _NUMERIC or any(map(_depends_on_type, each))
-            for kind, each in zip(own, columns, strict=True)
-        ]
+        asks = [kind == _NUMERIC or _depends_on_type(each) for kind, each in zip(own, columns, strict=True)]
         if not any(asks):
             return guess
         if self._inferred is None:
@@ -70,7 +70,7 @@ class Parameters:
             for guessed, inferred, asked in zip(guess, self._inferred, asks, strict=True)
         )
 
-    def correct(self, connection: Connection, bound: list[list[Any]]) -> Types:
+    def correct(self, connection: Connection, bound: Bound) -> Types:
         """After the likeliest were refused. Raises the server's error if the statement takes none."""
         # A column's type may have changed since.
         self._inferred = None
@@ -117,7 +117,7 @@ def _own_type(column: tuple[Any, ...]) -> int:
     """The narrowest that holds a parameter's arguments in all rows."""
     kinds = set(map(type, column)) - {type(None)}
     if kinds == {int}:
-        bits = max(abs(value) for value in column if value is not None).bit_length()
+        bits = max(map(abs, filter(None, column)), default=0).bit_length()
         return _INT4 if bits < 32 else _INT8 if bits < 64 else _NUMERIC
     if kinds == {bool}:
         return _BOOL
@@ -126,10 +126,17 @@ def _own_type(column: tuple[Any, ...]) -> int:
     return _JSONB if kinds & {list, dict} else _BYTEA if kinds & {bytes, RawContent} else _TEXT
 
 
-def _depends_on_type(value: Any) -> bool:
-    """Whether the form in which it is sent does."""
-    kind = type(value)
-    return bool(OFFSET_TIME.fullmatch(value)) if kind is str else kind in (list, bytes, RawContent)
+def _depends_on_type(column: tuple[Any, ...]) -> bool:
+    """Whether the form in which any of its values is sent does."""
+    kinds = set(map(type, column))
+    texts = (
+        column
+        if kinds == {str}
+        else [value for value in column if type(value) is str]
+        if str in kinds
+        else ()
+    )
+    return bool(kinds & {list, bytes, RawContent}) or any(map(OFFSET_TIME.fullmatch, texts))
 
 
 def _alternatives(query: str, types: Types, own: Types, error: psycopg.Error) -> list[Types]:

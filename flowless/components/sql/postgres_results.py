@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import psycopg
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.errors import error_from_result
+from psycopg.generators import execute as send_and_fetch
 from psycopg.generators import send
 from psycopg.pq import ExecStatus, Format, PipelineStatus
 from psycopg.waiting import Wait
@@ -26,9 +27,10 @@ if TYPE_CHECKING:
     from psycopg.pq.abc import PGconn, PGresult
 
     from flowless.components.sql.postgres_catalog import Catalog
-    from flowless.components.sql.statements import Rows, Statement
+    from flowless.components.sql.statements import Bound, Rows, Statement
 
 _CHUNK_ROWS = 200
+_WORTH_PREPARING = 10
 _SENT_AT_ONCE = 500
 """libpq buffers whatever arrives while it is still sending."""
 _COPYING = (ExecStatus.COPY_IN, ExecStatus.COPY_OUT, ExecStatus.COPY_BOTH)
@@ -37,7 +39,7 @@ _COPYING = (ExecStatus.COPY_IN, ExecStatus.COPY_OUT, ExecStatus.COPY_BOTH)
 def execute(
     connection: psycopg.Connection[Any],
     statement: Statement,
-    bound: list[list[Any]],
+    bound: Bound,
     types: tuple[int, ...],
     catalog: Catalog,
 ) -> tuple[Rows, int]:
@@ -47,13 +49,22 @@ def execute(
     names: list[str] = []
     column_types: list[int] = []
     affected = 0
+    if is_prepared := len(bound) >= _WORTH_PREPARING:
+        # Unnamed, so that it is gone with the transaction and suits a pooler.
+        pgconn.send_prepare(b"", query, types)
+        [prepared] = connection.wait(send_and_fetch(pgconn))
+        if prepared.status != ExecStatus.COMMAND_OK:
+            raise error_from_result(prepared)
     try:
         for start in range(0, len(bound), _SENT_AT_ONCE):
             batch = bound[start : start + _SENT_AT_ONCE]
             pgconn.enter_pipeline_mode()
             for values in batch:
                 arguments = convert.dump_sequence(values, [PyFormat.TEXT] * len(values))
-                pgconn.send_query_params(query, arguments, types)
+                if is_prepared:
+                    pgconn.send_query_prepared(b"", arguments)
+                else:
+                    pgconn.send_query_params(query, arguments, types)
             for result in _results(connection, len(batch)):
                 affected += result.command_tuples or 0
                 if statement.keep != 0 and not names:

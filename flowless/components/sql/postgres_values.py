@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
-from typing import Any
+from types import NoneType
+from typing import TYPE_CHECKING, Any
 
 import psycopg
 from psycopg.adapt import AdaptersMap, Loader
@@ -16,25 +17,39 @@ from flowless.components.sql.statements import RawContent
 from flowless.plugin import FlowError, from_json, read_number
 from flowless.plugin.content import as_text, finite, text_of, timestamp_text, to_bytes
 
+if TYPE_CHECKING:
+    from flowless.components.sql.statements import Bound
+
 _TYPES = psycopg.postgres.types
 _BYTEA, _TIMESTAMP = _TYPES["bytea"], _TYPES["timestamp"]
 _NOT_ARRAYS = {_TYPES[name].oid for name in ("json", "jsonb", "text", "varchar")}
 
 
-def to_postgres(arguments: list[Any], types: tuple[int, ...]) -> list[Any]:
-    """Each as what psycopg writes in the text form of its parameter's type."""
-    values = list(arguments)
-    for index, value in enumerate(values):
-        kind, wanted = type(value), types[index]
-        if kind is str:
-            values[index] = _in_utc(value) if wanted == _TIMESTAMP.oid else value
-        elif kind is list and wanted not in _NOT_ARRAYS:
-            values[index] = _array(value, wanted)
-        elif kind is RawContent:
-            values[index] = _content(value.content, wanted, index)
-        elif value is not None and not (kind is bytes and wanted == _BYTEA.oid):
-            values[index] = text_of(value)
-    return values
+def to_postgres(bound: Bound, types: tuple[int, ...]) -> Bound:
+    """Each argument as what psycopg writes in the text form of its parameter's type."""
+    columns = [_column(each, types[index], index) for index, each in enumerate(zip(*bound, strict=True))]
+    return list(zip(*columns, strict=True)) if columns else bound
+
+
+def _column(values: tuple[Any, ...], wanted: int, index: int) -> Iterable[Any]:
+    """Most hold one kind of value, and need no look at each."""
+    kinds = set(map(type, values))
+    if kinds <= {int, float}:
+        return map(repr, values)
+    if kinds <= {str, NoneType} and wanted != _TIMESTAMP.oid:
+        return values
+    return [_argument(value, wanted, index) for value in values]
+
+
+def _argument(value: Any, wanted: int, index: int) -> Any:
+    kind = type(value)
+    if kind is str:
+        return _in_utc(value) if wanted == _TIMESTAMP.oid else value
+    if kind is list and wanted not in _NOT_ARRAYS:
+        return _array(value, wanted)
+    if kind is RawContent:
+        return _content(value.content, wanted, index)
+    return value if value is None or (kind is bytes and wanted == _BYTEA.oid) else text_of(value)
 
 
 def _in_utc(text: str) -> str:

@@ -1,7 +1,9 @@
 from __future__ import annotations
 
+from itertools import repeat
+
 from flowless.components.sql.connector import Database
-from flowless.components.sql.statements import RawContent, Statement
+from flowless.components.sql.statements import Insert, RawContent, Statement
 from flowless.plugin import (
     CONTENT_VARIABLES,
     BinaryExpr,
@@ -20,6 +22,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Annotated, Any
 
+    from flowless.components.sql.statements import Bound
+
 
 @block("sql", plan="flowless.components.sql.plan:plan_sql", network=True, concurrent=False)
 def sql(
@@ -34,6 +38,7 @@ def sql(
     max_rows: Annotated[int, Setting(least=1)] = 100_000,
     parts: Annotated[Any, Setting(planned=True)] = (),
     reads_only: Annotated[bool, Setting(planned=True)] = False,
+    insert: Annotated[Any, Setting(planned=True)] = None,
 ) -> Step:
     """Run a SQL statement in a transaction of its own. The body becomes a list of row objects.
 
@@ -52,13 +57,15 @@ def sql(
     maxRows: A larger result fails the block.
     """
     statement = Statement(parts, reads_only, 0 if exec else 1 if single else None, max_rows)
+    statement.insert = insert and Insert(*insert)
     arguments = args or ()
 
-    def bind_each(message: Message, rows: list[Any]) -> list[list[Any]]:
-        bound: list[list[Any]] = []
+    def bind_each(message: Message, rows: list[Any]) -> Bound:
+        if not arguments:
+            return [()] * len(rows)
+        bound: list[tuple[Any, ...]] = []
         try:
-            for row in rows:
-                bound.append([argument(message, row) for argument in arguments])
+            bound += zip(*[map(argument, repeat(message), rows) for argument in arguments], strict=True)
         except FlowError as error:
             raise error.within(f"row {len(bound)}") from None
         return bound

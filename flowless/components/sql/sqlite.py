@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from flowless.components.sql.connector import Database
-    from flowless.components.sql.statements import Rows, Statement
+    from flowless.components.sql.statements import Bound, Rows, Statement
 
 MEMORY = ":memory:"
 _PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_INTERRUPT)
@@ -61,7 +61,7 @@ class Sqlite:
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
 
-    def run(self, statement: Statement, bound: list[list[Any]], seconds: float) -> tuple[Rows, int]:
+    def run(self, statement: Statement, bound: Bound, seconds: float) -> tuple[Rows, int]:
         deadline = time.monotonic() + seconds
         with self._lock:
             try:
@@ -103,9 +103,7 @@ class Sqlite:
         return connection
 
 
-def _execute(
-    connection: sqlite3.Connection, statement: Statement, bound: list[list[Any]]
-) -> tuple[Rows, int]:
+def _execute(connection: sqlite3.Connection, statement: Statement, bound: Bound) -> tuple[Rows, int]:
     rows: Rows = []
     affected = 0
     for arguments in bound:

@@ -10,9 +10,11 @@ if TYPE_CHECKING:
     from typing import Any, Protocol
 
     Rows = list[dict[str, Any]]
+    Bound = Sequence[Sequence[Any]]
+    """The arguments of each run of a statement."""
 
     class Driver(Protocol):
-        def run(self, statement: Statement, bound: list[list[Any]], seconds: float) -> tuple[Rows, int]:
+        def run(self, statement: Statement, bound: Bound, seconds: float) -> tuple[Rows, int]:
             """Once for each list of arguments, in one transaction. Gives the rows and how many changed."""
 
 
@@ -23,7 +25,19 @@ class RawContent:
         self.content = content
 
 
+class Insert:
+    """A statement whose one row of VALUES can be repeated. That `row` is text and arguments' numbers."""
+
+    def __init__(self, table: str, head: str, row: Sequence[str | int], tail: str) -> None:
+        self.table = table
+        self.head = head
+        self.row = row
+        self.tail = tail
+
+
 class Statement:
+    insert: Insert | None = None
+
     def __init__(self, parts: Sequence[str], reads_only: bool, keep: int | None, max_rows: int) -> None:
         self.parts = parts
         """The query's statements, with the driver's numbered placeholders."""

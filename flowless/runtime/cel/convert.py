@@ -37,6 +37,9 @@ def _whole(value: Any, kind: str, lowest: int, highest: int) -> int:
 
 
 def to_int(value: Any) -> int:
+    # The cells of a file are text, and any 18 digits are in range.
+    if type(value) is str and value.isdigit() and value.isascii() and len(value) < 19:
+        return int(value)
     if isinstance(value, Boxed):
         return value.value // 10**9  # type: ignore[no-any-return]
     return _whole(value, "int", MIN_INT, MAX_INT)
@@ -48,6 +51,8 @@ def to_uint(value: Any) -> Uint:
 
 def to_double(value: Any) -> float:
     if type(value) is not str:
+        return float(value)
+    if value.replace(".", "", 1).isdigit() and value.isascii() and len(value) < 300:
         return float(value)
     if (re.fullmatch(_DECIMAL, value) and math.isfinite(float(value))) or re.fullmatch(_NOT_FINITE, value):
         return float(value)

@@ -12,7 +12,14 @@ if TYPE_CHECKING:
 
 
 def write_json_lines(value: Any) -> str:
-    return "".join([f"{to_json(item)}\n" for item in (value if type(value) is list else [value])])
+    items = value if type(value) is list else [value]
+    # One call of the encoder is much faster than one for each item. A mark between them shows where they end.
+    marked = ["\0"] * (2 * len(items))
+    marked[::2] = items
+    text = f"{to_json(marked)[1:-1]},"
+    if text.count('"\\u0000"') == len(items) > 0:
+        return text.replace(',"\\u0000",', "\n")
+    return "".join([f"{to_json(item)}\n" for item in items])
 
 
 def write_lines(value: Any) -> str:

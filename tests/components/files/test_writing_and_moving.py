@@ -342,3 +342,13 @@ def test_a_record_names_its_entry(tmp_path):
         ("in/y.csv", 3),
     ]
     assert watch.world.dead_letters()[0].error.startswith("a.zip/in/y.csv:2: the row has 1 cells")
+
+
+@pytest.mark.parametrize(
+    "items", [[], ["\0"], [1, [2, "\0", 3], {"a": '"\0'}], [{"a": [1, 2]}, "x,\n", None, 2.5]]
+)
+def test_json_lines_has_one_item_on_each_line_whatever_they_hold(tmp_path, items):
+    write(tmp_path, """{type: file-write, connector: files, path: '"a.jsonl"'}""")
+    assert not flowless.load(tmp_path).invoke("f", items).error
+    lines = (tmp_path / "files" / "a.jsonl").read_text().splitlines(keepends=True)
+    assert lines == [json.dumps(item, separators=(",", ":")) + "\n" for item in items]
