@@ -12,7 +12,7 @@ from statistics import median
 from bench.harness import measure, packaging
 from bench.harness.cases import CASES, comparable, for_chalice
 from bench.harness.report import heading, table, verdict
-from bench.harness.services import Services
+from bench.harness.services import Services, queued_in
 from tests.support.environment import ACCOUNT, make_environment_safe
 
 OURS = "flowless"
@@ -41,7 +41,7 @@ def work_of(contender, services, env):
     operations = services.operations()
     return {
         "answer": comparable(response),
-        "queued": services.queued(),
+        "queued": queued_in(services.requests),
         "fetched": operations["GET"],
         "keeps an inbox": any("Item" in operation for operation in operations),
     }

@@ -49,10 +49,11 @@ class Services(Stub):
     def operations(self):
         return Counter(map(operation_of, self.requests))
 
-    def queued(self):
-        """How many messages were sent to queues."""
-        sends = [request for request in self.requests if operation_of(request).startswith("SendMessage")]
-        return sum(len(json.loads(request.body).get("Entries", [None])) for request in sends)
+
+def queued_in(requests):
+    """How many messages were sent to queues."""
+    sends = [request for request in requests if operation_of(request).startswith("SendMessage")]
+    return sum(len(json.loads(request.body).get("Entries", [None])) for request in sends)
 
 
 def published_in(requests):
@@ -92,6 +93,8 @@ def _answer(request):
             return 200, _JSON, json.dumps({"Successful": sent, "Failed": []})
         case "UpdateItem" if b"ALL_NEW" in request.body:
             return 200, _JSON, json.dumps({"Attributes": _new_item(json.loads(request.body))})
+        case "BatchWriteItem":
+            return 200, _JSON, json.dumps({"UnprocessedItems": {}})
         case "GET":
             return 200, _JSON, _PRODUCT
         case _:
