@@ -92,7 +92,7 @@ def plan_sql(
         reads_only = all(found[0] in _READING and not _WRITING.intersection(found) for found in words)
         parts = tuple(_numbered(site, tokens, count, driver) for tokens in statements)
         site.provide(query="", parts=parts, reads_only=reads_only)
-        if driver == "postgres" and settings.each and count:
+        if driver == "postgres" and each and count:
             site.provide(insert=_repeatable_insert(parts[0]))
         if driver == "sqlite":
             _bundle_sqlite(site, reads_only)
