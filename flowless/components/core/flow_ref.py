@@ -33,7 +33,8 @@ def flow_ref(
     The result's body replaces the caller's, and its variables are merged in. If it drops the
     message, the caller goes on unchanged.
 
-    flow: Its name.
+    flow: The flow's name. A flow cannot call itself, even through other flows, unless one of the calls is
+        `oneWay`.
     oneWay: Hand it a copy through a queue, and go on at once. It then runs in its own function, with retries
         and dead letters, and must have no source.
     """

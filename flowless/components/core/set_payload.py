@@ -20,7 +20,7 @@ def set_payload(
     rawBody: Make it raw content, sent as it is and not as JSON. The value must be a string, bytes or
         raw content.
     contentType: The media type of raw content. Data that the value joins into HTML, XML, JSON or CSV is
-        escaped for it.
+        escaped for it. For bytes, the default is `application/octet-stream`.
     encoding: With `base64`, a string is the base64 of binary content.
     """
 

@@ -18,7 +18,7 @@ def template_resource(
 
     Data is escaped for the type of the template: HTML, XML, JSON or CSV. `raw(x)` is written as it is.
 
-    id: The template's `as` name, or else its path.
+    id: The name that the template's entry gives under `as`, or else its path.
     target: The variable that gets the text. By default it becomes the body.
     rawBody: Make the body raw content, sent as it is and not as a JSON string.
     contentType: The media type of the text. By default the template's own type decides how data is escaped.

@@ -43,9 +43,13 @@ def validate(
     fails the block, so guard optional fields with `has()`. A rejected message for which no caller
     waits, such as one from a queue, becomes a dead letter.
 
-    rules: All are evaluated, once the body fits any `schema`.
+    rules: The conditions that the message must meet. All are evaluated, once the body fits any `schema`.
     schema: A JSON Schema for the body, or the path of a JSON or YAML file that holds one. The answer then
-        also has `faults`, each with a `path` and a `message`.
+        also has `faults`, each with a `path` and a `message`. The draft is 2020-12, unless `$schema` names
+        2019-09, 7, 6 or 4. `format` is checked, and numbers are compared in decimal. `$ref` may name another
+        file of the service, but never a URL, and `$dynamicRef` and `$recursiveRef` are refused. Keep YAML
+        schemas in a subfolder, apart from the flow files. At most 100 faults are reported, and only the first
+        for a very large body. A schema adds a library of 19 MB to the bundle.
     rejectStatus: The HTTP status of the answer `{"error": "validation_failed", "messages": [...]}`.
     onReject: Makes the answer in place of that body and status. With it, there is no dead letter.
     """

@@ -13,7 +13,7 @@ def file_move(connector: Files, path: TextExpr, to: TextExpr) -> Step:
     neither fails with status 404.
 
     connector: A `file` connector.
-    path: From the connector's root, which it cannot leave.
+    path: The file's path from the connector's root, which it cannot leave.
     to: The new path. One that ends with `/` is a folder, in which the file keeps its name.
     """
 

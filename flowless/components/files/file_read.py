@@ -35,7 +35,7 @@ def file_read(
     """Read a file into the body. A missing one fails with status 404.
 
     connector: A `file` connector.
-    path: From the connector's root, which it cannot leave.
+    path: The file's path from the connector's root, which it cannot leave.
     format: As for the `file` source. A format that has records gives a list of them.
     as: A variable for the result, which leaves the body as it is.
     charset: As for the `file` source.

@@ -54,15 +54,16 @@ def file_write(
     """Write a file, in place of any at that path. The message passes through.
 
     connector: A `file` connector.
-    path: From the connector's root, which it cannot leave. If it ends with `.gz` or `.zip`, the file is
-        compressed.
+    path: The file's path from the connector's root, which it cannot leave. If it ends with `.gz` or `.zip`,
+        the file is compressed.
     content: A string is written as text, bytes and raw content as they are, and any other value in the
         `format`. The default is the body. Data that it joins into text is escaped for the file's type.
     contentType: The object's media type in S3. The default comes from the content, or the file's name.
     format: How a list or a map is written. By default, that is `csv`, `jsonl` or `xml` if the file's type
         says so, and else `json`. `bytes` takes only bytes and raw content, and never compresses them.
-    charset: For text. The default is UTF-8. `utf-8-sig` adds the byte order mark by which Excel knows it.
-    delimiter: Between the cells of CSV. The default is a comma, or a tab in a `.tsv` file.
+    charset: The charset of text. The default is UTF-8, and a character that the charset lacks fails the
+        block. Excel needs `utf-8-sig`, which adds a byte order mark, to show the accents in a CSV file.
+    delimiter: The character between the cells of CSV. The default is a comma, or a tab in a `.tsv` file.
     columns: The keys that CSV has, in their order. The default is all of them.
     encoding: With `base64`, the content is text in base64, and the file gets the bytes that it stands for.
     resultVar: A variable that gets `{path, bytes}`: where the file is, and its size.

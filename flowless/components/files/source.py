@@ -52,19 +52,23 @@ def file(
         content, `text` a string, and `json` and `xml` the document's value. The others have records: `lines`
         gives each line's text, `jsonl` its JSON, and `csv` and `xlsx` each row as a map. Blank lines are
         skipped. All but `whole` and `bytes` open a gzip or zip file.
-    charset: Such as `windows-1252`. The default is UTF-8 or UTF-16, and a byte order mark always decides.
+    charset: The text's charset, such as `windows-1252`. The default is UTF-8 or UTF-16, and a byte order mark
+        always decides.
     skipLines: How many lines to pass over first, such as a title above the header.
-    delimiter: Between the cells of a CSV file. By default the file shows it: `,`, `;`, tab or `|`.
+    delimiter: The character between the cells of a CSV file. By default, `,`, `;`, tab or `|` is detected, or
+        read from a `sep=` line.
     quoting: With `false`, a quote is an ordinary character, as in many tab-separated files.
     columns: The names of the columns, for a table that has no header.
-    totalsRow: What becomes of a row that holds only a label such as `Total`, and numbers.
+    totalsRow: What becomes of a row that holds only a label such as `Total`, and numbers. With `fail`, that
+        row is an error.
     sheet: The name of the workbook's sheet. It is needed if several have rows.
     recordPath: Makes a record of each XML element whose path ends so, such as `orders/order`.
     lists: The XML elements that are lists even where there is only one.
-    entries: Which files of a zip to read, such as `*.xml`. It is needed if they are of several kinds.
+    entries: Which files of a zip to read, such as `*.xml`. It is needed if they are of several kinds. The
+        whole archive is checked for damage before the first record runs.
     batchSize: Makes the body a list of up to this many records.
     concurrency: How many of a file's records, or batches, run side by side. They then finish in any order.
-    timeout: For one run.
+    timeout: The time limit for one run.
     maxBytes: A larger document is dead-lettered. So is a compressed file of records that expands to more
         than this, and to more than 200 times its size.
     moveTo: A folder to which each file is moved once it has been read, such as `done/`.

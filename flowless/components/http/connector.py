@@ -10,8 +10,8 @@ if TYPE_CHECKING:
 
 class Cors(Settings):
     """allowedOrigins: Exact origins, or `*`. CORS is off without them.
-    allowedMethods: What a preflight allows.
-    allowedHeaders: What a preflight allows. By default, those that it asks for.
+    allowedMethods: The methods that a preflight allows.
+    allowedHeaders: The headers that a preflight allows. The default is those that it asks for.
     exposedHeaders: Response headers that a page may read.
     allowCredentials: Let pages send cookies. The origin is then named in place of `*`.
     maxAge: How long a browser may keep a preflight's answer.
@@ -29,15 +29,17 @@ class Cors(Settings):
 class Http(Connector):
     """What `http` sources share.
 
-    basePath: Goes before each source's path.
+    basePath: A prefix for the path of each source.
     requestTimeout: The default of each source's `timeout`.
-    cors: Answer preflights, and let pages of other origins read responses.
-    host: Accepted. API Gateway or `flowless dev` does the listening.
-    port: Accepted.
-    keepAlive: Accepted.
-    readTimeout: Accepted.
-    writeTimeout: Accepted.
-    idleTimeout: Accepted.
+    cors: Lets web pages of other origins call the routes. Every OPTIONS request is then answered with 204,
+        without the flow or its authorizer. The answers that API Gateway makes itself, such as an authorizer's
+        401, have no CORS headers.
+    host: Accepted and unused, since API Gateway or `flowless dev` does the listening.
+    port: Accepted and unused.
+    keepAlive: Accepted and unused.
+    readTimeout: Accepted and unused.
+    writeTimeout: Accepted and unused.
+    idleTimeout: Accepted and unused.
     """
 
     def __init__(

@@ -118,16 +118,19 @@ def jwt_validate(
     Keys are fetched on first use, and again after ten minutes or when none fits. A provider that cannot
     be reached fails the block.
 
+    The token's `nbf` may be up to a minute ahead. The reason for a rejection is logged, and the token is not.
+
     mode: Where the keys come from: OIDC discovery at `issuer`, `jwksUrl`, or a key given here.
     issuer: The token's `iss` must be this.
     audience: The token's `aud` must hold this. For an access token of Amazon Cognito, which has no `aud`,
         its `client_id` must be this. It is required, unless `anyAudience` is set.
     anyAudience: Accept a token that was made for any application. It is refused where the issuer is Google,
         Microsoft, Apple or Facebook, with whom anyone can register one.
-    jwksUrl: For mode `jwks`.
+    jwksUrl: The address of the keys, for mode `jwks`.
     publicKey: For mode `inline`: a public key or a certificate, in PEM form.
     publicKeyResource: For mode `inline`: a file that holds one.
-    algorithms: RS, PS and ES with 256, 384 or 512, and EdDSA.
+    algorithms: The algorithms to accept, out of RS, PS and ES with 256, 384 or 512, and EdDSA. Those with a
+        shared secret, such as HS256, are refused.
     tokenHeader: The variable that holds the token. The source must list it under `headers`.
     claimsVar: The variable that gets the claims.
     rejectStatus: The HTTP status of a rejection.

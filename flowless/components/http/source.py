@@ -50,14 +50,16 @@ def http(
     `vars.queryValues` (all of them). The request's body is read as JSON whatever its type, except that
     `multipart/form-data` becomes `body.parts`. `vars.httpStatus` sets the status.
 
-    path: `{x}` is one segment, `{x...}` the rest, and a trailing `/` everything below. The most
-        specific path wins.
-    methods: By default, all. GET also answers HEAD.
-    headers: Request headers to copy to variables of the same spelling, `""` if absent.
+    path: The route. `{x}` matches one segment, `{x...}` the rest of the path, and a closing `/` everything
+        below it. A closing `/{$}` matches that path and nothing below it. The most specific path wins.
+    methods: The methods to answer. The default is all of them. GET also answers HEAD.
+    headers: The request headers to copy to variables of the same spelling. One that is absent gives `""`, and
+        the values of a repeated one are joined with commas.
     credentials: Headers, query parameters and path variables to keep out of logs, queues and topics. Those
         named as an API key, a token, a secret or a password are kept out without being listed.
-    notCredentials: Those that have such a name, but are ordinary data.
-    responseHeaders: Variables to send as headers. `Set-Cookie` may hold a list.
+    notCredentials: The names that look like credentials, but are ordinary data.
+    responseHeaders: The variables to send as headers. A line break becomes a space. `Set-Cookie` may hold a
+        list.
     correlationIdHeader: The request header that gives `correlationID`.
     format: Read the body as XML, CSV, a form or another format, in place of JSON.
     formatOptions: Further settings for the `format`.
@@ -65,11 +67,14 @@ def http(
     binaryBody: Take any bytes, as `{contentType, rawData, encoding: "base64"}`.
     rawBodyVar: A variable that also gets the body's exact text, or its base64 under `binaryBody`.
     cookiesVar: A variable that gets the request's cookies by name. It stays out of logs too.
-    timeout: When to cancel the flow and answer 504. At most 29s.
-    maxBodyBytes: A larger body is answered with 413.
+    timeout: When to cancel the flow and answer 504. The most is 29s, a second less than API Gateway waits.
+    maxBodyBytes: A larger body is answered with 413. A body that is compressed with gzip or deflate is
+        expanded first. Lambda itself takes at most 6 MB, or about 4.5 MB of binary data.
     durable: Queue the request and answer 202, or 503 if that fails. The flow then runs with retries.
     schema: A JSON Schema for the body, or the path of a JSON or YAML file that holds one. A request that
-        breaks it is answered with 422 and the path of each fault, and the flow does not run.
+        breaks it is answered with 422 and the path of each fault, and the flow does not run. The `validate`
+        block describes what a schema may hold. With a `format`, the value that was read is checked. An empty
+        body is checked as null, except for GET, HEAD, DELETE and OPTIONS where `methods` lists them.
     sse: Server-sent events cannot be served, so this is refused unless `enabled` is false.
     """
     # On these, the gateway's path parameters are the flow's variables.

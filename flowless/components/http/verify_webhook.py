@@ -44,8 +44,13 @@ def verify_webhook(
     is parsed, and before a `durable` route queues it. A run without a request, such as `flowless invoke`
     makes, passes it.
 
+    On a `durable` route it must be the first block, and a retry does not check the signature again. On other
+    routes it may come later, such as after a block that looks up the secret.
+
     provider: Whose signature it is. `standard` is Standard Webhooks, which Svix sends too.
-    secret: The signing secret, or a list of them during a rotation. An empty one is ignored.
+    secret: The signing secret. While you rotate it, give a list such as `[env.SECRET, ?env.?OLD_SECRET]`, and
+        a request passes if any of them signed it. An empty secret is ignored, and with none every request is
+        refused.
     tolerance: How far from now the signed time may be. GitHub and Shopify sign no time.
     """
     scheme = SCHEMES[provider]

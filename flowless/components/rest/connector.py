@@ -32,8 +32,8 @@ _LONGEST_GRANT = 1_048_576
 
 class Assertion(Settings):
     """key: The private key that signs it, as PEM text. Write it as `${NAME}`.
-    password: Of an encrypted key.
-    algorithm: That of the signature.
+    password: The password of an encrypted key.
+    algorithm: The algorithm of the signature.
     claims: They add to, or replace, `iss` and `sub` (the `clientID`) and `aud` (the `tokenURL`). An empty one
         is left out.
     header: Further members of the JWT's header, such as `kid`.
@@ -49,25 +49,33 @@ class Assertion(Settings):
 
 
 class Auth(Settings):
-    """type: An `oauth2` token is kept, and renewed when it expires or once on a 401. `aws` signs each request
-        with the function's role.
-    token: For `bearer`.
-    username: For `basic`, and for the `password` grant of `oauth2`.
-    password: The same.
-    service: For `aws`: the name to sign with, such as `execute-api`. By default, what the host shows.
-    region: For `aws`. By default what the host shows, or else the function's.
-    tokenURL: For `oauth2`, as are the settings that follow.
+    """type: An `oauth2` token is kept until 30 seconds before it expires, and is renewed once on a 401. `aws`
+        signs each request with the function's role, which needs a grant under `aws.permissions`. Local runs
+        sign with dummy credentials, so mock the block or use `invoke --remote`.
+    token: The token, for `bearer`.
+    username: The user's name, for `basic` and for the `password` grant of `oauth2`.
+    password: That user's password.
+    service: For `aws`, the name to sign with, such as `execute-api`. It is read from the host's name for API
+        Gateway, Lambda function URLs, AppSync, OpenSearch, S3, Prometheus and VPC Lattice. Give it for any
+        other host, such as a custom domain.
+    region: For `aws`, the region to sign for. The default comes from the host's name, or else is the
+        function's.
+    tokenURL: Where `oauth2` asks for tokens. The remaining settings are for `oauth2` too.
     clientID: The client's id.
     clientSecret: A client that has none, or that signs in with `assertion` or `tls`, leaves it out.
-    clientAuth: How the secret is sent: in a Basic header, escaped or `raw`, or in the body. `auto` tries
-        each.
-    scopes: They are joined with spaces.
-    grantType: By default `client_credentials`, or `refresh_token` if there is a `refreshToken`.
-    refreshToken: The first one. Those that replace it are kept in the service's table.
+    clientAuth: How the secret is sent. `basic` uses a Basic header with the escaping of RFC 6749, `basic-raw`
+        leaves that escaping out, and `body` uses the request's body. `auto` tries them in that order, and
+        keeps the one that works.
+    scopes: The scopes to ask for.
+    grantType: The default is `client_credentials`, or `refresh_token` if there is a `refreshToken`. For a
+        provider's own grant, give its fields in `params`.
+    refreshToken: The first refresh token. Those that replace it are kept in the service's table, and shared
+        by all connectors that were given the same one. A new value starts afresh.
     assertion: A JWT to sign for each token request. It is the grant if `grantType` is
         `urn:ietf:params:oauth:grant-type:jwt-bearer`, and otherwise stands for the client's secret.
     params: Further fields of the token request, such as `audience` or `resource`.
-    headers: Of the token request. With a `Content-Type` of JSON, its fields are sent as JSON.
+    headers: The headers of the token request. To send its fields as JSON, give that `Content-Type` here and
+        set `clientAuth: body`.
     tokenHeader: The header in which the API takes the access token.
     tokenPrefix: The word before the token. By default `Bearer` in `Authorization`, and none elsewhere.
     """
@@ -93,10 +101,13 @@ class Auth(Settings):
 
 
 class Tls(Settings):
-    """cert: The client's certificate, then any intermediate ones: PEM text, or the name of a file.
-    key: Its private key, as PEM text. Write it as `${NAME}`.
-    password: Of an encrypted key.
-    ca: The authorities to trust for `baseURL`, in place of the system's: PEM text, or a file.
+    """cert: The client's certificate, then any intermediate ones: PEM text, or the name of a file. To convert
+        a `.p12` or `.pfx` file, run `openssl pkcs12 -in client.p12 -nodes`.
+    key: Its private key, as PEM text. Write it as `${NAME}`, so that it stays out of the bundle. Give that
+        variable a `from`, since a function's plain variables share 4 KB.
+    password: The password of an encrypted key.
+    ca: The authorities to trust for `baseURL`, in place of the system's: PEM text, or a file. For `tokenURL`,
+        they are trusted beside the system's.
     """
 
     cert: str = ""
@@ -106,8 +117,8 @@ class Tls(Settings):
 
 
 class Retry(Settings):
-    """maxAttempts: The first included.
-    maxBackoff: Cuts each wait short. Without it, a `Retry-After` over 30s is not waited for.
+    """maxAttempts: How many attempts to make, including the first.
+    maxBackoff: The longest wait between attempts. Without it, a `Retry-After` over 30s fails the block.
     """
 
     max_attempts: Annotated[int, Setting(least=1)] = 3
@@ -116,8 +127,8 @@ class Retry(Settings):
 
 class Cache(Settings):
     """enabled: Keep 2xx answers to GET, by URL and headers, in each running copy of the function.
-    ttl: For how long.
-    maxEntries: The least recently used go first.
+    ttl: How long a response is kept.
+    maxEntries: How many responses are kept. The least recently used go first.
     """
 
     enabled: bool = False
@@ -131,15 +142,22 @@ class HttpClient(Connector):
 
     Redirects are followed, ten at most. Another origin gets no credential, and none of the flow's headers.
 
-    baseURL: Absolute. Each block's path is appended.
-    timeout: For one request, from connecting to the last byte. By default 30s, or what the run has left.
-    headers: Sent with every request, unless the block gives its own.
+    If a kept connection breaks, the request is sent again, unless it is a POST or a PATCH. The variables
+    `HTTPS_PROXY`, `NO_PROXY` and `SSL_CERT_FILE` apply.
+
+    baseURL: The API's absolute URL, to which each block's path is appended.
+    timeout: The time for one request, from connecting to the last byte. The default is 30s, or what the run
+        has left. A flow with an `http` source allows no more than 30s.
+    headers: Headers to send with every request, unless the block gives its own.
     maxResponseBytes: A longer response, compressed or not, fails the block.
-    auth: Gives the `Authorization` header.
-    tls: A client certificate, and a private authority. Both also apply to the `tokenURL` of `auth`.
-    retry: Of status 429 only, honouring `Retry-After`. It is off inside a `retry` block.
-    cache: Of GET requests.
-    pool: Accepted. Up to 16 idle connections are kept, for a minute.
+    auth: How to sign in to the API.
+    tls: A client certificate, and a private authority. Both also apply to the `tokenURL` of `auth`. The
+        certificate is shown to no other origin, and host names are always checked.
+    retry: How a request is repeated after status 429. It waits as long as `Retry-After` says, or else half a
+        second and twice as long each time. If the wait does not fit in the run, the block fails with
+        `retryAfter`. This is off inside a `retry` block.
+    cache: A cache for GET requests. It leaves out responses that are marked `no-store`.
+    pool: Accepted and unused. Up to 16 idle connections are kept, for a minute.
     """
 
     def __init__(

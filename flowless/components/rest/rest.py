@@ -39,15 +39,20 @@ def rest(
     Connection faults, timeouts, 408, 429 and 5xx are intermittent errors, and other statuses logical
     ones. `vars.error` has their `status`, `body` and `retryAfter`.
 
+    An untrusted certificate and an oversized response are logical errors too. In `vars.error.body`,
+    credentials are masked, and a response over 64 KiB is cut to text of that length.
+
     connector: An `http-client` connector.
-    method: In any case.
+    method: The HTTP method, in upper or lower case.
     path: Text that is appended to the connector's `baseURL`.
     pathParams: A value for each `{name}` in `path`. It is escaped, so that it stays one segment. Only in
-        `{name...}` can it hold several.
-    query: Values by key. They are escaped. A list repeats its key, and null is left out.
+        `{name...}` can it hold several. A value that is null, empty, `.` or `..` fails the block.
+    query: The query's values by key, which are escaped. A list repeats its key, and null is left out.
     url: A link that the API gave, such as that of the next page, to call in place of `path` and `query`. It
-        must be at the origin of `baseURL`. If it gives null or empty text, `path` and `query` are used.
-    headers: Values by name. A line break in one fails the block, and one that gives null is left out.
+        may be relative, and must be at the origin of `baseURL`. If it gives null or empty text, `path` and
+        `query` are used.
+    headers: The headers' values by name. A line break in one fails the block, and one that gives null is left
+        out.
     bearer: A token of the flow's own, sent in place of the connector's `Authorization` header. The variable
         that it comes from is kept out of logs and sends.
     body: A string, bytes and raw content are sent as they are, and any other value as JSON, or as a form if
@@ -59,12 +64,13 @@ def rest(
     formatOptions: Further settings for the `format`.
     as: A variable that gets the response. The body then stays as it is.
     failOnError: Fail on a status of 400 or more.
-    followRedirects: If false, a redirect is the response.
+    followRedirects: If false, a redirect is the response, and `headersVar` has its `location`.
     statusVar: The variable that gets the status, before any failure.
     headersVar: A variable that gets the response's headers, by lower-case name.
     linksVar: A variable that gets the URLs of the `Link` header, by relation. Its `next` is null on the last
         page.
-    cookiesVar: A variable with cookies by name. They are sent, and those that the API sets are added.
+    cookiesVar: A variable with cookies by name. They are sent, those that the API sets are added, and those
+        that it expires are removed. A cookie's `Path` and `Domain` are ignored.
     """
     parts = Parts(**planned)
     call = Call(

@@ -47,10 +47,11 @@ def rest_dynamic(
     """Call an HTTP API as `rest` does, with a method, path, query and headers that are computed.
 
     connector: An `http-client` connector.
-    method: Gives the method, in any case.
-    path: Gives text to append to the connector's `baseURL`, or a list of segments, each escaped whole.
-        An absolute URL must be under `baseURL`, and `..` is refused. Data that is joined into the text is
-        escaped, so it stays one segment or one query value. `raw(x)` is written as it is.
+    method: Gives the HTTP method. A constant such as `GET` needs no inner quotes.
+    path: Gives text to append to the connector's `baseURL`, or a list of segments, each escaped whole. An
+        absolute URL must be under `baseURL`, and `..` is refused. Data that is joined into the text is
+        escaped, so it stays one segment or one query value. `raw(x)` is written as it is. So is a value that
+        is the whole path, such as `vars.next`, and an environment variable before the `?`.
     query: Gives a map. A list repeats its key. A null value is left out, as in `headers`.
     headers: Gives a map. `Authorization` and `Host` are refused.
     bearer: As in `rest`.
