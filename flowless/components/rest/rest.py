@@ -66,7 +66,8 @@ def rest(
     failOnError: Fail on a status of 400 or more.
     followRedirects: If false, a redirect is the response, and `headersVar` has its `location`.
     statusVar: The variable that gets the status, before any failure.
-    headersVar: A variable that gets the response's headers, by lower-case name.
+    headersVar: A variable that gets the response's headers, by lower-case name. Credentials among them last
+        through a wait, but are not logged or sent to other flows.
     linksVar: A variable that gets the URLs of the `Link` header, by relation. Its `next` is null on the last
         page.
     cookiesVar: A variable with cookies by name. They are sent, those that the API sets are added, and those
