@@ -91,7 +91,7 @@ def round_trip(cloud):
     sample = ROOT / "samples/orders"
     with cloud.deployed(sample) as stack:
         order = cloud.request(stack, "POST", "/orders", {"amount": 150})[1]["id"]
-        cloud.wait_for_log(stack, "billing", order)
+        cloud.wait_for_log(stack, "billing", "invoiced 150")
         cloud.wait_for_log(stack, "shipping", f"{order} by express")
         assert cloud.flowless("plan", sample)["action"] == "none", "the second plan has changes"
     assert cloud.flowless("destroy", sample, "--yes")["action"] == "none", "something is left"
