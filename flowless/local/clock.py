@@ -49,8 +49,7 @@ class SkippingClock:
         until = worker.wakes_at = self.time() + seconds
         real_end = time.monotonic() + seconds
         while (now := self.time()) < until:
-            group = worker.group.copy()
-            wakings = [each.wakes_at for each in group if each.awaited not in group]
+            wakings = [each.wakes_at for each in worker.group.leaves()]
             target = until if time.monotonic() > real_end else min(wakings)
             if target > now:
                 with self._lock:

@@ -21,7 +21,7 @@ class RunWindow:
         self._invocation = invocation
         self._size = size if invocation.host.overlaps else 1
         self._running: deque[tuple[threads.Worker, Callable[[Any], None]]] = deque()
-        self._group: set[threads.Worker] = set()
+        self._group = threads.Group()
 
     def __enter__(self) -> RunWindow:
         if self._size > 1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from _thread import allocate_lock
 from contextvars import copy_context
-from threading import Thread, current_thread
+from threading import Lock, Thread, current_thread
 
 from flowless.runtime.engine import Chain
 from flowless.runtime.errors import Timeout
@@ -13,21 +13,46 @@ from flowless.runtime.watchdog import WATCHDOG
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from _thread import LockType
+    from collections.abc import Callable, Container, Iterable
     from types import FrameType
     from typing import Any
 
 _CHECK_EVERY = 0.05
+_GATHER_SECONDS = 0.005
+"""A request to AWS costs as much as 25 ms of a function's time."""
 _CHAIN_CODE = Chain.__call__.__code__
+
+
+class Group(set["Worker"]):
+    """The unfinished workers that stem from one thread."""
+
+    def __init__(self) -> None:
+        self.gatherings: dict[object, _Gathering] = {}
+        self.lock = Lock()
+
+    def leaves(self) -> list[Worker]:
+        """Those that are not waiting for another."""
+        workers = set(self)
+        return [worker for worker in workers if worker.awaited not in workers]
+
+
+class _Gathering:
+    """Items that go in one request, which the worker that brought the first makes."""
+
+    def __init__(self) -> None:
+        self.items: list[Any] = []
+        self.taken: Container[int] = ()
+        self.waiting: list[LockType] = []
+        """A lock for each item's worker. The first wakes when all have come, the others when all is sent."""
 
 
 class Worker(Thread):
     """Calls one function. With `seconds`, Timeout is raised in it when they have passed."""
 
-    def __init__(self, work: Callable[[], Any], seconds: float | None, group: set[Worker]) -> None:
+    def __init__(self, work: Callable[[], Any], seconds: float | None, group: Group) -> None:
         super().__init__(name="flowless-worker", daemon=True)
         self.group = group
-        """The unfinished workers that stem from one thread. A local clock skips only while they all wait."""
         self.awaited: Worker | None = None
         self.wakes_at = 0.0
         """Set by a local clock on which it sleeps."""
@@ -70,14 +95,49 @@ class Worker(Thread):
             raise self._failure
         return self._result
 
+    def gather(self, key: object, item: Any, most: int, send: Callable[[list[Any]], Container[int]]) -> bool:
+        """Have the item sent together with those that other workers bring for the same key just now.
+
+        `send` gives the indexes of the items that were taken. With False, the caller must send its own.
+        """
+        group, new, waiting = self.group, _Gathering(), allocate_lock()
+        waiting.acquire()
+        try:
+            with WATCHDOG.shield, group.lock:
+                gathering = group.gatherings.setdefault(key, new)
+                index = len(gathering.items)
+                gathering.items.append(item)
+                gathering.waiting.append(waiting)
+                if index + 1 >= min(most, len(group.leaves())):
+                    del group.gatherings[key]
+                    gathering.waiting[0].release()
+            if gathering is new:
+                waiting.acquire(timeout=_GATHER_SECONDS)
+                self._close(key, new)
+                new.taken = send(new.items) if len(new.items) > 1 else ()
+        finally:
+            # Even if this worker's time is up, the others go on.
+            self._close(key, new)
+            for other in new.waiting[1:]:
+                other.release()
+        # In steps, since a timeout cannot reach a thread that waits for a lock.
+        while gathering is not new and not waiting.acquire(timeout=_CHECK_EVERY):
+            pass
+        return index in gathering.taken
+
+    def _close(self, key: object, gathering: _Gathering) -> None:
+        with WATCHDOG.shield, self.group.lock:
+            if self.group.gatherings.get(key) is gathering:
+                del self.group.gatherings[key]
+
 
 def start(
-    works: Iterable[Callable[[], Any]], seconds: float | None = None, group: set[Worker] | None = None
+    works: Iterable[Callable[[], Any]], seconds: float | None = None, group: Group | None = None
 ) -> list[Worker]:
     """A thread for each, since nested uses could exhaust any pool and then wait on it for ever."""
     caller = current_thread()
     if group is None:
-        group = caller.group if isinstance(caller, Worker) else set()
+        group = caller.group if isinstance(caller, Worker) else Group()
     workers = [Worker(work, seconds, group) for work in works]
     for worker in workers:
         with WATCHDOG.shield:

@@ -65,3 +65,8 @@ def resource_of(call):
     if isinstance(item, dict):
         return item["pk"]["S"].partition("#")[0]
     return params.get("QueueUrl", "").rpartition("/")[2]
+
+
+def is_shared_send(call):
+    """Whether it carries the sends of several runs or passes. A flow's tasks for itself go in batches too."""
+    return call.operation == "SendMessageBatch" and '"kind"' not in call.params["Entries"][0]["MessageBody"]

@@ -6,7 +6,7 @@ under the same id, which the receiver knows for 14 days. A later redrive is past
 
 from itertools import dropwhile
 
-from tests.invariants.history import resource_of
+from tests.invariants.history import is_shared_send, resource_of
 from tests.invariants.tree import REMEMBERED
 
 
@@ -61,9 +61,10 @@ def _dead_and_run_again(history):
 
 
 def _sends(call, event_id):
-    return call.operation in ("SendMessage", "Publish") and event_id in str(call.params)
+    return call.operation in ("SendMessage", "SendMessageBatch", "Publish") and event_id in str(call.params)
 
 
 def _hands_over(call):
     is_write = call.operation not in ("GetItem", "Query")
-    return call.operation == "SendMessageBatch" or (is_write and resource_of(call) in ("group", "barrier"))
+    is_task = call.operation == "SendMessageBatch" and not is_shared_send(call)
+    return is_task or (is_write and resource_of(call) in ("group", "barrier"))

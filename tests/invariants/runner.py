@@ -16,7 +16,7 @@ from tests.invariants.checks import Violation, violations
 from tests.invariants.deliveries import Endless
 from tests.invariants.edits import add_edit
 from tests.invariants.generator import Generator
-from tests.invariants.history import History
+from tests.invariants.history import History, is_shared_send
 from tests.invariants.model import expect
 from tests.invariants.report import report
 from tests.invariants.scenario import play
@@ -41,9 +41,11 @@ class Verdict(NamedTuple):
             f"outcome {run.outcome}" for each in history.deliveries for run, _ in each.runs if run.outcome
         }
         found |= {fault.partition(":")[0] for each in history.deliveries for fault in each.faults}
+        calls = [call for each in history.deliveries for call in each.calls]
         more = {
             f"edit {history.edit}": history.edit,
             "runs side by side": any(each.has_runs_side_by_side for each in history.deliveries),
+            "sends in one request": any(map(is_shared_send, calls)),
             "concurrent loop": any(block.options.get("concurrency", 1) > 1 for block in self.case.blocks()),
             "redrive": history.redriven,
             "late redrive": history.redriven_late,

@@ -12,6 +12,9 @@ from unittest.mock import patch
 
 from flowless.runtime.threads import Worker
 
+_SHORT_WAIT = 0.01
+"""A wait for a lock that is shorter than this can run out. Longer ones are repeated by their callers."""
+
 
 @dataclass(eq=False)
 class _Waiter:
@@ -85,7 +88,10 @@ class _Lock:
     def __init__(self, scheduler):
         self._scheduler, self._is_held = scheduler, False
 
-    def acquire(self, timeout=None):
+    def acquire(self, timeout=1):
+        if self._is_held and timeout < _SHORT_WAIT:
+            self._scheduler.give_way()
+            return not self._is_held
         if self._is_held:
             self._scheduler.give_way(lambda: not self._is_held)
         self._is_held = True

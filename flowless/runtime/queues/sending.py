@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 import time
+from threading import current_thread
 
 from flowless.runtime.aws.errors import AwsError
-from flowless.runtime.aws.sqs import send_message
+from flowless.runtime.aws.sqs import SQS, send_message
 from flowless.runtime.context import generation_of
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.payloads import as_text
 from flowless.runtime.queues import envelope, lineage
-from flowless.runtime.queues.limits import REPLIES, SQS_BYTES
+from flowless.runtime.queues.limits import REPLIES, SQS_BATCH, SQS_BYTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
     Json = dict[str, Any]
 
+_LONGEST_SHARED = 25_000
+"""Characters. Ten such messages fit in one request, whatever their script."""
 _UNREACHABLE = ("AccessDenied", "NonExistentQueue", "QueueDoesNotExist", "NoSuchBucket")
 
 
@@ -106,11 +109,35 @@ def transmit(host: Host, target: Json, copy: Json, time_left: float, delay: int 
             params["MessageDeduplicationId"] = copy["id"]
         if delay:
             params["DelaySeconds"] = delay
-        send_message(host.aws, params, target.get("region"), deadline=time.time() + time_left)
+        region, deadline = target.get("region"), time.time() + time_left
+        if "fifo" in target or not _sent_with_others(host, params, region, deadline):
+            send_message(host.aws, params, region, deadline=deadline)
     except AwsError as error:
         if "account" in target or "service" in target:
             _explain_refusal(error, host, copy["subject"], target)
         raise
+
+
+def _sent_with_others(host: Host, params: Json, region: str | None, deadline: float) -> bool:
+    """Sends made side by side share a request. One that this fails to send gets its own, and its error."""
+    # Only a `threads.Worker` has this, and most functions do without that module.
+    gather = getattr(current_thread(), "gather", None)
+    if gather is None or len(params["MessageBody"]) > _LONGEST_SHARED:
+        return False
+    entry = dict(params)
+    url = entry.pop("QueueUrl")
+
+    def send_all(entries: list[Json]) -> list[int]:
+        numbered = [{"Id": str(index), **each} for index, each in enumerate(entries)]
+        try:
+            answer = host.aws.call(
+                SQS, "SendMessageBatch", {"QueueUrl": url, "Entries": numbered}, region, deadline
+            )
+        except AwsError:
+            return []
+        return [int(each["Id"]) for each in answer.get("Successful", ())]
+
+    return bool(gather(url, entry, SQS_BATCH, send_all))
 
 
 def _params(host: Host, target: Json, id: str, correlation_id: str, sys: Json, content: str) -> Json:

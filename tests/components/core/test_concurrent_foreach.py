@@ -8,6 +8,8 @@ import pytest
 
 import flowless
 from flowless.compiler.compile import compile_service
+from flowless.runtime.errors import Timeout
+from tests.support.aws_calls import intercepting, refused, timed_out
 from tests.support.aws_stub import Stub
 from tests.support.flows import one_flow, problems_of, run_blocks, write_service
 from tests.support.process_events import check_events
@@ -180,3 +182,34 @@ def test_a_deploy_is_stopped_while_a_message_waits_in_a_loop_that_becomes_concur
 def test_what_is_refused(tmp_path, block, problem):
     [found] = problems_of(write_service(tmp_path, service(block)))
     assert problem in found
+
+
+@pytest.mark.parametrize("fault", ["", "partly taken", "refused", "answer lost", "timeout"])
+def test_sends_share_requests_and_none_is_lost_or_handled_twice(tmp_path, monkeypatch, fault):
+    monkeypatch.setattr("flowless.runtime.threads._GATHER_SECONDS", 0.2 if fault else 20)
+    faults, sends = [fault], []
+
+    def send(call, proceed):
+        if not call.operation.startswith("SendMessage"):
+            return proceed()
+        sends.append(len(call.params.get("Entries", [call])))
+        match sends[-1] > 1 and faults and faults.pop():
+            case "partly taken":
+                call.params["Entries"].pop()
+            case "refused":
+                raise refused(call)
+            case "answer lost":
+                proceed()
+                raise timed_out(call)
+            case "timeout":
+                raise Timeout
+        return proceed()
+
+    dispatch = {"type": "queue-dispatch", "subject": '"sink"'}
+    with closing(StateWorld(tmp_path, service(loop([dispatch], 10)))) as world:
+        world.send(world.function("f"), list(range(30)))
+        with intercepting(send):
+            world.settle()
+        assert sorted(world.said("got")) == list(range(30))
+    assert not faults
+    assert fault or sends == [10, 10, 10]
