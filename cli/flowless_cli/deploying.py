@@ -18,8 +18,14 @@ if TYPE_CHECKING:
     from flowless.compiler.service import Service
 
 
-def add_target(parser: argparse.ArgumentParser) -> None:
-    operating.add_stack(parser)
+STACK_JSON = (
+    "print `{stack, apiId, apiUrl, eventsTopicArn, functions, queues}`, with null for what the service lacks"
+)
+PLAN_JSON = "print `{stack, account, region, action, changes, env, losses, stranded, notes}`"
+
+
+def add_target(parser: argparse.ArgumentParser, json_help: str) -> None:
+    operating.add_stack(parser, json_help)
     parser.set_defaults(yes=False, delete_data=False, unset=[])
 
 
@@ -28,7 +34,7 @@ def add_consent(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--delete-data",
         action="store_true",
-        help="allow deleting queues, tables and buckets that hold data; --yes does not",
+        help="go ahead even if that deletes data or strands waiting messages; --yes does not allow that",
     )
 
 
@@ -38,7 +44,7 @@ def add_unset(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="drop the value that the stack has for NAME",
+        help="drop the value that the stack has for this env variable; repeatable",
     )
 
 
@@ -48,7 +54,8 @@ def add_build(parser: argparse.ArgumentParser) -> None:
         dest="build",
         type=Path,
         metavar="DIR",
-        help="use the zips that `flowless build` wrote there; the stage is then the build's by default",
+        help="use what `flowless build` wrote there, in place of the flow files; the stage is then the "
+        "build's by default",
     )
     parser.set_defaults(stage=None)
 

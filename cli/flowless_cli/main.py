@@ -8,7 +8,7 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib import import_module
 from typing import NoReturn
 
@@ -47,6 +47,23 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: error: {message}\nFor its usage, run: {self.prog} --help\n")
 
 
+def make_parser(chosen: Collection[str]) -> argparse.ArgumentParser:
+    """Only the chosen commands get their options. A command's help goes on with its module's docstring."""
+    parser = _Parser(
+        prog="flowless", description="Run YAML flows on this machine, and deploy them to AWS Lambda."
+    )
+    parser.add_argument("--version", action="version", version=f"flowless {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary)
+        if name in chosen:
+            module = import_module(f"flowless_cli.commands.{name}")
+            command.description = f"{summary[0].upper()}{summary[1:]}. {module.__doc__ or ''}"
+            module.configure(command)
+            command.set_defaults(run=module.run, usage_error=command.error)
+    return parser
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _with_values_attached(sys.argv[1:] if argv is None else argv)
     # Compiling makes a great many objects and little garbage, so collect seldom, or never if that is all.
@@ -58,17 +75,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     # pydantic would otherwise read the entry points of every installed package.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
-    parser = _Parser(
-        prog="flowless", description="Run YAML flows on this machine, and deploy them to AWS Lambda."
-    )
-    parser.add_argument("--version", action="version", version=f"flowless {__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        if arguments[:1] == [name]:
-            module = import_module(f"flowless_cli.commands.{name}")
-            module.configure(command)
-            command.set_defaults(run=module.run, usage_error=command.error)
+    parser = make_parser(arguments[:1])
     if arguments and arguments[0].isalpha() and arguments[0] not in COMMANDS:
         from flowless.language.problems import unknown
 

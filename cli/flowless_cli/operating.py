@@ -22,14 +22,19 @@ if TYPE_CHECKING:
     from flowless.language.loader import ServiceFiles
 
 
-def add_stack(parser: argparse.ArgumentParser) -> None:
+def add_stack(parser: argparse.ArgumentParser, json_help: str = options.JSON_HELP) -> None:
     options.add_service(parser)
     options.add_aws(parser)
-    options.add_json(parser)
+    options.add_json(parser, json_help)
 
 
 def add_yes(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--yes", "-y", action="store_true", help="do not ask for confirmation")
+    parser.add_argument(
+        "--yes",
+        "-y",
+        action="store_true",
+        help="do not ask for confirmation; without it and without a terminal, nothing is changed",
+    )
 
 
 def ask(question: str) -> None:

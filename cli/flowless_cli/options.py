@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from flowless.compiler.service import Service
 
 MAX_DATA_BYTES = 256 * 1024 * 1024
+JSON_HELP = "print the result as JSON"
 
 
 def add_service(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +39,7 @@ def add_with(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="PATH",
-        help="run this service alongside",
+        help="another service to take along, so that messages pass between the two; repeatable",
     )
 
 
@@ -57,17 +58,19 @@ def add_log_level(parser: argparse.ArgumentParser) -> None:
         type=str.lower,
         choices=("debug", "info", "warn", "warning", "error"),
         metavar="LEVEL",
-        help="debug, info, warn or error: the least that the flows log (default: info)",
+        help="the lowest level that the flows log: debug, info, warn or error (default: info)",
     )
 
 
 def add_aws(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--profile", help="the AWS profile")
-    parser.add_argument("--region", help="the AWS region")
+    parser.add_argument("--profile", help="the AWS profile (default: as the AWS SDK finds it)")
+    parser.add_argument(
+        "--region", help="the AWS region (default: from the environment, the profile or `aws.region`)"
+    )
 
 
-def add_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+def add_json(parser: argparse.ArgumentParser, help: str = JSON_HELP) -> None:
+    parser.add_argument("--json", action="store_true", help=help)
 
 
 def service_path(args: argparse.Namespace) -> Path:

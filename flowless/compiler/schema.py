@@ -80,7 +80,13 @@ def json_schema(registry: Registry | None = None) -> Schema:
         },
         "ServiceEntry": {"aws": _ref("AwsSettings")},
         "ResourcesEntry": {"templates": _list_of("TemplateEntry")},
-        "AwsSettings": {"stages": {"type": "object", "additionalProperties": _ref("Stage")}},
+        "AwsSettings": {
+            "stages": {
+                "type": "object",
+                "additionalProperties": _ref("Stage"),
+                "description": "Settings and env values that hold in one stage only, by the stage's name.",
+            }
+        },
         "FlowEntry": {
             "source": _ref("SourceEntry"),
             "process": _ref("SubFlow"),
@@ -185,5 +191,7 @@ def _allow_placeholders(schema: Any) -> Any:
     if not isinstance(schema, dict):
         return schema
     if "enum" in schema or schema.get("type") in ("integer", "number", "boolean"):
-        return {"anyOf": [schema, _PLACEHOLDER]}
+        # An editor shows the description of the key itself, whatever value is being typed.
+        notes = {key: schema[key] for key in ("description", "default") if key in schema}
+        return {"anyOf": [{key: schema[key] for key in schema if key not in notes}, _PLACEHOLDER], **notes}
     return {key: _allow_placeholders(value) for key, value in schema.items()}

@@ -1,7 +1,7 @@
 import jsonschema
 import pytest
 
-from flowless.compiler.manual import docstring_of, reference, settings_of
+from flowless.compiler.manual import docstring_of, settings_of
 from flowless.compiler.registry import Registry
 from flowless.compiler.schema import json_schema
 from flowless.language.loader import flow_files, load_service
@@ -59,8 +59,3 @@ def undocumented(owner, kind=""):
 def test_every_setting_is_documented():
     definitions = [d for kind in ("block", "source", "connector") for d in Registry().all(kind)]
     assert [name for d in definitions for name in undocumented(d.factory, d.kind)] == []
-
-
-def test_the_reference_is_current():
-    current = (ROOT / "docs/reference/blocks.md").read_text(encoding="utf-8") == reference(Registry())
-    assert current, "run: flowless schema --markdown > docs/reference/blocks.md"

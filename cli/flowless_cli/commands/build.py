@@ -1,3 +1,9 @@
+"""It needs no AWS access. It writes a zip for each function, `template.json`, `manifest.json`, and the
+service's own files as `service/files.zip`. The template names no account or region. To deploy it with
+another tool, upload each zip under its `key` in the manifest, and pass the bucket as the parameter
+`ArtifactBucket`. The description of each env parameter is the name of its variable.
+"""
+
 from __future__ import annotations
 
 import argparse
@@ -10,9 +16,13 @@ from flowless_cli.output import print_json, say
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_service(parser)
     parser.add_argument(
-        "--out", type=Path, default=Path("build"), metavar="DIR", help="where to write (default: build)"
+        "--out",
+        type=Path,
+        default=Path("build"),
+        metavar="DIR",
+        help="the folder to write to (default: build)",
     )
-    options.add_json(parser)
+    options.add_json(parser, "print the manifest")
 
 
 def run(args: argparse.Namespace) -> int:

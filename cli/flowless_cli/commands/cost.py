@@ -1,3 +1,11 @@
+"""It needs no AWS account. A run is one message from the flow's source, with all that follows from it in
+that flow. For a file source it is one record, and for a queue with `batch` it is one full batch. The
+estimate leaves out failures, retries, cold starts, storage, data transfer, X-Ray, secrets, the free
+allowances and the later steps of a routing slip. It assumes that items are under 1 KB, that messages are
+under 64 KB, that a cache misses, and that `dynamodb-write` writes one item. What other systems charge, such
+as a model's tokens, shows as `?`.
+"""
+
 from __future__ import annotations
 
 import argparse
@@ -25,13 +33,32 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=_count,
         default=1,
         metavar="N",
-        help="messages an invocation, from a queue (default: 1)",
+        help="how many messages an invocation gets from a queue or a stream; a busy standard queue gives "
+        "ten (default: 1)",
     )
-    add("--elements", type=_count, default=10, metavar="N", help="in a list, group or file (default: 10)")
-    add("--wait", type=duration, default=0.1, metavar="DURATION", help="for an outside call (default: 100ms)")
-    add("--duration", type=duration, metavar="DURATION", help="a run's billed time, if you have measured it")
-    add("--subscribed", action="store_true", help="someone subscribes to the process events")
-    options.add_json(parser)
+    add(
+        "--elements",
+        type=_count,
+        default=10,
+        metavar="N",
+        help="how many elements a list has, and likewise the pages of `paginate`, the messages of a group "
+        "and the records of a file (default: 10)",
+    )
+    add(
+        "--wait",
+        type=duration,
+        default=0.1,
+        metavar="DURATION",
+        help="how long a call to an API, a database or a model takes (default: 100ms)",
+    )
+    add(
+        "--duration",
+        type=duration,
+        metavar="DURATION",
+        help="the billed time of a run, if you have measured it; give it for a flow that computes for long",
+    )
+    add("--subscribed", action="store_true", help="assume that someone subscribes to the process events")
+    options.add_json(parser, "print `{flows: [{flow, dollars, parts}], month: {dollars, parts}}`")
 
 
 def _count(value: str) -> int:

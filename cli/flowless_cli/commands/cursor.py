@@ -1,3 +1,8 @@
+"""A block is running, waiting, interrupted or idle. The cursor itself is never shown, since it may hold a
+token. Reset it when an API no longer accepts it. A reset keeps the time of the last success, and a run that
+is under way can then no longer save its cursor.
+"""
+
 from __future__ import annotations
 
 import argparse
@@ -19,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         operating.add_stack(action)
         action.add_argument("--flow", required=name == "reset", help="the flow that pages")
         if name == "reset":
-            action.add_argument("--key", help="only the cursor with this key")
+            action.add_argument("--key", help="reset only the cursor with this key")
 
 
 def run(args: argparse.Namespace) -> int:

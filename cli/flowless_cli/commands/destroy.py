@@ -1,3 +1,7 @@
+"""It first stops the routes, consumers and schedules, and then checks again that no data would be lost. The
+service's logs and its earlier bundles are deleted too.
+"""
+
 from __future__ import annotations
 
 import argparse
@@ -7,7 +11,7 @@ from flowless_cli.output import print_json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    deploying.add_target(parser)
+    deploying.add_target(parser, deploying.PLAN_JSON)
     deploying.add_consent(parser)
 
 

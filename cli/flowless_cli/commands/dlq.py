@@ -1,3 +1,8 @@
+"""With no option to choose some, an action takes all the dead letters, up to 100,000 from each queue. They
+are hidden from other readers while the command runs. If it is killed, they come back after a few minutes.
+Times are in UTC. The exit status is 1 if a dead letter could not be sent or deleted.
+"""
+
 from __future__ import annotations
 
 import argparse
@@ -30,22 +35,39 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for name, summary in _ACTIONS.items():
         action = actions.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
         operating.add_stack(action)
-        action.add_argument("--subject", action="append", default=[], help="only this subject's, or flow's")
-        action.add_argument("--id", action="append", default=[], help="only the one with this id or event id")
-        action.add_argument("--filter", default="", metavar="CEL", help="only those for which this is true")
+        action.add_argument(
+            "--subject", action="append", default=[], help="only those of this subject or flow; repeatable"
+        )
+        action.add_argument(
+            "--id", action="append", default=[], help="only the one with this id or event id; repeatable"
+        )
+        action.add_argument(
+            "--filter",
+            default="",
+            metavar="CEL",
+            help="only those for which this is true; it sees `body`, `vars`, `eventID`, `correlationID`, "
+            "`error` (with `message`, `block`, `kind` and `status`), `attempts`, `time`, `subject` and "
+            "`flow`",
+        )
         action.add_argument("--limit", type=_count, metavar="N", help="only the oldest N")
         if name == "redrive":
-            action.add_argument("--rate", type=_rate, metavar="N", help="at most N a second")
+            action.add_argument("--rate", type=_rate, metavar="N", help="send at most N a second")
             action.add_argument(
-                "--overtake", action="store_true", help="in a held group, skip earlier letters"
+                "--overtake",
+                action="store_true",
+                help="in a held FIFO group, let these go ahead of earlier dead letters",
             )
             action.add_argument(
-                "--from-start", action="store_true", help="run each as it arrived, not from its last wait"
+                "--from-start",
+                action="store_true",
+                help="run each message as it arrived in its queue, and not from its last wait",
             )
         if name == "discard":
             operating.add_yes(action)
         if name != "list":
-            action.add_argument("--dry-run", action="store_true", help="only show which are meant")
+            action.add_argument(
+                "--dry-run", action="store_true", help="show which dead letters are meant, and change nothing"
+            )
 
 
 def _rate(text: str) -> float:

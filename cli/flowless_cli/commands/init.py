@@ -10,7 +10,9 @@ from flowless_cli.output import print_json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", help="the folder to make, which names the service; or .")
+    parser.add_argument(
+        "name", metavar="NAME", help="the folder to make, which names the service, or . for this one"
+    )
     parser.add_argument(
         "--template",
         choices=STARTERS,

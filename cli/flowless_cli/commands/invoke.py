@@ -1,3 +1,9 @@
+"""The flow runs without its source. Its resulting message goes to stdout, and nothing does if it drops the
+message. Logs, a line for each further run and any dead letters go to stderr. The exit status is 1 if the
+flow fails, but a failure behind a queue does not change it. Flows that pass on more than 100,000 messages
+are stopped, as a likely loop.
+"""
+
 from __future__ import annotations
 
 import argparse
@@ -32,19 +38,49 @@ _LOCAL_ONLY = {
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_service(parser)
     add = parser.add_argument
-    add("--flow", help="the flow to run")
-    add("--data", metavar="JSON", help="the body: JSON, @file or -; by default, what is piped in")
+    add("--flow", help="the flow to run (required)")
+    add(
+        "--data",
+        metavar="JSON",
+        help="the body: JSON, @file, or - for stdin (default: what is piped in within 3 seconds, or else "
+        "null)",
+    )
     add("--content-type", metavar="MIME", help="take the body as raw text of this type")
-    add("--vars", type=options.object_argument, metavar="JSON", help="the variables: JSON or @file")
-    add("--timeout", type=options.duration_argument, metavar="DURATION", help="the deadline (default: 30s)")
-    options.add_json(parser)
+    add(
+        "--vars",
+        type=options.object_argument,
+        metavar="JSON",
+        help="the variables, which no source sets here: a JSON object or @file",
+    )
+    add(
+        "--timeout",
+        type=options.duration_argument,
+        metavar="DURATION",
+        help="the flow's deadline, which counts skipped waits too (default: 30s)",
+    )
+    options.add_json(
+        parser,
+        "also print JSON for a drop or a failure, and add `runs` and `deadLetters` where there are any",
+    )
     options.add_with(parser)
     options.add_log_level(parser)
 
     add = parser.add_argument_group("local runs").add_argument
-    add("--env", type=_assignment, action="append", default=[], metavar="NAME=VALUE", help="repeatable")
-    add("--env-file", type=Path, metavar="FILE", help="values that outrank the shell's")
-    add("--storage-dir", type=Path, metavar="DIR", help="keep objects, caches and dedupe keys here")
+    add(
+        "--env",
+        type=_assignment,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="an env value that outranks all others; repeatable",
+    )
+    add("--env-file", type=Path, metavar="FILE", help="env values that outrank the shell's")
+    add(
+        "--storage-dir",
+        type=Path,
+        metavar="DIR",
+        help="keep objects, caches and dedupe keys in this folder between commands",
+    )
     add("--no-deliver", action="store_true", help="do not run the flows that it dispatches to")
     add(
         "--signal",
@@ -52,20 +88,48 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar=("NAME", "KEY", "JSON"),
-        help="have this signal ready for a wait-for; repeatable",
+        help="have this signal ready for a `wait-for`, which would otherwise time out at once; repeatable",
     )
-    add("--events", type=Path, metavar="FILE", help="write the process events, as JSON lines")
+    add("--events", type=Path, metavar="FILE", help="write the process events of all the runs, as JSON lines")
 
     add = parser.add_argument_group("debugging").add_argument
-    add("--break-at", metavar="ADDRESS", help="stop just after this block first runs")
-    add("--spies", type=_addresses, action="extend", metavar="A,B", help="record what crosses these blocks")
+    add(
+        "--break-at",
+        metavar="ADDRESS",
+        help="stop just after this block first passes a message on, and print the envelope with `reached`, "
+        "`block` and `message`; other branches of a fork still finish",
+    )
+    add(
+        "--spies",
+        type=_addresses,
+        action="extend",
+        metavar="A,B",
+        help="record what enters and leaves these blocks, and print the envelope with `spies: [{address, "
+        "records}]`; a record has `seq`, `at`, `input`, and `output`, `dropped` or `error`",
+    )
     add("--mocks", type=options.object_argument, metavar="JSON", help="mocks by address: JSON or @file")
-    add("--run-debug-config", type=Path, metavar="FILE", help="YAML with input, breakAt, spies and mocks")
-    add("--envelope", action="store_true", help="print the outcome as an envelope, and exit with 0")
+    add(
+        "--run-debug-config",
+        type=Path,
+        metavar="FILE",
+        help="a YAML file with `input: {data, vars}`, `breakAt`, `spies` and `mocks`; an option replaces "
+        "its section",
+    )
+    add(
+        "--envelope",
+        action="store_true",
+        help="print the outcome as an envelope, which is `{result}`, `{dropped}` or `{error}`, and exit "
+        "with 0 even if the flow fails",
+    )
     add("--envelope-out", type=Path, metavar="FILE", help="write that envelope to a file")
 
     remote = parser.add_argument_group("deployed functions")
-    remote.add_argument("--remote", action="store_true", help="call the function on AWS")
+    remote.add_argument(
+        "--remote",
+        action="store_true",
+        help="call the function on AWS; the options for local runs, mocks, spies and breakpoints are then "
+        "refused",
+    )
     options.add_aws(remote)  # type: ignore[arg-type]
 
 

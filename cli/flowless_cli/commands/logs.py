@@ -1,3 +1,7 @@
+"""The lines of all flows are merged, oldest first. CloudWatch itself does the searching for `--id` and for
+`--level warn` or `error`, so those stay quick on a busy service.
+"""
+
 from __future__ import annotations
 
 import argparse
@@ -17,17 +21,39 @@ _OF_A_RUN = ("attempt", "correlation_id", "event_id")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    operating.add_stack(parser)
+    operating.add_stack(
+        parser,
+        "print an object for each line, with `time`, `flow`, `level`, and `record` for a JSON line or "
+        "`text` for any other",
+    )
     add, when = parser.add_argument, operating.time_argument
-    add("--flow", action="append", default=[], help="only this flow's; repeatable")
-    add("--id", "--correlation-id", default="", help="only lines with this correlation id, event id or pid")
-    add("--level", choices=list(LEVELS), default="debug", help="only lines of this level or above")
-    add("--since", type=when, metavar="WHEN", help="an age or a time (default: 15m, or 24h with --id)")
-    end = parser.add_mutually_exclusive_group()
-    end.add_argument("--until", type=when, metavar="WHEN", help="an age or a time")
-    end.add_argument("-f", "--follow", action="store_true", help="go on printing new lines")
+    add("--flow", action="append", default=[], help="only this flow's lines; repeatable")
     add(
-        "--all", action="store_true", help="include Lambda's START, END and REPORT lines, and blocks' metrics"
+        "--id",
+        "--correlation-id",
+        default="",
+        help="only lines with this correlation id, event id, pid or Lambda request id",
+    )
+    add("--level", choices=list(LEVELS), default="debug", help="only lines of this level or above")
+    add(
+        "--since",
+        type=when,
+        metavar="WHEN",
+        help="an age such as 90m or 2d, or a time such as 2027-01-02T15:04 (default: 15m, or 24h with --id)",
+    )
+    end = parser.add_mutually_exclusive_group()
+    end.add_argument("--until", type=when, metavar="WHEN", help="an age or a time (default: now)")
+    end.add_argument(
+        "-f",
+        "--follow",
+        action="store_true",
+        help="go on printing new lines; one that reaches CloudWatch over a minute late is missed",
+    )
+    add(
+        "--all",
+        action="store_true",
+        help="include Lambda's START, END and REPORT lines, and blocks' metrics; a timeout or a crash "
+        "always shows",
     )
 
 

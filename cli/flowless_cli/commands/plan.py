@@ -1,3 +1,8 @@
+"""It changes no stack and uploads no bundle. In the plan, `+` adds, `~` changes in place, `!` replaces and
+`-` removes. The plan leaves out each flow's rights to write its own log and to publish to the service's own
+events topic.
+"""
+
 from __future__ import annotations
 
 import argparse
@@ -7,7 +12,7 @@ from flowless_cli.output import print_json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    deploying.add_target(parser)
+    deploying.add_target(parser, deploying.PLAN_JSON)
     deploying.add_unset(parser)
     deploying.add_build(parser)
 

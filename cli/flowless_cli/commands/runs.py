@@ -1,3 +1,5 @@
+"""A run is listed from its first wait or failure until it ends."""
+
 from __future__ import annotations
 
 import argparse
@@ -26,15 +28,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for name, summary in _ACTIONS.items():
         action = actions.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
         operating.add_stack(action)
-        action.add_argument("--flow", help="only this flow's")
-        action.add_argument("--id", required=name != "list", help="a run's id, correlation id or key")
+        action.add_argument("--flow", help="only the runs of this flow")
+        action.add_argument(
+            "--id",
+            required=name != "list",
+            help="a run's event id or correlation id, or the key of its `wait-for`",
+        )
         if name == "list":
             states = ("waiting", "running", "retrying", "compensating", "failed")
             action.add_argument("--state", choices=states, help="only those in this state")
         elif name == "cancel":
             operating.add_yes(action)
         elif name == "retry":
-            action.add_argument("--from-start", action="store_true", help="as `dlq redrive --from-start`")
+            action.add_argument(
+                "--from-start",
+                action="store_true",
+                help="run the message as it arrived in its queue, and not from its last wait",
+            )
 
 
 def run(args: argparse.Namespace) -> int:

@@ -1,3 +1,5 @@
+"""If no run waits for it yet, the signal is kept for one that will."""
+
 from __future__ import annotations
 
 import argparse
@@ -8,9 +10,13 @@ from flowless_cli.output import print_json, say
 
 def configure(parser: argparse.ArgumentParser) -> None:
     operating.add_stack(parser)
-    parser.add_argument("--signal", required=True, metavar="NAME", help="as its wait-for names it")
-    parser.add_argument("--key", required=True, help="which run it is for")
-    parser.add_argument("--data", metavar="JSON", help="its value: JSON, @file or -; by default null")
+    parser.add_argument(
+        "--signal", required=True, metavar="NAME", help="the signal's name, as the `wait-for` block has it"
+    )
+    parser.add_argument("--key", required=True, help="the key of the run that it is for")
+    parser.add_argument(
+        "--data", metavar="JSON", help="its value: JSON, @file, or - for stdin (default: null)"
+    )
 
 
 def run(args: argparse.Namespace) -> int:

@@ -1,3 +1,9 @@
+"""It also shows schedules, waiting runs, the open groups of each `aggregate`, paging cursors and raised
+alarms, and says if the last deploy is unfinished. The counts of messages are SQS's, so they are
+approximate, and a message that waits for its retry counts as in flight. A queue given by its `arn` shows
+only its dead letters. The exit status is 0 whenever the stack could be read.
+"""
+
 from __future__ import annotations
 
 import argparse

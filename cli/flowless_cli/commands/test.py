@@ -1,3 +1,9 @@
+"""The service is the suite's folder, or the one above it if that has no flow files. Where a folder's files
+are not one valid service, a suite that you name tests its own flow file alone. The exit status is 0 if
+every case passed or was skipped, 1 if a check failed, and 2 if a suite is malformed or a case could not
+run.
+"""
+
 from __future__ import annotations
 
 import argparse
@@ -18,20 +24,50 @@ if TYPE_CHECKING:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("paths", nargs="*", type=Path, metavar="PATH", help="a folder, a suite or a flow file (default: .)")
+    add(
+        "paths",
+        nargs="*",
+        type=Path,
+        metavar="PATH",
+        help="a folder of suites, one suite, or a flow file `x.yaml`, whose suite is `x_test.yaml` "
+        "(default: .)",
+    )
     add("--config", type=Path, metavar="PATH", help="the service to test, if not the one beside the suites")
     add("--stage", default="dev", help="the stage whose settings and env apply (default: dev)")
     options.add_with(parser)
     options.add_log_level(parser)
-    add("--env-file", type=Path, metavar="FILE", help="values that outrank the shell's")
+    add(
+        "--env-file",
+        type=Path,
+        metavar="FILE",
+        help="env values that outrank the shell's; a suite's `env` outranks both",
+    )
     add("--case", action="append", default=[], metavar="NAME", help="run only this case; repeatable")
-    add("--parallel", type=int, default=1, metavar="N", help="run N cases at once (default: 1)")
+    add(
+        "--parallel",
+        type=int,
+        default=1,
+        metavar="N",
+        help="run N cases at once, which helps only those that wait for the network (default: 1)",
+    )
     add("--fail-fast", action="store_true", help="stop at the first case that does not pass")
-    add("--coverage", action="store_true", help="list the blocks and branches that no case reached")
+    add(
+        "--coverage",
+        action="store_true",
+        help="list the flows, blocks and branches that no case reached, and the blocks that were only ever "
+        "mocked",
+    )
     add("--junit", type=Path, metavar="FILE", help="write a JUnit XML report")
-    add("--report-json", type=Path, metavar="FILE", help="write a JSON report")
+    add(
+        "--report-json",
+        type=Path,
+        metavar="FILE",
+        help="write a JSON report: `{wallMs, totals, suites: [{path, config, flow, elapsedMs, cases}]}`, "
+        "in which a case has `name`, `status`, `elapsedMs`, `summary`, `failures`, `reproduce` and "
+        "`outcome`",
+    )
     add("-v", "--verbose", action="store_true", help="list every case, with its log")
-    options.add_json(parser)
+    options.add_json(parser, "print the JSON report")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -1,3 +1,9 @@
+"""It reads the line that each run logs. It also reads the services that are named under `queues:`, and
+names on stderr any that it cannot read. `--live` listens through a temporary queue, whose name starts with
+`flowless-trace-`, and removes it at the end. If the command is killed, a later `--live` removes it, once
+five minutes have passed.
+"""
+
 from __future__ import annotations
 
 import argparse
@@ -13,13 +19,18 @@ _DEEPEST_INDENT = 12
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    operating.add_stack(parser)
+    operating.add_stack(
+        parser,
+        "print `{requests: [{runs}], notices}`, with each run's `depth`; with --live, print one "
+        "request a line",
+    )
     add = parser.add_argument
     add(
         "--id",
         "--correlation-id",
         default="",
-        help="a correlation id, event id or pid (default: the latest run)",
+        help="a correlation id, or the event id, pid or Lambda request id of any of the runs (default: the "
+        "latest run)",
     )
     source = parser.add_mutually_exclusive_group()
     source.add_argument(
@@ -27,22 +38,29 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=operating.time_argument,
         default="24h",
         metavar="WHEN",
-        help="an age or a time (default: 24h)",
+        help="how far back to read the logs: an age or a time (default: 24h)",
     )
-    source.add_argument("--live", "-f", "--follow", action="store_true", help="show requests as they happen")
+    source.add_argument(
+        "--live",
+        "-f",
+        "--follow",
+        action="store_true",
+        help="show requests as they happen, from ten seconds after the start; it reads the process events, "
+        "so it shows no error texts or dead letters",
+    )
     add(
         "--for",
         dest="seconds",
         type=options.duration_argument,
         metavar="DURATION",
-        help="end --live after this",
+        help="end --live after listening for this long",
     )
     add(
         "--peer-profile",
         action="append",
         default=[],
         metavar="PROFILE",
-        help="reads another account; repeatable",
+        help="an AWS profile with which to read services in another account; repeatable",
     )
 
 

@@ -1,3 +1,5 @@
+"""It needs no AWS access. The exit status is 1 if there is an error, and 0 if there are only warnings."""
+
 from __future__ import annotations
 
 import argparse
@@ -10,7 +12,9 @@ from flowless_cli.output import print_json, problems_as_json, say
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_service(parser)
-    options.add_json(parser)
+    options.add_json(
+        parser, "print `{ok, service, flows, problems}`, with each problem's file, line and column"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
