@@ -196,5 +196,7 @@ def test_a_wrong_argument_is_named(tmp_path, args):
 
 
 def test_the_manuals_example_is_what_the_command_prints():
+    page = (ROOT / "docs/reference/deploying.md").read_text(encoding="utf-8")
+    shown = page.partition("$ flowless cost samples/orders --flow orders-api\n")[2].partition("```")[0]
     printed = command("cost", ROOT / "samples/orders", "--flow", "orders-api").ok().stdout
-    assert printed in (ROOT / "docs/reference/deploying.md").read_text(encoding="utf-8")
+    assert [part in printed for part in shown.split("…\n") if part] == [True, True]
