@@ -13,6 +13,7 @@ from flowless.compiler.shapes import REQUIRED, Parameter, Shape, parameters_of
 from flowless.runtime.definitions import Definition
 from flowless.runtime.values import to_text
 
+_DAY = 86_400
 _KINDS = {
     "str": "text",
     "int": "integer",
@@ -33,6 +34,7 @@ _INTRODUCTION = """\
 A block's settings may stand beside its `type` or under `settings:`. *CEL* is an
 [expression](expressions.md), written as a YAML string. *blocks* is a list of blocks, or
 `{name, process: [...]}`. A *duration* has a unit: `250ms`, `30s`, `1h30m`.
+[Guarantees](guarantees.md) says what holds across failures, and [Recipes](recipes.md) has whole examples.
 """
 
 
@@ -94,7 +96,12 @@ def _rows(owner: Any, prefix: str, kind: str = "") -> Iterator[str]:
     described = docstring_of(owner).settings
     for parameter in settings_of(owner, kind):
         shape, key = parameter.shape, f"{prefix}{parameter.key}"
-        cells = (f"`{key}`", _type(shape), _default(parameter), described.get(parameter.key, ""))
+        cells = (
+            f"`{key}`",
+            _type(shape) + _largest(shape),
+            _default(parameter),
+            described.get(parameter.key, ""),
+        )
         yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
         if (inner := shape.item or shape).kind == "settings":
             yield from _rows(inner.cls, f"{key}{'[]' if shape.item else ''}.")
@@ -108,6 +115,23 @@ def _type(shape: Shape) -> str:
     return "CEL" if shape.kind == "expression" else _KINDS[shape.kind]
 
 
+def _largest(shape: Shape) -> str:
+    most = shape.options.most
+    if most is None or shape.kind == "expression":
+        return ""
+    if shape.kind == "duration":
+        return f", up to {most / _DAY:,g} days" if most > _DAY else f", up to {_duration(most)}"
+    return f", up to {most:,}" if shape.kind in ("int", "float") else f", of length up to {most:,}"
+
+
+def _duration(seconds: float) -> str:
+    units = (("h", 3600), ("m", 60), ("s", 1))
+    return next(
+        (f"{seconds / size:g}{unit}" for unit, size in units if seconds and seconds % size == 0),
+        f"{seconds:g}s",
+    )
+
+
 def plain_default(parameter: Parameter) -> Any:
     """The default as a user would write it, or None if there is nothing to show."""
     value = parameter.default
@@ -115,10 +139,7 @@ def plain_default(parameter: Parameter) -> Any:
         return None
     if parameter.shape.kind != "duration" or isinstance(value, str):
         return value
-    units = (("h", 3600), ("m", 60), ("s", 1))
-    return next(
-        (f"{value / size:g}{unit}" for unit, size in units if value and value % size == 0), f"{value:g}s"
-    )
+    return _duration(value)
 
 
 def _default(parameter: Parameter) -> str:

@@ -16,6 +16,7 @@ TICK = "flowless.tick"
 VERSION = 2
 """Version 1 differs only in how its sends' ids are derived: see `Context.ids`."""
 CLAIMS = "tick#"
+"""The items of a flow without an internal queue: its ticks that have run, and the sends of a failed one."""
 """Starts the table's keys for the ticks that have run."""
 
 SCHEDULER_INPUT = {TICK: VERSION, "time": "<aws.scheduler.scheduled-time>"}

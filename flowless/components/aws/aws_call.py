@@ -38,10 +38,40 @@ def aws_call(
 ) -> Step:
     """Call any operation of any AWS service. Its response replaces the body.
 
-    Timestamps are RFC 3339 text. A blob or stream is its text, or `{"base64": …}` where it is not UTF-8;
-    as a parameter it can also be bytes, raw content, or any other value, which is sent as JSON. S3 calls
-    expect the function's own account to own the bucket, unless `ExpectedBucketOwner` names another or is
-    `null`.
+    ```yaml
+    - type: aws-call
+      service: s3
+      operation: HeadObject
+      params: {Bucket: env.BUCKET, Key: body.key}
+      resources: ["arn:aws:s3:::${BUCKET}/*"]
+    ```
+
+    The service, the operation, the parameters' names and their constant values are checked against botocore's
+    model. Operations that stream events are refused. Lambda's botocore can be older than yours. If it lacks
+    the operation, the error says so, and a layer with a newer boto3 fixes that.
+
+    Timestamps are RFC 3339 text. A blob or stream is its text, or `{"base64": …}` where it is not UTF-8. As a
+    parameter it can also be bytes, raw content, or any other value, which is sent as JSON. S3 calls expect
+    the function's own account to own the bucket, unless `ExpectedBucketOwner` names another or is `null`.
+
+    The function is granted the operation's IAM action on the resource that a constant parameter names. That
+    works for S3, DynamoDB, SQS, SNS, Lambda, Kinesis, Firehose, KMS, CloudWatch Logs, Secrets Manager, SSM
+    parameters, Step Functions and STS roles. Otherwise `build` asks for `resources`, and never falls back to
+    `*`. Put anything else that the call needs, such as `iam:PassRole` or a KMS key, under `aws.permissions`.
+
+    Some calls answer 200 though part of the work failed. By default that fails the block:
+
+    - Entries that failed or were left unprocessed, as in SQS's `SendMessageBatch`, are an intermittent
+      failure, unless each entry's code blames the request. A retry sends the whole batch again.
+    - A failure of the call's whole work, such as the error of an invoked Lambda function, is logical.
+    - Errors that are the subject of the call, such as a job's errors in `GetJob`, are no failure. Nor is a
+      plain list of names that were not found, except in SSM's `GetParameters`.
+
+    AWS's models do not mark these parts of a response, so flowless goes by their names and by a list of
+    exceptions. It does not see work that fails after the call has answered.
+
+    Local runs call moto, which starts empty. Buckets are made on first use. Anything else must be created by
+    a flow, or the block must be mocked.
 
     service: As boto3 names it: `s3`, `dynamodb`, `sesv2`.
     operation: `GetObject` or `get_object`.
@@ -49,7 +79,8 @@ def aws_call(
     as: A variable for the response, which leaves the body as it is.
     resources: The ARNs that the function may call it on, where `{account}`, `{region}` and `{partition}`
         are the stack's. They are derived where a constant parameter names the resource.
-    actions: The IAM actions to grant, in place of those derived from the operation.
+    actions: The IAM actions to grant, in place of those derived from the operation. `build` asks for them if
+        it does not know the operation's action.
     region: The default is the function's own.
     paginate: Whether to fetch every page and join them. The default is to, unless `params` sets a page's
         size or start.

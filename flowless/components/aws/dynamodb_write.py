@@ -37,7 +37,13 @@ def dynamodb_write(
 ) -> Step:
     """Put items into a DynamoDB table, each in place of any with the same key. The message passes through.
 
-    Items that DynamoDB leaves unprocessed are sent again. Of two with one key, the later wins.
+    ```yaml
+    - {type: dynamodb-write, table: customers, key: [id], items: body.rows}
+    ```
+
+    Items are plain JSON, and numbers keep their digits. All are checked for a key first, and then go 25 to a
+    call. Of two with one key, the later wins. The write is not atomic, and is safe to repeat. Items that
+    DynamoDB leaves unprocessed are sent again, and eight tries without progress are an intermittent failure.
 
     table: Its name or ARN. The table is yours: the stack does not create it.
     items: A list of objects. The default is the body, which may also be a single object.

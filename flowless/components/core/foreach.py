@@ -30,7 +30,8 @@ def foreach(
     parts: In map mode, the indexes to run it for, where -1 is the last. Other elements pass unchanged.
     concurrency: In map mode, how many elements run at once. The results keep the list's order. The first
         element that fails or stops decides, and cancels those after it. Inside, `retry` and `throttle` sleep,
-        as in a `fork`.
+        as in a `fork`. An element that is cancelled may already have made its calls. Elements share stored
+        state in no order, so of two with one `dedupe` key, either may be the one that is skipped.
     """
 
     def chosen_of(elements: list[Any]) -> set[int] | None:

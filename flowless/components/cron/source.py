@@ -64,11 +64,43 @@ def cron(
 ) -> Trigger:
     """Run the flow on a schedule.
 
-    A tick's event id comes from its scheduled time, and a tick that is delivered twice runs once. A run
-    that fails for good, or that is rejected, is kept in the flow's dead-letter queue.
+    ```yaml
+    source:
+      type: cron
+      settings: {schedule: 0 30 6 * * MON-FRI, timezone: Europe/Berlin, payload: '{"at": now}'}
+    ```
 
-    schedule: Six fields, `second minute hour day-of-month month day-of-week`; or `@every 5m`,
-        `@hourly`, `@daily`, `@weekly`, `@monthly` or `@yearly`.
+    A field of the schedule takes `*` or `?`, values, ranges (`1-5`), steps (`*/15`, `10-40/5`) and lists of
+    those. Months and weekdays have names (`JAN`, `SUN`), and Sunday is 0. It is deployed to EventBridge
+    Scheduler:
+
+    | Written | Deployed as |
+    |---|---|
+    | `0 30 6 * * 0` | `cron(30 6 ? * SUN *)` |
+    | `@daily` | `cron(0 0 * * ? *)` |
+    | `@every 90m` | `rate(90 minutes)` |
+    | `*/10 * * * * *` | `cron(* * * * ? *)`, and six delayed messages |
+
+    `validate` refuses five fields, `L`, `W`, `#`, weekday 7, a range that wraps (`FRI-MON`) and a schedule
+    that never fires. It also refuses one that restricts both the day of the month and the day of the week,
+    which Scheduler cannot express. Give each of those days a flow of its own.
+
+    Each firing is called a tick. Scheduler calls the function at some point in the 60 seconds after the
+    scheduled minute. It knows no seconds, so for a schedule that has them, that call queues the minute's
+    ticks, each with its delay. `@every` with whole minutes first fires when it is deployed, and any other
+    `@every` fires when Unix time is a multiple of its period. Runs can overlap, and each has five minutes by
+    default. [Guarantees](guarantees.md#schedules) covers duplicates and failures.
+
+    No run is lost when the clocks change. A daily job at 02:30 runs once on the night that repeats that hour,
+    and at 03:30 on the night that skips it. A poll goes on at its usual interval through both nights. A
+    schedule counts as a poll if it fires more than twice a day, and also in the hour after the repeated one.
+    To do this, flowless deploys a schedule that fires in every hour in UTC, and adds a second schedule to any
+    other that a change affects. The nights are worked out when you deploy, up to 2075, so deploy again if
+    your zone's rules change.
+
+    schedule: Six fields, `second minute hour day-of-month month day-of-week`; or `@every 5m`, `@hourly`,
+        `@daily`, `@weekly`, `@monthly` or `@yearly`. The period of `@every` is cut to whole seconds, and may
+        be a year at most.
     timezone: An IANA name, such as `Europe/Berlin`; the same as `CRON_TZ=<zone>` before the schedule.
         The default is UTC.
     payload: The body. It sees `now`, `env` and `settings`, which holds these settings. If it fails,

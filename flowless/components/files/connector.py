@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 class Files(Connector):
     """A place for the `file` source and the `file-…` blocks: S3, or a folder on a laptop.
 
+    The bucket is yours, and must be in the function's region. `deploy` checks that, and that a watched bucket
+    sends its events to EventBridge. A path that leaves the root is refused, as is any path with `..` under an
+    S3 root.
+
     root: `s3://bucket/prefix`, where `{account}` and `{region}` in the bucket's name are the stack's. A
         folder works for local runs only.
     localRoot: The folder that stands in for S3 in local runs, from the service's folder. The default is

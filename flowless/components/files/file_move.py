@@ -12,6 +12,9 @@ def file_move(connector: Files, path: TextExpr, to: TextExpr) -> Step:
     It is safe to repeat: a file that is gone from `path` and is at `to` counts as moved. One that is at
     neither fails with status 404.
 
+    S3 cannot rename an object, so a move is a copy and then a delete. An upload that comes in between is
+    kept.
+
     connector: A `file` connector.
     path: The file's path from the connector's root, which it cannot leave.
     to: The new path. One that ends with `/` is a folder, in which the file keeps its name.

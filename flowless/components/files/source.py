@@ -47,7 +47,18 @@ def file(
     name. A file is streamed, in order, over as many invocations as it takes. A record whose run fails is
     retried or dead-lettered by itself, and the rest go on. The bucket must send its events to EventBridge.
 
-    pattern: Which files, from the root. `*` stays within a folder, and `**` does not.
+    On AWS, the source reads only what is written after the deploy. Names that start with `.` or `~$` are
+    ignored. A flow that could write a file which it watches fails validation, so start a computed path with a
+    folder that is not watched, or end it with another extension. `workers: 1` is refused: to run one record
+    at a time, dispatch the records to a flow that has it.
+
+    A run is not told that its record is the last. For one result for each file, use `format: whole`, and read
+    the rows with `file-read` and `path: vars.filePath`. One bad row then fails the whole file, and a
+    `charset` goes on both the source and the block. [Guarantees](guarantees.md#files) covers crashes and bad
+    files.
+
+    pattern: Which files, from the root. `*` stays within a folder, and `**` does not. From its first wildcard
+        on it ignores case, so `in/*.csv` takes `in/STOCK.CSV`.
     format: `whole` gives a `.json` file's value, and any other file as raw content. `bytes` gives binary
         content, `text` a string, and `json` and `xml` the document's value. The others have records: `lines`
         gives each line's text, `jsonl` its JSON, and `csv` and `xlsx` each row as a map. Blank lines are
@@ -66,12 +77,15 @@ def file(
     lists: The XML elements that are lists even where there is only one.
     entries: Which files of a zip to read, such as `*.xml`. It is needed if they are of several kinds. The
         whole archive is checked for damage before the first record runs.
-    batchSize: Makes the body a list of up to this many records.
-    concurrency: How many of a file's records, or batches, run side by side. They then finish in any order.
+    batchSize: Makes the body a list of up to this many records. For large files, that is faster and cheaper.
+    concurrency: How many of a file's records, or batches, run side by side. They then finish in any order. A
+        stated `workers` still bounds the runs in flight.
     timeout: The time limit for one run.
     maxBytes: A larger document is dead-lettered. So is a compressed file of records that expands to more
         than this, and to more than 200 times its size.
-    moveTo: A folder to which each file is moved once it has been read, such as `done/`.
+    moveTo: A folder to which each file is moved once it has been read, such as `done/`. It takes the place of
+        the folders that `pattern` starts with: with `in/**`, `in/acme/a.csv` becomes `done/acme/a.csv`. A run
+        that goes on after the move can still read `vars.filePath`.
     """
     if move_to:
         watched = fixed_folder(pattern)

@@ -69,30 +69,67 @@ def aggregate(
 ) -> Step:
     """Keep messages until their group is complete, then run the rest of the flow once for the group.
 
-    That run has the variables of the group's first message, with `vars.aggregateKey`, `vars.aggregateCount`
-    and `vars.aggregateReason`: size, timeout, expression, window, overflow or late. Once a group has closed,
-    its key's next message starts a new one, unless the group was a whole split or a window. The block must
-    stand directly in the flow's `process` list, and not last.
+    After a `split` it needs no settings: it waits for every element, and the body becomes the list of their
+    results, in order. Any other messages are grouped by a `correlation` key. Say when such a group is
+    complete, with a size, a timeout, an expression or a window. A group that has only a size waits for as
+    long as that takes. This example adds up weights until they reach 100:
+
+    ```yaml
+    - type: aggregate
+      correlation: body.truck
+      strategy: expression
+      expression: '(group.acc == null ? 0 : group.acc) + body.kg'
+      completionExpression: group.acc >= 100
+    ```
+
+    The group's run has the variables and the correlation id of its first message. It also has
+    `vars.aggregateKey`, `vars.aggregateCount` and `vars.aggregateReason`, which is size, timeout, expression,
+    window, overflow or late. Once a group has closed, its key's next message starts a new one, unless the
+    group was a whole split or a window. The block must stand directly in the flow's `process` list, and not
+    last.
+
+    An element of a split can end before it gets here, because it is dropped, is stopped by an `onReject`, is
+    recovered by `error:` or is split into nothing. It then leaves a gap: `null` in the list, which a fold
+    skips and `vars.aggregateCount` does not count. If an element is dead-lettered, the group waits for its
+    redrive.
+
+    Pairs of `split` and `aggregate` may be nested. The two may also be in different flows, with a
+    `queue-dispatch` between them. This block then does not hear of an element that ends early, so give it a
+    `completionTimeout`. If one element dispatches several messages, give it a `correlation` or a larger
+    `completionSize`, or all but the first are late.
+
+    As in Octo, the expressions can also read `vars.group`, unless the message has a variable of that name. It
+    has the members of `group`, and `firstAt`, `lastAt` and `idleMs`. Its `size` is -1 while that is unknown,
+    and its `count` leaves out gaps. The fold sees it as it was before the message arrived, and
+    `completionSize` and `completionExpression` see it as it is afterwards.
+
+    Splitting and joining an element takes about three calls to AWS. With any of the `completion` settings or
+    a fold it takes four, and a group's messages are written one at a time, so spread a busy stream over
+    several keys. A group is read back in one invocation, so raise `aws.timeout` for groups of 100,000
+    messages or more.
 
     correlation: The group's key. By default `vars.groupId`, or with a window one key for all.
-    completionSize: The group is complete with this many messages. By default `vars.groupSize`. If it cuts a
-        split into several groups and there is no timeout, the last closes when the split is spent. A
-        value of 0 or less means "not known yet", and a group keeps the first one above that.
-    completionTimeout: The group closes after this time with what it has. Without it, an element that ends
-        between its `split` and this block counts as a gap at once.
+    completionSize: The group is complete with this many messages. The default is `vars.groupSize`. A smaller
+        size cuts a split into several groups, so give every element the same one. Without a timeout, the last
+        of them closes when every element has arrived or ended. A value of 0 or less means "not known yet",
+        and a group keeps the first value above that.
+    completionTimeout: The group closes after this time with what it has. It waits that long for any missing
+        element of a split, even one that has ended early.
     timeoutFrom: Whether that time counts from the group's `first` message or from its `last`.
     completionExpression: The group is complete when this is true for an arriving message. It sees
         `group.key`, `group.count` (this message included), `group.size`, `group.ageMs` and `group.acc`.
         Under `append`, `acc` is the list so far, which is read again for each message.
-    window: Group by tumbling windows of time too, and set `vars.windowStart` and `vars.windowEnd`.
+    window: Group by tumbling windows of time too, and set `vars.windowStart` and `vars.windowEnd`. An empty
+        window gives nothing.
     strategy: `append` makes a list of the bodies: in a split's order with null for gaps, or else as they
         came. `expression` folds them into one value.
-    expression: The fold's new value, from the message and `group.acc`, which is null at first.
+    expression: The fold's new value, from the message and `group.acc`, which is null at first. Messages are
+        folded in the order that they arrive, which after a split need not be the list's.
     storeKey: What the stored groups know this block by, in place of its name.
     onLate: What a message does whose split or window has closed: `fail`, which makes it a dead letter, go on
         `alone` as a group of one, or `drop`.
-    maxGroups: The most groups that may be open at once. By default there is no limit, unless `onOverflow`
-        is `complete` or `drop`: then it is 1,000.
+    maxGroups: The most groups that may be open at once. By default there is no limit, unless `onOverflow` is
+        `complete` or `drop`: then it is 1,000. Groups that open at the same moment can pass it by a few.
     onOverflow: What a message for one more group does: `fail`, which a queue tries again without counting an
         attempt, `complete` the oldest group, or `drop`.
     buildResponse: Makes the caller's answer. Without it an HTTP caller gets 202.

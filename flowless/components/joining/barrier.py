@@ -86,8 +86,15 @@ def barrier(
 ) -> Step:
     """Hold the message until other flows have finished for its key, then go on with it unchanged.
 
-    A flow that completed or dropped its message has finished. One that will retry has not, nor one that
-    rejected it. If the awaited flow's message becomes a dead letter, or the time runs out, this block fails.
+    A flow has finished when it has completed or dropped its message. The barrier goes on waiting while that
+    flow will be retried or is waiting itself. It also waits if the flow rejected its message with an
+    `onReject`, or gave a caller an error or a status of 400 or more, since the caller can try again.
+
+    The block fails if the awaited flow's message becomes a dead letter, or if the time runs out. A redrive
+    checks again, so redrive the awaited flow's message first.
+
+    An awaited flow must run as its own function, not inside a `flow-ref` that waits for it. It cannot hold a
+    `split` or an `aggregate`.
 
     await: The flows to wait for.
     timeout: How long to wait, and how long a flow that finished earlier still counts.

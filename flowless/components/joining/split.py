@@ -1,3 +1,5 @@
+"""The `split` block. An aborted split is the item `split#<group id>`, `failed`."""
+
 from __future__ import annotations
 
 from flowless.components.joining.grouping import enter_group, note_element
@@ -51,17 +53,22 @@ def split(
 ) -> Step:
     """Run the rest of the flow once for each element, each as a queued message of its own.
 
-    An element is the body, with `vars.groupId`, `vars.groupIndex` (from 0) and `vars.groupSize`.
-    Elements run side by side, and are retried and dead-lettered one by one. It must stand directly in
-    the flow's `process` list, and not last.
+    The element is the body. It has the message's variables, with `vars.groupId`, `vars.groupIndex` (from 0)
+    and `vars.groupSize`. Elements run side by side, and are retried and dead-lettered one by one. An
+    `aggregate` can join their results. An empty list or text runs nothing.
+
+    The block must stand directly in the flow's `process` list, and not last. For a short list that should
+    succeed or fail as a whole, use `foreach` instead.
+
+    Variables of over 16 KB are stored once for all the elements, and `dlq list` does not show them.
 
     mode: `expression` takes the elements of a list, `lines` the lines of a text that are not blank,
         `delimiter` the pieces of a text, and `chunk` pieces of a list or text of one size.
     items: The list or text. By default, the body, or its text if it is raw content.
     delimiter: What separates the pieces. One at the very end starts no further piece.
     chunkSize: The elements or characters in each piece.
-    onError: When an element has failed for good, `skip` goes on with the others, and `abort` drops
-        those that have not started.
+    onError: When an element has failed for good, `skip` goes on with the others, and `abort` drops those that
+        have not started. An element that a `validate` rejects does not cause an abort.
     buildResponse: Makes the caller's answer, and sees `vars.groupId` and `vars.groupSize`. Without it
         an HTTP caller gets 202.
     """

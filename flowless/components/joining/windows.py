@@ -12,10 +12,13 @@ if TYPE_CHECKING:
 
 
 class Window(Settings):
-    """size: The length of each window. Windows are counted from midnight UTC on 1 January 1970.
+    """size: The length of each window. Windows are counted from midnight UTC on 1 January 1970. Each includes
+        its start, and not its end.
     offset: Moves the start of every window later by this much.
     allowedLateness: How long a window stays open after its end.
-    timestamp: The message's own time: a timestamp, RFC 3339 text or Unix seconds. By default, its arrival.
+    timestamp: The message's own time: a timestamp, RFC 3339 text or Unix seconds. The message is late if that
+        time's window has closed. By default a message goes by its arrival, and joins the next window if its
+        own closes meanwhile.
     """
 
     size: Annotated[Duration, Setting(least=1, most=LONGEST_TIMEOUT)]

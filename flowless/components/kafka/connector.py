@@ -23,10 +23,29 @@ class Auth(Settings):
 class Kafka(Connector):
     """A Kafka cluster: Amazon MSK, or any other.
 
+    ```yaml
+    connectors:
+      - name: cluster
+        type: kafka
+        settings:
+          brokers: ["b1.example.com:9092"]
+          auth: {type: scram-sha-512, secretArn: "${KAFKA_SECRET_ARN}"}
+    ```
+
+    With MSK, a source uses the cluster's own network, and `kafka-publish` needs `aws.vpc`. Any other cluster
+    is reached through `aws.vpc` if that is set, and otherwise over the internet, where a source needs `auth`.
+    The brokers' VPC needs a route to Lambda, STS and Secrets Manager. A function in a VPC needs one to
+    DynamoDB, SQS and S3.
+
+    The role is granted the named secrets and, with `iam`, the cluster, the group and the topic. A computed
+    topic is granted all of the cluster's topics. `kafka:GetBootstrapBrokers` is granted on `*`, since IAM
+    lists no resource for it. If a secret has a KMS key of your own, as MSK's SCRAM secrets always do, add
+    `kms:Decrypt` under `aws.permissions`.
+
     brokers: Each as `host:port`. Give these or `clusterArn`.
     clusterArn: An MSK cluster.
     auth: How to sign in. By default, not at all.
-    tls: Whether `kafka-publish` encrypts.
+    tls: Whether `kafka-publish` encrypts. It then verifies each broker's certificate and host name.
     rootCaSecretArn: A Secrets Manager secret whose `certificate` is the brokers' private authority.
     localBrokers: What local runs use in place of all the above, in plain text and without signing in.
     """

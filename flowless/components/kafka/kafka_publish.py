@@ -42,7 +42,10 @@ def kafka_publish(
 ) -> Step:
     """Write a record to a Kafka topic, and wait until every in-sync replica has it. The message passes on.
 
-    It needs `pip install "flowless[kafka]"`.
+    It needs `pip install "flowless[kafka]"`. A run that is retried publishes again.
+
+    The client is made on first use, and again after a failure or four idle minutes. With `iam`, that takes a
+    second.
 
     connector: A `kafka` connector.
     topic: The topic.
@@ -50,8 +53,9 @@ def kafka_publish(
     value: By default, the body. Bytes and raw content are sent as they are, as in a key or a header.
     headers: The record's headers.
     format: With `text`, a string is sent without JSON's quotes.
-    tombstones: Whether a null value is sent, which deletes its key from a compacted topic, or fails the
-        block. By default it is sent if the record has a key.
+    tombstones: A record with a null value is a tombstone, which deletes its key from a compacted topic. With
+        `true` a null value is sent, and with `false` it fails the block. By default it is sent if the record
+        has a key, and fails otherwise. To skip it, put a `filter` first.
     timeout: For the acknowledgement. A record that times out may still have been written.
     """
     from flowless.components.kafka.publisher import Publisher

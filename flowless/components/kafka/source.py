@@ -45,17 +45,34 @@ def kafka(
 ) -> Trigger:
     """Run the flow for each record of a Kafka topic, in order within each partition.
 
+    ```yaml
+    source: {type: kafka, settings: {topic: orders}}
+    ```
+
     It sets `vars.kafkaKey`, `kafkaHeaders`, `kafkaTopic`, `kafkaPartition`, `kafkaOffset` and
-    `kafkaTimestamp`. An intermittent failure is retried while its partition waits. A final one is
-    dead-lettered, and the partition goes on.
+    `kafkaTimestamp`. A null value gives a null body. An intermittent failure is retried while its partition
+    waits. A final one is dead-lettered, and the partition goes on.
+    [Guarantees](guarantees.md#streams-and-kafka) has the details.
+
+    On AWS, Lambda reads the topic, so the function bundles no client. Lambda cannot change a source's topic,
+    group, cluster, `startAt` or flow name in place. `deploy` therefore removes the source in one step and
+    makes it anew in the next, and the group keeps its offsets. If the second step fails, nothing reads the
+    topic until the next deploy or rollback.
+
+    `flowless dev` joins the group as a real consumer, and needs `pip install "flowless[kafka]"`. A suite's
+    `message` step needs no broker, and its `vars` can give `kafkaKey` and `kafkaHeaders`.
 
     topic: The topic.
-    groupId: The consumer group. By default it is named after the service, stage, flow and topic.
+    groupId: The consumer group. By default it is named after the service, stage, flow and topic. A renamed
+        flow would begin again at `startAt`, so the data guards stop that deploy and give the `groupId` to
+        write.
     startAt: Where a group that has no offsets yet begins.
-    format: How a record's value becomes the body. One that does not fit is dead-lettered.
+    format: How a record's value becomes the body. One that does not fit is dead-lettered, as base64.
     formatOptions: Further settings for the `format`.
-    batch: Makes the body a list of one partition's values, which succeeds or fails whole.
-        `vars.kafkaRecords` then lists each record's variables.
+    batch: Makes the body a list of one partition's values, which succeeds or fails whole. `vars.kafkaRecords`
+        then lists each record's variables. If Lambda delivers a batch again with more records, the batch
+        keeps its bounds, and the new records form the next. If Lambda brings only a part of it, those records
+        run again from the start.
     timeout: For one run.
     """
     consumer = Consumer(host, group_id, format, decoder, batch is not None)

@@ -82,6 +82,10 @@ def ai_agent(
     that a tool sets are kept. A tool sees `vars.toolName`, `vars.toolCallId`, and `vars.toolScope`, an id
     that all the calls of one run of the agent share.
 
+    Text in a message can steer a model, so give an agent only tools that the message's author may use. An
+    agent makes several calls, so give its source a `timeout` to match. The model may call 32 tools in one
+    turn. A suite's address names a tool as in `flow.agent[lookup].sql`.
+
     connector: A model's connector.
     prompt: The task. It is literal text.
     tools: The sub-flows that the model may run.
@@ -91,7 +95,9 @@ def ai_agent(
     guardrail: When the model should decline.
     default: Runs on the incoming body if the model declines or uses up its iterations. Without it the block
         fails.
-    memoryThreadId: Names a conversation, whose latest inputs and answers the model is shown again.
+    memoryThreadId: Names a conversation. The model is shown its last 20 inputs and answers, up to 50,000
+        characters, and an exchange that is longer by itself is not remembered. A conversation is kept for 30
+        days after its last use, or until `clear-agent-memory`.
     maxTokens: For each call. By default, the connector's.
     maxParallelTools: Accepted and unused: a turn's calls run one after another.
     """

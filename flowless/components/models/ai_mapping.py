@@ -21,11 +21,32 @@ def ai_mapping(
 ) -> Step:
     """Have a model reshape the body. Its JSON replaces the body, and any other answer fails the block.
 
+    ```yaml
+    - type: ai-mapping
+      connector: model
+      prompt: Give the sender's name and the order number.
+      outputSchema: {type: object, required: [name, order]}
+    ```
+
+    In all the `ai-` blocks that chat, the prompt goes in the system turn, and the message in the user's turn.
+    Besides the usual faults of a call, an answer that broke off and a 200 that holds an error or a web page
+    are intermittent failures. So is a 409, except from Bedrock. Other refusals and bad answers are logical. A
+    connector with an `apiKey` tries once, and leaves retries to a `retry` block or the queue. A call gives up
+    just before its run's time ends, so that an error chain can still answer.
+
+    No connector has a default `model`, since providers retire them. Without one, a suite that mocks the block
+    still runs, but a real call fails and so does a build.
+
+    A [plugin](plugins.md) can add a provider. It subclasses `Model` from
+    `flowless.components.models.interface`, writes `chat`, `embed` or both, and marks the class with
+    `@connector`.
+
     connector: A model's connector.
     prompt: What to make of the body. It is literal text.
     inputExample: A body such as the model will see.
     outputExample: An answer such as it should give.
-    outputSchema: A JSON Schema, as YAML or JSON text, that the answer must fit.
+    outputSchema: A JSON Schema, as YAML or JSON text, that the answer must fit. A `$ref` is never fetched, so
+        it must point inside the schema.
     maxTokens: By default, the connector's.
     """
     aids = {

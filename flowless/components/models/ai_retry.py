@@ -44,6 +44,8 @@ def ai_retry(
     Each attempt starts from the incoming variables, which the model neither sees nor sets. An intermittent
     failure is no fault of the body, so it ends the attempts.
 
+    The model is sent the body and the error's text.
+
     connector: A model's connector.
     prompt: How to repair the body. It is literal text.
     process: The sub-flow.

@@ -20,7 +20,7 @@ class Anthropic(KeyedModel):
     """Anthropic's Messages API.
 
     model: The model's id.
-    apiKey: Write it as `${NAME}`.
+    apiKey: Write it as `${NAME}`. No variable such as `ANTHROPIC_API_KEY` is read unless you name it here.
     baseURL: In place of Anthropic's own, without `/v1`. The default is the variable `ANTHROPIC_BASE_URL`,
         which a deployed function has only if it is declared under `env:`.
     maxTokens: The most that an answer may have, unless its block says otherwise.

@@ -42,6 +42,21 @@ _until: ContextVar[float | None] = ContextVar("until", default=None)
 class Bedrock(Model):
     """Amazon Bedrock's Converse API. It needs no key: the function's role is granted the models that it uses.
 
+    ```yaml
+    connectors:
+      - {name: model, type: llm-bedrock, settings: {model: "us.amazon.nova-lite-v1:0"}}
+    ```
+
+    The role gets `bedrock:InvokeModel` on the named model and on the account's default project. For an
+    inference profile, it gets the profile, and the profile's model in every region. A call has the AWS SDK's
+    three attempts.
+
+    An account's first call of a model that is sold through AWS Marketplace subscribes to it, which the
+    function's role may not do. Have someone who may subscribe call the model once, for example in Bedrock's
+    console.
+
+    Local runs never call Bedrock. Mock the block, set `localEndpoint`, or use `invoke --remote`.
+
     model: The id or ARN of a model or of an inference profile. Only `ai-embed` does without.
     foundationModel: The id of the model behind an application inference profile, which the role needs too.
     region: By default, the function's.

@@ -60,7 +60,8 @@ class OpenAi(ChatCompletions):
     """OpenAI, or any server with its Chat Completions or Responses API.
 
     model: The chat model. Only `ai-embed` does without.
-    apiKey: Write it as `${NAME}`. A server of your own may need none.
+    apiKey: Write it as `${NAME}`. A server of your own may need none. No variable such as `OPENAI_API_KEY` is
+        read unless you name it here.
     baseURL: Up to and including the version, such as `http://localhost:11434/v1`.
     maxTokens: The most that an answer may have, unless its block says otherwise.
     timeout: For one call, which also ends with its run.

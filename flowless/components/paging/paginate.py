@@ -82,8 +82,16 @@ def paginate(
     """Run a sub-flow page by page, over as many invocations as that takes.
 
     Each page starts with the incoming body, `vars.cursor` and `vars.page` (from 1). Other variables carry
-    over, and are saved with the cursor after each page. A run that fails keeps its cursor, and a retry or a
-    redrive goes on from there. In a cron flow so does the next tick, as the tick that began the run.
+    over, and are saved with the cursor after each page. So keep a page's rows in the body, or delete their
+    variable at the end of the page. The [recipes](recipes.md#page-through-an-api) show each common kind of
+    cursor.
+
+    A crash repeats one page at most, so make the page's writes safe to repeat. A run that fails keeps its
+    cursor, and a retry or a redrive goes on from there. So does an HTTP request with a `key`, if it is sent
+    again with the same body and variables. `dlq redrive --from-start` begins at the first page.
+
+    In a cron flow, a tick that comes while the run is under way is skipped. The tick after a failed run goes
+    on from its page, with the variables and the event id of the tick that began it.
 
     process: Handles one page. After a crash it can run again for the same page. A `filter` or `dedupe` skips
         the rest of the page. Any other drop, or a stop, ends the run and forgets its cursor, unless it is a
@@ -91,11 +99,14 @@ def paginate(
     next: The next page's cursor, read from the result of `process`. Null, false, or an empty text, list
         or map ends the run, and the flow goes on with the incoming body. A cursor that comes round again is
         an error.
-    key: Messages with the same key wait their turn, and page one after another. A cron flow has one run at a
-        time for each key, or for the block, and skips a tick that comes while it is under way.
+    key: Messages with the same key wait their turn, and page one after another, in no particular order unless
+        their queue is FIFO. Without a key, each message has a run of its own. A cron flow has one run at a
+        time for each key, or for the block.
     start: The first page's cursor. By default, null.
     scroll: The server keeps the position, and moves on with each request. The cursor may then repeat, and a
-        run that has failed or crashed starts again at the first page, since no page can be fetched twice.
+        run that has failed or crashed starts again at the first page, since no page can be fetched twice. It
+        has the variables that it began with. Do not put a `retry` around the request, since a lost answer
+        would be a lost page.
     maxPages: A run that needs more fails.
     reserve: The time that one page may need. With less left, the run goes on in a new invocation. By
         default 60s, or half of the invocation's time if that is less.

@@ -37,6 +37,16 @@ def eventbridge_publish(
 ) -> Step:
     """Put an event on an EventBridge bus, and wait until EventBridge has it. The message passes on.
 
+    ```yaml
+    - {type: eventbridge-publish, bus: corp, source: '"shop"', detailType: '"OrderStored"'}
+    ```
+
+    A run that is retried or redriven does not repeat a publish that has finished. A crash or a lost answer
+    can repeat it. A suite checks it under `dispatched`, by the bus's name.
+
+    The role is granted only this bus. If the bus has a KMS key of your own, add the key under
+    `aws.permissions`. The policy of a bus in another account must allow the flow's role.
+
     source: Who the event is from, such as `"shop.orders"`.
     detailType: What has happened, such as `"OrderPlaced"`.
     bus: Its name, or its ARN, which can be in another account or region.

@@ -31,8 +31,19 @@ def eventbridge(
     It sets `vars.source`, `detailType`, `account`, `region`, `time` and `resources`. The events wait in a
     queue of the flow's own, with retries and dead letters as for a `queue` source.
 
+    ```yaml
+    source: {type: eventbridge, settings: {bus: corp, pattern: {source: [erp], detail-type: [OrderPlaced]}}}
+    ```
+
+    Events come in no particular order, so `workers: 1` is refused. One that is replayed from an archive runs
+    again. `plan` and `deploy` stop if the bus does not exist.
+
+    In local runs, the flow gets the matching events that `eventbridge-publish` sends. A suite's `message`
+    step brings it one event without checking the pattern, and the step's `vars` give the source's variables.
+
     pattern: An EventBridge event pattern, such as `{source: [erp]}`.
-    bus: Its name or ARN. It must be in the stack's account and region.
+    bus: Its name, its ARN or a [reference](deploying.md#arns-that-you-do-not-write-down). It must be in the
+        stack's account and region, so have any other bus forward its events to one that is.
     subscription: Names the queue. It is the flow's name by default; when you rename the flow, give the old
         name here to keep the queue.
     batch: As for `queue`.

@@ -43,6 +43,14 @@ def sns_publish(
 ) -> Step:
     """Publish to an SNS topic outside the service, and wait until SNS has the message. The message passes on.
 
+    A run that is retried or redriven does not repeat a publish that has finished. A crash or a lost answer
+    can repeat it. For that case the block adds the attribute `flowless.id`, if the message has fewer than
+    ten, and an `sns` source runs each id once. A FIFO topic gets the same id for its own deduplication. A
+    suite checks a publish under `dispatched`, by the topic's name.
+
+    The role is granted only this topic. If the topic has a KMS key of your own, add the key under
+    `aws.permissions`. The policy of a topic in another account must allow the flow's role.
+
     topic: Its ARN, which can be in another account or region, or its name in the stack's.
     value: What to publish. By default, the body. Raw text is sent as it is.
     format: With `text`, a string is sent without JSON's quotes.

@@ -40,12 +40,24 @@ def sns(
     It sets `vars.attributes`, `subject` and `time`, and for a FIFO topic `groupId`, whose messages run in
     order. They wait in a queue of the flow's own, with retries and dead letters as for a `queue` source.
 
-    topic: Its ARN, or its name in the stack's account and region.
+    ```yaml
+    source: {type: sns, settings: {topic: order-news, filter: {tenant: [acme]}}}
+    ```
+
+    `workers: 1` is refused, since SNS gives no single order to all its messages. `plan` and `deploy` stop if
+    the topic does not exist or is in another region than the source says.
+
+    In local runs, the flow gets the matching messages that `sns-publish` sends. A suite's `message` step
+    brings it one message without checking the filter, and the step's `vars` give the source's variables.
+
+    topic: Its ARN, its name in the stack's account and region, or a reference. The policy of a topic in
+        another account must allow the deployer `sns:Subscribe`.
     filter: An SNS filter policy, such as `{tenant: [acme]}`.
     filterOn: What the filter looks at.
     format: How a message becomes the body. One that does not fit is dead-lettered.
     formatOptions: Further settings for the `format`.
-    region: The topic's, if that is not the stack's.
+    region: The topic's, if that is not the stack's. SNS then has no dead-letter queue for what it cannot
+        deliver.
     fifo: Says that a topic which is given by a reference is a FIFO topic.
     subscription: Names the queue. It is the flow's name by default; when you rename the flow, give the old
         name here to keep the queue.

@@ -38,14 +38,40 @@ def python(
 ) -> Step:
     """Call a function of the project. What it returns must be JSON, and replaces the body.
 
-    It gets copies, so it may change them freely. `ConnectionError` and `TimeoutError` are intermittent
-    failures; raise `flowless.plugin.FlowError` to choose the kind. The modules that it imports and the
-    libraries in `requirements.txt` that those import are bundled.
+    ```yaml
+    - {type: python, function: pricing.quote}    # pricing.py has: def quote(body)
+    - {type: python, function: lib.tax.rate, args: {country: body.country}, as: rate}
+    ```
+
+    The function may be plain or `async`. It gets copies of its arguments, so it may change them freely. A
+    `Decimal` or a `datetime` in its result fails the block. A number with more digits than a double holds
+    arrives as a subclass of `float`: return it to keep the digits, or read them with `Decimal(str(x))`.
+    `validate` checks the function's name and arguments without running it.
+
+    An exception fails the block, with its file and line. The failure is intermittent if a `ConnectionError`,
+    a `TimeoutError` or AWS throttling caused it. To choose the kind yourself, raise
+    `flowless.plugin.FlowError(text, kind="intermittent")`.
+
+    The service's `env` is not in `os.environ`, so pass what the code needs, as in `args: {key: env.API_KEY}`.
+    The code gets no grant beyond `aws.permissions`. In a local run, its boto3 clients call moto.
+
+    `import helpers` and `from . import helpers` both find modules in the service's folder. The bundle holds
+    the modules that import statements reach. For a computed name, use `import_module("." + name,
+    __package__)` and `include`. Hidden files, env files and virtual environments are never bundled.
+
+    The bundle also holds the libraries in `requirements.txt` that those modules import, and any listed
+    library that one of them declares as optional, such as a database driver. Install the libraries before you
+    build, since their files show which module each one provides.
+
+    Where a source or a `foreach` has `concurrency`, the function is called on several threads at once. At its
+    timeout it gets an exception. If it is blocked in a call then, the message fails on time, and the function
+    gets the exception when that call returns.
 
     function: Its module and name, from the service's folder: `pricing.quote`, `lib.tax.rate`.
     args: Its keyword arguments. Without them, it is called with the body.
     as: A variable for the result, which leaves the body as it is.
-    include: Other files to bundle, such as `data/*.csv`. The code finds them from its `__file__`.
+    include: Other files to bundle, such as `data/*.csv`. Open them from `Path(__file__).parent`, not from the
+        working directory.
     """
     project = project_of(host)
     project.top_names.update(top_names)

@@ -20,7 +20,8 @@ def events(
 ) -> Trigger:
     """Run the flow for each event that `publish-event` sends to a subject of this service.
 
-    Every subscriber has its own queue, retries and dead letters, as with a `queue` source.
+    Every subscriber has its own queue, retries and dead letters, as with a `queue` source, so one that fails
+    does not affect the others. All see the same `eventID`.
 
     subject: The name that publishers use.
     subscription: Names this subscriber's queue. It is the flow's name by default; when you rename the flow,

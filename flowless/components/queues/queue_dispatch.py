@@ -41,18 +41,47 @@ def queue_dispatch(
 ) -> Step:
     """Send a copy of the message to a queue, where one consumer takes it.
 
-    The copy has the body, the variables and the correlation id. The block ends when SQS has stored it.
+    ```yaml
+    - {type: queue-dispatch, subject: billing}
+    - {type: queue-dispatch, subject: pricing, awaitReply: true, timeout: 10s}
+    ```
 
-    subject: Consumed by a flow of this service, or listed under `queues:`. It may be computed.
+    The copy has the body, the variables and the correlation id, under a new event id. Credentials stay
+    behind. The block ends when SQS has stored the copy. Inside a `foreach` over a variable, every copy would
+    carry that whole list, and `validate` warns of this. The loop has read its list by then, so it is safe to
+    remove it there with `delete-variable`.
+
+    With `awaitReply`, the function waits for the consumer, and is billed while it does. The consumer replies
+    when it completes, stops, drops or rejects the message, or stores it for a long wait. A logical failure of
+    the consumer fails this block at once. Through an intermittent one, this block keeps waiting for the
+    retries. Since the sender hears of a rejection or a logical failure, the request becomes a dead letter
+    only if the sender has under a second left to wait.
+
+    With a routing `slip`, the message visits `subject`, each subject of the slip, and then `replyTo`. The
+    route travels apart from the variables, so no flow on the way can read or change it. A flow that
+    completes, or that its `error:` chain recovers, sends its result on. A drop, a stop or a dead letter ends
+    the route, and a redrive takes it up again. After a `split` each element follows the slip, and after an
+    `aggregate` the first message's slip is followed. A copy that a flow on the way dispatches does not
+    inherit it.
+
+    Each subject of a slip is looked up in the service that the message has reached. A message whose next
+    subject is unknown there is dead-lettered before it runs. With a constant route, each flow may send to the
+    next subject alone. With a computed one, the flows that it can reach may send to every subject.
+
+    subject: A subject that a flow of this service consumes, or that is listed under `queues:`. With a
+        constant, the function may send to that queue alone. With a computed one it may send to all of them,
+        and any other value is a logical error.
     awaitReply: Wait for the consumer. Its body replaces this one and its variables are merged in; its failure
         fails this block.
     timeout: How long to wait for the reply: 30s by default, or what is left of the run. After it the block
-        fails with status 504, and the request may still run.
-    groupId: On a FIFO queue, messages with the same group run in order.
+        fails with status 504, and the request may still run. A time that cannot fit in the run fails
+        validation.
+    groupId: On a FIFO queue, messages with the same group run in order. It applies at each FIFO queue of a
+        slip too.
     deduplicationId: Messages with the same value, group and sending service run once in 14 days, and share
-        one reply.
-    slip: A list of further subjects. Each flow that completes sends its message on to the next; one that
-        drops, stops or fails it ends the route. With `awaitReply`, the last flow replies.
+        one reply, even if that is a logical failure.
+    slip: A list of further subjects to visit. With `awaitReply`, the flow where the route ends replies, and
+        the route must stay within one service.
     replyTo: A subject that gets the result, after the slip.
     delay: The consumer gets the copy this much later, up to a year, and this flow goes on at once. After
         over 15 minutes, it can come up to a minute late. Delayed copies keep no order among themselves.

@@ -44,6 +44,16 @@ def queue(
     A logical failure is dead-lettered at once, and an intermittent one is retried first. If the sender awaits
     a reply, it gets the flow's result or its error.
 
+    Any program may put plain JSON on the queue, whose URL `flowless deploy --json` gives. The JSON is the
+    body, and there are no variables. Duplicates are recognised by SQS's message id, or by a string attribute
+    `flowless.id` if there is one. For a flow with `workers: 1`, send in the message group `all`.
+
+    The source can also read a queue that flowless does not own, which is given by its `arn` under `queues:`
+    and must be in the function's region. Its dead letters go to a queue in this service. The owner sets the
+    queue's policy, a visibility timeout no shorter than the function's timeout, and a receive limit of 1,000
+    or none. If it has a KMS key of its own, add the key under `aws.permissions`. A dispatch to such a queue
+    sends the body alone, and cannot await a reply.
+
     subject: The name that senders use. The queue belongs to it, and outlives a renamed flow.
     listeners: The most messages in flight: by default the flow's `workers`. With 1, they run in strict order.
         With neither, there are 8 invocations at most, each of which runs `concurrency` messages.
@@ -53,13 +63,16 @@ def queue(
     delivery: With `once`, a message that completed does not run again. `at-least-once` saves two DynamoDB
         writes for each message, and may repeat it.
     batch: Run once for many messages, which succeed or fail together. The body is the list of their bodies,
-        `vars.batchVars` that of their variables, and `vars.batchSize` their number.
+        `vars.batchVars` that of their variables, and `vars.batchSize` their number. A batch cannot reply or
+        follow a slip, and its queue cannot be FIFO.
     onDeadLetter: On a FIFO queue, `hold` makes the later messages of a dead letter's group follow it, until a
         redrive has replayed them in order.
     forwardsTo: The subjects to which routing slips from other services may lead from here.
-    format: How the message of a producer outside flowless becomes the body. The default is JSON.
+    format: How the message of a producer outside flowless becomes the body. The default is JSON. A message
+        that does not fit is dead-lettered.
     formatOptions: Further settings for the `format`.
-    attributesVar: A variable that gets the SQS attributes of such a message, by name.
+    attributesVar: A variable that gets the SQS attributes of such a message, by name. A `Number` is a number,
+        and a `Binary` is base64. Those that are named as credentials are kept out of logs and sends.
     """
     config = {**host.config["queue"], "outside": outside} if outside else host.config["queue"]
 

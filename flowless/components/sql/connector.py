@@ -19,8 +19,23 @@ _HALF_AN_HOUR = Duration(1800)
 class Database(Connector):
     """A SQL database for `sql` blocks. It connects on first use, and keeps its connections while warm.
 
+    ```yaml
+    connectors:
+      - {name: db, type: database, settings: {driver: postgres, dsn: "${DATABASE_URL}"}}
+    ```
+
+    A connection that died while Lambda had the function paused is replaced before a statement is sent. No
+    prepared statement or session setting outlives a transaction, so a connection pooler works. A database in
+    a VPC needs `aws.vpc`.
+
+    A PostgreSQL server that is not on this machine must offer TLS, with a trusted certificate for its host
+    name. For Amazon RDS or Aurora, save [AWS's
+    authorities](https://truststore.pki.rds.amazonaws.com/global/global-bundle.pem) in the service's folder,
+    and name that file as `caFile`. To do without the check, put an `sslmode` in the DSN: `require` encrypts,
+    and `disable` does not.
+
     driver: `postgres`, which needs `pip install "flowless[postgres]"`, or `sqlite`. A deployed function can
-        only read SQLite, from a file that is bundled with it.
+        only read SQLite, from a file that is bundled with it. Write `${DB_DRIVER}` to let stages differ.
     dsn: For PostgreSQL, a URL or `key=value` pairs, as libpq takes them. For SQLite, a path from the
         service's folder, or `:memory:`. A remote server's certificate is verified, unless this has an
         `sslmode` of its own.

@@ -20,9 +20,17 @@ def cache_scope(host: Host, place: Place, key: TextExpr, body: Chain, ttl: Durat
     A hit restores the body and no variables. A sub-flow that fails, drops or stops is not cached.
     If the cache cannot be reached, the sub-flow runs and a warning is logged.
 
-    key: Any text.
+    ```yaml
+    - type: cache-scope
+      key: '"rate:" + body.currency'
+      ttl: 10m
+      body: [{type: rest, connector: bank, path: /rates, query: {currency: body.currency}}]
+    ```
+
+    key: Any text. If the body belongs to one user, put that user in the key.
     body: The sub-flow.
-    ttl: How long an entry lasts. `"0"` keeps it until `invalidate-cache` evicts it.
+    ttl: How long an entry lasts. `"0"` keeps it until `invalidate-cache` evicts it. An entry of over 350 KB
+        lasts 30 days at most.
     """
     store = Store(host, CACHE)
 

@@ -53,11 +53,21 @@ def dedupe(
 ) -> Step:
     """Run a sub-flow once for each key, and drop later messages with that key.
 
-    The key is used up only when the sub-flow has completed or dropped the message. After a failure,
-    a stop or a crash, the next copy runs. A copy that arrives while the first is still running fails
-    as `intermittent`, so that it is tried again. If a later block fails, the message's retry is no
-    duplicate: it goes on with what the sub-flow made. Each block has keys of its own. Inside a
-    `foreach` a duplicate skips only its element, and directly inside `paginate` its page.
+    The key is used up only when the sub-flow has completed or dropped the message. After a failure or a stop,
+    the next copy runs. After a crash, it runs once the crashed run's time is up. A copy that arrives while
+    the first is still running or waiting has to wait too. Where it cannot, it fails as `intermittent`, which
+    a queue does not count as an attempt.
+
+    A retry is not a duplicate. If a later block fails and the message is tried again, the sub-flow is
+    skipped, and the flow goes on with the body and variables that it made. If those are over 350 KB they are
+    not kept, and the sub-flow runs again.
+
+    A repeated HTTP request or batch has a new id, so it cannot be recognised as a retry. Its key is therefore
+    used up only when the whole run has ended well. If the run fails after this block, the next message with
+    that key goes on from the saved result.
+
+    Each block has keys of its own, which it keeps when the flow is edited. Inside a `foreach` a duplicate
+    skips only its element, and directly inside `paginate` it skips the rest of its page.
 
     key: What makes two messages the same. Empty text and null are errors.
     process: The sub-flow.

@@ -13,6 +13,8 @@ def plan(site: Site) -> None:
 def invalidate_cache(host: Host, key: TextExpr) -> Step:
     """Evict what a `cache-scope` keeps under a key, if anything.
 
+    If the cache cannot be reached, the block fails.
+
     key: The entry's key, in whichever flow it was cached.
     """
     store = Store(host, CACHE)

@@ -26,11 +26,24 @@ def object_update(
 ) -> Step:
     """Change a value in the object store atomically, so that no simultaneous update is lost.
 
-    The body is unchanged. A retry or a redrive does not make the update again.
+    ```yaml
+    - {type: object-update, key: body.page, value: "(current == null ? 0 : current) + 1", as: hits}
+    ```
+
+    The body is unchanged. If another run changes the key first, the block waits a moment and computes the
+    value again. If the run's time ends before its turn comes, the failure is intermittent and nothing was
+    changed.
+
+    An update [takes effect once](guarantees.md#state). When the message is retried or redriven, the value is
+    left alone, and `as` gets what it got the first time. Each pass of a loop is another update. A pass is
+    known by its number, so a loop's list must be the same when the message is retried.
+
+    An update takes two reads and a transaction of two items.
 
     key: Any text.
     value: The new value. It sees the present one as `current`, which is null if there is none.
-    as: A variable that gets the new value.
+    as: A variable that gets the new value. A copy of that value is kept for 29 days, for retries, even if the
+        value itself expires or is deleted.
     volatile: As for `object-write`.
     ttl: As for `object-write`. Each update starts it anew.
     """

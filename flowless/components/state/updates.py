@@ -1,7 +1,8 @@
 """Atomic updates of the object store, each of which takes effect once.
 
 One transaction replaces the value, if it is still as it was read, and writes a receipt under the update's id.
-Whatever repeats the update finds the receipt.
+Whatever repeats the update finds the receipt, which is the item `<space>#<id>`, `update`. It has the new
+value as `result` if the block has `as`.
 """
 
 from __future__ import annotations

@@ -38,7 +38,22 @@ def dynamodb(
     removed it. It also sets `vars.sequenceNumber` and `time`. An intermittent failure is retried while its
     shard waits. A final one is dead-lettered, and the shard goes on.
 
-    stream: The ARN of the table's stream.
+    ```yaml
+    source: {type: dynamodb, settings: {stream: {Fn::ImportValue: orders-stream}, changes: [insert]}}
+    ```
+
+    In an item, numbers are exact, sets are lists, and binary values are base64.
+    [Guarantees](guarantees.md#streams-and-kafka) says more about failures.
+
+    `plan` and `deploy` stop if the stream does not exist, is turned off or is in another region. They warn if
+    it has no new images. They cannot check a stream that is given by a reference.
+
+    Under `flowless dev`, the flow reads what local flows write to the table with `dynamodb-write` or
+    `aws-call`. A suite's `message` step brings it one change, such as `{keys: {id: 7}, new: {id: 7, total:
+    12.5}}`.
+
+    stream: The ARN of the table's stream, or a reference to it. The resource policy of a stream in another
+        account must allow the flow's role.
     changes: The only kinds of change that run the flow. By default, all do.
     startAt: Where the first deploy begins to read. A stream keeps the last 24 hours.
     batch: Makes the body a list of one shard's changes, which succeeds or fails whole. `vars.batchVars` is

@@ -43,15 +43,25 @@ def kinesis(
     It sets `vars.partitionKey`, `sequenceNumber`, `shardId` and `time`. An intermittent failure is retried
     while its shard waits. A final one is dead-lettered, and the shard goes on.
 
-    stream: Its name, or its ARN, which can be in another account.
+    [Guarantees](guarantees.md#streams-and-kafka) has the details. Records that the Kinesis Producer Library
+    has aggregated are not unpacked, and are dead-lettered with that cause.
+
+    `plan` and `deploy` stop if the stream does not exist or is in another region, which Lambda cannot read.
+    If it has a KMS key of your own, add the key under `aws.permissions`.
+
+    Under `flowless dev`, the flow reads what local flows write to the stream with `aws-call`. A suite's
+    `message` step brings it one record.
+
+    stream: Its name, its ARN or a reference. The resource policy of a stream in another account must allow
+        the flow's role.
     format: How a record's data becomes the body. One that does not fit is dead-lettered.
     formatOptions: Further settings for the `format`.
     startAt: Where the first deploy begins to read.
     batch: Makes the body a list of one shard's records, which succeeds or fails whole. `vars.batchVars` is
         then the list of their variables, and `vars.batchSize` their number.
     consumer: The ARN of a consumer that is registered with the stream, to read with enhanced fan-out.
-    retention: How long the stream keeps a record. A failing record holds up its shard only until it is three
-        quarters as old.
+    retention: How long the stream keeps a record. Set it if that is over 24 hours. A failing record holds up
+        its shard only until it is three quarters as old.
     timeout: For one run.
     """
 

@@ -42,7 +42,10 @@ def delay(
 ) -> Step:
     """Hold the message for up to a year, then go on with it unchanged.
 
-    A delay of 5s or more holds no Lambda. One of over 15 minutes can end up to a minute late.
+    A delay of 5s or more holds no Lambda. One of over 15 minutes is a one-time schedule in EventBridge
+    Scheduler. It can end up to a minute late, and a function in a VPC needs a route to Scheduler.
+
+    To let the flow go on at once and delay only a copy, use `queue-dispatch` with `delay`.
 
     for: How long to wait.
     until: When to go on: a timestamp, RFC 3339 text or Unix seconds. A time that has passed is no wait.

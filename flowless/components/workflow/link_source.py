@@ -49,6 +49,9 @@ def signal_links(host: Host, path: Annotated[str, Setting(fixed=True)] = "/signa
     When a person confirms a link, the flow runs with the signal's value as its body, and with `vars.signal`,
     `vars.key` and `vars.choice`. If it completes, the signal is sent. Its `process` may be empty.
 
+    If the service has an authorizer, give this flow `aws: {authorizer: {type: none}}`, so that a person can
+    open the links.
+
     path: Where the links start. A change to it breaks those that have been sent.
     """
 

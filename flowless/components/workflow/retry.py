@@ -53,9 +53,15 @@ def retry(
 ) -> Step:
     """Run a sub-flow again when it fails, after a growing wait.
 
+    A queue already tries a failed message again. This block repeats only its own sub-flow, on your schedule.
     Each attempt starts from the incoming message, with `vars.attempt` (from 1). A wait of 5s or more holds no
-    Lambda, except in a `fork`, the flow's `error:` chain, a batch or an HTTP request, where it must fit in
-    the run. When it gives up, the failure is final: nothing around it tries again.
+    Lambda, [where the message can be stored](guarantees.md#where-a-message-can-wait).
+
+    When it gives up, the error keeps its `kind` and gains `vars.error.attempts`. That failure is final: no
+    outer `retry` and no queue tries it again, so the message is dead-lettered at once.
+
+    A crash can repeat the attempts since the last long wait. A message that the sub-flow sends is handled
+    once, unless its content differs between attempts in more than `vars.attempt`.
 
     process: The sub-flow.
     maxAttempts: Including the first.

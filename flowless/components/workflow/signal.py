@@ -28,6 +28,8 @@ def signal(
 
     If none waits, the signal is kept for a year, for the next that does. A retry sends it only once.
 
+    `validate` refuses a signal that no `wait-for` takes.
+
     signal: Its name.
     key: Which run it is for.
     value: What the wait gets, of up to 32 KB. By default, the body.

@@ -33,9 +33,17 @@ def signal_link(
 ) -> Step:
     """Make links, such as for an e-mail, with which a person sends a signal.
 
-    A link cannot be guessed. It opens a page with a button, so a mail scanner that fetches it decides
-    nothing. Once one of the links is used, all are spent. They expire with the longest `timeout` of the waits
-    for the signal. The service needs a flow with a `signal-links` source, which serves them.
+    ```yaml
+    - {type: signal-link, signal: approval, key: body.id, choices: {Approve: "true", Refuse: "false"}}
+    - {type: log, message: '"approve at " + vars.links.Approve'}
+    ```
+
+    A link holds a 128-bit secret, and whoever has the link can use it. It opens a page with a button, so a
+    mail scanner that fetches it decides nothing. Once one of the links is used, all are spent. They expire
+    with the longest `timeout` of the waits for the signal.
+
+    The service needs a flow with a `signal-links` source, which serves them. The links start with the API's
+    address, or with `aws.domain` if the service has one.
 
     signal: Its name.
     key: Which run it is for.

@@ -28,9 +28,24 @@ def step(
 ) -> Step:
     """Run a sub-flow once for each message, and say how to undo it.
 
-    A finished step is recorded with its result, so a retry, a crash or a redrive goes on after it. Only a
-    crash between its effect and that record repeats it. `vars.idempotencyKey` is then the same, for the
-    other system to know the repeat by.
+    ```yaml
+    - type: step
+      name: charge
+      process:
+        - {type: rest, connector: bank, method: POST, path: /charges, body: body, as: payment,
+           headers: {Idempotency-Key: vars.idempotencyKey}}
+      compensate:
+        - {type: rest, connector: bank, method: POST, path: /refunds, body: vars.payment,
+           headers: {Idempotency-Key: vars.idempotencyKey}}
+    ```
+
+    A finished step is recorded with its result. A retry, a crash or a redrive goes on after it, and so does
+    the next attempt of a `retry` block around it. Only a crash between the step's effect and that record
+    repeats it. `vars.idempotencyKey` is the same on every attempt, and differs for each message, step and
+    pass of a loop. Give it to the other system, which can then recognise the repeat.
+
+    Put one effect in each step. A step that fails halfway has not finished, and is not compensated.
+    [Guarantees](guarantees.md#steps-and-compensation) says what a failure and a redrive do.
 
     process: The sub-flow.
     compensate: Undoes the step if the flow later fails for good or is cancelled. It gets the message as the

@@ -42,8 +42,16 @@ def throttle(
 ) -> Step:
     """Let only so many messages pass in any interval, across all invocations. The rest wait their turn.
 
-    Up to 30 pass at once, and a higher limit is spread over the interval. It waits as `retry` does, so a long
-    wait holds no Lambda.
+    No span of one `interval`, wherever it starts, lets more than `limit` messages pass. The time from passing
+    to your call varies by some milliseconds, so leave a strict partner a margin. The block waits as `retry`
+    does, so a long wait holds no Lambda. To limit how many messages run at once, use the source's `listeners`
+    instead.
+
+    A limit of up to 30 can pass at once. A higher one passes in equal bursts, whose size is its largest
+    divisor up to 30. For example, 100 a minute is 25 in any 15 seconds.
+
+    Each message costs one write to one DynamoDB item, and a few more if it waits. DynamoDB allows an item
+    1,000 writes a second.
 
     limit: How many pass in one interval.
     key: The service's flows share one count for each key; give them the same `limit` and `interval`. By

@@ -47,8 +47,23 @@ def wait_for(
 ) -> Step:
     """Hold the message until a signal comes for its key, for up to a year. The wait holds no Lambda.
 
-    A signal that came earlier counts. Each signal goes to one wait. While one run waits for a key, a second
-    that comes to wait for it fails.
+    ```yaml
+    - {type: wait-for, signal: approval, key: body.id, timeout: 72h, as: approved}
+    ```
+
+    A signal comes from a `signal` block in any flow of the service, from a link that `signal-link` made, or
+    from `flowless signal`. Each signal goes to exactly one wait, even if its sender is retried.
+
+    A signal that comes before its wait, or after the timeout, is kept for a year. The next wait with that key
+    takes it at once, and several are taken in the order that they came. So use a key that no later message
+    has.
+
+    While one run waits for a signal and key, a second run that comes to wait for them fails, with the id of
+    the first. Redrive it once the first has gone on.
+
+    Local runs skip their waits, so this block times out at once. Have a signal ready with `invoke --signal`,
+    or send one as a step of a suite. The step before it needs `within`, or it would skip ahead to the
+    timeout.
 
     signal: Its name, as a `signal` block, a `signal-link` or `flowless signal` gives it.
     key: Which of the waiting runs a signal is for, such as an order's id.

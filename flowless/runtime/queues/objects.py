@@ -1,4 +1,10 @@
-"""A service's bucket, which holds replies and all that is too large for a message or a table item."""
+"""A service's bucket, which holds replies and all that is too large for a message or a table item.
+
+payloads/<account>/<sender>/…     a large message
+replies/<account>/<sender>/<id>   the reply to a request
+waiting/                          a waiting message or its checkpoint, until it has gone on
+parked/                           what several messages share, until it expires
+"""
 
 from __future__ import annotations
 

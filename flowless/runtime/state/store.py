@@ -1,5 +1,8 @@
 """JSON values by key: the object store, the cache, and the state of plugins.
 
+An item's key starts with its space, such as `object#`, `volatile#` or `cache#`, and the space's objects
+are in the bucket's folder of that name.
+
 A large value is an object with a name of its own, which its item lists in `blobs` from before the
 upload until after the removal. So a reader never sees half a write, and whatever a crash leaves
 behind is removed by the key's next write or delete. An upload may become the value only while it

@@ -1,4 +1,9 @@
-"""The service's DynamoDB table, in plain values: text, numbers, bools and sets of text."""
+"""The service's DynamoDB table, in plain values: text, numbers, bools and sets of text.
+
+Each kind of item has a prefix of its own, such as `inbox#`, and the module that writes it describes it. An
+item with a later `v` is refused as an intermittent error. Readers check expiry themselves, since DynamoDB
+removes items days late.
+"""
 
 from __future__ import annotations
 

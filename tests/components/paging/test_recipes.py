@@ -14,7 +14,7 @@ from tests.support.environment import ROOT
 from tests.support.flows import problems_of, write_service
 from tests.support.state_world import StateWorld, fault_at
 
-MANUAL = (ROOT / "docs/joining.md").read_text(encoding="utf-8")
+MANUAL = (ROOT / "docs/reference/recipes.md").read_text(encoding="utf-8")
 RECIPES = dict(re.findall(r"(?s)\*\*([^*]+)\*\*[^*]*?```yaml\n(- type: paginate.*?)```", MANUAL))
 SCROLL = RECIPES["A scroll."]
 ITEMS = [{"id": n} for n in range(7)]

@@ -1,7 +1,6 @@
 """The `eventbridge` and `sns` sources, and the blocks that publish to a bus and to a topic."""
 
 import json
-import re
 
 import pytest
 
@@ -10,7 +9,6 @@ from flowless.aws.stack.template import render
 from flowless.compiler.compile import compile_service
 from tests.support.aws_calls import intercepting, recording
 from tests.support.commands import command
-from tests.support.environment import ROOT
 from tests.support.flows import problems_of, write_service
 
 TOPIC = "arn:aws:sns:eu-west-1:222222222222:orders"
@@ -260,8 +258,37 @@ def test_a_renamed_flow_keeps_its_queue_and_all_that_fills_it(tmp_path, source):
         assert feeding(step) and not feeding(step, entrances)
 
 
-def test_the_manuals_service_passes_the_manuals_suite(tmp_path):
-    flows, suite = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/aws-sources.md").read_text())
+def test_a_suite_brings_messages_and_sees_what_is_published(tmp_path):
+    flows = """
+flows:
+  - name: on-order
+    source: {type: eventbridge, settings: {bus: corp, pattern: {source: [erp], detail-type: [OrderPlaced]}}}
+    process:
+      - {type: sns-publish, topic: order-news, attributes: {tenant: body.tenant}}
+  - name: on-news
+    source: {type: sns, settings: {topic: order-news, filter: {tenant: [acme]}}}
+    process: [{type: log}]
+  - name: on-click
+    source: {type: kinesis, settings: {stream: clicks}}
+    process: [{type: log}]
+  - name: on-change
+    source: {type: dynamodb, settings: {stream: {Fn::ImportValue: orders-stream}, changes: [insert]}}
+    process:
+      - {type: eventbridge-publish, bus: corp, source: '"shop"', detailType: '"OrderStored"', value: body.new}
+"""
+    suite = """
+flow: on-order
+cases:
+  - name: tells the tenant
+    message: {data: {tenant: acme}, vars: {detailType: OrderPlaced}}
+    dispatched:
+      order-news: {records: [{vars: {attributes: {tenant: acme}}}]}
+  - name: stores an order
+    flow: on-change
+    message: {data: {keys: {id: 7}, new: {id: 7, total: 12.5}}}
+    dispatched:
+      corp: {records: [{body: {id: 7, total: 12.5}}]}
+"""
     assert (
         "2 passed"
         in command("test", write_service(tmp_path, flows, **{"flows_test.yaml": suite})).ok().stdout

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import textwrap
 
 import pytest
 
@@ -13,16 +14,16 @@ from tests.support.process_events import check_events
 
 
 def page(name):
-    return (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8")
+    return (ROOT / "docs/reference" / f"{name}.md").read_text(encoding="utf-8")
 
 
-PAGES = page("state") + page("waiting") + page("joining") + page("patterns")
-RECIPES = re.findall(r"```yaml\n([^`]*)```\n\n```console\n\$ (.*)\n([^`]*)```", PAGES + page("queues"))
+PAGE = page("recipes")
+RECIPES = re.findall(r"```yaml\n([^`]*)```\n\n```console\n\$ (.*)\n([^`]*)```", PAGE)
 
 
 def test_every_recipe_has_its_command():
     """Those that are only a `paginate` block need an API, and run with that block's tests."""
-    assert PAGES.count("```yaml") - PAGES.count("```yaml\n- type: paginate") == PAGES.count("```console") > 0
+    assert PAGE.count("```yaml") - PAGE.count("```yaml\n- type: paginate") == PAGE.count("```console") > 0
 
 
 @pytest.mark.parametrize(("text", "command", "logged"), RECIPES, ids=[each[1].split()[3] for each in RECIPES])
@@ -36,9 +37,13 @@ def test_recipe(world_of, text, command, logged):
     check_events(world.events())
 
 
-def test_the_schedules_page(world_of):
-    rows = re.findall(r"^\| `(.*?)` \| `((?:cron|rate)\(.*?\))`", page("schedules"), re.MULTILINE)
+def test_the_cron_sources_examples(world_of):
+    entry = page("blocks").partition("### cron source")[2].partition("###")[0]
+    rows = re.findall(r"^\| `(.*?)` \| `((?:cron|rate)\(.*?\))`", entry, re.MULTILINE)
     assert rows and [(text, read_schedule(text).expression) for text, _ in rows] == rows
-    world = world_of(re.findall(r"```yaml\n([^`]*)```", page("schedules"))[0])
+    source = textwrap.indent(re.findall(r"```yaml\n([^`]*)```", entry)[0], "    ")
+    world = world_of(
+        f"""flows:\n  - name: morning\n{source}    process: [{{type: log, message: '"at " + body.at'}}]"""
+    )
     world.host(world.function("morning")).call(single_tick(0))
-    assert world.logged("report for 2")
+    assert world.logged("at 2")
