@@ -74,7 +74,7 @@ def release(args: argparse.Namespace) -> Iterator[tuple[Service, Request]]:
     folder = BuildFolder(args.build)
     args.stage = folder.stage if args.stage is None else args.stage
     with folder.sources() as path:
-        yield options.compiled(args, "build", str(path)), replace(request(args), build=folder.build_for)
+        yield options.compiled(args, "build", str(path)), replace(request(args), built=folder.build_for)
 
 
 def request(args: argparse.Namespace) -> Request:

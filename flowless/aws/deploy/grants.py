@@ -85,7 +85,7 @@ class _Words:
         condition = condition.replace("if ForAllValues:StringLike dynamodb:LeadingKeys", "at keys")
         for resource in _listed(statement.get("Resource") or {"all but": statement.get("NotResource")}):
             target = self.value(resource)
-            if not (target in self._routine and actions.startswith(("logs:CreateLogStream", "sns:Publish"))):
+            if not (target in self._routine and actions.startswith(("logs:CreateLogStream", "sns:"))):
                 yield f"{who} {verb} {actions} on {target}{condition}"
 
     def value(self, value: Any) -> str:

@@ -38,7 +38,8 @@ class Request:
     """Asks the user, and raises UserError unless the answer is yes."""
     delete_data: bool = False
     unset: Collection[str] = ()
-    build: Callable[[Service, Say], Build] = build
+    built: Callable[[Service, Say], Build] | None = None
+    """Gives zips that exist already, in place of new ones."""
 
 
 def plan(service: Service, request: Request) -> Plan:
@@ -98,7 +99,7 @@ def _release(service: Service, request: Request, repair: bool) -> Iterator[Relea
         stack = recovery.changeable_stack(account, files.name, files.stage, request.say, confirm)
         live = stack if stack and stack.status != recovery.DEAD else None
         outline = inherit(service, outline_in(live.template) if live else None)
-        built = request.build(service, request.say)
+        built = (request.built or build)(service, request.say)
         built.template = transition.after(live, built.template) if live else built.template
         values = choose_values(built.template, files, live, request.unset)
         add_revision(values, built.template, account)

@@ -356,7 +356,7 @@ def test_a_failed_first_deploy_and_a_failed_update_are_both_put_right_by_the_nex
     stack = project.write(http_flow(value='"one"')).deploy().ok().json()
 
     update = project.write(http_flow(value='"two"'), aws=BROKEN).deploy()
-    assert "UPDATE_ROLLBACK_COMPLETE" in update.stderr and "still serving" in update.stderr
+    assert "UPDATE_ROLLBACK_COMPLETE" in update.stderr and "serving again" in update.stderr
     assert said(ministack, stack) == "one"
     assert project.write(http_flow(value='"three"')).deploy().ok().json()["apiId"] == stack["apiId"]
 

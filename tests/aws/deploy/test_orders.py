@@ -90,7 +90,7 @@ def test_a_poison_message_is_dead_lettered_and_its_batch_mates_run_once(ministac
     (dead,) = eventually(lambda: drain(sqs, dead_letters), 60)
     assert "poison" in dead
     for amount in ("7001", "7002"):
-        assert len(eventually(lambda: logged(ministack, stack, "billing", f":{amount},"))) == 1  # noqa: B023
+        assert len(eventually(lambda: logged(ministack, stack, "billing", f"invoiced {amount} "))) == 1  # noqa: B023
 
 
 def test_a_deployed_flow_is_invoked_directly(ministack, stack):

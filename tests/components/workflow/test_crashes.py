@@ -48,7 +48,7 @@ class Fault:
         self._effects = 0
 
     def __call__(self, call, proceed):
-        function = getattr(_calling, "function", None)
+        function = _calling.get()
         if function is None:
             return proceed()
         self.calls += 1

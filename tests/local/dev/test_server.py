@@ -211,7 +211,7 @@ def test_the_inspector_takes_its_own_page_and_links_to_it(dev):
         ("invoke", {"flow": "echo", "vars": "[]"}, "vars must be a JSON object"),
         ("invoke", {"flow": 1}, "object of strings"),
         ("fire", {"flow": "echo"}, "has no schedule"),
-        ("enqueue", {"flow": "echo"}, "has no queue"),
+        ("enqueue", {"flow": "echo"}, "has no source that takes messages"),
         ("request", {"target": "echo"}, 'must start with "/"'),
         ("request", {"target": "/", "headers": "nonsense"}, '"name: value"'),
     ],

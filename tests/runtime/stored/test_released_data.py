@@ -120,7 +120,9 @@ def test_a_flow_finishes_what_was_begun_and_repeats_nothing(world, flow, bodies)
         for line in world.records
         if (line["flow"], line["level"]) == (flow, "INFO") and line["message"][0] == "["
     ]
-    assert short(said) == short(bodies)
+    # A standard queue keeps no order, and its large messages run after the others.
+    in_order = sorted if flow in ("waiting", "picky") else lambda each, key: each
+    assert in_order(short(said), key=repr) == in_order(short(bodies), key=repr)
 
 
 def test_nothing_is_left_over(world):
