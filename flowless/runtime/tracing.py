@@ -40,6 +40,7 @@ class Span:
         self.end = 0.0
         self.attributes = attributes
         self.error: str | None = None
+        """Only the kind of a failure, since its text can quote the message."""
 
 
 class Tracer:
@@ -78,7 +79,7 @@ class Tracer:
             "faas.invocation_id": run.invocation.request_id,
         }
         own = Span(self._host.flow.name, parent, run.started, facts, _span_id(run))
-        own.end, own.error = time(), run.error.text if run.error else None
+        own.end, own.error = time(), run.error.kind if run.error else None
         self._ended.append((trace_id, [own, *_block_spans(entries, own)]))
 
     def flush(self, deadline: float) -> None:
@@ -106,7 +107,6 @@ def _span_id(run: Run) -> str:
 
 
 def _block_spans(entries: list[TraceEntry], run: Span) -> Iterator[Span]:
-    """Of a failure they have only the kind, since its text can quote the message."""
     open_spans: dict[Lane | None, list[Span]] = {}
     for move, lane, subject, at, result in entries:
         stack = open_spans.setdefault(lane, [run])

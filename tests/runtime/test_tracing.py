@@ -77,7 +77,7 @@ def test_spans_form_one_trace_and_go_out_after_the_response(tmp_path):
         ]
         return {span.name: span for each in exports for span in each.resource_spans[0].scope_spans[0].spans}
 
-    blocks = f"{{type: fork, name: both, branches: [[{CALL}], [{{type: log}}]]}}, {{type: set-payload, name: broken, value: body.missing}}"
+    blocks = f"{{type: fork, name: both, branches: [[{CALL}], [{{type: log}}]]}}, {{type: set-payload, name: broken, value: 'int(\"x\" + body.card)'}}"
     with Stub(answer) as stub:
         command(
             "build",
@@ -124,6 +124,7 @@ def test_spans_form_one_trace_and_go_out_after_the_response(tmp_path):
     assert call.headers["traceparent"] == f"00-{TRACE}-{found['worker'].span_id.hex()}-01"
     exports = [each for each in stub.requests if each.path == "/v1/traces"]
     assert [each.headers["api-key"] for each in exports] == ["marker-91c2"] * 2
+    assert "x4111" in worker.log and not any(b"x4111" in each.body for each in exports)
     assert not any(b'4111"' in each.body for each in exports) and "marker-91c2" not in front.log + worker.log
 
 
