@@ -104,6 +104,10 @@ def test_a_function_gives_its_result(source, expected, far_from_utc):
         "formatTime(now, '%F', 'Berlin')": "unknown time zone",
         "parseTime(body, '%F %H:%M %p')": "needs both %I and %p",
         "parseTime(body, '%d %b')": "a day but no year",
+        "parseTime(body, '%j')": "a day but no year",
+        "parseTime(body, '%d/%M/%Y')": "a day but no month",
+        "parseTime(body, '%d %b %Y %H:%m')": "the minute is %M",
+        "parseTime(body, '%Y-%W')": "a week but no day",
         "parseTime(body, '%Y-%M-%d %H:%M')": "the month is %m",
         "parseNumber(body, 'de')": "the decimal mark is",
     }.items(),
@@ -111,6 +115,13 @@ def test_a_function_gives_its_result(source, expected, far_from_utc):
 def test_a_mistake_is_found_before_the_run(source, message):
     with pytest.raises(ExpressionError, match=re.escape(message)):
         compile_expression(source)
+
+
+def test_only_a_leap_year_has_a_day_366():
+    read = compile_expression("string(parseTime(body, '%Y-%j'))")
+    assert read({"body": "2028-366"}) == "2028-12-31T00:00:00Z"
+    with pytest.raises(EvaluationError, match="is no time"):
+        read({"body": "2027-366"})
 
 
 def test_the_machines_own_zone_name_is_not_read_as_utc(far_from_utc):

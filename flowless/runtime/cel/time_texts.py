@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import lru_cache
+from time import strptime
 
 from flowless.runtime.cel.dates import EPOCH, to_datetime
 from flowless.runtime.cel.kinds import brief
@@ -96,13 +97,22 @@ def reading_layout(layout: str) -> str:
     """As `strptime` takes it."""
     layout = _DIRECTIVE.sub(lambda found: _OWN.get(found[0], found[0]), checked_layout(layout))
     directives = [each for each in _DIRECTIVE.findall(layout) if each != "%%"]
-    if ("%I" in directives) != ("%p" in directives):
+
+    def count(letters: str) -> int:
+        return sum(each[1] in letters for each in directives)
+
+    # `strptime` would fill in January or 1900, or ignore the week.
+    if bool(count("I")) != bool(count("p")):
         problem = "needs both %I and %p for a 12-hour clock"
-    elif "%d" in directives and not {"%Y", "%y"}.intersection(directives):
-        problem = "has a day but no year"
+    elif count("djUW") and not count("Yy"):
+        problem = f"has a {'day' if count('dj') else 'week'} but no year"
+    elif count("d") and not count("mbB"):
+        problem = "has a day but no month; the month is %m, and the minute is %M"
+    elif count("UWV") and not count("aAuw"):
+        problem = "has a week but no day of the week"
     elif "%s" in directives and layout != "%s":
         problem = "can have nothing beside %s"
-    elif len(set(directives)) < len(directives):
+    elif len(set(directives)) < len(directives) or (count("mbB") > 1 and not count("M")):
         problem = "has a directive twice; the month is %m, and the minute is %M"
     else:
         return layout
@@ -120,7 +130,11 @@ def parse_with_layout(text: str, layout: str, zone: tzinfo = UTC) -> Timestamp:
     try:
         if known == "%s":
             return Timestamp(int(trimmed) * SECOND)
-        return _from_datetime(datetime.strptime(trimmed, known.strip()), zone)
+        moment = datetime.strptime(trimmed, known.strip())
+        # It takes day 366 of a common year for the first of the next.
+        if "%j" in directives and strptime(trimmed, known.strip()).tm_yday != moment.timetuple().tm_yday:
+            raise ValueError
+        return _from_datetime(moment, zone)
     except ValueError:
         raise EvaluationError(
             f'parseTime(): "{brief(text)}" is no time with the layout "{brief(layout)}"'
