@@ -3,6 +3,7 @@
 import pytest
 
 import flowless
+from flowless.language.problems import LoadError
 from tests.support.commands import command
 from tests.support.flows import problems_of
 
@@ -47,6 +48,13 @@ def test_a_build_carries_what_it_includes(tmp_path):
     command("build", write(tmp_path), "--out", tmp_path / "out").ok()
     with BuildFolder(tmp_path / "out").sources() as path:
         assert flowless.load(path).invoke("f").body == "HELLO SHOP"
+
+
+def test_a_mistake_in_an_included_files_schema_is_placed_beside_it(tmp_path):
+    flows = "flows: [{name: shout, process: [{type: validate, schema: order.json}]}]"
+    shop = write(tmp_path, **{"common/deep/more.yaml": flows, "common/deep/order.json": "{"})
+    with pytest.raises(LoadError, match=r"common/deep/order\.json:1"):
+        flowless.load(shop)
 
 
 @pytest.mark.parametrize(

@@ -129,7 +129,7 @@ class SchemaSet:
         site = self._site
         if (text := site.read_file(name, "schema")) is None:
             raise _Mistake
-        file = str(site.service.files.root / name)
+        file = str(site.service.files.folder_of(site.position("schema")) / name)
         if name.lower().endswith((".yaml", ".yml")):
             try:
                 return parse_yaml(text, file, site.problems).plain()

@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 _HALF_AN_HOUR = Duration(1800)
 
 
+def place_in_bundle(path: str) -> str:
+    """For a path from the service's folder, which an included file may lie outside."""
+    return f"{BUNDLE_FOLDER}/{path.replace('../', '__/')}"
+
+
 @connector("database", plan="flowless.components.sql.plan:plan_database")
 class Database(Connector):
     """A SQL database for `sql` blocks. It connects on first use, and keeps its connections while warm.
@@ -40,7 +45,7 @@ class Database(Connector):
         service's folder, or `:memory:`. A remote server's certificate is verified, unless this has an
         `sslmode` of its own.
     password: For PostgreSQL, in place of any in `dsn`. It needs no escaping.
-    caFile: For PostgreSQL, a PEM file in the service's folder with the authorities to trust, in place of
+    caFile: For PostgreSQL, a PEM file in the flow file's folder with the authorities to trust, in place of
         the system's. It is bundled. For Amazon RDS, use AWS's `global-bundle.pem`.
     maxOpenConns: The most connections that one instance of a function opens. 0 is no limit.
     maxIdleConns: The most that it keeps for later.
@@ -62,7 +67,9 @@ class Database(Connector):
         self.host = host
         self.dsn = dsn
         self.password = password
-        self.ca_file = ca_file and os.path.join(host.folder, "" if host.local else BUNDLE_FOLDER, ca_file)
+        self.ca_file = ca_file and os.path.join(
+            host.folder, ca_file if host.local else place_in_bundle(ca_file)
+        )
         self.max_open = max_open_conns
         self.max_idle = max_idle_conns
         self.max_lifetime = conn_max_lifetime

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from flowless.components.sql import sqlite
+from flowless.components.sql.connector import place_in_bundle
 from flowless.components.sql.postgres_driver import open_postgres
 from flowless.components.sql.postgres_tls import RDS_REMEDY, is_rds
 from flowless.plugin.planning import EnvSetting, Expression, Site, Use, counted
@@ -57,13 +59,17 @@ def _plan_authorities(site: Site) -> None:
     elif site.read_file(name, "caFile") is not None:
         import ssl
 
+        files = site.service.files
+        path = files.folder_of(site.position("caFile")) / name
         try:
-            ssl.create_default_context(cafile=site.service.files.root / name)
+            ssl.create_default_context(cafile=path)
         except ssl.SSLError:
             site.problem(f'"{name}" holds no certificate in PEM form that OpenSSL can read', "caFile")
         if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
-            site.problem('"caFile" must be a path from the service\'s folder, without ".."', "caFile")
-        site.needs.files[str(PurePosixPath(BUNDLE_FOLDER, name))] = site.service.files.root / name
+            site.problem('"caFile" must be a path from the flow file\'s folder, without ".."', "caFile")
+        from_root = Path(os.path.relpath(path, files.root)).as_posix()
+        site.provide(ca_file=from_root)
+        site.needs.files[place_in_bundle(from_root)] = path
 
 
 def plan_sql(

@@ -112,6 +112,16 @@ def test_validate_helps_with_rds_and_a_wrong_file(tmp_path):
     assert "holds no certificate" in problem
 
 
+def test_an_included_connector_finds_its_file_beside_it(tmp_path, server, certificate):
+    service(tmp_path / "common", certificate)
+    (tmp_path / "common/flows.yaml").write_text((FLOWS % "ca.pem").replace("\naws:", "\n#"))
+    shop = write_service(tmp_path / "shop", 'include: [../common]\naws: {events: {level: "off"}}')
+    assert flowless.load(shop, env={"DSN": dsn(server)}).invoke("f").body == {"ssl": True}
+    cli("build", shop, "--out", tmp_path / "out").ok()
+    with LambdaFunction.from_build(tmp_path / "out", "f", {"DSN": dsn(server)}) as function:
+        assert function.invoke(http_event("GET", "/f")).response["statusCode"] == 200
+
+
 def test_the_zip_trusts_its_own_file_or_else_the_systems(tmp_path, server, certificate):
     def status(name, **env):
         with LambdaFunction.from_build(tmp_path / name / "out", "f", {"DSN": dsn(server), **env}) as function:
