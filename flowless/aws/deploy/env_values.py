@@ -21,6 +21,7 @@ from flowless.compiler import names
 from flowless.language.env import ENVIRONMENT, env_files, read_env_file
 from flowless.language.loader import ServiceFiles
 from flowless.language.problems import UserError, unknown
+from flowless.language.references import SSM
 
 if TYPE_CHECKING:
     from flowless.aws.deployed import DeployedStack
@@ -111,7 +112,14 @@ def add_revision(values: EnvValues, template: Template, account: Account) -> Non
     """A published version freezes its variables, so a change of any value must publish another."""
     if REVISION_PARAMETER in template["Parameters"]:
         stored = [each["Default"] for each in template["Parameters"].values() if "SSM" in each["Type"]]
-        arns = [account.client("ssm").get_parameter(Name=name)["Parameter"]["Value"] for name in stored]
+        functions = [
+            template["Resources"][about["logicalId"]]["Properties"]
+            for about in description_of(template)["flows"].values()
+        ]
+        # A layer, a key or a subnet can come from SSM too.
+        stored += [found[2] for found in SSM.finditer(json.dumps(functions)) if found[2]]
+        ssm = account.client("ssm")
+        arns = [ssm.get_parameter(Name=name)["Parameter"]["Value"] for name in dict.fromkeys(stored)]
         revision = names.digest(json.dumps([values.texts, arns], sort_keys=True), length=16)
         values.parameters.append({"ParameterKey": REVISION_PARAMETER, "ParameterValue": revision})
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from flowless.aws.deploy import interim
+from flowless.aws.deploy.env_values import EnvValues, add_revision
 from flowless.aws.stack.template import render
 from flowless.compiler.compile import compile_service
 from flowless.compiler.names import logical_id
@@ -221,6 +222,19 @@ def test_provisioned_functions_are_called_through_their_alias(ministack, project
         stack = project.deploy().ok().json()
         assert ministack.http(stack["apiId"], "GET", "/hello").json() == {"said": value}
     assert project.run("plan", "--json").ok().json()["action"] == "none"
+
+
+def test_a_new_layer_in_a_parameter_publishes_a_version(ministack, project):
+    aws = {"provisionedConcurrency": 1, "layers": [f"ssm:/{project.name}/layer"]}
+    template, values = template_of(project.folder, http_flow(), aws=aws), EnvValues()
+    for version in (3, 3, 4):
+        layer = f"arn:aws:lambda:{REGION}:{ACCOUNT}:layer:monitor:{version}"
+        ministack.client("ssm").put_parameter(
+            Name=f"/{project.name}/layer", Type="String", Value=layer, Overwrite=True
+        )
+        add_revision(values, template, ministack)
+    first, same, other = values.parameters
+    assert first == same != other
 
 
 def test_an_outside_queue_that_would_fail_the_deploy_is_refused(ministack, project):
