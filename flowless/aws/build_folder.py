@@ -151,9 +151,11 @@ def _sources(service: Service, path: Path) -> tuple[dict[str, bytes], str]:
     own = [file for file in bundled if Path(os.path.abspath(file)).is_relative_to(root)]
     lists = (files.root / "requirements.txt", files.root / "plugins/requirements.txt")
     private = {os.path.realpath(file) for file in files.env_files}
+    # A YAML file that is no flow file may hold anything. One that a setting names is listed a second time.
+    skipped = Counter(Path(each.at.file) for each in service.notices if each.severity == "notice")
     wanted = {
         os.path.abspath(file)
-        for file in (*files.files, *own, *lists)
+        for file in (*(Counter(files.files) - skipped), *own, *lists)
         if os.path.isfile(file) and os.path.realpath(file) not in private
     }
     top = os.path.commonpath([root, *map(os.path.dirname, wanted)])

@@ -11,11 +11,12 @@ from flowless.cel import code
 from flowless.cel.code import Code
 from flowless.cel.emitter import runtime_module
 from flowless.cel.functions import Definitions, imports
-from flowless.compiler import names
 from flowless.compiler.shapes import parameters_of
 from flowless.compiler.stage_values import (
+    MAX_BYTES,
     SAME_IN_ALL_STAGES,
     StageValues,
+    arn_variable,
     from_env,
     is_data,
     plan_depends_on_env,
@@ -70,7 +71,7 @@ class _Writer:
         self._handlers = _reached_by_errors(function)
         self._references = function.service.files.env.references
         self._variables: dict[str, str] = {}
-        self._stage = StageValues() if function.is_portable else None
+        self._stage = StageValues(self._references) if function.is_portable else None
 
     def module(self) -> Module:
         self._wire()
@@ -94,7 +95,7 @@ class _Writer:
         name = ""
         if self._stage and reader:
             name = variable_for("\n".join(head + body))
-            self._variables[name] = self._stage.text()
+            self._variables |= {**self._stage.arns, name: self._stage.text()}
             head.append(f"STAGE = {code.call(reader, [code.literal(name)]).text}")
         helpers.update(*(expression.late_helpers for expression in expressions))
         modules = {*map(runtime_module, helpers), *(target.__module__ for target in self._aliases)}
@@ -117,7 +118,7 @@ class _Writer:
     def _staged_members(self, members: dict[str, Any], fixed: dict[str, Any]) -> Code:
         """A mapping whose data comes from the stage. The optional parts in it are code."""
         assert self._stage
-        data = {key: value for key, value in members.items() if self._is_data(value)}
+        data = {key: value for key, value in members.items() if is_data(value)}
         for key, value in members.items():
             if key not in data:
                 fixed[key] = self._staged_members(value, {}) if isinstance(value, dict) else value
@@ -125,12 +126,9 @@ class _Writer:
 
     def _staged(self, value: Any, *default: Any) -> Any:
         """Code for a value that another stage may have otherwise, or has as its default."""
-        if not (self._stage and self._is_data(value)):
+        if not (self._stage and is_data(value)):
             return value
         return self._stage.read(value, self._value(default[0]) if default else None, (value,) == default)
-
-    def _is_data(self, value: Any) -> bool:
-        return is_data(value) and not self._references.are_in(repr(value))
 
     def _given(self, settings: Struct) -> dict[str, Any]:
         staged = from_env(settings) if self._stage else ()
@@ -174,8 +172,13 @@ class _Writer:
         factory = use.definition.factory
         provided = self._function.provided.get(use, {})
         if self._stage and plan_depends_on_env(use):
-            provided = {name: self._staged(value) for name, value in provided.items()}
-        values = {**self._given(use.settings), **provided}
+            # What could never fit, such as a route's schema, is most likely the same in every stage.
+            provided = {
+                name: self._staged(value) if is_data(value) and len(repr(value)) <= MAX_BYTES else value
+                for name, value in provided.items()
+            }
+        of_stage = {name: self._staged(it) for name, it in self._function.of_stage.get(use, {}).items()}
+        values = {**self._given(use.settings), **provided, **of_stage}
         for parameter in parameters_of(factory):
             if parameter.shape.kind == "host":
                 values[parameter.name] = _HOST
@@ -217,7 +220,7 @@ class _Writer:
     def _value(self, value: Any) -> Code:
         match value:
             case str() if self._references.are_in(value):
-                name = f"FLOWLESS_ARN_{names.digest(value).upper()}"
+                name = arn_variable(value)
                 self._variables[name] = value
                 return self._call(from_stack, code.literal(name), code.literal(value))
             case None | str() | int() | bytes():

@@ -35,6 +35,8 @@ class Function:
     """Its own flow, then those that it calls."""
     needs: Needs = field(default_factory=Needs)
     provided: dict[Use, dict[str, Any]] = field(default_factory=dict)
+    of_stage: dict[Use, dict[str, Any]] = field(default_factory=dict)
+    """Like `provided`, but for values that differ between stages."""
     additions: list[tuple[Callable[..., Any], dict[str, Any]]] = field(default_factory=list)
     """Called with the host and these keywords once the flows are wired. Other flows' plans add them."""
     is_portable: bool = False

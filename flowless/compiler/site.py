@@ -101,6 +101,10 @@ class Site:
         """
         self.function.provided.setdefault(self.use, {}).update(values)
 
+    def provide_for_stage(self, **values: Any) -> None:
+        """Like `provide`, for plain data that differs between stages, and so stays out of a build's zips."""
+        self.function.of_stage.setdefault(self.use, {}).update(values)
+
     def later(self, step: Callable[[Site], None]) -> None:
         """Call `step(site)` once all plans have run, when each flow's routes, calls and waits are known."""
         self.service.last_steps.append(partial(step, self))

@@ -10,12 +10,15 @@ import hashlib
 import json
 import zlib
 from base64 import b64encode
+from collections.abc import Iterator
 from typing import Any
 
 from flowless.cel import code
 from flowless.cel.code import Code
+from flowless.compiler import names
 from flowless.compiler.shapes import parameters_of
 from flowless.compiler.tree import Struct, Use, values_in
+from flowless.language.references import References
 from flowless.language.stages import nodes_in
 
 PREFIX = "FLOWLESS_STAGE_"
@@ -28,7 +31,10 @@ _COMPRESSED_FROM = 600
 
 
 class StageValues:
-    def __init__(self) -> None:
+    def __init__(self, references: References) -> None:
+        self.arns: dict[str, str] = {}
+        """The values' texts that have a placeholder, by the variable in which the stack fills that in."""
+        self._references = references
         self._values: dict[str, Any] = {}
         self._count = 0
 
@@ -38,16 +44,29 @@ class StageValues:
         self._count += 1
         if not is_default:
             self._values[name] = value
+            self.arns |= {arn_variable(it): it for it in _texts_in(value) if self._references.are_in(it)}
         found = code.call(Code("STAGE.get"), [code.literal(name), *filter(None, [default])])
         return code.call(Code("tuple"), [found]) if isinstance(value, tuple) else found
 
     def text(self) -> str:
         """As `runtime.env.read_stage` takes it."""
-        text = json.dumps(self._values, separators=(",", ":"))
-        # CloudFormation would replace a dynamic reference.
-        if len(text) < _COMPRESSED_FROM and "{{" not in text:
+        text = json.dumps(self._values | ({"arns": self.arns} if self.arns else {}), separators=(",", ":"))
+        # The stack would replace a placeholder, and CloudFormation a dynamic reference.
+        if len(text) < _COMPRESSED_FROM and not self.arns and "{{" not in text:
             return text
         return b64encode(zlib.compress(text.encode(), 9)).decode()
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for member in value.items() if isinstance(value, dict) else value:
+            yield from _texts_in(member)
+
+
+def arn_variable(text: str) -> str:
+    return f"FLOWLESS_ARN_{names.digest(text).upper()}"
 
 
 def variable_for(source: str) -> str:

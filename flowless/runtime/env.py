@@ -23,7 +23,10 @@ def read_stage(name: str) -> Any:
     import zlib
     from binascii import a2b_base64
 
-    return json.loads(zlib.decompress(a2b_base64(text)))
+    text = zlib.decompress(a2b_base64(text)).decode()
+    for variable, placeholder in json.loads(text).get("arns", {}).items():
+        text = text.replace(json.dumps(placeholder), json.dumps(from_stack(variable, placeholder)))
+    return json.loads(text)
 
 
 def from_stack(name: str, placeholder: str) -> str:

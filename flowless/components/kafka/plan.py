@@ -91,7 +91,7 @@ def plan_source(site: Site, *, connector: Use, topic: str, timeout: float, start
             break
         if other.flow.source and other.flow.source.type == "kafka" and group_of(other) == group:
             site.problem(f'flow "{other.name}" has this group, and Lambda needs one for each', "groupId")
-    site.provide(group_id=group)
+    site.provide_for_stage(group_id=group)
     if (function.aws.timeout or 0) > _LONGEST_FUNCTION:
         site.problem("with a kafka source, aws.timeout can be 14m at most")
     site.consume_records(timeout)

@@ -3,6 +3,7 @@
 import json
 import shutil
 import zipfile
+from hashlib import sha256
 
 import pytest
 
@@ -23,6 +24,14 @@ def entry(*before):
     return flow
 
 
+def portable(folder, stage):
+    from flowless.compiler.compile import compile_service
+
+    functions = compile_service(folder, stage, "inspect").functions.values()
+    assert all(function.make_portable() for function in functions)
+    return [function.source for function in functions]
+
+
 def zips(folder):
     return {path.name: path.read_bytes() for path in folder.glob("*.zip")}
 
@@ -30,14 +39,62 @@ def zips(folder):
 @pytest.mark.slow
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
 def test_a_samples_modules_are_the_same_in_every_stage(sample):
-    from flowless.compiler.compile import compile_service
+    assert portable(sample, "dev") == portable(sample, "another")
 
-    sources = []
-    for stage in ("dev", "another"):
-        functions = compile_service(sample, stage, "inspect").functions.values()
-        assert all(function.make_portable() for function in functions)
-        sources.append([function.source for function in functions])
-    assert sources[0] == sources[1]
+
+def test_a_kafka_sources_own_group_stays_out_of_the_zip(tmp_path):
+    cluster = {"name": "k", "type": "kafka", "settings": {"brokers": ["broker.example:9092"]}}
+    source = {"type": "kafka", "connector": "k", "settings": {"topic": "orders"}}
+    Project(tmp_path).write({**worker_flow(), "source": source}, connectors=[cluster])
+    assert portable(tmp_path, "dev") == portable(tmp_path, "prod")
+
+
+def test_a_large_schema_stays_in_the_zip_of_a_route_that_env_names(tmp_path):
+    flow = http_flow(path="/${ROUTE}")
+    fields = {sha256(bytes([n])).hexdigest(): {"type": "string"} for n in range(60)}
+    flow["source"]["settings"]["schema"] = {"properties": fields}
+    Project(tmp_path).write(flow, env=ENV, aws=AWS)
+    assert portable(tmp_path, "dev") == portable(tmp_path, "prod")
+
+
+def test_each_stage_can_name_its_own_parameter_or_arn(ministack, project):
+    sqs, sns, name = ministack.client("sqs"), ministack.client("sns"), project.name
+    url = sqs.create_queue(QueueName=name)["QueueUrl"]
+    queue = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["QueueArn"])["Attributes"]["QueueArn"]
+    topic = sns.create_topic(Name=name)["TopicArn"]
+    sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=queue, Attributes={"RawMessageDelivery": "true"})
+    for key, arn in (("queue", queue), ("topic", topic)):
+        ministack.client("ssm").put_parameter(Name=f"/{name}/prod/{key}", Type="String", Value=arn)
+    flow = entry()
+    flow["process"].insert(1, {"type": "sns-publish", "topic": "${TOPIC}"})
+    project.write(
+        flow,
+        queues=[{"subject": "work", "arn": "${QUEUE}"}],
+        env=[
+            *ENV,
+            {"name": "QUEUE", "default": "ssm:/dev/queue"},
+            {"name": "TOPIC", "default": f"{topic}-dev"},
+        ],
+        aws={
+            "stages": {"prod": {"env": {it.upper(): f"ssm:/{name}/prod/{it}" for it in ("queue", "topic")}}}
+        },
+    )
+    project.run("build").ok()
+    stack = project.deploy("--from", "build", "--stage", "prod").ok().json()
+    assert ministack.http(stack["apiId"], "GET", "/hello").status == 200
+    for _ in ("from the topic", "sent to the queue"):
+        (message,) = eventually(lambda: sqs.receive_message(QueueUrl=url).get("Messages"))
+        assert json.loads(message["Body"]) == {"n": 7}
+
+
+def test_a_build_leaves_out_yaml_files_that_the_service_does_not_read(tmp_path):
+    flow = http_flow()
+    flow["process"].insert(0, {"type": "validate", "schema": "order.yaml"})
+    project = Project(tmp_path).write(flow)
+    (tmp_path / "order.yaml").write_text("type: object")
+    (tmp_path / "passwords.yaml").write_text("database: marker-77d0")
+    project.run("build").ok()
+    assert zipfile.ZipFile(tmp_path / "build/service/files.zip").namelist() == ["flows.yaml", "order.yaml"]
 
 
 def test_one_build_serves_each_stage_without_its_folder(ministack, project, tmp_path_factory, monkeypatch):
