@@ -52,10 +52,10 @@ def queue_dispatch(
     remove it there with `delete-variable`.
 
     With `awaitReply`, the function waits for the consumer, and is billed while it does. The consumer replies
-    when it completes, stops, drops or rejects the message, or stores it for a long wait. A logical failure of
-    the consumer fails this block at once. Through an intermittent one, this block keeps waiting for the
-    retries. Since the sender hears of a rejection or a logical failure, the request becomes a dead letter
-    only if the sender has under a second left to wait.
+    when it completes, stops, drops or rejects the message, or [parks](guarantees.md#waiting) it. A logical
+    failure of the consumer fails this block at once. Through an intermittent one, this block keeps waiting
+    for the retries. Since the sender hears of a rejection or a logical failure, the request becomes a dead
+    letter only if the sender has under a second left to wait.
 
     With a routing `slip`, the message visits `subject`, each subject of the slip, and then `replyTo`. The
     route travels apart from the variables, so no flow on the way can read or change it. A flow that

@@ -55,8 +55,8 @@ def dedupe(
 
     The key is used up only when the sub-flow has completed or dropped the message. After a failure or a stop,
     the next copy runs. After a crash, it runs once the crashed run's time is up. A copy that arrives while
-    the first is still running or waiting has to wait too. Where it cannot, it fails as `intermittent`, which
-    a queue does not count as an attempt.
+    the first is still running fails as `intermittent`, which a queue does not count as an attempt. If the
+    first is in a long wait, the copy waits too, where it can.
 
     A retry is not a duplicate. If a later block fails and the message is tried again, the sub-flow is
     skipped, and the flow goes on with the body and variables that it made. If those are over 350 KB they are

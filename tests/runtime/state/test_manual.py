@@ -28,6 +28,7 @@ def test_every_recipe_has_its_command():
 
 @pytest.mark.parametrize(("text", "command", "logged"), RECIPES, ids=[each[1].split()[3] for each in RECIPES])
 def test_recipe(world_of, text, command, logged):
+    assert text.startswith("service:"), "the command line needs it, though this world does not"
     _, flow, *data = shlex.split(command)[2:]
     world = world_of(text)
     world.clock.advance(61 - world.clock.time() % 60)
