@@ -61,6 +61,13 @@ def test_each_stage_can_name_its_own_parameter_or_arn(ministack, project):
     sqs, sns, name = ministack.client("sqs"), ministack.client("sns"), project.name
     url = sqs.create_queue(QueueName=name)["QueueUrl"]
     queue = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["QueueArn"])["Attributes"]["QueueArn"]
+    allow = {
+        "Effect": "Allow",
+        "Principal": {"Service": "sns.amazonaws.com"},
+        "Action": "sqs:SendMessage",
+        "Resource": queue,
+    }
+    sqs.set_queue_attributes(QueueUrl=url, Attributes={"Policy": json.dumps({"Statement": [allow]})})
     topic = sns.create_topic(Name=name)["TopicArn"]
     sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=queue, Attributes={"RawMessageDelivery": "true"})
     for key, arn in (("queue", queue), ("topic", topic)):
@@ -82,9 +89,10 @@ def test_each_stage_can_name_its_own_parameter_or_arn(ministack, project):
     project.run("build").ok()
     stack = project.deploy("--from", "build", "--stage", "prod").ok().json()
     assert ministack.http(stack["apiId"], "GET", "/hello").status == 200
-    for _ in ("from the topic", "sent to the queue"):
-        (message,) = eventually(lambda: sqs.receive_message(QueueUrl=url).get("Messages"))
-        assert json.loads(message["Body"]) == {"n": 7}
+    arrived = sqs.receive_message(QueueUrl=url, MaxNumberOfMessages=10, MessageAttributeNames=["All"])[
+        "Messages"
+    ]
+    assert [json.loads(each["Body"]) for each in arrived] == [{"n": 7}] * 2
 
 
 def test_a_build_leaves_out_yaml_files_that_the_service_does_not_read(tmp_path):
