@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 from itertools import dropwhile, groupby
 from typing import NamedTuple
 
-from tests.invariants import known_limits
+from tests.invariants import known_limits, ledger
 from tests.invariants.history import Delivery, is_meant
 from tests.invariants.model import expect, sighting
 from tests.invariants.writer import PADDING
@@ -45,9 +45,15 @@ def violations(case, history):
     seen = sorted(_sightings(case, history))
     marks = [each for each in seen if isinstance(each.sighting[0], int)]
     sends = [each for each in seen if isinstance(each.sighting[0], str)]
-    return [
+    found = [
         *_check_guards(case, history),
         *_check_dead_letters(case, history, least),
+        *(Violation(*each) for each in ledger.violations(case, history, least)),
+    ]
+    if case.is_saga and case.has("step"):
+        return found
+    return [
+        *found,
         *_check_marks(case, history, marks, least, most),
         *_check_sends(history, sends, least, most),
         *_check_order(case, history, marks),
@@ -185,7 +191,9 @@ def _check_sends(history, sends, least, most):
 
 def _check_order(case, history, marks):
     """`retry` and `throttle` keep a FIFO queue's order. The other waits give it up, as does a dead letter."""
-    is_kept = _is_exact(case, history) and not case.has("barrier", "paginate", "split", "batch")
+    is_kept = _is_exact(case, history) and not case.has(
+        "barrier", "paginate", "split", "batch", "delay", "signalled"
+    )
     if case.source == "fifo" and is_kept and len(set(case.messages)) == len(case.messages):
         order = [name for name, _ in groupby(each.message for each in marks)]
         if order != sorted(set(order)):

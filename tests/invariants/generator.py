@@ -29,6 +29,7 @@ class Scope:
     """Blocks must pass the message on as it came, so that an edit can add or remove them."""
     repeats: bool = False
     """A place can be reached twice with the same loop values."""
+    is_cached: bool = False
 
 
 class Generator:
@@ -51,6 +52,7 @@ class Generator:
             overlap_rate=chance.choice((0, 0, 0.1, 0.3)),
             gate_opens=chance.choice((0, 15, 600)),
             redrive_after=chance.choice((1, 20, 60)),
+            is_saga=chance.random() < 0.2,
             redrives_at_once=self.maybe(0.3),
             concurrency=chance.choice((0, 0, 1, 2, 10, 10)) if source in ("queue", "events", "file") else 0,
         )
@@ -75,9 +77,14 @@ class Generator:
             case.process.append(self.paginate(replace(scope, may_fail=False)))
             case.process[0].options.update(moves=True, for_two_ticks=True)
             case.fault_rate = case.overlap_rate = 0
+        if case.is_saga:
+            case.process.append(self.step(scope))
+            self.budget += 2
         case.process += self.chain(scope)
-        for _ in range(self.pick({0: 6, 1: 4, 2: 0.5})):
+        for _ in range(self.pick({0: 24 if case.is_saga else 6, 1: 4, 2: 0.5})):
             case.process += [self.join(scope), *self.chain(scope)]
+        if case.is_saga and self.maybe(0.9):
+            case.process.append(self.fail(scope) if case.calm or self.maybe(0.4) else self.outage(scope))
         if self.maybe(0.85):
             case.process.append(self.mark(scope))
         if case.has("fail", "flaky", "barrier") and self.maybe(0.3):
@@ -121,6 +128,8 @@ class Generator:
             self.send: 5,
             self.throttle: 3 * waits,
             self.barrier: 1.2 * stores,
+            self.delay: 1.5 * stores,
+            self.signalled: 1.5 * (stores and changes),
             self.change: 2.5 * changes,
             self.filter: changes * (1.5 if scope.loops else 0.5),
             self.fail: 0.4 * (changes and scope.may_fail),
@@ -130,6 +139,7 @@ class Generator:
             loops = len(scope.loops) < len(LOOP_VARIABLES)
             weights |= {
                 self.retry: 6 * waits,
+                self.step: (14 if self.case.is_saga else 4) * (stores and changes and not scope.is_cached),
                 self.branch: 3,
                 self.foreach: 5 * loops,
                 self.enrich: 2,
@@ -178,6 +188,17 @@ class Generator:
 
     def barrier(self, scope):
         return self.new("barrier", scope, opens=True)
+
+    def delay(self, scope):
+        return self.new("delay", scope, seconds=self.random.choice((2, 10, 10, 960)))
+
+    def signalled(self, scope):
+        return self.new(
+            "signalled", scope, after=self.random.choice((0, 0, 30, 960)), is_early=self.maybe(0.3)
+        )
+
+    def step(self, scope):
+        return self.new("step", scope, {"process": self._remembered(scope)})
 
     def retry(self, scope):
         delay = "10ms" if scope.sleeps else self.random.choice(("1s", "4s", "10s", "10s", "1m"))
@@ -256,7 +277,7 @@ class Generator:
         return self.new("dedupe", scope, chains)
 
     def cache_scope(self, scope):
-        cache = self.new("cache-scope", scope, {"body": self._remembered(scope)})
+        cache = self.new("cache-scope", scope, {"body": self._remembered(replace(scope, is_cached=True))})
         if self.case.calm:
             return cache
         # A hit restores no variables.

@@ -67,4 +67,4 @@ def _sends(call, event_id):
 def _hands_over(call):
     is_write = call.operation not in ("GetItem", "Query")
     is_task = call.operation == "SendMessageBatch" and not is_shared_send(call)
-    return is_task or (is_write and resource_of(call) in ("group", "barrier"))
+    return is_task or (is_write and resource_of(call) in ("group", "barrier", "run"))

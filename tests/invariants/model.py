@@ -22,6 +22,10 @@ class Expected:
     before_gate: set = field(default_factory=set)
     """The marks that a message can reach without passing a barrier."""
     dead: int = 0
+    standing: Counter = field(default_factory=Counter)
+    """The steps that have finished, and in a saga have not been compensated, by their place."""
+    signals: Counter = field(default_factory=Counter)
+    """The waits outside any retry, by their key."""
 
 
 @dataclass
@@ -74,9 +78,11 @@ class Model:
         self.sends, self.sent_from = self.expected.fewest_sends, set()
         self.cache, self.used_keys, self.cursors = {}, {}, {}
         self.retries, self.gated = 0, False
+        self.results, self.finished = {}, []
 
     def deliver(self, chain, message, path):
         """One message's way through top-level blocks. Gives it as it leaves them, or _GAP or _DEAD."""
+        self.finished = []
         try:
             for index, block in enumerate(chain):
                 if block.kind != "split":
@@ -84,7 +90,7 @@ class Model:
                 elif block.options["join"] in ("whole", "late"):
                     if (joined := self.gather(block, message, path)) in (_GAP, _DEAD):
                         return joined
-                    message = joined
+                    message, self.finished = joined, []
                 else:
                     reset = [block] if block.options["join"] == "cut" else []
                     self.scatter(block, message, path, reset, chain[index + 1 :])
@@ -100,6 +106,8 @@ class Model:
         self.chain(self.case.error[:-1], message, path)
         if self.case.error and self.case.error[-1].kind == "body":
             return _GAP
+        if self.case.is_saga:
+            self.expected.standing -= Counter(self.finished)
         self.expected.dead += 1
         return _DEAD
 
@@ -184,7 +192,21 @@ class Model:
     def in_edit(self, path):
         return any(block.only and id(block) in path for block in self.case.blocks())
 
+    def signalled(self, block, message, path):
+        if not self.retries:
+            self.expected.signals[_key(block, message)] += 1
+
+    def step(self, block, message, path):
+        if path not in self.results:
+            entry = message.copy()
+            self.chain(block.chains["process"], message, path)
+            self.results[path] = _changes(entry, message)
+            self.finished.append(_key(block, message))
+            self.expected.standing[_key(block, message)] += 1
+        _apply(self.results[path], message)
+
     def batch(self, block, message, path):
+        self.finished = []
         _forget_variables(message, block, message.vars["m"])
 
     def branch(self, block, message, path):
@@ -276,14 +298,12 @@ class Model:
         if key not in self.used_keys:
             entry = message.copy()
             passed = self.passes(block.chains["process"], message, path)
-            changes = {name: value for name, value in message.vars.items() if value != entry.vars.get(name)}
-            self.used_keys[key] = path, passed, changes, [message.body] * (message.body != entry.body)
+            self.used_keys[key] = path, passed, _changes(entry, message)
         else:
-            visit, passed, changes, bodies = self.used_keys[key]
+            visit, passed, changes = self.used_keys[key]
             if visit == path:
                 # A retry is no duplicate: it goes on with what the sub-flow made.
-                message.vars.update(changes)
-                message.body = bodies[0] if bodies else message.body
+                _apply(changes, message)
             elif passed := "onDuplicate" in block.chains:
                 self.chain(block.chains["onDuplicate"], message, path)
         if not passed:
@@ -295,6 +315,16 @@ class Model:
             self.chain(block.chains["body"], message, path)
             self.cache[key] = message.body
         message.body = self.cache[key]
+
+
+def _changes(entry, message):
+    changed = {name: value for name, value in message.vars.items() if value != entry.vars.get(name)}
+    return changed, [message.body] * (message.body != entry.body)
+
+
+def _apply(changes, message):
+    message.vars.update(changes[0])
+    message.body = changes[1][0] if changes[1] else message.body
 
 
 def _holds(block, message):
@@ -324,6 +354,9 @@ _BLOCKS = {
     "throttle": Model.nothing,
     "barrier": Model.barrier,
     "batch": Model.batch,
+    "delay": Model.nothing,
+    "signalled": Model.signalled,
+    "step": Model.step,
     "if": Model.branch,
     "switch": Model.branch,
     "retry": Model.retry,

@@ -17,6 +17,7 @@ from tests.invariants.deliveries import Endless
 from tests.invariants.edits import add_edit
 from tests.invariants.generator import Generator
 from tests.invariants.history import History, is_shared_send
+from tests.invariants.ledger import entries_of
 from tests.invariants.model import expect
 from tests.invariants.report import report
 from tests.invariants.scenario import play
@@ -42,12 +43,15 @@ class Verdict(NamedTuple):
         }
         found |= {fault.partition(":")[0] for each in history.deliveries for fault in each.faults}
         calls = [call for each in history.deliveries for call in each.calls]
+        entries = entries_of(history)
         more = {
             f"edit {history.edit}": history.edit,
             "runs side by side": any(each.has_runs_side_by_side for each in history.deliveries),
             "sends in one request": any(map(is_shared_send, calls)),
             "concurrent loop": any(block.options.get("concurrency", 1) > 1 for block in self.case.blocks()),
             "redrive": history.redriven,
+            "compensation": any(each.verb == "undid" for each in entries),
+            "signal": any(each.verb == "took" for each in entries),
             "late redrive": history.redriven_late,
             "known limit": self.meets_known_limit,
         }

@@ -17,6 +17,8 @@ WORTH_REACHING = {
     "runs side by side",
     "edit deployed",
     "redrive",
+    "compensation",
+    "signal",
     "late redrive",
 }
 

@@ -12,6 +12,8 @@ blocks add. A loop's element or page is `vars.i1`, `vars.i2` or `vars.i3`, by th
 | flaky | a planned failure in the first attempts of the nearest `retry` |
 | outage | a failure that ends with time |
 | call | a `flow-ref`, with the called flow as its chain |
+| signalled | a dispatch to a flow that sends a `signal`, and the `wait-for` that takes it |
+| step | a `step`. In a saga it logs what it did, and has a `compensate` chain that logs what it undid |
 | split | a `split`, its chain, and by its `join` an `aggregate` |
 | batch | an `aggregate` across messages, and a `split` that takes the group apart again |
 
@@ -32,7 +34,7 @@ OUTAGES = {"intermittent": 20, "logical": DAY}
 """The seconds for which each kind lasts."""
 CONSUMERS = {"queue": ["sink"], "event": ["reader1", "reader2"], "call": ["aside"]}
 LOOP_VARIABLES = ("i1", "i2", "i3")
-WAITS = {"retry", "throttle", "barrier", "paginate", "split", "batch"}
+WAITS = {"retry", "throttle", "barrier", "paginate", "split", "batch", "delay", "signalled", "step"}
 
 
 @dataclass
@@ -66,6 +68,8 @@ class Case:
     error: list = field(default_factory=list)
     max_receives: int = 5
     fifo_sink: bool = False
+    is_saga: bool = False
+    """Its steps are compensated. A redrive then repeats other blocks, so it is judged by its steps alone."""
     concurrency: int = 0
     """That of its `queue`, `events` or `file` source. With 0 it is not stated."""
     large: bool = False

@@ -72,6 +72,15 @@ class Writer:
             flows.append(
                 {"name": name, "source": {"type": "queue", "settings": {"subject": name}}, "process": [check]}
             )
+        if case.has("signalled"):
+            signal = {"type": "signal", "signal": "go", "key": "body", "value": "eventID"}
+            flows.append(
+                {
+                    "name": "teller",
+                    "source": {"type": "queue", "settings": {"subject": "tell"}},
+                    "process": [signal],
+                }
+            )
         service = {"service": {"name": "app"}, "queues": queues, "flows": flows}
         if case.source == "file":
             settings = {"root": "s3://box/data", "localRoot": "files"}
@@ -131,6 +140,21 @@ class Writer:
             case "throttle":
                 key = {"key": f'"{options["interval"]}"'} if options["shared"] else {}
                 return {"type": kind, "limit": 1, "interval": options["interval"], **key}
+            case "delay":
+                return {"type": kind, "for": f"{options['seconds']}s"}
+            case "signalled":
+                ask = {"type": "queue-dispatch", "subject": '"tell"', "delay": f"{options['after']}s"}
+                wait = {"type": "wait-for", "signal": "go", "key": "body", "timeout": "2h", "as": "got"}
+                pause = [{"type": "delay", "for": "1m"}] * options["is_early"]
+                body = [{"type": "set-payload", "value": _place(block)}, ask, *pause, wait]
+                return {"type": "enrich", "body": [*body, _entry("took", "body", "vars.got")]}
+            case "step":
+                did = _entry("did", _place(block), "vars.idempotencyKey")
+                if not self.case.is_saga:
+                    return {"type": kind, "process": [*chains["process"], did]}
+                keep = _set(done=f"[{_place(block)}, vars.idempotencyKey]")
+                undo = _entry("undid", "vars.done[0]", "vars.done[1]")
+                return {"type": kind, "process": [*chains["process"], keep, did], "compensate": [undo]}
             case "barrier":
                 awaited = {"flow": _awaited(block), "key": "vars.m.substring(0, 2)", "by": "body.m"}
                 return {"type": kind, "timeout": "6h" if options["opens"] else "1m", "await": [awaited]}
@@ -186,8 +210,7 @@ class Writer:
                     "error": [_PASS_ON_OTHERS, *chains["error"]],
                 }
             case "dedupe" | "cache-scope":
-                parts = ", ".join([str(label), "vars.m", *(f"vars.{name}" for name, _ in block.scope.loops)])
-                return {"type": kind, "key": f"toJson([{parts}])", "ttl": "2400h", **chains}
+                return {"type": kind, "key": _place(block), "ttl": "2400h", **chains}
         raise ValueError(f"no such kind of block: {kind}")
 
     def split(self, block):
@@ -236,6 +259,16 @@ def _set(**values):
 
 def _log(who):
     return {"type": "log", "message": f'toJson(["seen", {json.dumps(who)}, body, vars])'}
+
+
+def _entry(verb, place, key):
+    """A line of the ledger."""
+    return {"type": "log", "message": f'toJson(["{verb}", {place}, {key}])'}
+
+
+def _place(block):
+    parts = ", ".join([str(block.label), "vars.m", *(f"vars.{name}" for name, _ in block.scope.loops)])
+    return f"toJson([{parts}])"
 
 
 def _if(condition, *blocks):

@@ -22,6 +22,8 @@ class Risk:
     """What becomes of them if the edit is deployed all the same."""
     only: Callable[[dict[str, Any]], bool] | None = None
     """If set, it concerns only those items of the block's own store that pass this test."""
+    loses_block: bool = False
+    """Whether messages that have passed the block could not find it again either."""
 
 
 def placed(block: BlockOutline) -> str:
@@ -102,10 +104,11 @@ class Edit:
                 return Risk(
                     f"flowless cannot tell whether {which} is now {one_of(candidates)}",
                     f"first deploy only a name for that {block.type}, and keep the name in this edit",
+                    loses_block=block is route.block,
                 )
         if route.block.key not in self.now:
             remedy = f"{WAIT}. If it is only renamed, deploy the new name before any other change to it"
-            return Risk("that block is gone", remedy)
+            return Risk("that block is gone", remedy, loses_block=True)
         if now is None:
             return Risk("the way to it has changed, so that they cannot go on there", WAIT)
         left = [f"no longer inside {it}" for frame, it in route.frames.items() if frame not in now.frames]

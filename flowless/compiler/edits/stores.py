@@ -83,10 +83,12 @@ class Stores:
                 left = answer.get("UnprocessedKeys")
 
     def send_task(self, queue: str, kind: str, data: Item) -> None:
-        """To a flow's internal queue, for the handler of that kind."""
+        """To a flow's internal queue, for the handler of that kind, which may get it twice."""
         content: Item = {"body": None, "raw": False, "vars": {}}
         head = {"v": envelope.VERSION, "id": uuid4().hex, "correlationID": ""}
-        body = envelope.queue_json({**head, "sys": {"kind": kind, "data": data}, "message": content})
+        body = envelope.queue_json(
+            {**head, "sys": {"kind": kind, "data": data, "repeatable": True}, "message": content}
+        )
         self.aws.client("sqs").send_message(
             QueueUrl=self.queue_url(queue), MessageBody=body, MessageAttributes=envelope.ATTRIBUTES
         )

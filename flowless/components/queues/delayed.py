@@ -32,7 +32,13 @@ def with_timer(host: Host, delay: float) -> Callable[[Message, Json], None]:
         table, key = table_of(host), (ITEMS + delivery.sys["data"]["id"], "-")
         if not (item := table.get(key)) or item["due"] != delivery.sys["data"]["due"]:
             return
-        copy = blobs.unstow(host, item["copy"])
+        try:
+            copy = blobs.unstow(host, item["copy"])
+        except blobs.MissingBlob:
+            # A second copy of the timer may have just sent it.
+            if table.get(key):
+                raise
+            return
         target = lineage.find_target(host, "subjects", copy["subject"])
         transmit(host, target, copy, delivery.invocation.time_left())
         table.delete(key)

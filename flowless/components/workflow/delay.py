@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 def plan(site: Site) -> None:
     plan_wait(site)
+    site.count_calls("scheduler:Invocation")
     if (site.settings.for_ is None) == (site.settings.until is None):
         site.problem('delay needs either "for" or "until"')
 

@@ -62,8 +62,10 @@ class Visit:
     def changes_since(self, entry: Message) -> Json:
         message, old = self._message, entry.vars
         names = {*old, *message.vars}.difference(_OWN_VARIABLES)
-        changed = sorted(name for name in names if old.get(name, old) is not message.vars.get(name, old))
-        is_new = message.body is not entry.body or message.raw != entry.raw
+        changed = sorted(
+            name for name in names if _differs(old.get(name, self), message.vars.get(name, self))
+        )
+        is_new = _differs(entry.body, message.body) or message.raw != entry.raw
         return {name: value for name, value in (("vars", changed), ("body", is_new)) if value}
 
     def record(self, changes: Json) -> None:
@@ -94,6 +96,11 @@ class Visit:
         if not self.journal.get("open"):
             self.journal.pop("open", None)
         return bool(len(compensable(self.journal)) > before)
+
+
+def _differs(old: Any, new: Any) -> bool:
+    """A block that stores the message, as `paginate` does, brings back equal values that are new objects."""
+    return old is not new and (type(old) is not type(new) or old != new)
 
 
 def compensable(journal: Json) -> dict[str, Json]:

@@ -21,12 +21,20 @@ from flowless.plugin.planning import (
 )
 
 _LINK_SECONDS = 29
+_WAITING = {
+    "dynamodb:UpdateItem": 3,
+    "dynamodb:GetItem": 3,
+    "dynamodb:DeleteItem": 1,
+    "sqs:SendMessageBatch": 1,
+}
+_SIGNALLING = {"dynamodb:GetItem": 2, "dynamodb:PutItem": 1, "sqs:SendMessageBatch": 1}
 
 
 def plan_step(site: Site) -> None:
     site.needs.waits.add(site, "sometimes")
     site.needs.waits.recording.append(site.block)
     _plan_record(site)
+    site.count_calls("dynamodb:UpdateItem")
     if site.settings.compensate:
         site.settings.compensate.resumable = False
         site.provide(compensation_of=compensation_of)
@@ -42,6 +50,9 @@ def plan_wait(site: Site) -> None:
     site.needs.waits.add(site, "stored")
     site.needs.waits.use_timers(site)
     _plan_record(site)
+    site.usage.runs = site.usage.tasks = 1
+    for operation, times in _WAITING.items():
+        site.count_calls(operation, times)
     site.needs.state.use_bucket(OBJECTS, "GetObject", "PutObject", "DeleteObject", "ListBucket")
     site.needs.state.use_table(f"{INBOX}{site.needs.queues.own_queue(site).name}#", "GetItem")
 
@@ -49,6 +60,8 @@ def plan_wait(site: Site) -> None:
 def plan_wait_for(site: Site) -> None:
     plan_wait(site)
     site.needs.state.use_table(mailbox.SIGNALS, "GetItem", "PutItem")
+    for operation, times in (("GetItem", 3), ("PutItem", 1), ("UpdateItem", 1)):
+        site.count_calls(f"dynamodb:{operation}", times)
     name = site.settings.signal
     sent = {block.settings.signal for _, block in _blocks(site, "signal", "signal-link")}
     if name not in sent:
@@ -75,6 +88,7 @@ def plan_link(site: Site) -> None:
         )
     site.needs.routes.needs_url = True
     site.needs.state.use_table(LINKS, "UpdateItem")
+    site.count_calls("dynamodb:UpdateItem")
 
 
 def plan_link_source(site: Site) -> None:
@@ -104,6 +118,8 @@ def _plan_record(site: Site) -> None:
 def _plan_sending(site: Site, signals: set[str]) -> None:
     site.needs.state.use_table(mailbox.SIGNALS, "GetItem", "PutItem")
     site.needs.state.use_table(RUNS, "GetItem")
+    for operation, times in _SIGNALLING.items():
+        site.count_calls(operation, times)
     for name in dict.fromkeys(
         it.name for it, block in _blocks(site, "wait-for") if block.settings.signal in signals
     ):

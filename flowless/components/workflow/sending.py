@@ -22,6 +22,6 @@ def send_signal(invocation: Invocation, signal: str, key: str, id: str, value: A
     to = mailbox_of(host, signal, key).post(id, value)
     # A flow that no longer has the wait finds the signal when its own timer fires.
     if to and to["flow"] in host.config.get("notes", ()):
-        task = Task(WAKE, urandom(16).hex(), Message(host), sys={"data": to})
+        task = Task(WAKE, urandom(16).hex(), Message(host), sys={"data": to, "repeatable": True})
         own_queue(host).send([task], invocation, to["flow"])
     return to is not None

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from flowless.components.workflow.links import LINKS
-from flowless.components.workflow.operating import STATES, Runs, records_in
+from flowless.components.workflow.operating import STATES, Runs, describe, records_in
 from flowless.components.workflow.slots import SLOTS
 from flowless.plugin.edits import WAIT, BlockOutline, FlowOutline, Outline, Risk, StoredState
 from flowless.plugin.planning import Struct, counted
@@ -55,7 +55,26 @@ class _RunState(StoredState):
 
 
 class StepState(_RunState):
-    lost = "the compensation of the messages that have passed it, if it had one"
+    def facts(self, settings: Struct) -> Json:
+        return {"compensates": 1} if settings.compensate else {}
+
+    def risk(
+        self, old: BlockOutline, new: BlockOutline, flow: FlowOutline, successor: FlowOutline
+    ) -> Risk | None:
+        if old.facts and not new.facts:
+            remedy = f"{WAIT}, or keep a compensate chain that only logs"
+            return Risk("its compensate chain is gone", remedy, only=bool, loses_block=True)
+        return None
+
+    def held(self, stores: Stores, block: BlockOutline, risk: Risk | None) -> str:
+        if not (risk and risk.loses_block and (block.facts or risk.only)):
+            return ""
+        steps = (step for record in _records(stores) for step in describe(record)["steps"])
+        count = sum(it["name"] == block.label and it["finished"] > it["compensated"] for it in steps)
+        return f"{counted(count, 'run')} that may need its compensation" if count else ""
+
+    def fate(self, is_removed: bool) -> str:
+        return "that compensation fails, and makes a dead letter"
 
 
 class WaitState(_RunState):

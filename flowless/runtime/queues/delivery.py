@@ -67,8 +67,8 @@ class Delivery(Transport):
         if envelope.MARK in self.attributes and "plain" not in queue:
             self._open(record["body"])
         self.has_caller = "kind" not in self.sys
-        self.can_defer = queue["inbox"]
-        self.claim = InboxClaim(self) if queue["inbox"] else DeliveryClaim(self)
+        self.can_defer = queue["inbox"] and "repeatable" not in self.sys
+        self.claim = InboxClaim(self) if self.can_defer else DeliveryClaim(self)
 
     @classmethod
     def unsent(

@@ -22,13 +22,14 @@ if TYPE_CHECKING:
 
 
 def set_timer(invocation: Invocation, kind: str, id: str, data: dict[str, Any], at: float) -> None:
-    """Have the handler of `kind` called at that time, or within a minute of it. It can be repeated.
+    """Have the handler of `kind` called at that time, or within a minute of it, once or more often.
 
     `id` has up to 32 letters and digits. Raises FlowError.
     """
     host = invocation.host
-    if at - host.clock.time() <= MAX_DELAY:
-        own_queue(host).remind(kind, id, data, invocation, at)
+    task = Task(kind, id, Message(host), at - host.clock.time(), {"data": data, "repeatable": True})
+    if task.delay <= MAX_DELAY:
+        own_queue(host).send([task], invocation)
         return
     aws, queue, timers = host.aws, host.config["ownQueue"], host.config["timers"]
     queues = f"arn:{aws.partition}:sqs:{aws.region}:{aws.account}:"
@@ -44,7 +45,7 @@ def set_timer(invocation: Invocation, kind: str, id: str, data: dict[str, Any], 
         Target={
             "Arn": queues + queue["name"],
             "RoleArn": f"arn:{aws.partition}:iam::{aws.account}:role/{role}",
-            "Input": Task(kind, id, Message(host), sys={"data": data}).pack(),
+            "Input": task.pack(),
             "DeadLetterConfig": {"Arn": queues + queue["deadLetters"]},
         },
     )

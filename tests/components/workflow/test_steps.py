@@ -257,6 +257,15 @@ def test_a_compensation_follows_an_edit_or_is_a_dead_letter_until_that_is_undone
         assert story(app) == ["a", "undo a"]
 
 
+@pytest.mark.parametrize("first", [did("new"), step("a", undo=False)])
+def test_the_guards_stop_an_edit_that_takes_away_a_compensation_which_a_run_may_need(world, first):
+    app = played(world, step("a"), wait_for(), FAIL, horizon=60)
+    edited = [compile_service(write_service(app.folder, saga(first, wait_for(), FAIL)))]
+    assert "holds 1 run that may need its compensation" in app.stranded_by(edited)[0]
+    signal(app, 1)
+    assert "compensation" not in str(app.stranded_by(edited))
+
+
 def test_a_step_that_could_not_be_resumed_or_undone_is_refused(tmp_path):
     for block, text in [
         (f"{{type: fork, branches: [[{step('a')}]]}}", "could not go on inside"),
