@@ -59,7 +59,9 @@ _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 def document(service: Service, version: str, server: str | None = None) -> Json:
     paths: dict[str, Json] = {}
     components: dict[str, Json] = {"schemas": {}, "securitySchemes": {}}
-    served = [(f, endpoint) for f in service.functions.values() if (endpoint := f.needs.routes.endpoint)]
+    # Another source may have a route too, which is no part of the API.
+    functions = [f for f in service.functions.values() if f.flow.source and f.flow.source.type == "http"]
+    served = [(f, endpoint) for f in functions if (endpoint := f.needs.routes.endpoint)]
     # OpenAPI allows one spelling of a path, whatever each flow calls its variables.
     spellings: dict[tuple[object, ...], Endpoint] = {}
     # A flow that lists a method takes it from one that lists none.
