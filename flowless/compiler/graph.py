@@ -22,8 +22,12 @@ def flow_graph(flow: FlowTree) -> Graph:
 
 
 def enterable_chains(block: Block) -> list[SubFlow]:
-    """A `buildResponse` without blocks is never entered, so it has no edge."""
-    return [chain for chain in block.chains if chain.blocks or chain.port != "buildResponse"]
+    """Some chains, such as a `buildResponse`, are never entered without blocks, and then have no edge."""
+    return [
+        chain
+        for chain in block.chains
+        if chain.blocks or not (chain.needs_blocks or chain.port == "buildResponse")
+    ]
 
 
 def _node(type: str, title: str, ports: dict[str, str]) -> dict[str, Any]:

@@ -166,6 +166,8 @@ class SubFlow:
     """Of a loop: which of next, halt and error lead back to the head. A plan may change it."""
     catches: str = ""
     is_loop: bool = False
+    needs_blocks: bool = False
+    """Set by a plan, if its block does not enter it when it is empty."""
     takes_skips: bool = False
     """Of a loop: whether it goes on after a pass that ends in SKIP."""
     is_concurrent: bool = False

@@ -32,6 +32,7 @@ _SIGNALLING = {"dynamodb:GetItem": 2, "dynamodb:PutItem": 1, "sqs:SendMessageBat
 
 def plan_step(site: Site) -> None:
     site.needs.waits.add(site, "sometimes")
+    site.settings.compensate.needs_blocks = True
     site.needs.waits.recording.append(site.block)
     _plan_record(site)
     site.count_calls("dynamodb:UpdateItem")
@@ -59,6 +60,7 @@ def plan_wait(site: Site) -> None:
 
 def plan_wait_for(site: Site) -> None:
     plan_wait(site)
+    site.settings.on_timeout.needs_blocks = True
     site.needs.state.use_table(mailbox.SIGNALS, "GetItem", "PutItem")
     for operation, times in (("GetItem", 3), ("PutItem", 1), ("UpdateItem", 1)):
         site.count_calls(f"dynamodb:{operation}", times)

@@ -77,7 +77,7 @@ export function waitForm(service, flow) {
   return html(
     "form",
     { submit },
-    html("h2", {}, html("span", { class: "name" }, "Waiting runs"), button("signal", "Signal"), button("cancel", "Cancel"), button("skip", "Skip ahead")),
+    html("h2", {}, html("span", { class: "name" }, "Waiting"), button("signal", "Signal"), button("cancel", "Cancel"), button("skip", "Skip ahead")),
     html("div", { class: "line" }, fields.map(([name, caption]) => field("input", name, caption, "", draft))),
     result,
   );
