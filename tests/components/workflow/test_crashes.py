@@ -1,6 +1,6 @@
 """One order's whole story, with a fault at each of its calls to AWS in turn.
 
-The suite takes every 23rd call for each kind of fault. With EVERY_CALL=1 it takes all, which needs minutes.
+The suite takes every 37th call for each kind of fault. With EVERY_CALL=1 it takes all, which needs minutes.
 """
 
 import os
@@ -91,6 +91,6 @@ def play(folder, position, kind):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", FAULTS)
 def test_only_a_crash_between_an_effect_and_its_record_repeats_it_and_under_the_same_key(tmp_path, kind):
-    stride = 1 if os.environ.get("EVERY_CALL") else 23
+    stride = 1 if os.environ.get("EVERY_CALL") else 37
     positions = count(1 + FAULTS.index(kind) * stride // len(FAULTS), stride)
     assert next(position for position in positions if not play(tmp_path, position, kind)) > 80

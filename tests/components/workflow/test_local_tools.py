@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 
 import pytest
 from playwright.sync_api import expect
@@ -11,12 +10,7 @@ import flowless
 from tests.support.browser import chromium
 from tests.support.commands import command
 from tests.support.dev_server import DevServer
-from tests.support.environment import ROOT
-from tests.support.flows import write_service
 from tests.support.waiting import eventually
-
-PAGE = (ROOT / "docs/workflows.md").read_text()
-SERVICES = re.findall(r"(?s)```yaml\n(service:.*?)```", PAGE)
 
 
 @pytest.fixture
@@ -25,14 +19,13 @@ def starter(tmp_path):
     return tmp_path / "shop"
 
 
-def test_the_manual_s_commands_print_what_it_shows(tmp_path):
-    examples = re.findall(r"(?m)^\$ flowless (.*)\n((?:\w.*\n)+)", PAGE)
-    assert len(examples) == 2
-    for line, shown in examples:
-        log = command(*shlex.split(line), cwd=write_service(tmp_path, SERVICES[0])).ok().stderr
-        records = [json.loads(each) for each in log.splitlines() if each.startswith("{")]
-        assert [each["message"] for each in records if each["level"] == "INFO"] == shown.splitlines()
-    command("validate", write_service(tmp_path, SERVICES[1])).ok()
+@pytest.mark.parametrize(
+    ("flags", "last"), [(["--signal", "approval", "A-1", "true"], "shipped A-1"), ([], "released A-1")]
+)
+def test_invoke_has_a_signal_ready_or_else_skips_to_the_timeout(starter, flags, last):
+    log = command("invoke", starter, "--flow", "order", "--data", '{"id": "A-1"}', *flags).ok().stderr
+    records = [json.loads(line) for line in log.splitlines() if line.startswith("{")]
+    assert [each["message"] for each in records if each["level"] == "INFO"][-1] == last
 
 
 def test_the_links_are_no_part_of_the_api_s_document(starter):
