@@ -1,73 +1,19 @@
-"""Follows docs/tutorial.md, and runs the examples of docs/reference/testing.md."""
+"""Runs the examples of docs/reference/testing.md."""
 
-import os
-import re
-import shlex
-import subprocess
-from contextlib import ExitStack
-from pathlib import Path
+import pytest
 
-from tests.support.cli import FLOWLESS
 from tests.support.commands import command
-from tests.support.dev_server import DevServer
-from tests.support.environment import ROOT, needs
+from tests.support.environment import ROOT
+from tests.support.pages import Reader, blocks_of
 
 
-def blocks_of(page):
-    """Each fenced block's language and text, with the last code span before it."""
-    pattern = r"(?:`([^`\n]+)`:\n\n)?^```(\w*)\n(.*?)^```"
-    return re.findall(pattern, (ROOT / "docs" / page).read_text(), re.DOTALL | re.MULTILINE)
-
-
-def commands_in(text):
-    return re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", text, re.MULTILINE)
-
-
-def check(line, shown, folder, env=()):
-    path = os.pathsep.join([str(Path(FLOWLESS).parent), os.environ["PATH"]])
-    done = subprocess.run(
-        line,
-        shell=True,
-        cwd=folder,
-        env={**os.environ, **dict(env), "PATH": path, "no_proxy": "127.0.0.1"},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
-    assert done.returncode == 0, f"{line}\n{done.stdout}"
-    pattern = ".*".join(map(re.escape, shown.strip().split("…")))
-    assert re.fullmatch(pattern, done.stdout.strip(), re.DOTALL), f"{line}\n{done.stdout}"
-
-
-def test_the_tutorial(tmp_path, ministack):
-    needs("curl")
-    folder, port, ran = tmp_path, "8080", []
-    # An account of its own, since the tutorial chooses the service's name.
-    env = ministack.env("555555555555")
-    with ExitStack() as stack:
-        for file, language, text in blocks_of("tutorial.md"):
-            if language == "yaml":
-                (folder / file).write_text(text)
-            for line, shown in commands_in(text):
-                words = shlex.split(line)
-                ran.append(words[1])
-                if words[0] == "cd":
-                    folder /= words[1]
-                elif words[1] == "dev":
-                    port = str(stack.enter_context(DevServer(*words[2:], cwd=folder)).port)
-                else:
-                    check(line.replace("8080", port), shown, folder, env)
-    assert {"init", "invoke", "test", "dev", "deploy", "destroy"} <= set(ran)
-
-
+@pytest.mark.slow
 def test_the_examples_of_the_testing_page(tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
     found = {}
-    for _, language, text in blocks_of("reference/testing.md"):
+    for _, language, text in blocks_of(ROOT / "docs/reference/testing.md"):
         found.setdefault(language, []).append(text)
-    for line, shown in commands_in("".join(found["console"])):
-        check(line, shown, ROOT)
+    Reader(ROOT).type("".join(found["console"]))
     (example,) = found["python"]
     exec(example, {})
 

@@ -50,7 +50,7 @@ flows:
               - type: rest-dynamic
                 name: fetch
                 connector: api
-                method: '"GET"'
+                method: GET
                 path: '"/customers"'
                 query: '{"since": vars.since, "limit": 500, ?"cursor": optional.ofNonZeroValue(vars.cursor)}'
           - type: file-write
@@ -72,7 +72,7 @@ flows:
                 items: body.rows.filter(each, each.fault != "")
                 body:
                   - {type: set-payload, value: '{"page": vars.page, "reason": vars.item.fault, "row": vars.item.row}'}
-                  - {type: queue-dispatch, name: send, subject: '"rejects"'}
+                  - {type: queue-dispatch, name: send, subject: rejects}
           - type: set-payload
             value: '{"next": body.next, "rows": body.rows.map(each, each.fault == "", each.row)}'
           - {type: dynamodb-write, name: table, table: "${TABLE}", key: [id], items: body.rows}

@@ -20,10 +20,10 @@ flows:
         settings: {name: id, value: 'vars.?id.orValue(eventID)'}
       - type: queue-dispatch
         name: to-billing
-        settings: {subject: '"billing"'}
+        settings: {subject: billing}
       - type: queue-dispatch
         name: to-shipping
-        settings: {subject: '"shipping"'}
+        settings: {subject: shipping}
       - type: set-variable
         settings: {name: httpStatus, value: "202"}
       - type: set-payload

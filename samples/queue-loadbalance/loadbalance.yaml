@@ -16,10 +16,10 @@ flows:
           - {expr: has(body.count) && type(body.count) == double, message: count must be a number}
       - type: queue-dispatch
         name: ask-price
-        settings: {subject: '"pricing"', awaitReply: true, timeout: 10s}
+        settings: {subject: pricing, awaitReply: true, timeout: 10s}
       - type: queue-dispatch
         name: to-audit
-        settings: {subject: '"audit"'}
+        settings: {subject: audit}
     error:
       # A worker's logical failure arrives at once. A timeout has status 504.
       - type: set-variable

@@ -55,7 +55,7 @@ flows:
         process:
           - type: queue-dispatch
             name: enqueue
-            settings: {subject: '"events"', deduplicationId: body.id}
+            settings: {subject: events, deduplicationId: body.id}
         onDuplicate:
           - type: log
             settings: {message: '"event " + body.id + " came again"'}

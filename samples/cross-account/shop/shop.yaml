@@ -30,7 +30,7 @@ flows:
       - type: queue-dispatch
         name: reserve
         settings:
-          subject: '"reserve"'
+          subject: reserve
           awaitReply: true
           timeout: 20s
           groupId: body.customerId

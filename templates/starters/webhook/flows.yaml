@@ -34,7 +34,7 @@ flows:
         process:
           - type: queue-dispatch
             name: enqueue
-            settings: {subject: '"events"'}
+            settings: {subject: events}
         onDuplicate:
           - type: log
             settings: {message: '"event " + string(body.id) + " came again"'}

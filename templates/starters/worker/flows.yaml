@@ -19,7 +19,7 @@ flows:
       - type: set-variable
         settings: {name: job, value: eventID}
       - type: queue-dispatch
-        settings: {subject: '"jobs"'}
+        settings: {subject: jobs}
       - type: set-variable
         settings: {name: httpStatus, value: "202"}
       - type: set-payload
