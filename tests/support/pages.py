@@ -66,9 +66,9 @@ class Reader(ExitStack):
             elif words[:2] == ["flowless", "dev"]:
                 server = self.enter_context(DevServer(*words[2:], cwd=self._folder))
                 self._port = str(server.port)
-                _expect(line, lambda server=server: (0, server.log), shown or "…", 0, patience=60)
+                _expect(line, lambda server=server: (0, server.log), shown or "…", 0, patience=30)
             else:
-                patience = 60 if _LOOKS.match(line) else 0
+                patience = 30 if _LOOKS.match(line) else 0
                 _expect(line, lambda line=line: self._run(line), shown, status, patience)
 
     def _edit(self, file, diff):
