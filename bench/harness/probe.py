@@ -19,9 +19,10 @@ def handler(event, context):
         with open("/proc/self/status") as status:
             peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
         return {"imported": _imported, "calls": _calls, "billed": billed, "peak_kb": peak}
-    cpu = time.thread_time()
+    # A handler may do its work on other threads.
+    cpu = time.process_time()
     wall = time.perf_counter()
     response = _handler(event, context)
     wall = time.perf_counter() - wall
-    _calls.append((wall, time.thread_time() - cpu, billed))
+    _calls.append((wall, time.process_time() - cpu, billed))
     return response
