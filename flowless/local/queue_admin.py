@@ -55,7 +55,7 @@ def dead_letters(services: Sequence[Service], account: Account) -> list[DeadLett
     found = []
     for queue, letter in _dead_letters(services, account):
         if letter.payload:
-            letter.load(_bucket(queue, account))
+            letter.load(bucket_of(queue, account))
         found.append(letter)
     return sorted(found, key=lambda letter: letter.time)
 
@@ -70,12 +70,25 @@ def redrive(
         if wanted is None or {letter.id, letter.event_id} & wanted
     ]
     for queue, letter in sorted(chosen, key=lambda entry: entry[1].rank):
-        if letter.objects:
-            letter.renew_objects(_bucket(queue, account), set())
-        params = resent(letter, queue.fifo, overtake, from_start)
-        account.aws.client("sqs").send_message(QueueUrl=account.aws.queue_url(queue.name), **params)
-        account.queues.delete(queue.dead_letter_name, {letter.received["MessageId"]})
+        resend(letter, queue, queue, account, overtake, from_start)
     return len(chosen)
+
+
+def resend(
+    letter: DeadLetter,
+    dead_in: Queue,
+    to: Queue,
+    account: Account,
+    overtake: bool = False,
+    from_start: bool = False,
+) -> None:
+    if letter.objects:
+        letter.renew_objects(bucket_of(to, account), set())
+    params = resent(letter, to.fifo, overtake, from_start)
+    if to.fifo and not letter.group:
+        params["MessageGroupId"] = "all"
+    account.aws.client("sqs").send_message(QueueUrl=account.aws.queue_url(to.name), **params)
+    account.queues.delete(dead_in.dead_letter_name, {letter.received["MessageId"]})
 
 
 def send(world: World, function: Function, body: Any, vars: dict[str, Any], group: str) -> None:
@@ -115,7 +128,7 @@ def _dead_letters(services: Sequence[Service], account: Account) -> Iterator[tup
             yield queue, read_dead_letter(queue.key, queue.function.name, message)
 
 
-def _bucket(queue: Queue, account: Account) -> Bucket:
+def bucket_of(queue: Queue, account: Account) -> Bucket:
     service = queue.function.service
     name = names.bucket_name(service.name, service.stage)
     return Bucket(account.aws, name, account.id, account.aws.region)

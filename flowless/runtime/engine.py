@@ -172,13 +172,13 @@ class Node:
         if isinstance(behind, Interrupt):
             behind.origin = behind.origin or f"{self.flow}:{self.id}"
             raise behind
-        error = cause if isinstance(cause, FlowError) else _as_flow_error(cause)
+        error = cause if isinstance(cause, FlowError) else as_flow_error(cause)
         error.origin = error.origin or f"{self.flow}:{self.id}"
         error.block = self.label
         return error.within(f'block "{self.label}"')
 
 
-def _as_flow_error(cause: Exception) -> FlowError:
+def as_flow_error(cause: Exception) -> FlowError:
     if isinstance(cause, StateError):
         return cause.error
     if any(base.__module__.startswith("botocore") for base in type(cause).__mro__):

@@ -88,6 +88,8 @@ class Host:
     """Only in a function with a block that can wait."""
     templates: Templates
     """Only in a function that renders one."""
+    note_request: Callable[[str, Any], None] | None = None
+    """Only under `flowless dev`: shows a call in the inspector, which sees HTTP and AWS calls by itself."""
     mark_credentials: Callable[[Message], None] | None = None
     """Set by a source whose variables can be credentials, so that a direct run hides the same ones."""
 

@@ -57,7 +57,7 @@ def test_the_source_has_dead_letters_under_dev(folder):
         assert [each["dead"] for each in dev.updates()["queues"]] == [1]
         dev.control("enqueue", service="articles", flow="on-published", body='{"title": "Three"}')
         eventually(lambda: "published /three" in dev.log, 30)
-        assert dev.control("redrive", **queue).json() == {"redriven": 1}
+        assert dev.control("redrive", **queue).json()["redriven"] == 1
         eventually(lambda: dev.log.count("the message was dead-lettered") == 2, 30)
         assert dev.log.count("published /one") == 1
 

@@ -4,6 +4,7 @@ import json
 import subprocess
 import tempfile
 from pathlib import Path
+from urllib.parse import urlencode
 
 from tests.support.cli import FLOWLESS
 from tests.support.ministack import request
@@ -43,9 +44,15 @@ class DevServer:
     def http(self, method, path, body=None, headers=None):
         return request(self.port, method, path, body, headers)
 
-    def control(self, name, **fields):
+    def control(self, name, /, **fields):
         """Press one of the inspector's buttons."""
         return self.http("POST", f"/_flowless/api/{name}", fields)
+
+    def ask(self, name, **fields):
+        """Read what the inspector's page reads."""
+        answer = self.http("GET", f"/_flowless/api/{name}?{urlencode(fields)}")
+        assert answer.status == 200, answer.body
+        return answer.json()
 
     def updates(self, cursor=""):
         news = self.http("GET", f"/_flowless/api/updates?cursor={cursor}").json()

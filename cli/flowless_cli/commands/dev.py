@@ -3,7 +3,6 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 
 from flowless_cli import options
@@ -31,9 +30,7 @@ def run(args: argparse.Namespace) -> int:
         print(as_json if args.json else f"Serving on {url}\nInspector: {inspector}", file=stdout, flush=True)
 
     paths = [options.service_path(args), *map(Path, args.alongside)]
-    # What the project's code prints is a log.
-    with redirect_stdout(sys.stderr):
-        serve(paths, args.stage, args.port, announce, raw_logs=args.json)
+    serve(paths, args.stage, args.port, announce, raw_logs=args.json)
     return 0
 
 

@@ -20,6 +20,7 @@ from flowless_cli.piped import has_piped_input
 
 if TYPE_CHECKING:
     from flowless.local.debug.config import DebugConfig
+    from flowless.local.debug.letters import FetchedLetter
 
 Json = dict[str, Any]
 
@@ -30,6 +31,8 @@ _LOCAL_ONLY = {
     "storage_dir": "--storage-dir",
     "no_deliver": "--no-deliver",
     "signal": "--signal",
+    "dead_letter": "--dead-letter",
+    "save_case": "--save-case",
     "events": "--events",
     "log_level": "--log-level",
 }
@@ -93,6 +96,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--events", type=Path, metavar="FILE", help="write the process events of all the runs, as JSON lines")
 
     add = parser.add_argument_group("debugging").add_argument
+    add(
+        "--dead-letter",
+        metavar="ID",
+        help="run a copy of the deployed stage's dead letter with this id or event id; the letter stays",
+    )
+    add("--save-case", metavar="NAME", help="save the run as a test case, with its outside calls as mocks")
     add(
         "--break-at",
         metavar="ADDRESS",
@@ -165,7 +174,7 @@ def run(args: argparse.Namespace) -> int:
 def _read_config(args: argparse.Namespace) -> DebugConfig:
     from flowless.local.debug.config import read_debug_config
 
-    if args.flow is None:
+    if args.flow is None and not args.dead_letter:
         flows = ", ".join(options.compiled(args, "inspect").functions)
         args.usage_error(f"--flow is required; the choices are {flows}")
     if args.timeout is not None and args.timeout <= 0:
@@ -176,8 +185,15 @@ def _read_config(args: argparse.Namespace) -> DebugConfig:
         given.update({"--break-at": config.break_at, "--spies": config.spies, "--mocks": config.mocks})
         for flag in filter(given.get, given):
             args.usage_error(f"{flag} works on local runs, so not with --remote")
-    elif args.profile or args.region:
-        args.usage_error("--profile and --region need --remote")
+    elif (args.profile or args.region) and not args.dead_letter:
+        args.usage_error("--profile and --region need --remote or --dead-letter")
+    if args.save_case is not None and config.break_at:
+        args.usage_error("--save-case needs a whole run, so it does not go with --break-at")
+    if args.dead_letter:
+        for name in ("data", "vars", "content_type", "timeout"):
+            if getattr(args, name) is not None:
+                args.usage_error(f"a dead letter runs as it was sent, so not with --{name.replace('_', '-')}")
+        return config
     body = config.input.body
     content_type = args.content_type or (config.input.content_type if args.data is None else None)
     if args.data is not None or (body is None and has_piped_input()):
@@ -209,6 +225,38 @@ def _run_remotely(args: argparse.Namespace, config: DebugConfig) -> Json:
     return invoke_remote(account, service, args.flow, config.input.request(args.timeout))
 
 
+def _fetch_letter(args: argparse.Namespace) -> FetchedLetter:
+    """It stays in its queue. Without `--flow`, its own flow is the one to run."""
+    from flowless.aws.operate import dlq
+    from flowless.aws.operate.dlq_choice import Choice
+    from flowless.aws.stack.outline import outline_in
+    from flowless.aws.waiting import stores_of
+    from flowless.language.problems import UserError
+    from flowless.local.debug.letters import FetchedLetter
+    from flowless.local.log_lines import printable
+    from flowless.runtime.errors import FlowError
+    from flowless_cli import operating
+
+    stack = operating.deployed(args)
+    with stack.account.explained():
+        report = dlq.list_dead_letters(stack, Choice([args.flow] if args.flow else [], [args.dead_letter]))
+        if report.failures:
+            raise UserError("\n".join(report.failures))
+        if len({letter.flow for letter in report.letters}) > 1:
+            flows = ", ".join(sorted({letter.flow for letter in report.letters}))
+            raise UserError(
+                f"several flows have a dead letter of this event; choose one with --flow: {flows}"
+            )
+        letter, bucket = report.letters[-1], stores_of(stack).bucket
+        try:
+            objects = {key: bucket.get(key) for key in letter.objects} if bucket else {}
+        except FlowError as error:
+            raise UserError(f"cannot read the dead letter's data: {error}") from None
+    args.flow = args.flow or letter.flow
+    say(printable(f"in stage {args.stage}, it failed with: {letter.to_dict()['error']}"))
+    return FetchedLetter(letter, outline_in(stack.template), objects)
+
+
 def _run_here(args: argparse.Namespace, config: DebugConfig) -> tuple[Json, Json]:
     """The envelope, and what `--json` adds to it."""
     from flowless.local.debug.invoking import Options, invoke_here
@@ -220,6 +268,7 @@ def _run_here(args: argparse.Namespace, config: DebugConfig) -> tuple[Json, Json
         signals = [{"signal": it[0], "key": it[1], "value": options.parse_json(it[2])} for it in args.signal]
     except argparse.ArgumentTypeError as error:
         args.usage_error(f"--signal: {error}")
+    letter = _fetch_letter(args) if args.dead_letter else None
     chosen = Options(
         paths=[options.service_path(args), *args.alongside],
         stage=args.stage,
@@ -231,6 +280,8 @@ def _run_here(args: argparse.Namespace, config: DebugConfig) -> tuple[Json, Json
         timeout=args.timeout,
         plain_logs=sys.stderr.isatty(),
         actions=[("signal", values) for values in signals],
+        letter=letter,
+        case_name=args.save_case,
     )
     report = invoke_here(chosen, config, say)
     if args.events:

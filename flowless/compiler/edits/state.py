@@ -65,6 +65,10 @@ class StoredState:
         """Further members of `flowless status`, about the whole service."""
         return {}
 
+    def waiting(self, stores: Stores) -> list[Json]:
+        """For the inspector: each run's `id`, `flow`, `block` and `until`, and any `signal` and `key`."""
+        return []
+
     def act(self, action: str, values: Json, stores: Stores, outline: Outline) -> str | None:
         """Do what an operator asks of a local run, and say what happened. None if it is another's job."""
         return None

@@ -78,6 +78,9 @@ class StepState(_RunState):
 
 
 class WaitState(_RunState):
+    def waiting(self, stores: Stores) -> list[Json]:
+        return [describe(record) for record in _records(stores) if record["state"] == "waiting"]
+
     def held(self, stores: Stores, block: BlockOutline, risk: Risk | None) -> str:
         count = sum("message" in it and it["at"] == "/".join(block.key) for it in _records(stores))
         return counted(count, "waiting run") if count else ""

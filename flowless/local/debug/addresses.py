@@ -65,17 +65,26 @@ def _label(block: Block) -> str:
     return block.name or block.ref or block.type
 
 
+def _own_label(block: Block) -> str:
+    """Where siblings share a label, it is followed by which of them the block is: `rest#2`."""
+    assert block.parent
+    alike = [each for each in block.parent.blocks if _label(each) == _label(block)]
+    return f"{_label(block)}#{alike.index(block) + 1}" if alike[1:] else _label(block)
+
+
 def _take_block(text: str, chain: SubFlow) -> tuple[Block, str]:
-    labels = [label for block in chain.blocks for label in (block.name, block.type, block.ref)]
+    labels = [
+        label for block in chain.blocks for label in (block.name, block.type, block.ref, _own_label(block))
+    ]
     step, rest = _take(text, "block", [*labels, *(block.name for block in chain.walk())])
     found = (
         [block for block in chain.blocks if block.name == step]
-        or [block for block in chain.blocks if _label(block) == step]
+        or [block for block in chain.blocks if step in (_label(block), _own_label(block))]
         or [block for block in chain.blocks if step in (block.type, block.ref)]
         or [block for block in chain.walk() if block.name == step]
     )
     if len(found) > 1:
-        choices = ", ".join(f"{_label(block)} (line {block.at.line})" for block in found)
+        choices = ", ".join(f"{_own_label(block)} (line {block.at.line})" for block in found)
         raise UserError(f'"{step}" is ambiguous: it matches {choices}; give one a name of its own')
     return found[0], rest
 
@@ -99,9 +108,8 @@ def _take_branch(text: str, chains: Sequence[SubFlow], owner: str) -> tuple[SubF
 
 
 def address_of(flow: str, block: Block) -> str:
-    """The way to write the block's address, which is ambiguous if a sibling has the same label."""
     assert block.parent
-    return f"{chain_address(flow, block.parent)}.{_label(block)}"
+    return f"{chain_address(flow, block.parent)}.{_own_label(block)}"
 
 
 def chain_address(flow: str, chain: SubFlow) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowless.compiler.compile import compile_service
 from flowless.compiler.service import Service
@@ -18,6 +18,9 @@ from flowless.local.debug.probes import Probes
 from flowless.local.log_lines import log_text, printable
 from flowless.local.service import DEFAULT_TIMEOUT, LocalService, Result, undeclared_env
 from flowless.runtime.direct import outcome_of
+
+if TYPE_CHECKING:
+    from flowless.local.debug.letters import FetchedLetter
 
 
 @dataclass
@@ -34,6 +37,10 @@ class Options:
     plain_logs: bool
     actions: Sequence[tuple[str, Mapping[str, Any]]] = ()
     """For `World.act`, before the run."""
+    letter: FetchedLetter | None = None
+    """To run in place of the input."""
+    case_name: str | None = None
+    """Under which to save the run as a test case."""
 
 
 @dataclass
@@ -50,6 +57,10 @@ def invoke_here(options: Options, config: DebugConfig, say: Callable[[str], obje
         # What the project's code prints is a log, and must not mix with the result.
         stack.enter_context(redirect_stdout(sys.stderr))
         services = _compile(options, say)
+        if options.letter:
+            from flowless.compiler.edits.keys import inherit
+
+            inherit(services[0], options.letter.outline)
         probes = Probes(services, config.mocks, config.spies, config.break_at)
         service = stack.enter_context(LocalService(services[0], services[1:], probes))
         function, world = service.function(options.flow), service.world
@@ -62,15 +73,37 @@ def invoke_here(options: Options, config: DebugConfig, say: Callable[[str], obje
             stack.enter_context(stored_in(options.storage_dir, world))
         for action in options.actions:
             world.act(*action)
-        result = service.run(function, config.input.request(), options.timeout or DEFAULT_TIMEOUT)
+        if options.case_name is not None:
+            from flowless.local.debug.calls import noting_calls
+            from flowless.local.debug.capturing import Capture
+
+            stack.enter_context(noting_calls())
+            capture = Capture(world, function)
+        if options.letter:
+            from flowless.local.debug.letters import run_letter
+
+            result = run_letter(options.letter, function, world)
+        else:
+            result = service.run(function, config.input.request(), options.timeout or DEFAULT_TIMEOUT)
         letters = world.dead_letters()
         for line in journey_lines(result, world, letters):
             say(printable(line))
+    if options.case_name is not None:
+        from flowless.local.debug.saving import save_case
+
+        saved = save_case(
+            capture.passage(probes.mocked), options.case_name, Path(options.paths[0]), _env(options)
+        )
+        say(f"saved the run as a case, which passes: {saved.command}")
     return Report(result, probes.envelope(outcome_of(result.run)), journey_json(result, letters))
 
 
+def _env(options: Options) -> dict[str, str]:
+    return {**(read_env_file(options.env_file) if options.env_file else {}), **options.env}
+
+
 def _compile(options: Options, say: Callable[[str], object]) -> list[Service]:
-    env = {**(read_env_file(options.env_file) if options.env_file else {}), **options.env}
+    env = _env(options)
     services = [compile_service(path, options.stage, "run", env) for path in options.paths]
     for notice in (notice for service in services for notice in service.notices):
         say(str(notice))

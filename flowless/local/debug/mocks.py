@@ -25,6 +25,8 @@ class _MockEntry(Entry):
 
 class _OutcomeEntry(Entry):
     body: Raw = None
+    raw: bool = False
+    no_body: bool = False
     vars: Raw = None
     error: Text | None = None
     error_body: Raw = None
@@ -52,6 +54,7 @@ class _Answer:
         entry = self.entry
         if entry.delay:
             message.run.sleep(entry.delay, message.lane)
+        message.vars.update(self.vars)
         if entry.error is not None:
             may_pass = is_passing_status(entry.status) or entry.retry_after is not None
             kind = entry.kind or (INTERMITTENT if may_pass else LOGICAL)
@@ -60,9 +63,8 @@ class _Answer:
             raise error
         if entry.drop:
             return DROP
-        if entry.body is not None:
-            message.set_body(self.body)
-        message.vars.update(self.vars)
+        if entry.body is not None or entry.no_body:
+            message.body, message.raw = self.body, entry.raw
         return None
 
 
@@ -135,9 +137,17 @@ def _answer(entry: _OutcomeEntry, problems: Problems) -> _Answer:
     for key in ("body", "error"):
         if key in entry.node.keys and not entry.node.get(key):
             problems.add(entry.node.keys[key], f'"{key}" cannot be null; leave it out to pass the message on')
-    if entry.vars and (entry.error is not None or entry.drop):
-        problems.add(entry.node.keys["vars"], '"vars" does not go with "error" or "drop"')
+    if entry.vars and entry.drop:
+        problems.add(entry.node.keys["vars"], '"vars" does not go with "drop"')
+    if entry.no_body and (entry.body is not None or entry.error is not None or entry.drop):
+        problems.add(entry.at("noBody"), '"noBody" does not go with "body", "error" or "drop"')
+    body = data_of(entry.body)
+    is_content = isinstance(body, dict) and all(
+        isinstance(body.get(it), str) for it in ("contentType", "rawData")
+    )
+    if entry.raw and not is_content:
+        problems.add(entry.at("raw"), 'with "raw", "body" must have the texts "contentType" and "rawData"')
     for key in ("kind", "status", "retryAfter", "errorBody"):
         if entry.node.get(key) and entry.error is None:
             problems.add(entry.node.keys[key], f'"{key}" goes with "error"')
-    return _Answer(entry, data_of(entry.body), vars_of(entry.vars, problems))
+    return _Answer(entry, body, vars_of(entry.vars, problems))

@@ -68,6 +68,11 @@ class Probes:
         self.reached: dict[str, Any] | None = None
         """The message as it first left the breakpoint's block."""
 
+    @property
+    def mocked(self) -> set[str]:
+        """As `flow:node`."""
+        return {f"{flow}:{node}" for _, flow, node in self._mocked}
+
     def _find(self, text: str) -> BlockKey:
         address = resolve(text, self._services)
         check_reachable(address, self._mocked.values())

@@ -7,7 +7,9 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from flowless.local.debug.saving import Request
 from flowless.local.dev import console
+from flowless.local.dev.host import serve_request
 from flowless.local.dev.inspector import Inspector, is_inspectors
 from flowless.local.dev.threads import Threads
 from flowless.local.dev.workspace import Workspace
@@ -42,8 +44,9 @@ class App:
             await _send(response, send)
             return
         started = time.perf_counter()
+        request = Request(method, target, headers, body)
         gateway = self._workspace.router.choose(method, target, headers)
-        response = await self._threads.call(gateway.request, method, target, headers, body)
+        response = await self._threads.call(serve_request, gateway, request, self._workspace.journal)
         took = (time.perf_counter() - started) * 1000
         await _send(response, send)
         # Without the query, which may hold a token.

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import sys
 import time
 import traceback
 from contextlib import suppress
+from typing import Any, TextIO
 
+from flowless.local.debug.recorder import note_log
 from flowless.local.log_lines import log_text, printable
 
 
@@ -28,6 +31,21 @@ def say_lines(text: str) -> None:
 def say_crash(what: str, error: BaseException) -> None:
     say(f"{what}:")
     say_lines("".join(traceback.format_exception(error)))
+
+
+class _Printed(io.RawIOBase):
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        note_log(text := bytes(data).decode(errors="replace"))
+        write(text)
+        return len(data)
+
+
+def printed() -> TextIO:
+    """For stdout. What the project's code prints is a log, of the block that is running it."""
+    return io.TextIOWrapper(io.BufferedWriter(_Printed()), "utf-8", "replace", line_buffering=True)
 
 
 def say_log(line: str) -> None:

@@ -1,4 +1,7 @@
-"""What the inspector's buttons do. Each takes its form's fields, as text."""
+"""What the inspector's buttons do. Each takes its form's fields, as text.
+
+A form that was filled in from a `run` gets back the values that were masked in it.
+"""
 
 from __future__ import annotations
 
@@ -7,25 +10,34 @@ import time
 from typing import Any
 from urllib.parse import quote
 
-from flowless.compiler.env_config import redactor_of
-from flowless.compiler.service import Function, Service
-from flowless.language.problems import UserError, unknown
-from flowless.local import queue_admin
+from flowless.compiler.service import Function
+from flowless.language.problems import UserError
+from flowless.local.debug.saving import Request
 from flowless.local.dev import console
-from flowless.local.dev.host import latest_runs
+from flowless.local.dev.again import restored
+from flowless.local.dev.forms import (
+    Fields,
+    edited_message,
+    entry_in,
+    function_in,
+    headers_in,
+    json_in,
+    message_in,
+    service_in,
+)
+from flowless.local.dev.host import latest_runs, serve_request
 from flowless.local.dev.workspace import Workspace
 from flowless.local.routing import feed_of
 from flowless.local.schedules import fire
 from flowless.runtime import direct
-from flowless.runtime.queues.redrive import DeadLetter
-from flowless.runtime.values import dumps, from_json, to_json
+from flowless.runtime.values import to_json
 
 MAX_SHOWN = 20_000
 """Characters of an answer."""
-MAX_LETTERS = 20
-_LETTER_SHOWN = 500
+_LONGEST_GROUP = 128
+_SECONDS_TO_SETTLE = 2
 
-Fields = dict[str, str]
+Json = dict[str, Any]
 
 
 class Controls:
@@ -34,39 +46,56 @@ class Controls:
         self._world = workspace.world
         self._last_tick = 0
 
-    def request(self, fields: Fields) -> dict[str, Any]:
-        gateway = self._workspace.router.gateways[self._service(fields).name]
+    def request(self, fields: Fields) -> Json:
+        gateway = self._workspace.router.gateways[service_in(fields, self._workspace).name]
         target = quote(fields.get("target", "").strip(), safe="/?&=%+:@,;!$'()*[]", errors="replace")
         if not target.startswith("/"):
             raise UserError('the path must start with "/"')
-        headers = [_header(line) for line in fields.get("headers", "").splitlines() if line.strip()]
         body = fields.get("body", "").encode(errors="replace")
+        request = Request(fields.get("method", "GET"), target, headers_in(fields), body)
+        if fields.get("run"):
+            request = restored(request, entry_in(fields, self._workspace))
         latest_runs.set([])
-        response = gateway.request(fields.get("method", "GET"), target, headers, body)
+        response = serve_request(gateway, request, self._workspace.journal)
         return {
             **_latest_run(),
             "summary": f"HTTP {response.status}",
             "failed": response.status >= 400,
             "headers": "\n".join(f"{name}: {value}" for name, value in response.headers),
-            "body": _cut(response.body.decode(errors="replace"), MAX_SHOWN),
+            "body": _cut(response.body.decode(errors="replace")),
         }
 
-    def invoke(self, fields: Fields) -> dict[str, Any]:
-        answer = self._world.host(self._function(fields)).call(direct.request(*_message(fields)))
-        body = to_json(answer["result"].get("body")) if "result" in answer else ""
-        return {**_latest_run(), "body": _cut(body, MAX_SHOWN)}
+    def invoke(self, fields: Fields) -> Json:
+        body, vars = self._message(fields)
+        request = direct.request(body, vars)
+        if fields.get("run") and entry_in(fields, self._workspace).data().input.raw:
+            match body:
+                case {"contentType": str(type), "rawData": str(text)} if "encoding" not in body:
+                    request = direct.request(text, vars, type)
+                case _:
+                    raise UserError(
+                        'raw content can run again only as UTF-8 text: {"contentType", "rawData"}'
+                    )
+        answer = self._world.host(function_in(fields, self._workspace)).call(request)
+        return {
+            **_latest_run(),
+            "body": _cut(to_json(answer["result"].get("body"))) if "result" in answer else "",
+        }
 
-    def enqueue(self, fields: Fields) -> dict[str, Any]:
-        function, message = self._function(fields), _message(fields)
+    def enqueue(self, fields: Fields) -> Json:
+        function, message = function_in(fields, self._workspace), self._message(fields)
+        group, since = fields.get("group", "").strip() or "all", int(time.time() * 1000)
+        if len(group) > _LONGEST_GROUP or not all("!" <= letter <= "~" for letter in group):
+            raise UserError(f"a group has up to {_LONGEST_GROUP} ASCII letters, digits and punctuation marks")
         if feed_of(function):
             # A feed may call the function itself, which sleeps between the attempts at a record.
             threading.Thread(target=self._feed, args=(function, *message), daemon=True).start()
         else:
-            self._world.send(function, *message)
-        return {"summary": "queued"}
+            self._world.send(function, *message, group)
+        return {"summary": "queued", "since": since}
 
-    def fire(self, fields: Fields) -> dict[str, Any]:
-        function = self._function(fields)
+    def fire(self, fields: Fields) -> Json:
+        function = function_in(fields, self._workspace)
         if not function.needs.schedules.schedule:
             raise UserError(f'flow "{function.name}" has no schedule')
         # Ticks of the same second share an event id, and queues would drop the second one's sends.
@@ -75,90 +104,62 @@ class Controls:
         # Some schedules' ticks go through a queue, and have no run yet.
         return {"summary": "fired", **_latest_run()}
 
-    def signal(self, fields: Fields) -> dict[str, str]:
+    def signal(self, fields: Fields) -> Json:
         values = {name: fields.get(name, "") for name in ("signal", "key")}
-        value = _json(fields.get("value", ""), "the value")
-        return {"summary": self._world.act("signal", {**values, "value": value}, self._service(fields))}
+        return self._act("signal", {**values, "value": json_in(fields, "value")}, fields)
 
-    def cancel(self, fields: Fields) -> dict[str, str]:
-        return {"summary": self._world.act("cancel", {"run": fields.get("key", "")}, self._service(fields))}
+    def cancel(self, fields: Fields) -> Json:
+        return self._act("cancel", {"run": fields.get("key", "")}, fields)
 
-    def skip(self, fields: Fields) -> dict[str, str]:
-        """Move the clock to when the flow's next waiting message is due."""
-        store, clock = self._world.account.queues, self._workspace.clock
-        waits = [
-            wait for queue in self._function(fields).needs.queues.consumes if (wait := store.due_in(queue))
-        ]
+    def skip(self, fields: Fields) -> Json:
+        """Move the clock to `until`, or else to when the flow's next waiting message is due."""
+        clock, since = self._workspace.clock, time.time()
+        # A run under way would find that its time is up.
+        while self._world.overhead.runs:
+            if time.time() > since + _SECONDS_TO_SETTLE:
+                raise UserError("a run is under way, and would time out; skip ahead when it has ended")
+            time.sleep(0.01)
+        if isinstance(until := json_in(fields, "until"), int | float):
+            # Timers are set to whole seconds.
+            waits = [until + 1 - clock.time()]
+        else:
+            queues = function_in(fields, self._workspace).needs.queues.consumes
+            waits = [wait for queue in queues if (wait := self._world.account.queues.due_in(queue))]
         if not waits:
             raise UserError("nothing waits in this flow")
         clock.advance(min(waits))
         self._world.activity.set()
+        now = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(clock.time()))
+        return {"summary": f"the time is now {now}", "since": int(since * 1000)}
+
+    def _act(self, action: str, values: Json, fields: Fields) -> Json:
+        since = int(time.time() * 1000)
         return {
-            "summary": f"the time is now {time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(clock.time()))}"
+            "since": since,
+            "summary": self._world.act(action, values, service_in(fields, self._workspace)),
         }
 
-    def dead_letters(self, fields: Fields) -> list[dict[str, str]]:
-        """The newest."""
-        redact = redactor_of(self._service(fields).files.env)
-        return [
-            {
-                "id": shown["id"],
-                "error": _cut(shown["error"], _LETTER_SHOWN),
-                "body": _cut(dumps(shown["body"], ensure_ascii=False), _LETTER_SHOWN),
-            }
-            for shown in (letter.to_dict(redact) for letter in self._letters(fields)[::-1][:MAX_LETTERS])
-        ]
-
-    def redrive(self, fields: Fields) -> dict[str, int]:
-        """The letter with this `id`, or all of the queue's."""
-        ids = [letter.id for letter in self._letters(fields) if fields.get("id", letter.id) == letter.id]
-        return {"redriven": self._world.redrive(ids)}
-
-    def _feed(self, function: Function, body: Any, vars: dict[str, Any]) -> None:
+    def _feed(self, function: Function, body: Any, vars: Json) -> None:
         try:
             self._world.send(function, body, vars)
         except Exception as error:
             console.say(f"the source of {function.name} did not take the message: {error}")
 
-    def _letters(self, fields: Fields) -> list[DeadLetter]:
-        letters = queue_admin.dead_letters([self._service(fields)], self._world.account)
-        return [letter for letter in letters if letter.subject == fields.get("queue")]
-
-    def _service(self, fields: Fields) -> Service:
-        services = {service.name: service for service in self._workspace.services}
-        if (name := fields.get("service", "")) not in services:
-            raise UserError(unknown("service", name, services))
-        return services[name]
-
-    def _function(self, fields: Fields) -> Function:
-        return self._service(fields).function(fields.get("flow", ""))
+    def _message(self, fields: Fields) -> tuple[Any, Json]:
+        if not fields.get("run"):
+            return message_in(fields)
+        entry = entry_in(fields, self._workspace)
+        return edited_message(fields, entry.data().input, entry.mask())
 
 
-def _latest_run() -> dict[str, Any]:
+def _latest_run() -> Json:
     runs = latest_runs.get([])
-    return {"pid": runs[0].pid, "summary": runs[0].status, "failed": bool(runs[0].error)} if runs else {}
+    if not runs:
+        return {}
+    failure = runs[0].failure
+    summary = "rejected" if failure and not runs[0].error else runs[0].status
+    return {"pid": runs[0].pid, "summary": summary, "failed": bool(failure)}
 
 
-def _header(line: str) -> tuple[str, str]:
-    name, colon, value = line.partition(":")
-    if not colon or not name.strip():
-        raise UserError(f'a header is written "name: value", but this is "{line}"')
-    return name.strip(), value.strip()
-
-
-def _message(fields: Fields) -> tuple[Any, dict[str, Any]]:
-    body, vars = (_json(fields.get(name, ""), name) for name in ("body", "vars"))
-    if not isinstance(vars, dict | None):
-        raise UserError("vars must be a JSON object")
-    return body, vars or {}
-
-
-def _json(text: str, name: str) -> Any:
-    try:
-        return from_json(text) if text.strip() else None
-    except ValueError as error:
-        raise UserError(f"{name} is not valid JSON: {error}") from None
-
-
-def _cut(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[:length]}…"
+def _cut(text: str) -> str:
+    return text if len(text) <= MAX_SHOWN else f"{text[:MAX_SHOWN]}…"

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.resources import files
 from urllib.parse import parse_qsl, unquote
 
 from flowless.language.problems import UserError
 from flowless.local.dev import console
 from flowless.local.dev.controls import Controls
+from flowless.local.dev.debugger import Debugger
+from flowless.local.dev.letters import Letters
 from flowless.local.dev.views import Views
 from flowless.local.dev.workspace import Workspace
 from flowless.local.gateway import Response
@@ -40,10 +42,16 @@ class Inspector:
     def __init__(self, workspace: Workspace) -> None:
         self._files = {file.name: file for file in (files(__package__) / "page").iterdir()}
         views, controls = Views(workspace), Controls(workspace)
-        self._calls = {
+        debugger, letters = Debugger(workspace), Letters(workspace)
+        self._calls: dict[tuple[str, str], Callable[[dict[str, str]], object]] = {
             ("GET", "api/services"): views.services,
             ("GET", "api/updates"): views.updates,
-            ("GET", "api/dead-letters"): controls.dead_letters,
+            ("GET", "api/dead-letters"): letters.show,
+            ("GET", "api/waiting"): views.waiting,
+            ("GET", "api/block"): debugger.block,
+            ("GET", "api/search"): debugger.search,
+            ("GET", "api/again"): debugger.again,
+            ("POST", "api/save"): debugger.save,
             ("POST", "api/request"): controls.request,
             ("POST", "api/invoke"): controls.invoke,
             ("POST", "api/enqueue"): controls.enqueue,
@@ -51,7 +59,8 @@ class Inspector:
             ("POST", "api/signal"): controls.signal,
             ("POST", "api/cancel"): controls.cancel,
             ("POST", "api/skip"): controls.skip,
-            ("POST", "api/redrive"): controls.redrive,
+            ("POST", "api/redrive"): letters.redrive,
+            ("POST", "api/discard"): letters.discard,
         }
 
     def request(self, method: str, target: str, headers: Sequence[tuple[str, str]], body: bytes) -> Response:

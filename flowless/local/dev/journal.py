@@ -1,6 +1,6 @@
-"""The latest runs and their process events, within fixed bounds.
+"""The latest runs, with their process events and their data, within fixed bounds.
 
-A request only leaves its run here. Events are written later, and only for runs that are still
+A request only leaves its run here. Events and records are written later, and only for runs that are still
 among the latest by then.
 """
 
@@ -12,30 +12,24 @@ from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from flowless.compiler.diagram.service_map import flow_id
 from flowless.compiler.service import Function
+from flowless.local.dev.entry import FAILED, MAX_ERROR_LENGTH, OK, REJECTED, Entry
 from flowless.local.endings import errors_in
 from flowless.local.host import LocalHost
 from flowless.runtime.events.writer import EventWriter
 from flowless.runtime.run import Run
 
-RUNS_A_FLOW = 100
+RUNS_A_FLOW = {OK: 100, REJECTED: 100, FAILED: 200}
 MAX_EVENTS = 50_000
-MAX_ERROR_LENGTH = 2_000
+MAX_BYTES = 32 * 1024 * 1024
+MAX_REFUSALS = 50
+
+_TALLIES = {REJECTED: "rejections", FAILED: "failures"}
 
 
 def shape_of(function: Function) -> str:
     """Changes when an edit gives node ids another meaning."""
     return hashlib.sha256(repr(function.graphs).encode()).hexdigest()[:12]
-
-
-@dataclass
-class _Record:
-    flow: str
-    notes: dict[str, Any]
-    """What the page shows beyond the events."""
-    events: list[str] = field(default_factory=list)
-    revision: int = 0
 
 
 @dataclass
@@ -50,91 +44,113 @@ class _Follower:
 
 class Journal:
     def __init__(self) -> None:
-        self._arrivals: defaultdict[str, deque[Run]] = defaultdict(lambda: deque(maxlen=RUNS_A_FLOW))
+        self._running: set[Entry] = set()
+        self._ended: dict[tuple[str, str], deque[Entry]] = {}
         self._tallies: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._refusals: deque[dict[str, Any]] = deque(maxlen=MAX_REFUSALS)
+        self._refused = 0
         self._arriving = threading.Lock()
-        self._records: dict[str, _Record] = {}
+        self._entries: dict[str, Entry] = {}
         self._followers: dict[LocalHost, _Follower] = {}
         self._revision = 0
         self._writing = threading.Lock()
 
-    def begin(self, flow: str, run: Run) -> None:
-        """`flow` is its id on the service map."""
+    def begin(self, entry: Entry) -> None:
         with self._arriving:
-            self._arrivals[flow].append(run)
-            self._tallies[flow]["runs"] += 1
+            self._running.add(entry)
+            self._tallies[entry.flow]["runs"] += 1
 
-    def count_failure(self, flow: str) -> None:
+    def end(self, entry: Entry) -> None:
+        """For an entry that has been closed."""
+        key = entry.flow, entry.state
         with self._arriving:
-            self._tallies[flow]["failures"] += 1
+            self._running.discard(entry)
+            if key not in self._ended:
+                self._ended[key] = deque(maxlen=RUNS_A_FLOW[entry.state])
+            self._ended[key].append(entry)
+            if entry.state != OK:
+                self._tallies[entry.flow][_TALLIES[entry.state]] += 1
+
+    def refuse(self, refusal: dict[str, Any]) -> None:
+        """Note a request that was answered with an error, and had no run."""
+        with self._arriving:
+            self._refused += 1
+            self._refusals.append({**refusal, "id": self._refused})
 
     def catch_up(self) -> None:
         """Write the events that have happened, and let go of the finished runs."""
         with self._writing:
             with self._arriving:
-                arrived = [run for runs in self._arrivals.values() for run in runs]
-                self._arrivals.clear()
-            for run in sorted(arrived, key=lambda run: run.started):
-                self._follow(run)
+                arrived = [*self._running, *(entry for ended in self._ended.values() for entry in ended)]
+                self._ended.clear()
+            self._revision += 1
+            for entry in sorted(arrived, key=lambda entry: entry.started):
+                if not entry.is_followed:
+                    self._follow(entry)
+            closed = [entry for entry in self._entries.values() if entry.state and entry.recording]
             for host, follower in list(self._followers.items()):
                 self._drain(follower)
                 if not follower.runs:
                     del self._followers[host]
-            self._forget_oldest()
+            for entry in closed:
+                entry.seal()
+                entry.revision = self._revision
+            if closed:
+                self._forget_oldest()
+
+    def entries(self) -> dict[str, Entry]:
+        """By pid, oldest first."""
+        self.catch_up()
+        with self._writing:
+            return self._entries.copy()
 
     def since(self, revision: int) -> dict[str, Any]:
         """The runs that have moved on since that revision. Their events are JSON text."""
         self.catch_up()
         with self._arriving:
             tallies = {flow: dict(tally) for flow, tally in self._tallies.items()}
+            figures = {"tallies": tallies, "refusals": list(self._refusals)}
         with self._writing:
             runs = [
-                {**record.notes, "events": record.events.copy()}
-                for record in self._records.values()
-                if record.revision > revision
+                {**entry.notes(), "events": entry.events.copy()}
+                for entry in self._entries.values()
+                if entry.revision > revision
             ]
-            kept = list(self._records) if runs or not revision else None
-            return {"revision": self._revision, "runs": runs, "kept": kept, "tallies": tallies}
+            kept = list(self._entries) if runs or not revision else None
+            return {"revision": self._revision, "runs": runs, "kept": kept, **figures}
 
-    def _follow(self, run: Run) -> None:
+    def _follow(self, entry: Entry) -> None:
+        assert entry.recording
+        run = entry.recording.run
         host = cast(LocalHost, run.invocation.host)
         if host not in self._followers:
             self._followers[host] = _Follower(EventWriter(host), shape_of(host.function))
         follower = self._followers[host]
         follower.writer.follow(run)
-        pid = run.pid
-        follower.runs[pid] = run
-        notes: dict[str, Any] = {
-            "pid": pid,
-            "service": host.service,
-            "shape": follower.shape,
-            "error": None,
-            "causes": {},
-        }
-        self._records[pid] = _Record(flow_id(host.service, host.function.name), notes)
+        entry.pid, entry.shape, entry.is_followed = run.pid, follower.shape, True
+        follower.runs[entry.pid] = run
+        self._entries[entry.pid] = entry
 
     def _drain(self, follower: _Follower) -> None:
         for pid, run in follower.runs.items():
-            if record := self._records.get(pid):
-                for cause in errors_in(run):
-                    text = run.message.redact(cause.text)
-                    record.notes["causes"][cause.origin] = text[:MAX_ERROR_LENGTH]
-        self._revision += 1
+            for cause in errors_in(run):
+                self._entries[pid].causes[cause.origin] = run.message.redact(cause.text)[:MAX_ERROR_LENGTH]
         for pid, kind, _, text in follower.writer.drain():
-            error = follower.runs.pop(pid).error if kind == "proc.finish" else None
-            if record := self._records.get(pid):
-                record.events.append(text)
-                record.revision = self._revision
-                if error:
-                    record.notes["error"] = error.text[:MAX_ERROR_LENGTH]
-                    record.notes["causes"].pop(error.origin, None)
+            entry = self._entries[pid]
+            entry.events.append(text)
+            entry.revision = self._revision
+            if kind == "proc.finish" and (error := follower.runs.pop(pid).error):
+                entry.causes.pop(error.origin, None)
 
     def _forget_oldest(self) -> None:
-        runs: Counter[str] = Counter()
-        events = 0
-        for pid, record in reversed(list(self._records.items())):
-            runs[record.flow] += 1
-            if runs[record.flow] > RUNS_A_FLOW or events >= MAX_EVENTS:
-                del self._records[pid]
+        """Where all cannot stay, failures do. So does the newest run, which someone may be watching."""
+        runs: Counter[tuple[str, str]] = Counter()
+        events = size = 0
+        newest, *older = [entry for entry in reversed(self._entries.values()) if not entry.recording]
+        for entry in (newest, *sorted(older, key=lambda entry: (FAILED, REJECTED, OK).index(entry.state))):
+            runs[key := (entry.flow, entry.state)] += 1
+            if runs[key] > RUNS_A_FLOW[entry.state] or events >= MAX_EVENTS or size >= MAX_BYTES:
+                del self._entries[entry.pid]
             else:
-                events += len(record.events)
+                events += len(entry.events)
+                size += entry.size

@@ -7,7 +7,7 @@ import gc
 import signal
 import socket
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 
 import uvicorn
@@ -15,6 +15,7 @@ import uvicorn
 from flowless.compiler.diagram.labels import source_label
 from flowless.compiler.service import Service
 from flowless.language.problems import UserError
+from flowless.local.debug.calls import noting_calls
 from flowless.local.dev import console
 from flowless.local.dev.app import App
 from flowless.local.dev.drivers import driver_of
@@ -37,7 +38,12 @@ def serve(
     raw_logs: bool = False,
 ) -> None:
     """`announce` is told the addresses of the flows and the inspector. Returns after SIGINT or SIGTERM."""
-    with _listen(port) as listener, closing(Workspace(paths, stage, raw_logs)) as workspace:
+    with (
+        _listen(port) as listener,
+        noting_calls(),
+        redirect_stdout(console.printed()),
+        closing(Workspace(paths, stage, raw_logs)) as workspace,
+    ):
         config = uvicorn.Config(
             App(workspace),
             interface="asgi3",

@@ -11,14 +11,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from flowless.compiler.compile import compile_service
+from flowless.compiler.needs.queues import Queue, queues_of
 from flowless.compiler.service import Service
 from flowless.language.problems import UserError
 from flowless.local.clock import SkippingClock
+from flowless.local.debug.recorder import note_log
 from flowless.local.dev import console
 from flowless.local.dev.drivers import Drivers
 from flowless.local.dev.host import DevHost
 from flowless.local.dev.journal import Journal
 from flowless.local.dev.router import Router, clashes
+from flowless.local.dev.waiting import QueuedWaits
 from flowless.local.dev.watcher import Watcher
 from flowless.local.world import World
 from flowless.runtime.project import project_of
@@ -40,6 +43,9 @@ class Workspace:
         """Why the last save was not taken."""
         self.reloads = 0
         self.journal = Journal()
+        self.queued_waits = QueuedWaits()
+        self.known_queues: dict[str, Queue] = {}
+        """Those of every version so far, by the name of their dead-letter queue."""
         services = self._compile()
         self.clock = SkippingClock()
         """Real time, until the user skips ahead."""
@@ -47,8 +53,14 @@ class Workspace:
         self.world = world = World(services, self.clock)
         world.event_level = "full"
         world.sent = deque(maxlen=0)
-        world.write_log = console.write if raw_logs else console.say_log
-        world.make_host = lambda function: DevHost(function, world, self.journal)
+        show = console.write if raw_logs else console.say_log
+
+        def write_log(line: str) -> None:
+            note_log(line)
+            show(line)
+
+        world.write_log = write_log
+        world.make_host = lambda function: DevHost(function, world, self.journal, self.queued_waits)
         self._drivers = Drivers(world)
         self._adopt(services)
 
@@ -65,6 +77,10 @@ class Workspace:
         self._drivers.stop()
         self.world.close()
 
+    def path_of(self, service: Service) -> Path:
+        """As the command line gave it."""
+        return self._paths[[each.name for each in self.services].index(service.name)]
+
     def _compile(self) -> list[Service]:
         services = [compile_service(path, self._stage, "run") for path in self._paths]
         places: dict[str, Service] = {}
@@ -76,6 +92,8 @@ class Workspace:
     def _adopt(self, services: list[Service]) -> None:
         self.router = Router(self.world, services)
         self.services = services
+        current = (queue for service in services for queue, *_ in queues_of(service).values())
+        self.known_queues = self.known_queues | {queue.dead_letter_name: queue for queue in current}
         self._watcher.expect(file for service in services for file in service.files.files)
         warnings = [*(str(notice) for service in services for notice in service.notices), *clashes(services)]
         console.say_lines("\n".join(warning for warning in warnings if warning not in self._warnings))

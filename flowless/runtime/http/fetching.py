@@ -110,7 +110,7 @@ class Fetcher:
         cookies: list[tuple[Origin, str]] = []
         try:
             for _ in range(MAX_REDIRECTS + 1):
-                reply = self._exchange(request, time_limit, once)
+                reply = self.exchange(request, time_limit, once)
                 reply.cookies = cookies = cookies + reply.cookies
                 if not (follow and reply.status in _REDIRECTS and "location" in reply.headers):
                     return reply
@@ -132,7 +132,7 @@ class Fetcher:
             raise FlowError(f"{failed}: {_describe(error)}", kind=INTERMITTENT) from None
         raise FlowError(f"{failed}: it was redirected more than {MAX_REDIRECTS} times")
 
-    def _exchange(self, request: Request, time_limit: TimeLimit, once: bool) -> Reply:
+    def exchange(self, request: Request, time_limit: TimeLimit, once: bool) -> Reply:
         if request.sign:
             request.sign(request)
         headers = {name: value.encode() for name, value in (_DEFAULT_HEADERS | request.headers).items()}

@@ -115,6 +115,30 @@ def renew_now(stack):
     assert "FunctionError" not in answer, answer["Payload"].read()
 
 
+def test_invoke_runs_a_copy_of_a_dead_letter_and_saves_it_as_a_case(deployed, stack):
+    deployed.post(False, event={"n": 7, "pad": "x" * 1_500_000})
+    deployed.post(False, event={"n": 8, "pad": ""})
+    [key] = [key for key in stack.description["queues"] if key.startswith("placed")]
+    wait_for_dead_letters(stack, key, 2)
+    large, small = sorted(dlq.list_dead_letters(stack, Choice([key])).letters, key=lambda it: it.body["n"])
+    try:
+        failed = command(
+            "invoke", deployed.folder, "--dead-letter", small.id, "--save-case", "seen", "--json"
+        )
+        assert (failed.returncode, failed.json()["error"]) == (1, small.error)
+        assert small.error in (deployed.folder / "seen_test.yaml").read_text()
+        command("test", deployed.folder).ok()
+
+        mended = json.dumps({"mailer.mended": {"default": {"vars": {"mended": True}}}})
+        fixed = command("invoke", deployed.folder, "--dead-letter", large.event_id, "--mocks", mended).ok()
+        assert fixed.json()["event_id"] == large.event_id and "done 7 t-1 1500000" in fixed.stderr
+        missing = command("invoke", deployed.folder, "--dead-letter", "nope")
+        assert missing.returncode == 1 and "no dead letter with id nope" in missing.stderr
+        wait_for_dead_letters(stack, key, 2)
+    finally:
+        dlq.discard(stack, Choice([key]), lambda letters: None)
+
+
 def test_a_groups_dead_letters_are_listed_kept_and_replayed_in_order(deployed, stack):
     deployed.post(False, [{"n": n, "pad": ""} for n in range(12)])
     wait_for_dead_letters(stack, "ordered", 12)

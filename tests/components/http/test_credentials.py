@@ -207,6 +207,13 @@ def test_the_inspector_and_the_terminal_show_none(tmp_path):
         letters = "/_flowless/api/dead-letters?service=demo&queue=work"
         [letter] = eventually(lambda: dev.http("GET", letters).json(), 30)
         shown = [letter, dev.updates(), dev.http("GET", "/_flowless/api/services").json(), dev.log]
+        for run in shown[1]["runs"]:
+            flow = run["events"][0]["detail"]["flow"]
+            for node in {event["node"] for event in run["events"] if event["kind"] == "node.enter"} | {
+                "start"
+            }:
+                shown.append(dev.ask("block", run=run["pid"], flow=flow, node=node.removesuffix(".end")))
+            shown.append(dev.ask("again", run=run["pid"]))
     assert json.loads(letter["body"]) == {"password": "***", "url": "/a/***", "n": 1}
     assert "*** *** ***" in str(shown[1]) and "POST /hook/{secret} 500" in shown[3]
     assert MARKER not in str(shown)

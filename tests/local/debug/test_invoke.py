@@ -211,7 +211,7 @@ def test_a_block_answers_to_its_name_type_or_ref(invoke, address):
         ("quote.price[body].x", 'block "price" has no blocks inside it'),
         (
             "both.fork[left].set-variable",
-            "is ambiguous: it matches set-variable (line 43), set-variable (line 44)",
+            "is ambiguous: it matches set-variable#1 (line 43), set-variable#2 (line 44)",
         ),
     ],
 )
@@ -227,7 +227,9 @@ def test_a_wrong_address_lists_the_choices(invoke, address, said):
         ({}, 'needs "cases" or "default"'),
         ({"default": {"body": None}}, '"body" cannot be null'),
         ({"default": {"body": 1, "drop": True}}, "at most one of"),
-        ({"default": {"error": "x", "vars": {"a": 1}}}, '"vars" does not go with "error"'),
+        ({"default": {"drop": True, "vars": {"a": 1}}}, '"vars" does not go with "drop"'),
+        ({"default": {"noBody": True, "body": 1}}, '"noBody" does not go with "body"'),
+        ({"default": {"raw": True, "body": "text"}}, 'must have the texts "contentType" and "rawData"'),
         ({"cases": [{"body": 1}]}, 'needs "when"'),
         ({"cases": [{"when": "bdy", "body": 1}]}, 'did you mean "body"'),
         ({"defaults": {"body": 1}}, 'did you mean "default"'),

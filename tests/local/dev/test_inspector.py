@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import flowless
-from tests.support.browser import chromium
+from tests.support.browser import chromium, inspector_page
 from tests.support.dev_server import DevServer
 from tests.support.flows import write_service
 
@@ -70,17 +70,8 @@ def browser():
 
 @pytest.fixture
 def page(browser, dev):
-    """Fails the test if the page meets an error, breaks its own policy or asks another server."""
-    page, faults = browser.new_page(viewport={"width": 1440, "height": 900}), []
-    page.on("pageerror", lambda error: faults.append(error.stack))
-    page.on("dialog", lambda dialog: faults.append("a script ran") or dialog.dismiss())
-    page.on("console", lambda line: line.type == "error" and faults.append(line.text))
-    page.on("request", lambda sent: sent.url.startswith(f"{dev.url}/_flowless") or faults.append(sent.url))
-    page.goto(f"{dev.url}/_flowless")
-    expect(page.locator("#connection")).to_have_text("live")
-    yield page
-    page.close()
-    assert faults == []
+    with inspector_page(browser, dev) as opened:
+        yield opened
 
 
 def on_map(page, id):
@@ -204,5 +195,5 @@ def test_events_may_come_in_any_order_twice_or_with_strangers_among_them(page):
         return [...seen, runs.all.length];
     }"""
     outcome, edges, *_, left = orderly = page.evaluate(read, [events, pid])
-    assert (outcome, dict(edges)["checkout:each-item:body"], left) == ("recovered", 25, 0)
+    assert (outcome, dict(edges)["checkout:each-item:body"], left) == ("recovered", 26, 0)
     assert page.evaluate(read, [shuffled, pid]) == orderly

@@ -137,7 +137,7 @@ def test_state_and_dead_letters_outlast_a_reload_and_the_fix_takes_them(dev, fol
     write_service(folder, QUEUED % "log")
     eventually(lambda: dev.updates()["edition"] != edition)
     assert dev.http("GET", "/last").json() == "order 7"
-    assert dev.control("redrive", service="demo", queue="work").json() == {"redriven": 1}
+    assert dev.control("redrive", service="demo", queue="work").json()["redriven"] == 1
     eventually(lambda: "INFO work: worked on order 7" in dev.log)
 
 

@@ -3,7 +3,7 @@
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name, value);
-    else if (value !== undefined && value !== false) element.setAttribute(name, value);
+    else if (value !== undefined && value !== null && value !== false) element.setAttribute(name, value);
   }
   element.append(...present(children));
   return element;
@@ -18,16 +18,34 @@ export const svg = (tag, attributes = {}, ...children) =>
 
 export const byId = (id) => document.getElementById(id);
 
-/** Changes only what differs, so that a refresh keeps focus, selected text and scrolling. */
+const keyOf = (node) => node.dataset?.key ?? (node.id || undefined);
+
+function copyAttributes(from, to) {
+  for (const { name } of [...to.attributes]) if (!from.hasAttribute(name)) to.removeAttribute(name);
+  for (const { name, value } of from.attributes) if (to.getAttribute(name) !== value) to.setAttribute(name, value);
+}
+
+/**
+ * Changes only what differs, so that a refresh keeps focus, selected text and scrolling. An element with an id
+ * or a `data-key` stays the same element. With `data-own` it looks after its own contents.
+ */
 export function update(parent, ...children) {
-  const next = present(children).map((child) => (typeof child === "string" ? new Text(child) : child));
   const old = [...parent.childNodes];
-  next.forEach((child, i) => {
-    if (!old[i]) parent.append(child);
-    else if (child.id && child.id === old[i].id) update(old[i], [...child.childNodes]);
-    else if (!child.isEqualNode(old[i])) old[i].replaceWith(child);
+  const keyed = new Map(old.filter(keyOf).map((node) => [keyOf(node), node]));
+  const plain = old.filter((node) => !keyOf(node));
+  const next = present(children).map((given) => {
+    const child = given instanceof Node ? given : new Text(given);
+    const twin = keyOf(child) ? keyed.get(keyOf(child)) : plain.shift();
+    if (!twin || !keyOf(child)) return twin?.isEqualNode(child) ? twin : child;
+    if (twin !== child && !child.hasAttribute("data-own") && !twin.isEqualNode(child)) {
+      copyAttributes(child, twin);
+      update(twin, [...child.childNodes]);
+    }
+    return twin;
   });
-  for (const child of old.slice(next.length)) child.remove();
+  const staying = new Set(next);
+  for (const node of old) if (!staying.has(node)) node.remove();
+  next.reduce((place, node) => (node === place ? place.nextSibling : (parent.insertBefore(node, place), place)), parent.firstChild);
 }
 
 const ruler = document.createElement("canvas").getContext("2d");
@@ -53,6 +71,11 @@ export function duration(ms) {
   if (ms === undefined) return "…";
   if (ms < 1) return "<1 ms";
   return ms < 1000 ? `${ms} ms` : `${(ms / 1000).toFixed(ms < 10000 ? 2 : 1)} s`;
+}
+
+export function span(seconds) {
+  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([least]) => seconds >= least) ?? [1, "s"];
+  return `${Math.round((seconds / size) * 10) / 10} ${unit}`;
 }
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;

@@ -37,7 +37,7 @@ function drawTag({ tag, label: full, x, y, catches }) {
   );
 }
 
-function drawBox({ node, x, y, width, height }, flow, open) {
+function drawBox({ node, x, y, width, height }, flow, pick, open) {
   const kind = ["start", "end", "join"].includes(node.type) ? node.type : node.chains?.length ? "head" : "leaf";
   const group = (attributes, ...children) =>
     svg(
@@ -47,16 +47,19 @@ function drawBox({ node, x, y, width, height }, flow, open) {
       children,
     );
   if (kind === "join") return group({});
-  if (kind === "end") return group({}, svg("text", { class: "tag centred", x: width / 2, y: 16 }, "end"));
+  const button = { role: "button", tabindex: 0, click: () => pick(node.id) };
+  if (kind === "end") return group(button, svg("text", { class: "tag centred", x: width / 2, y: 16 }, "end"));
   const [title, detail] =
     kind === "start"
       ? [flow.source?.label ?? "start", flow.source ? `${flow.source.type} source` : "no source"]
       : [node.title, [node.title !== node.type && node.type, node.summary].filter(Boolean).join(" · ")];
+  const enter = (event) => (event.stopPropagation(), open(node.calls));
   const inset = kind === "start" ? 18 : 10;
   return group(
-    node.calls ? { role: "link", tabindex: 0, click: () => open(node.calls) } : {},
+    button,
     svg("title", {}, [title, detail, node.at].filter(Boolean).join("\n")),
-    label(title, "title", inset, detail ? 17 : 24, width - 2 * inset),
+    label(title, "title", inset, detail ? 17 : 24, width - 2 * inset - (node.calls ? 34 : 0)),
+    node.calls && svg("text", { class: "tag opens", role: "link", tabindex: 0, x: width - 8, y: 16, click: enter }, "open ›"),
     label(detail, "detail", inset, 32, width - 2 * inset),
     svg("text", { class: "badge", x: width - 2, y: -4 }),
   );
@@ -69,11 +72,11 @@ function badge(node, { passes, untraced, ms }, run, flow) {
   return [(count > 1 || loops.length > 0) && `×${count}`, ms > 0 && duration(ms)].filter(Boolean).join(" · ");
 }
 
-/** `open` is called with the name of a flow that the user clicks on. */
-export function flowView(flow, open) {
+/** `pick` is called with the id of a block that the user clicks on, and `open` with the name of a called flow. */
+export function flowView(flow, pick, open) {
   const { boxes, frames, tags, edges, width, height } = layOutFlow(flow);
   const lines = new Map(edges.map((edge) => [edge, drawEdge(edge)]));
-  const cards = new Map([...boxes.values()].map((box) => [box.node, drawBox(box, flow, open)]));
+  const cards = new Map([...boxes.values()].map((box) => [box.node, drawBox(box, flow, pick, open)]));
   const edgeLayer = svg("g", {}, [...lines.values()]);
   const element = svg(
     "svg",
@@ -84,15 +87,17 @@ export function flowView(flow, open) {
     [...cards.values()],
   );
 
-  function light(run) {
+  function light(run, picked) {
     element.classList.toggle("lit", Boolean(run));
     for (const [{ id }, line] of lines) lightEdge(line, Boolean(run?.edges.has(id)));
     for (const [node, card] of cards) {
       const counters = run?.nodes.get(nodeKey(flow.name, node.id));
       const join = boxes.has(node.join) ? undefined : run?.nodes.get(nodeKey(flow.name, node.join));
       const waitsForCallee = node.calls && counters && !join && !run.finish;
+      const isRejected = run?.rejectedAt === nodeKey(flow.name, node.id);
       const failed = counters?.failures || join?.failures;
-      card.dataset.state = !counters ? "" : counters.open || waitsForCallee ? "running" : failed ? "failed" : "ok";
+      card.dataset.state = !counters ? "" : counters.open || waitsForCallee ? "running" : failed ? "failed" : isRejected ? "rejected" : "ok";
+      card.classList.toggle("picked", picked === nodeKey(flow.name, node.id));
       const text = card.querySelector(".badge");
       if (text) text.textContent = counters ? badge(node, counters, run, flow.name) : "";
     }

@@ -1,31 +1,36 @@
-// Keeps the page in step with the server. The address's fragment says what is shown.
+// Keeps the page in step with the server and with the address.
 
-import { deadLetters, flowForm, waitForm } from "./actions.js";
+import { fillFrom, flowForm, signalForm } from "./actions.js";
+import { NO_RUN, address, go, showAwaited, wanted } from "./address.js";
 import { get } from "./api.js";
-import { byId, counted, html, update } from "./dom.js";
+import { showBlock } from "./block_view.js";
+import { byId, html, span, update } from "./dom.js";
 import { flowView } from "./flow_view.js";
+import { filtered, isFiltered, showHistory } from "./history.js";
+import { showDeadLetters } from "./letters.js";
 import { mapView } from "./map_view.js";
-import { runDetails, runRow } from "./run_view.js";
+import { runTools } from "./run_tools.js";
+import { runDetails } from "./run_view.js";
 import { Runs, nodeKey } from "./runs.js";
+import { drawStage } from "./stage.js";
+import { showWaiting } from "./waiting.js";
 
 const POLL_MS = 250;
-const LISTED_RUNS = 100;
 
 const runs = new Runs();
-const letters = html("div");
 let model;
 let figures;
 let cursor = "";
+let kept = new Set();
+let arrivals = 0;
 let shown = {};
 let view;
-let zoom;
-let lettersShown;
+let current;
+/** The run of the address as it was when the last answer was asked for, which that answer would hold. */
+let askedFor;
 
-const wanted = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-const address = (parts) => `#${new URLSearchParams(Object.entries(parts).filter(([, value]) => value))}`;
-const go = (parts) => (location.hash = address(parts));
-const findFlow = (service, name) =>
-  model.services.find((each) => each.name === service)?.flows.find((each) => each.name === name);
+const findFlow = (service, name) => model.services.find((each) => each.name === service)?.flows.find((each) => each.name === name);
+const passesThrough = (run, service, flow) => run.service === service && run.nodes.has(nodeKey(flow, "start"));
 
 function openNode(node) {
   const consumer = model.map.edges.find(({ from }) => from === node.id);
@@ -36,110 +41,95 @@ function openNode(node) {
   go({ service: flow.service, flow: flow.label, run: own?.run.pid });
 }
 
-const passesThrough = (run, service, flow) => run.service === service && run.nodes.has(nodeKey(flow, "start"));
-
 /** How many composites stand around a block. */
 const depthIn = (service) => (flow, id) => {
   const owner = findFlow(service, flow)?.nodes.find(({ chains }) => chains?.some(({ blocks }) => blocks.includes(id)));
   return owner && owner.id !== "start" ? 1 + depthIn(service)(flow, owner.id) : 0;
 };
 
-function drawStage(service, flow) {
+function draw(service, flow) {
   const moved = shown.service !== service || shown.flow?.name !== flow?.name;
   shown = { model, service, flow };
-  view = flow ? flowView(flow, (name) => go({ ...wanted(), flow: name })) : mapView(model.map, openNode);
-  byId("canvas").replaceChildren(view.element);
-  if (moved) zoom = undefined;
-  resize();
-  if (moved) byId("canvas").scrollTo((view.entry ?? 0) * scale() - byId("canvas").clientWidth / 2, 0);
-
-  const option = (owner, { name }) =>
-    html("option", { value: address({ service: owner, flow: name }), selected: owner === service && name === flow?.name }, name);
-  byId("flows").replaceChildren(
-    html("option", { value: "#" }, "choose a flow"),
-    ...model.services.map(({ name, flows }) => html("optgroup", { label: name }, flows.map((each) => option(name, each)))),
-  );
-  const names = model.services.map(({ name }) => name).join(" + ");
-  document.title = `${flow?.name ?? names} · flowless`;
-  byId("history-title").textContent = flow ? `Runs of ${flow.name}` : "Runs";
-  byId("caption").textContent = flow
-    ? `${flow.name} · ${counted(flow.nodes.filter(({ at }) => at).length, "block")}`
-    : `${names} · ${counted(model.services.flatMap(({ flows }) => flows).length, "flow")} · click one to open it`;
-  const started = (pid) => wanted().flow === flow.name && go({ service, flow: flow.name, run: pid });
-  byId("actions").replaceChildren(flow ? flowForm(service, flow, started) : "", flow?.hasTimers ? waitForm(service, flow) : "", letters);
+  const pick = (node) => go({ service, flow: flow.name, run: current?.pid ?? wanted().run, block: nodeKey(flow.name, node) });
+  const open = (name) => go({ service, flow: name, run: wanted().run });
+  view = flow ? flowView(flow, pick, open) : mapView(model.map, openNode);
+  drawStage(view, moved, model, service, flow);
+  byId("actions").replaceChildren(flow ? flowForm(service, flow) : "", flow?.hasTimers ? signalForm(service) : "");
 }
 
-function fitted() {
-  const { clientWidth, clientHeight } = byId("canvas");
-  return Math.min(1.1, (clientWidth - 16) / view.width, (clientHeight - 4) / view.height);
+function editAgain(run, form) {
+  fillFrom(run.service, run.flow, form);
+  go({ service: run.service, flow: run.flow, run: run.pid });
+  shown.model = undefined;
+  render();
+  // After the address has changed, which brings the run into view.
+  setTimeout(() => byId("actions").querySelector('[name="body"]')?.focus());
 }
 
-// Until the user zooms, a large drawing scrolls rather than shrink past reading.
-const scale = () => zoom ?? Math.max(view.smallest, fitted());
-
-function resize(to = zoom) {
-  zoom = to;
-  view?.element.setAttribute("width", view.width * scale());
-  view?.element.setAttribute("height", view.height * scale());
-}
-
-async function showDeadLetters(service, flow) {
-  const troubled = figures.queues.filter((queue) => queue.dead && (!flow || (queue.service === service && queue.flows.includes(flow.name))));
-  // A redriven letter can be back, under a new id, before the count is seen to change.
-  const failures = (queue) => queue.flows.map((name) => figures.tallies[`flow:${queue.service}/${name}`]?.failures);
-  const key = JSON.stringify(troubled.map((queue) => [queue, failures(queue)]));
-  if (key === lettersShown) return;
-  lettersShown = key;
-  const lists = await Promise.all(troubled.map(deadLetters));
-  if (key === lettersShown) letters.replaceChildren(...lists);
+function notice(pid) {
+  if (pid === NO_RUN) return "No run has started. A request that was refused is in the list of runs.";
+  return pid && (askedFor === pid ? "This run is no longer kept." : "…");
 }
 
 function render() {
-  if (!model) return;
-  const { service, flow: name, run: pid } = wanted();
+  if (!figures) return;
+  showAwaited(runs);
+  const { service, flow: name, run: pid, block } = wanted();
   const flow = findFlow(service, name);
-  if (shown.model !== model || shown.flow !== flow) drawStage(flow && service, flow);
+  if (shown.model !== model || shown.flow !== flow) draw(flow && service, flow);
 
-  const relevant = runs.all.filter((run) => !flow || passesThrough(run, service, flow.name));
-  const listed = relevant.filter((run) => !byId("only-failed").checked || run.state === "failed");
-  const pinned = runs.get(pid);
+  const all = runs.all.filter((run) => kept.has(run.pid));
+  const relevant = all.filter((run) => !flow || passesThrough(run, service, flow.name));
+  const listed = filtered(relevant, arrivals);
   const newest = listed.at(-1);
-  const current = pinned ?? (flow || byId("only-failed").checked ? newest : newest && runs.family(newest)[0].run);
+  current = pid ? runs.get(pid) : flow || isFiltered() ? newest : newest && runs.family(newest)[0].run;
   const family = current ? runs.family(current) : [];
-  const link = (run) => address(flow && !passesThrough(run, service, flow.name)
-    ? { service: run.service, flow: run.flow, run: run.pid }
-    : { service: flow && service, flow: flow?.name, run: run.pid });
+  const link = (run) =>
+    address(flow && !passesThrough(run, service, flow.name) ? { service: run.service, flow: run.flow, run: run.pid } : { service: flow && service, flow: flow?.name, run: run.pid });
 
   // After an edit, a run's node ids may name other blocks.
   const outdated = current && findFlow(current.service, current.flow)?.shape !== current.shape;
-  if (flow) view.light(outdated ? undefined : current);
-  else view.light([...family.map(({ run }) => run), ...relevant.filter((run) => !run.finish && !pinned)], figures);
+  const picked = block ?? current?.culprit;
+  if (flow) view.light(outdated ? undefined : current, picked);
+  else view.light([...family.map(({ run }) => run), ...relevant.filter((run) => !run.finish && !pid)], figures);
 
-  byId("to-map").href = address({ run: pinned?.pid });
-  byId("run").hidden = !current;
+  const isKept = current && kept.has(current.pid);
+  const pin = (run) => history.replaceState(null, "", address({ ...wanted(), run: run.pid }));
+  byId("to-map").href = address({ run: pid && current?.pid });
+  byId("details").hidden = !(current || pid || flow);
   update(
     byId("run"),
-    current && runDetails(current, family, depthIn(current.service), link, pinned && address({ service, flow: name })),
+    current
+      ? runDetails(current, family, depthIn(current.service), link, picked, isKept && runTools(current, editAgain, pin))
+      : html("p", { class: "notice", role: "status" }, notice(pid) ?? "Click a block to see its source and its data."),
     outdated && html("p", { class: "note" }, "The flow's blocks have changed since this run."),
+    current && !isKept && html("p", { class: "notice" }, "This run's data is no longer kept."),
+    pid && html("a", { class: "follow", href: address({ service, flow: name }) }, "Follow new runs"),
   );
-  const rows = listed.slice(-LISTED_RUNS).reverse().map((run) => runRow(run, current, link));
-  update(byId("runs"), rows.length ? rows : html("p", { class: "note" }, flow ? "No runs yet." : "No runs yet. Open a flow to start one."));
-  showDeadLetters(service, flow).catch(() => (lettersShown = undefined));
+  showBlock((isKept || flow) && picked, current?.service ?? service, isKept ? current : undefined, model.edition);
+  showHistory(listed, all, figures, flow && `flow:${service}/${name}`, current, link);
+  showDeadLetters(figures, service, flow?.name);
+  showWaiting(figures, service, flow?.name);
 }
 
 async function refresh() {
+  const { run: asked } = wanted();
   const news = await get("updates", { cursor });
   if (news.edition !== model?.edition) model = await get("services");
   for (const { events, ...notes } of news.runs) {
     for (const event of events) runs.accept(JSON.parse(event));
     Object.assign(runs.get(notes.pid) ?? {}, notes);
   }
-  // The run that the user is reading stays, even when the server has moved on.
-  if (news.kept) runs.keep([...news.kept, wanted().run]);
-  cursor = news.cursor;
-  figures = news;
+  if (news.kept) {
+    kept = new Set(news.kept);
+    arrivals += 1;
+    // The run that the user is reading stays, even when the server has moved on.
+    runs.keep([...news.kept, wanted().run]);
+  }
+  [cursor, figures, askedFor] = [news.cursor, news, asked];
   byId("problem").hidden = !news.problem;
   update(byId("problem").querySelector("pre"), news.problem);
+  update(byId("skipped"), news.skipped > 0 && `clock ${span(news.skipped)} ahead`);
 }
 
 async function poll() {
@@ -147,18 +137,19 @@ async function poll() {
   setTimeout(poll, connected ? POLL_MS : 4 * POLL_MS);
   byId("connection").className = connected ? "ok" : "failed";
   update(byId("connection"), connected ? "live" : "flowless dev is not running");
-  if (figures) render();
+  render();
 }
 
-addEventListener("hashchange", render);
-new ResizeObserver(() => resize()).observe(byId("canvas"));
+addEventListener("hashchange", () => {
+  render();
+  const { run, block } = wanted();
+  // On a narrow page the details stand below the list.
+  const isBelow = byId("details").getBoundingClientRect().left === byId("left").getBoundingClientRect().left;
+  if (block || (run && run !== NO_RUN)) byId(block ? "block" : "run").scrollIntoView({ block: isBelow ? "start" : "nearest" });
+});
 byId("only-failed").addEventListener("change", render);
-byId("flows").addEventListener("change", (event) => (location.hash = event.target.value));
-byId("zoom-in").addEventListener("click", () => resize(Math.min(3, scale() * 1.25)));
-byId("zoom-out").addEventListener("click", () => resize(Math.max(0.1, scale() / 1.25)));
-byId("zoom-fit").addEventListener("click", () => resize(fitted()));
-byId("canvas").addEventListener("keydown", (event) => event.key === "Enter" && event.target.dispatchEvent(new Event("click")));
-// A list that is redrawn between press and release would swallow the click.
+for (const name of ["input", "found"]) byId("search").addEventListener(name, render);
+// A list that moves between press and release would swallow the click.
 addEventListener("pointerdown", (event) => {
   const row = event.target.closest("a.row");
   if (row && event.button === 0 && event.pointerType === "mouse") location.hash = row.hash;

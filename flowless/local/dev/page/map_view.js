@@ -4,7 +4,7 @@ import { arrowhead, counted, label, lightEdge, shortened, svg, update } from "./
 import { layOutMap } from "./map_layout.js";
 import { nodeKey } from "./runs.js";
 
-const FLOW = { width: 168, height: 44 };
+const FLOW = { width: 196, height: 44 };
 const CHANNEL = { width: 136, height: 40 };
 const SOURCE_HEIGHT = 22;
 
@@ -47,9 +47,10 @@ function describe(box, { tallies, queues }) {
   const total = (key) => own.reduce((sum, queue) => sum + queue[key], 0);
   const dead = total("dead") && `${total("dead")} dead`;
   if (box.kind !== "flow") return [total("held") ? `${total("held")} queued` : box.kind, dead];
-  const { runs, failures } = tallies[box.id] ?? {};
+  const { runs, failures, rejections } = tallies[box.id] ?? {};
   const text = runs ? counted(runs, "run") : box.isCalled ? "called by flows" : "no runs yet";
-  return [text, dead || (failures && `${failures.toLocaleString("en")} failed`)];
+  const troubles = Object.entries({ failed: failures, rejected: rejections }).filter(([, count]) => count);
+  return [text, dead || troubles.map(([word, count]) => `${count.toLocaleString("en")} ${word}`).join(", ")];
 }
 
 /** `open` is called with the node that the user clicks on. */

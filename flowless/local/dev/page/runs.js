@@ -29,7 +29,13 @@ class Run {
 
   get state() {
     if (!this.finish) return "running";
-    return this.finish.detail.status === "failed" ? "failed" : "ok";
+    return this.verdict || (this.finish.detail.status === "failed" ? "failed" : "ok");
+  }
+
+  /** As `flow:node`, the block at which it failed or was rejected. */
+  get culprit() {
+    if (this.state === "failed" && this.finish.detail.error) return this.finish.detail.error.replace(/^\S+ at /, "");
+    return this.state === "rejected" ? (this.rejectedAt ?? undefined) : undefined;
   }
 
   get outcome() {
@@ -137,7 +143,7 @@ export class Runs {
 
   /** Oldest first. */
   get all() {
-    return [...this.#runs.values()].filter((run) => run.start);
+    return [...this.#runs.values()].filter((run) => run.start).sort((a, b) => a.start.ts - b.start.ts);
   }
 
   /** The runs linked to this one across queues, each after its sender, with its depth. */

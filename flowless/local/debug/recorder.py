@@ -1,0 +1,175 @@
+"""Notes what goes into and out of each block of a local run.
+
+Blocks never edit data in place, so a note only refers to it. `records` makes the lasting, bounded form.
+"""
+
+from __future__ import annotations
+
+import threading
+from time import time
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from flowless.runtime.engine import Halt, Node, Step, as_flow_error
+from flowless.runtime.errors import FlowError, Interrupt, Suspend
+
+if TYPE_CHECKING:
+    from flowless.local.host import LocalHost
+    from flowless.runtime.message import Message
+    from flowless.runtime.run import Run
+
+PASSES = 25
+"""Of each block in a run. Its last pass, and as many that fail, are kept too."""
+CALLING_PASSES = 500
+"""Of a block that calls another system, since a saved case needs every answer."""
+MAX_NOTES = 20
+"""The log lines of one pass, and its calls."""
+
+PASSED, FAILED, WAITS = "passed", "failed", "waits"
+"""With the halts, the ways in which a pass ends."""
+
+Json = dict[str, Any]
+State = tuple[Any, bool, Json]
+"""A message's body, whether that is raw, and its variables."""
+
+
+class Call(NamedTuple):
+    title: str
+    request: Any
+    answer: Any
+    seconds: float
+
+
+class Pass:
+    """One message's way through one block."""
+
+    after: State | None = None
+    ending = ""
+    """Empty while it runs."""
+    error: Json | None = None
+    """As a mock would write it."""
+    ended = 0.0
+    logs: tuple[str, ...] = ()
+    calls: tuple[Call, ...] = ()
+    left_out = 0
+
+    def __init__(self, node: Node, number: int, message: Message, lane: int) -> None:
+        self.node = node
+        self.number = number
+        self.lane = lane
+        self.before: State = message.body, message.raw, message.vars.copy()
+        self.started = time()
+
+
+class Recording:
+    output: State | None = None
+
+    def __init__(self, run: Run) -> None:
+        message = run.message
+        self.run = run
+        self.input: State = message.body, message.raw, message.vars.copy()
+        self.counts: dict[Node, int] = {}
+        self.passes: list[Pass] = []
+        self.last_passes: dict[Node, Pass] = {}
+        self.late_failures = 0
+
+    def finish(self) -> None:
+        message = self.run.message
+        self.output = message.body, message.raw, message.vars.copy()
+
+    def clear(self) -> None:
+        self.input = self.output = None, False, {}
+        self.passes, self.last_passes = [], {}
+
+    def add_late(self, late: Pass) -> None:
+        if late.ending == FAILED and self.late_failures < PASSES:
+            self.late_failures += 1
+            self.passes.append(late)
+        else:
+            self.last_passes[late.node] = late
+
+
+class _Running(threading.local):
+    current: Pass | None = None
+
+
+_running = _Running()
+
+
+def is_in_block() -> bool:
+    return _running.current is not None
+
+
+def note_log(line: str) -> None:
+    """For the block that this thread is running, if any."""
+    if current := _running.current:
+        if len(current.logs) < MAX_NOTES:
+            current.logs += (line,)
+        else:
+            current.left_out += 1
+
+
+def note_call(call: Call) -> None:
+    if current := _running.current:
+        if len(current.calls) < MAX_NOTES:
+            current.calls += (call,)
+        else:
+            current.left_out += 1
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self.recordings: dict[Run, Recording] = {}
+        """Whoever is done with one takes it out."""
+
+    def begin(self, run: Run) -> Recording:
+        recording = self.recordings[run] = Recording(run)
+        return recording
+
+    def attach(self, host: LocalHost) -> None:
+        blocks = {(flow.name, block.id): block for flow in host.function.flows for block in flow.walk()}
+        for node in host.nodes:
+            is_call = blocks[node.flow, node.id].definition.network
+            node.step = self._recorded(node.step, node, CALLING_PASSES if is_call else PASSES)
+
+    def _recorded(self, step: Step, node: Node, most: int) -> Step:
+        recordings = self.recordings
+
+        def run(message: Message) -> Halt:
+            run = message.run
+            if (recording := recordings.get(run)) is None:
+                return step(message)
+            number = recording.counts[node] = recording.counts.get(node, 0) + 1
+            # A run on its way back to a wait has yet to be given the message that it had there.
+            given = run.saved_frames.get(node, (message,))[0] if run.is_resumed else message
+            this = Pass(node, number, given, id(message.lane))
+            if number <= most:
+                recording.passes.append(this)
+            outer, _running.current = _running.current, this
+            try:
+                halt = step(message)
+                this.ending = halt or PASSED
+                return halt
+            except Suspend:
+                this.ending = WAITS
+                raise
+            except (Exception, Interrupt) as error:
+                this.ending, this.error = FAILED, _described(error)
+                raise
+            finally:
+                _running.current = outer
+                this.after = message.body, message.raw, message.vars.copy()
+                this.ended = time()
+                if number > most:
+                    recording.add_late(this)
+
+        return run
+
+
+def _described(cause: Exception | Interrupt) -> Json:
+    """Now, since each enclosing block adds to an error's text."""
+    if isinstance(cause, Interrupt):
+        error = getattr(cause, "error", None)
+        return _described(error) if error else {"error": cause.outcome, "interrupt": cause.outcome}
+    error = cause if isinstance(cause, FlowError) else as_flow_error(cause)
+    members = {"status": error.status, "retryAfter": error.retry_after, "errorBody": error.body}
+    return {"error": error.text, "kind": error.kind, **{k: v for k, v in members.items() if v is not None}}
