@@ -25,7 +25,9 @@ class SkippingClock:
         self._lock = threading.RLock()
 
     def time(self) -> float:
-        return self.time_ns() / 1e9
+        if self._frozen or self._start != self._made:
+            return self.time_ns() / 1e9
+        return time.time() + self.skipped
 
     def time_ns(self) -> int:
         elapsed = 0 if self._frozen else time.time_ns() - self._made

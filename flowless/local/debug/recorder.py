@@ -62,6 +62,8 @@ class Pass:
 
 class Recording:
     output: State | None = None
+    has_failures = False
+    late_failures = 0
 
     def __init__(self, run: Run) -> None:
         message = run.message
@@ -70,7 +72,6 @@ class Recording:
         self.counts: dict[Node, int] = {}
         self.passes: list[Pass] = []
         self.last_passes: dict[Node, Pass] = {}
-        self.late_failures = 0
 
     def finish(self) -> None:
         message = self.run.message
@@ -153,7 +154,7 @@ class Recorder:
                 this.ending = WAITS
                 raise
             except (Exception, Interrupt) as error:
-                this.ending, this.error = FAILED, _described(error)
+                this.ending, this.error, recording.has_failures = FAILED, _described(error), True
                 raise
             finally:
                 _running.current = outer

@@ -6,7 +6,7 @@ import io
 import sys
 import time
 import traceback
-from contextlib import suppress
+from functools import lru_cache
 from typing import Any, TextIO
 
 from flowless.local.debug.recorder import note_log
@@ -15,12 +15,19 @@ from flowless.local.log_lines import log_text, printable
 
 def write(text: str) -> None:
     # A closed terminal or pipe is no reason to fail a flow.
-    with suppress(OSError):
+    try:
         sys.stderr.write(text)
+    except OSError:
+        return
 
 
 def say(text: str) -> None:
-    write(f"{time.strftime('%H:%M:%S')} {printable(text)}\n")
+    write(f"{_time_of_day(int(time.time()))} {printable(text)}\n")
+
+
+@lru_cache(maxsize=1)
+def _time_of_day(second: int) -> str:
+    return time.strftime("%H:%M:%S", time.localtime(second))
 
 
 def say_lines(text: str) -> None:

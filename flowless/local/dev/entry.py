@@ -10,6 +10,7 @@ from flowless.local.debug.masks import Mask
 from flowless.local.debug.recorder import Recording
 from flowless.local.debug.records import VALUE_BYTES, RunRecord, record_of
 from flowless.local.debug.saving import Request
+from flowless.runtime.run import Run
 from flowless.runtime.values import to_text
 
 OK, REJECTED, FAILED = "ok", "rejected", "failed"
@@ -28,43 +29,41 @@ class Entry:
     request: Request | None = None
     is_request_cut = False
     record: RunRecord | None = None
-    is_followed = False
     revision = 0
+    pid = shape = ""
+    events: list[str]
+    causes: dict[str, str]
+    """The errors that it handled, by block."""
+    group: str | None = None
 
     def __init__(self, flow: str, function: Function, recording: Recording) -> None:
         """`flow` is its id on the service map."""
-        run = recording.run
-        delivered = getattr(run.transport, "record", None)
         self.flow = flow
         self.function = function
         self.recording: Recording | None = recording
         """Until the journal has its events and its record."""
-        self.started = run.started
-        self.clock_time = run.deadline - run.allowed
+        self.started = recording.run.started
+        self.clock_time = recording.run.deadline - recording.run.allowed
         """Its start as flows saw it, which is later than `started` once the user has skipped ahead."""
+
+    def open(self, run: Run, shape: str) -> None:
+        """As the journal first takes it up, which under load it does for few runs."""
+        self.pid, self.shape, self.events, self.causes = run.pid, shape, [], {}
         self.event_id = run.event_id
         self.correlation_id = run.correlation_id
         self.is_resumed = run.is_resumed
         self.parent = run.parent and run.parent.get("parentPid")
-        self.group: str | None = delivered and delivered["attributes"].get("MessageGroupId")
-        self.pid = ""
-        self.shape = ""
-        self.events: list[str] = []
-        self.causes: dict[str, str] = {}
-        """The errors that it handled, by block."""
 
     def close(self, request: Request | None = None, status: int | None = None) -> None:
         assert self.recording
         run = self.recording.run
-        if not self.recording.output:
-            self.recording.finish()
         self.request, self.status = request, status
         if request and len(request.body) > VALUE_BYTES:
             self.request, self.is_request_cut = request._replace(body=b""), True
         state = OK
         if run.error:
             state, self.error = FAILED, run.error.text[:MAX_ERROR_LENGTH]
-        elif rejection := run.failure:
+        elif run.rejection and (rejection := run.failure):
             state, self.reason = REJECTED, rejection.text[:MAX_ERROR_LENGTH]
             self.rejected_at = rejection.origin
             self.status = status or rejection.status

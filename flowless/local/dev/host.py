@@ -19,7 +19,7 @@ from flowless.local.endings import ending_of, errors_in
 from flowless.local.gateway import Gateway, Response
 from flowless.local.host import LocalHost
 from flowless.local.world import World
-from flowless.runtime.context import CALLER, Progress
+from flowless.runtime.context import CALLER
 from flowless.runtime.run import Run
 
 latest_runs: ContextVar[list[Run]] = ContextVar("latest_runs")
@@ -57,14 +57,21 @@ class DevHost(LocalHost):
         entry = self._entries[run] = Entry(self._id, self.function, self._recorder.begin(run))
         self._journal.begin(entry)
         if run.transport is not CALLER:
+            delivered = getattr(run.transport, "record", None)
+            entry.group = delivered and delivered["attributes"].get("MessageGroupId")
             self._queued_waits.remove(self.function, run)
 
     def end(self, run: Run) -> None:
         super().end(run)
         entry = self._entries.pop(run)
         recording = self._recorder.recordings.pop(run)
+        recording.finish()
+        if recording.has_failures:
+            for error in errors_in(run):
+                # While the variables still say what is private.
+                error.text = run.message.redact(error.text)
+                error.__traceback__ = error.__cause__ = error.__context__ = None
         if run.transport is CALLER and (answering := _answering.get()) is not None:
-            recording.finish()
             answering.append(entry)
         else:
             self._queued_waits.add(self.function, run)
@@ -113,14 +120,10 @@ def _drop_data(run: Run) -> None:
     if not run.outcome:
         # A plugin raised something like SystemExit, and the journal would wait for the end for ever.
         run.finish("cancel", None)
-    for error in (*errors_in(run), run.error):
-        if error:
-            # While the variables still say what is private.
-            error.text = run.message.redact(error.text)
-            error.__traceback__ = error.__cause__ = error.__context__ = None
     run.message.set_body(None)
     run.message.vars = {}
-    run.transport, run.progress, run.answer = CALLER, Progress(), None
+    run.transport, run.answer = CALLER, None
+    vars(run).pop("progress", None)
     # The trace and its lane hold each other too.
     run.message.lane.record = None
     run.untie()

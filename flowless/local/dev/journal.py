@@ -46,7 +46,7 @@ class Journal:
     def __init__(self) -> None:
         self._running: set[Entry] = set()
         self._ended: dict[tuple[str, str], deque[Entry]] = {}
-        self._tallies: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._tallies: defaultdict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
         self._refusals: deque[dict[str, Any]] = deque(maxlen=MAX_REFUSALS)
         self._refused = 0
         self._arriving = threading.Lock()
@@ -85,7 +85,7 @@ class Journal:
                 self._ended.clear()
             self._revision += 1
             for entry in sorted(arrived, key=lambda entry: entry.started):
-                if not entry.is_followed:
+                if not entry.pid:
                     self._follow(entry)
             closed = [entry for entry in self._entries.values() if entry.state and entry.recording]
             for host, follower in list(self._followers.items()):
@@ -127,7 +127,7 @@ class Journal:
             self._followers[host] = _Follower(EventWriter(host), shape_of(host.function))
         follower = self._followers[host]
         follower.writer.follow(run)
-        entry.pid, entry.shape, entry.is_followed = run.pid, follower.shape, True
+        entry.open(run, follower.shape)
         follower.runs[entry.pid] = run
         self._entries[entry.pid] = entry
 
