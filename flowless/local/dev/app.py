@@ -53,7 +53,7 @@ class App:
         path = gateway.printable_path(method, target.partition("?")[0])
         line = f"{method} {path} {response.status} {took:.1f} ms"
         cause = response.status >= 400 and response.header("x-error-cause")
-        console.say(f"{line}: {cause}" if cause else line)
+        console.say_soon(f"{line}: {cause}" if cause else line)
 
 
 async def _read_body(receive: Receive) -> bytes | None:

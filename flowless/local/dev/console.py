@@ -2,27 +2,49 @@
 
 from __future__ import annotations
 
+import asyncio
 import io
 import sys
+import threading
 import time
 import traceback
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TextIO
 
 from flowless.local.debug.recorder import note_log
 from flowless.local.log_lines import log_text, printable
 
+_GATHER_SECONDS = 0.02
 
-def write(text: str) -> None:
+_gathered: list[str] = []
+_writing = threading.RLock()
+
+
+def write(text: str = "") -> None:
+    """After any lines that have been gathered."""
     # A closed terminal or pipe is no reason to fail a flow.
-    try:
+    with _writing, suppress(OSError):
+        text = "".join(_gathered) + text
+        _gathered.clear()
         sys.stderr.write(text)
-    except OSError:
-        return
 
 
 def say(text: str) -> None:
-    write(f"{_time_of_day(int(time.time()))} {printable(text)}\n")
+    write(_stamped(text))
+
+
+def say_soon(text: str) -> None:
+    """For the event loop. Under load, many requests' lines then share one system call."""
+    with _writing:
+        _gathered.append(_stamped(text))
+        is_first = len(_gathered) == 1
+    if is_first:
+        asyncio.get_running_loop().call_later(_GATHER_SECONDS, write)
+
+
+def _stamped(text: str) -> str:
+    return f"{_time_of_day(int(time.time()))} {printable(text)}\n"
 
 
 @lru_cache(maxsize=1)

@@ -75,6 +75,7 @@ def serve(
         # The command line's own thresholds suit a short life, and would let garbage pile up here.
         gc.set_threshold(2000, 10, 10)
         server.run([listener])
+        console.write()
 
 
 def _listen(port: int) -> socket.socket:
