@@ -1,3 +1,7 @@
+"""It listens on 127.0.0.1 only, and prints a line for each request, run and log entry. Ctrl-C gives running
+requests two seconds to finish. Mistakes in the flow files end the command only when it starts.
+"""
+
 from __future__ import annotations
 
 import argparse
@@ -15,9 +19,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_with(parser)
     options.add_log_level(parser)
     parser.add_argument(
-        "--port", type=_port, default=DEFAULT_PORT, help=f"0 takes a free one (default: {DEFAULT_PORT})"
+        "--port",
+        type=_port,
+        default=DEFAULT_PORT,
+        help=f"the port to listen on; 0 takes a free one (default: {DEFAULT_PORT})",
     )
-    parser.add_argument("--json", action="store_true", help="print the addresses and the flows' logs as JSON")
+    parser.add_argument(
+        "--json",
+        action="store_true",
+        help="print `{url, inspector}` once it listens, and the flows' logs as JSON",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
