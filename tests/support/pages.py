@@ -2,7 +2,7 @@
 
 A fenced block that comes after "`name`:" is saved under that name, or changes that file if it is a `diff`. The commands
 of a `console` block are run, and must print what the page shows, where "…" stands for any text. They must succeed,
-unless `echo $?` follows and shows another status.
+unless `echo $?` follows and shows another status. The word `ID` stands for the dead letter that was listed last.
 """
 
 import io
@@ -47,6 +47,7 @@ class Reader(ExitStack):
         self._folder = folder
         self._env = {**dict(env), "no_proxy": "127.0.0.1"}
         self._port = "8080"
+        self._dead_letter = ""
 
     def follow(self, page):
         for name, language, text in blocks_of(page):
@@ -60,6 +61,7 @@ class Reader(ExitStack):
 
     def type(self, text):
         for line, shown, status in commands_in(text):
+            line = re.sub(r"\bID\b", self._dead_letter, line)
             words = shlex.split(line)
             if words[0] == "cd":
                 self._folder /= words[1]
@@ -69,7 +71,9 @@ class Reader(ExitStack):
                 _expect(line, lambda server=server: (0, server.log), shown or "…", 0, patience=30)
             else:
                 patience = 30 if _LOOKS.match(line) else 0
-                _expect(line, lambda line=line: self._run(line), shown, status, patience)
+                printed = _expect(line, lambda line=line: self._run(line), shown, status, patience)
+                if line == "flowless dlq list":
+                    self._dead_letter = re.findall(r"[0-9a-f]{32}", printed)[0]
 
     def _edit(self, file, diff):
         lines = diff.splitlines(keepends=True)
@@ -105,3 +109,4 @@ def _expect(line, run, shown, status, patience):
             break
         time.sleep(0.3)
     assert matches, f"$ {line}\n{printed}\nexit status {got}, where the page shows\n{shown}"
+    return printed
