@@ -22,7 +22,7 @@ __all__ = [
 ]
 
 # Every Lambda imports this package on its cold start, so the API loads on first use.
-_HOMES = {
+_DEFINED_IN = {
     "EvaluationError": "flowless.runtime.errors",
     "ExpressionError": "flowless.cel",
     "LoadError": "flowless.language.problems",
@@ -36,6 +36,6 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     from importlib import import_module
 
-    if name not in _HOMES:
+    if name not in _DEFINED_IN:
         raise AttributeError(f"module 'flowless' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_DEFINED_IN[name]), name)

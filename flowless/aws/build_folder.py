@@ -52,7 +52,7 @@ def write_build(service: Service, path: Path, folder: Path, say: Callable[[str],
             "bytes": bundle.size,
             "key": built.keys[flow],
             "sha256": bundle.digest,
-            **({"module": _digest_of(own), "environment": own.module.variables} if own else {}),
+            **({"module": _source_digest(own), "environment": own.module.variables} if own else {}),
         }
     sources, start = _sources(service, path)
     manifest = {
@@ -106,7 +106,7 @@ class BuildFolder:
         bundles = {}
         for flow in filter(None, [*service.functions, keeper.bundle_name(service)]):
             entry = entries.get(flow)
-            if reason := "it has no zip" if entry is None else _misfit(entry, service.functions.get(flow)):
+            if reason := "it has no zip" if entry is None else _mismatch(entry, service.functions.get(flow)):
                 raise UserError(
                     f'{self._folder} was built for stage {self.stage}, and cannot serve "{flow}" in stage '
                     f"{service.stage}: {reason}. Deploy this stage from the flow files"
@@ -124,21 +124,21 @@ class BuildFolder:
             raise UserError(f"cannot read {self._folder / name}: {error.strerror}{hint}") from None
 
 
-def _misfit(entry: dict[str, Any], function: Function | None) -> str:
+def _mismatch(entry: dict[str, Any], function: Function | None) -> str:
     if function is None:
         return ""
     for key in ("runtime", "architecture"):
         if (wanted := getattr(function.aws, key)) != entry[key]:
             return f"its {key} is {wanted} here, and the zip's is {entry[key]}"
     is_portable = function.make_portable()
-    if _digest_of(function) == entry["module"]:
+    if _source_digest(function) == entry["module"]:
         return ""
     if not (is_portable and any(name.startswith(PREFIX) for name in entry["environment"])):
         return "the stage's names and its blocks' identities do not fit in the function's environment"
     return "a setting of this stage changes its code, as `metrics: block` or a `${NAME}` in a name does"
 
 
-def _digest_of(function: Function) -> str:
+def _source_digest(function: Function) -> str:
     return hashlib.sha256(function.source.encode()).hexdigest()
 
 

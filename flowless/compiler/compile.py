@@ -101,13 +101,13 @@ class _Planner:
         function = self._function
         service, needs = function.service, function.needs
         for _, values in function.additions:
-            self._note(values, function.flow)
+            self._record_references(values, function.flow)
         seen: set[str] = set()
         while unseen := needs.templates - seen:
             seen |= unseen
             for name in unseen:
                 if template := service.templates.get(name):
-                    self._note(template.parts, function.flow)
+                    self._record_references(template.parts, function.flow)
         needs.templates &= service.templates.keys()
         variables = service.files.env.variables
         needs.env &= variables.keys()
@@ -119,7 +119,7 @@ class _Planner:
             return
         self._planned.add(use)
         site = Site(use, flow, self._function, self._problems)
-        self._note(use.settings, flow)
+        self._record_references(use.settings, flow)
         if plugin := site.service.registry.plugin_of(use.definition):
             site.needs.files.update(plugin.files)
             wanted = site.needs.listed_requirements if plugin.shares_list else site.needs.requirements
@@ -133,7 +133,7 @@ class _Planner:
                 raise
             self._problems.add(place_of(error, use.at), f"the plan of {use.type} failed: {error!r}")
 
-    def _note(self, settings: Any, flow: FlowTree) -> None:
+    def _record_references(self, settings: Any, flow: FlowTree) -> None:
         """Record the env, templates and connectors that the settings refer to."""
         needs, service = self._function.needs, self._function.service
         for value in values_in(settings):

@@ -72,7 +72,7 @@ class Expressions:
             return None
         env = self._files.env
         for variable, offset in function.placeholders.items():
-            env.note_placeholder(variable, node, offset)
+            env.record_placeholder(variable, node, offset)
         self._warn_of_source_in_env(node, function)
         for variable, offset in function.env_required.items():
             env.check_declared(variable, node, offset)

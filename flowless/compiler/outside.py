@@ -56,6 +56,7 @@ class Outside:
         return self.arn_in(account).split(":")[3]
 
     def owner_in(self, account: Account) -> str:
+        """The id of the account that owns the resource, when the service is deployed to `account`."""
         return self.arn_in(account).split(":")[4]
 
     @contextmanager

@@ -129,14 +129,14 @@ def _with_overlaps(given: list[Shape]) -> list[Shape]:
 
 
 def _routes_at(shape: Shape, path: str, serving: Sequence[Endpoint]) -> list[Route]:
-    def takers(method: str) -> list[Endpoint]:
+    def endpoints_for(method: str) -> list[Endpoint]:
         return sorted((e for e in serving if e.accepts(method)), key=lambda e: e.rank(method), reverse=True)
 
-    fallback = (takers(ANY) or takers("HEAD") or serving)[0]
+    fallback = (endpoints_for(ANY) or endpoints_for("HEAD") or serving)[0]
     routes = []
     for method in METHODS:
-        flows = [endpoint.flow for endpoint in takers(method)]
-        best = takers(method)[0] if flows else None
+        flows = [endpoint.flow for endpoint in endpoints_for(method)]
+        best = endpoints_for(method)[0] if flows else None
         if method == "OPTIONS" and (not best or best.has_cors) and any(e.has_cors for e in serving):
             owner = best or next(endpoint for endpoint in serving if endpoint.has_cors)
             routes.append(Route(method, path, owner.flow, shape, is_preflight=True))
@@ -144,5 +144,5 @@ def _routes_at(shape: Shape, path: str, serving: Sequence[Endpoint]) -> list[Rou
             continue
         elif best and any(e.methods and e.accepts(method) for e in serving):
             routes.append(Route(method, path, best.flow, shape))
-    allow = tuple(method for method in METHODS if takers(method)) if fallback.methods else ()
+    allow = tuple(method for method in METHODS if endpoints_for(method)) if fallback.methods else ()
     return [*routes, Route(ANY, path, fallback.flow, shape, allow)]

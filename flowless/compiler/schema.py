@@ -156,9 +156,9 @@ def _object(owner: Any, kind: str = "") -> Schema:
     parameters = settings_of(owner, kind)
     properties = {}
     for parameter in parameters:
-        notes = {"description": docstring.settings.get(parameter.key), "default": plain_default(parameter)}
+        metadata = {"description": docstring.settings.get(parameter.key), "default": plain_default(parameter)}
         properties[parameter.key] = _shape(parameter.shape) | {
-            k: v for k, v in notes.items() if v is not None
+            k: v for k, v in metadata.items() if v is not None
         }
     required = [parameter.key for parameter in parameters if parameter.default is REQUIRED]
     return {
@@ -192,6 +192,9 @@ def _allow_placeholders(schema: Any) -> Any:
         return schema
     if "enum" in schema or schema.get("type") in ("integer", "number", "boolean"):
         # An editor shows the description of the key itself, whatever value is being typed.
-        notes = {key: schema[key] for key in ("description", "default") if key in schema}
-        return {"anyOf": [{key: schema[key] for key in schema if key not in notes}, _PLACEHOLDER], **notes}
+        metadata = {key: schema[key] for key in ("description", "default") if key in schema}
+        return {
+            "anyOf": [{key: schema[key] for key in schema if key not in metadata}, _PLACEHOLDER],
+            **metadata,
+        }
     return {key: _allow_placeholders(value) for key, value in schema.items()}

@@ -91,7 +91,7 @@ class Function:
         return self.is_portable
 
     def add_once(self, addition: Callable[..., Any]) -> None:
-        """One that takes only the host, however many plans ask for it."""
+        """Have the module call `addition(host)` as it loads: once, however many plans ask for it."""
         if (addition, {}) not in self.additions:
             self.additions.append((addition, {}))
 

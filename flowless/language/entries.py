@@ -86,7 +86,7 @@ def read_entry(
         problems.add(node.at, f"expected a mapping, but this is {node.kind}")
         return None
     known = {field.alias or name: field for name, field in model.model_fields.items()}
-    node = _respelt(node, known, problems)
+    node = _with_typos_corrected(node, known, problems)
     raw = {key for key, field in known.items() if field.annotation == Node | None}
     data = {
         key: child if key in raw else _data(child, resolve)
@@ -106,7 +106,7 @@ def read_entry(
         return None
 
 
-def _respelt(node: Node, known: Collection[str], problems: Problems) -> Node:
+def _with_typos_corrected(node: Node, known: Collection[str], problems: Problems) -> Node:
     """The mapping with its slips of the pen reported and put right, so that they cause no further errors."""
     for key in [key for key in node.value if key not in known]:
         if meant := nearest(key, [name for name in known if name not in node.value], cutoff=0.8):

@@ -84,14 +84,14 @@ class Environment:
         hint = did_you_mean(name, self.variables) or f"; add `- name: {name}` under env:"
         return f'env "{name}" is not declared{hint}'
 
-    def note_placeholder(self, name: str, node: Node, offset: int) -> None:
+    def record_placeholder(self, name: str, node: Node, offset: int) -> None:
         if self.check_declared(name, node, offset) and name not in self.in_use:
             self.in_use[name] = node.position_of(offset)
 
     def use(self, node: Node) -> list[str]:
         """A scalar as text and variable names in turn."""
         for match in PLACEHOLDER.finditer(node.text):
-            self.note_placeholder(match[1], node, match.start())
+            self.record_placeholder(match[1], node, match.start())
         return PLACEHOLDER.split(node.text)
 
     def resolve_now(self, node: Node, is_route: bool = False) -> Node:

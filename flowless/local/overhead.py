@@ -21,7 +21,7 @@ class Overhead:
         self._clock = clock
         self._watchdog = watchdog
         self._lock = threading.Lock()
-        self._repaid_until = 0.0
+        self._extended_until = 0.0
 
     @contextmanager
     def uncounted(self) -> Iterator[None]:
@@ -29,14 +29,14 @@ class Overhead:
             started, on_the_clock = time.monotonic(), self._clock.time()
             with self._watchdog.paused():
                 yield
-            self._repay(started, on_the_clock)
+            self._extend_deadlines(started, on_the_clock)
 
-    def _repay(self, started: float, on_the_clock: float) -> None:
+    def _extend_deadlines(self, started: float, on_the_clock: float) -> None:
         with self._lock:
             now = time.monotonic()
             # Loads can overlap, and a frozen clock has lost nothing.
-            seconds = min(now - max(started, self._repaid_until), self._clock.time() - on_the_clock)
-            self._repaid_until = now
+            seconds = min(now - max(started, self._extended_until), self._clock.time() - on_the_clock)
+            self._extended_until = now
             for run in self.runs.copy():
                 run.deadline += seconds
                 run.invocation.deadline += seconds

@@ -98,7 +98,7 @@ class LocalService:
     ) -> None:
         self.service = service
         self.world = World([service, *others])
-        self.world.on_run = self._note
+        self.world.on_run = self._record_run
         self.world.make_host = self._make_host
         self._probes = probes
         self._journeys: dict[str, list[Run]] = {}
@@ -159,7 +159,7 @@ class LocalService:
             for each in journey:
                 self._journeys.pop(each.pid, None)
                 if each.outcome:
-                    each.untie()
+                    each.break_cycles()
         return Result(run, journey[1:])
 
     def signal(
@@ -195,7 +195,7 @@ class LocalService:
             text = f'flow "{function.name}" cannot start: {type(error).__name__}: {error}'
             raise LoadError([Problem(place_of(error, function.flow.entry.at()), text)]) from error
 
-    def _note(self, run: Run) -> None:
+    def _record_run(self, run: Run) -> None:
         """Any caller's thread may deliver any message, so a run belongs where its sender does."""
         journey = getattr(self._calling, "journey", None)
         if journey is None or journey:

@@ -137,5 +137,5 @@ class _Passes:
         reported.count += 1
         if in_full := reported.count <= TRACED_PASSES:
             reported.early += entries
-        in_full = in_full or bool(this.error) or not this.has_ended or reported.shows_news(entries)
+        in_full = in_full or bool(this.error) or not this.has_ended or reported.takes_new_edge(entries)
         self._loop.record_pass(lane, record, self._path, entries, in_full)

@@ -17,7 +17,7 @@ Target = dict[str, Any]
 """Where a subject leads: `name`, and where they apply `fifo`, `strict`, `plain` (its ARN), and another
 service's `service`, `stage`, `bucket`, `account` and `region`."""
 
-TargetKind = Literal["subjects", "topics", "calls", "notes"]
+TargetKind = Literal["subjects", "topics", "calls", "internalQueues"]
 
 
 class QueueConfig(TypedDict):
@@ -74,7 +74,7 @@ class Config(TypedDict):
     subjects: NotRequired[dict[str, Target]]
     topics: NotRequired[dict[str, Target]]
     calls: NotRequired[dict[str, Target]]
-    notes: NotRequired[dict[str, Target]]
+    internalQueues: NotRequired[dict[str, Target]]
     """The internal queues of other flows, which it may wake."""
     forwards: NotRequired[list[str]]
     """The subjects to which a routing slip may lead from it."""

@@ -74,7 +74,7 @@ class Passes:
         self._moves: set[object] = set()
         self._last_known: object = None
 
-    def shows_news(self, entries: list[TraceEntry]) -> bool:
+    def takes_new_edge(self, entries: list[TraceEntry]) -> bool:
         """Whether a later pass took an edge that no reported one did. If so, it counts as reported."""
         # Most passes go the way of the one before, which is quicker to see.
         if (way := [entry[::2] for entry in entries]) == self._last_known:
@@ -277,7 +277,7 @@ class Loop:
         lane.record, is_reported = entries.append, True
         try:
             halt = self.chain(message)
-            is_reported = passes.shows_news(entries)
+            is_reported = passes.takes_new_edge(entries)
             return halt
         finally:
             # A loop inside the pass has put its own there.

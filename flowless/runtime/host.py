@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from flowless.runtime.templates import Templates
     from flowless.runtime.waiting import Waits
 
-    Keeper = Callable[[Continuation, dict[str, Any], Invocation], None]
+    WaitStore = Callable[[Continuation, dict[str, Any], Invocation], None]
 
     class Clock(Protocol):
         def time(self) -> float: ...
@@ -46,7 +46,7 @@ if TYPE_CHECKING:
         """What a local host does in place of the rest of the world."""
 
         def sending(self, kind: str, subject: str, message: Message, place: Place) -> bool:
-            """Note a send, and say whether to make it."""
+            """Record a send, and say whether to make it."""
 
         def skipping(self, message: Message, seconds: float) -> bool:
             """Skip a wait that would be deferred, had the run come from its source. Says whether it did."""
@@ -88,7 +88,7 @@ class Host:
     """Only in a function with a block that can wait."""
     templates: Templates
     """Only in a function that renders one."""
-    note_request: Callable[[str, Any], None] | None = None
+    record_request: Callable[[str, Any], None] | None = None
     """Only under `flowless dev`: shows a call in the inspector, which sees HTTP and AWS calls by itself."""
     mark_credentials: Callable[[Message], None] | None = None
     """Set by a source whose variables can be credentials, so that a direct run hides the same ones."""
@@ -125,8 +125,8 @@ class Host:
         """Called with the message as each run starts, to add to its `on_end`. A halt ends the run there."""
         self.request_checks: dict[str, Callable[[Any, Message], None]] = {}
         """What blocks have their source do with an event before it accepts that, by `Place.origin`."""
-        self.keepers: dict[Key, Keeper] = {}
-        """For the blocks that store their waiting messages themselves: what does so."""
+        self.wait_stores: dict[Key, WaitStore] = {}
+        """By block, the function that stores a waiting message, where the internal queue does not."""
         try:
             self.trigger: Trigger | None = self.module.wire(self)
         except Exception as error:

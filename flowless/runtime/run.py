@@ -324,7 +324,7 @@ class Run:
             self._log_error("error", "flow failed", error, self.message)
         host.end(self)
 
-    def untie(self) -> None:
+    def break_cycles(self) -> None:
         """Break the cycles of a finished run, so that its data is freed as soon as nothing holds it."""
         if getattr(self.message, "run", None) is self:
             del self.message.run

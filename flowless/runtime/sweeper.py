@@ -30,7 +30,7 @@ class Sweeper:
     def sweep(self) -> None:
         while self._runs:
             run = self._runs.pop()
-            run.untie()
+            run.break_cycles()
             # The run itself is held until its events are out.
             run.message.set_body(None)
         if self._busy > _BETWEEN_COLLECTIONS:

@@ -98,7 +98,7 @@ class Waits:
         run.sleep(seconds, message.lane)
 
     def park(self, message: Message, place: Place, until: float, answer: Chain | None = None) -> NoReturn:
-        """Store the message until that time, or with the block's own keeper if it has one."""
+        """Store the message until that time, or with the block's own store if it has one."""
         run = message.run
         continuation = run.parked = self._capture(message, place, until)
         continuation.resume["context"] = {**run.context.carried(), "stops": run.context.stops + 1}
@@ -120,8 +120,8 @@ class Waits:
         """It can be repeated."""
         self.route_of(continuation)
         assert self._host.own_queue
-        keeper = self._host.keepers.get(continuation.at[-1], self._host.own_queue.resume)
-        keeper(continuation, sys, invocation)
+        store = self._host.wait_stores.get(continuation.at[-1], self._host.own_queue.resume)
+        store(continuation, sys, invocation)
 
     def checkpoint(self, message: Message, place: Place) -> None:
         """Have a retry or a redrive go on at this block, as it stands now."""

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from flowless.aws.cost.tally import Assumptions, Tallier
+from flowless.aws.cost.tally import Assumptions, UsageCounter
 from flowless.components.files.driver import announce
 from tests.support.aws_calls import recording
 from tests.support.commands import command
@@ -62,7 +62,7 @@ def units_of(call):
 
 
 def compare(world, calls, messages, assumed):
-    tally = Tallier(world.function("f"), assumed).message()
+    tally = UsageCounter(world.function("f"), assumed).message()
     estimated, units = Counter(), Counter()
     for key, times in tally.calls.items():
         if not key[1].endswith(NOT_THE_FUNCTIONS):

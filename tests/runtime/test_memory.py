@@ -58,7 +58,9 @@ def test_bodies_do_not_pile_up(build, end, status):
 def test_the_short_runs_of_a_long_invocation_do_not_each_pay_for_a_collection(monkeypatch):
     collections, sweeper = [], Sweeper()
     monkeypatch.setattr("gc.collect", collections.append)
-    run = SimpleNamespace(invocation=SimpleNamespace(started=1.0), message=Message(None), untie=lambda: None)
+    run = SimpleNamespace(
+        invocation=SimpleNamespace(started=1.0), message=Message(None), break_cycles=lambda: None
+    )
     for count in range(1, 2001):
         sweeper.take(run, 1 + count / 20_000)
         sweeper.sweep()

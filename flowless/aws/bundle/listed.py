@@ -25,14 +25,14 @@ def needed(listed: Iterable[str], imports: Iterable[str]) -> set[str]:
     names: set[str] = set()
     for module in imports:
         if module.partition(".")[0] not in {*sys.stdlib_module_names, *IN_LAMBDA, "flowless"}:
-            names |= _givers(module, by_name)
+            names |= _distributions_of(module, by_name)
     # A library may load another by itself, as SQLAlchemy does a driver. Listing that one asks for it.
     while more := {each for name in names for each in _optional(name) if each in by_name} - names:
         names |= more
     return {text for name in names for text in by_name[name]}
 
 
-def _givers(module: str, listed: dict[str, list[str]]) -> set[str]:
+def _distributions_of(module: str, listed: dict[str, list[str]]) -> set[str]:
     parts = module.split(".")
     prefixes = set(accumulate(parts, "{}.{}".format))
     namesakes: set[str] = set(map(canonicalize_name, prefixes))

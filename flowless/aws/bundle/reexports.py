@@ -14,10 +14,10 @@ _API = Path(__file__).parents[2] / "plugin"
 
 def direct_imports(node: ast.ImportFrom, used: Container[str]) -> str:
     """One line that imports the names that are still used, each from the module that defines it."""
-    homes, names = _homes(str(node.module)), defaultdict(list)
+    defined_in, names = _defining_modules(str(node.module)), defaultdict(list)
     for alias in node.names:
         if (alias.asname or alias.name) in used:
-            names[homes.get(alias.name, node.module)].append(ast.unparse(alias))
+            names[defined_in.get(alias.name, node.module)].append(ast.unparse(alias))
     return "; ".join(f"from {home} import {', '.join(each)}" for home, each in names.items()) or "pass"
 
 
@@ -35,7 +35,7 @@ def _sources() -> dict[str, str]:
 
 
 @cache
-def _homes(module: str) -> dict[str, str | None]:
+def _defining_modules(module: str) -> dict[str, str | None]:
     statements = ast.parse(_sources().get(module, "")).body
     imports = (node for node in statements if isinstance(node, ast.ImportFrom))
     return {alias.name: node.module for node in imports for alias in node.names}

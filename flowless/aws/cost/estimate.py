@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from flowless.aws.cost import prices
-from flowless.aws.cost.tally import OUTSIDE, Assumptions, Tallier, Tally
+from flowless.aws.cost.tally import OUTSIDE, Assumptions, Tally, UsageCounter
 from flowless.aws.stack.template import render
 from flowless.compiler.needs.operations import stale_after
 from flowless.compiler.needs.queues import queues_of
@@ -42,7 +42,7 @@ def total(rows: list[Row]) -> float:
 
 
 def million_runs(function: Function, assumed: Assumptions) -> list[Row]:
-    tally = Tallier(function, assumed).message()
+    tally = UsageCounter(function, assumed).message()
     aws, totals = function.aws, tally.totals
     rows = []
 

@@ -67,7 +67,7 @@ class Tally:
         )
 
 
-class Tallier:
+class UsageCounter:
     def __init__(self, function: Function, assumed: Assumptions) -> None:
         self._function = function
         self._assumed = assumed

@@ -44,7 +44,7 @@ class Artifacts:
         self._put(key, body)
         return {"TemplateURL": f"{self._s3.meta.endpoint_url}/{self.bucket}/{key}"}
 
-    def note_predecessor(self, new: Template, old: Template, given: list[str]) -> None:
+    def record_predecessor(self, new: Template, old: Template, given: list[str]) -> None:
         """Written before the update starts, so that an interrupted command loses no history."""
         own: dict[str, Any] = {"version": _HISTORY_VERSION, "template": old, "givenEnv": given}
         # Nobody wants to return to the middle of a deploy.

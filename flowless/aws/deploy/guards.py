@@ -70,9 +70,9 @@ class Loss:
         return f"{self.resource} {self.holds}"
 
 
-def doomed_by_update(stack: DeployedStack, new: Template, changes: Iterable[dict[str, Any]]) -> list[str]:
+def deleted_by_update(stack: DeployedStack, new: Template, changes: Iterable[dict[str, Any]]) -> list[str]:
     """The logical ids of what a change set would delete, by removing or replacing it."""
-    doomed = []
+    to_delete = []
     for change in changes:
         name = change["LogicalResourceId"]
         if change["Action"] == "Remove":
@@ -82,20 +82,20 @@ def doomed_by_update(stack: DeployedStack, new: Template, changes: Iterable[dict
         else:
             continue
         if policy not in _KEPT:
-            doomed.append(name)
-    return doomed
+            to_delete.append(name)
+    return to_delete
 
 
-def doomed_by_delete(template: Template) -> list[str]:
+def deleted_with_stack(template: Template) -> list[str]:
     return [name for name, it in template["Resources"].items() if it.get("DeletionPolicy") not in _KEPT]
 
 
-def replaced_in_use(old: Template, new: Template, doomed: Iterable[str]) -> list[str]:
+def replaced_in_use(old: Template, new: Template, to_delete: Iterable[str]) -> list[str]:
     """The user's own queues and tables that one update replaces, so that they cannot be counted again."""
     own, before, after = description_of(new).get("ownResources", ()), old["Resources"], new["Resources"]
     return [
         name
-        for name in doomed
+        for name in to_delete
         if name in own
         and is_counted(before[name])
         # CloudFormation itself refuses to delete a bucket that has gained objects.
@@ -112,12 +112,14 @@ def is_counted(resource: dict[str, Any]) -> bool:
     return resource["Type"] in _COUNTERS
 
 
-def losses(stack: DeployedStack, doomed: Collection[str], in_use: Collection[str] = ()) -> list[Loss]:
+def losses(stack: DeployedStack, to_delete: Collection[str], in_use: Collection[str] = ()) -> list[Loss]:
     """Those `in_use` can gain data until they are deleted."""
     labels, resources = labels_of(stack.template), stack.template["Resources"]
-    stores = [name for name in doomed if is_counted(resources[name]) or resources[name]["Type"] in _UNCOUNTED]
+    stores = [
+        name for name in to_delete if is_counted(resources[name]) or resources[name]["Type"] in _UNCOUNTED
+    ]
     # Without its role, a timer cannot fire.
-    timers = {name: it for name, it in stack.description.get("timers", {}).items() if name in doomed}
+    timers = {name: it for name, it in stack.description.get("timers", {}).items() if name in to_delete}
     stores = [name for name in (*stores, *timers) if name in stack.physical_ids]
 
     def held_by(name: str) -> str:
@@ -133,9 +135,9 @@ def losses(stack: DeployedStack, doomed: Collection[str], in_use: Collection[str
     return [Loss(str(labels[name]), holds) for name, holds in found if holds]
 
 
-def buckets_among(stack: DeployedStack, doomed: Iterable[str]) -> dict[str, str]:
+def buckets_among(stack: DeployedStack, to_delete: Iterable[str]) -> dict[str, str]:
     """Their names, by logical id."""
-    buckets = [name for name in doomed if stack.template["Resources"][name]["Type"] == BUCKET]
+    buckets = [name for name in to_delete if stack.template["Resources"][name]["Type"] == BUCKET]
     return {name: stack.physical_ids[name] for name in buckets if name in stack.physical_ids}
 
 
@@ -173,11 +175,11 @@ def halt(found: list[Loss], what: str, stage: str) -> None:
         )
 
 
-def _messages(account: Account, url: str, _: str) -> str:
+def _count_messages(account: Account, url: str, _: str) -> str:
     return _amount(sum(depths(account, url).values()), "message")
 
 
-def _items(account: Account, table: str, logical_id: str) -> str:
+def _count_items(account: Account, table: str, logical_id: str) -> str:
     """A scan, since DynamoDB's own count is up to six hours old."""
     dynamodb, count = account.client("dynamodb"), 0
     asked = _lasting_items() if logical_id == TABLE_ID else {"Select": "COUNT"}
@@ -232,8 +234,8 @@ def _part(count: int, noun: str) -> str:
 
 
 _COUNTERS = {
-    "AWS::SQS::Queue": _messages,
-    "AWS::DynamoDB::Table": _items,
-    "AWS::DynamoDB::GlobalTable": _items,
+    "AWS::SQS::Queue": _count_messages,
+    "AWS::DynamoDB::Table": _count_items,
+    "AWS::DynamoDB::GlobalTable": _count_items,
     BUCKET: _objects,
 }

@@ -11,7 +11,7 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
-from flowless.aws.deploy.guards import doomed_by_delete, is_counted
+from flowless.aws.deploy.guards import deleted_with_stack, is_counted
 from flowless.aws.deploy.labels import Label, labels_of
 from flowless.aws.stack.api_settings import DOMAIN
 from flowless.aws.stack.functions import BUCKET_PARAMETER
@@ -64,7 +64,7 @@ def only_stores_of(new: Template) -> Template | None:
 def without_entrances(old: Template) -> Template | None:
     """The template without what starts its flows or admits other services. None if it has no stores."""
     resources = old["Resources"]
-    if not any(is_counted(resources[name]) for name in doomed_by_delete(old)):
+    if not any(is_counted(resources[name]) for name in deleted_with_stack(old)):
         return None
     triggers = {name for name, it in resources.items() if it["Type"] in _TRIGGERS}
     # If a dead letter arrives meanwhile, the stack stays as this template leaves it.
@@ -123,7 +123,7 @@ def _admissions(template: Template) -> set[str]:
 
 def _without(template: Template, names: set[str]) -> Template | None:
     """Those stay that are to be retained, or that another resource refers to. None if that is all of them."""
-    if not (gone := names.intersection(doomed_by_delete(template)) - names_in(template)):
+    if not (gone := names.intersection(deleted_with_stack(template)) - names_in(template)):
         return None
     resources = {}
     for name, resource in template["Resources"].items():

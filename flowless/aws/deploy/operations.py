@@ -139,7 +139,7 @@ def _carry_out(release: Release, request: Request, what: str) -> DeployedStack:
             guards.refuse_to_strand(release.effects().stranded, what)
             guards.refuse(release.losses(), what)
         if what != "rollback":
-            release.note_predecessor()
+            release.record_predecessor()
         release.execute_in_steps(what, request.delete_data)
     return DeployedStack.find(release.account, release.service, release.stage)
 
@@ -150,24 +150,24 @@ def _delete(stack: DeployedStack, plan: Plan, request: Request) -> None:
         raise UserError(
             f"stack {stack.name} has termination protection; turn that off in CloudFormation first"
         )
-    doomed = [] if stack.status == recovery.DEAD else guards.doomed_by_delete(stack.template)
-    removed = [c for c in every_resource(stack.template, "Remove") if c["LogicalResourceId"] in doomed]
+    to_delete = [] if stack.status == recovery.DEAD else guards.deleted_with_stack(stack.template)
+    removed = [c for c in every_resource(stack.template, "Remove") if c["LogicalResourceId"] in to_delete]
     plan.changes = explain(stack.template, {}, removed)
-    plan.losses = guards.losses(stack, doomed)
+    plan.losses = guards.losses(stack, to_delete)
     request.say(str(plan))
     if not request.delete_data:
         guards.refuse(plan.losses, "destroy")
     request.confirm(f"Delete {stack.name}, with its logs?")
     if not request.delete_data:
-        guards.refuse(guards.losses(stack, doomed), "destroy")
+        guards.refuse(guards.losses(stack, to_delete), "destroy")
         closed = interim.without_entrances(stack.template)
-        if closed and doomed and stack.status.endswith("_COMPLETE"):
+        if closed and to_delete and stack.status.endswith("_COMPLETE"):
             request.say("stopping the flows")
             with Release(account, stack, closed, current_values(stack), request.say) as release:
                 release.pass_through()
-            guards.halt(guards.losses(stack, doomed), "destroy", stack.description["stage"])
+            guards.halt(guards.losses(stack, to_delete), "destroy", stack.description["stage"])
 
-    for bucket in guards.buckets_among(stack, doomed).values():
+    for bucket in guards.buckets_among(stack, to_delete).values():
         empty_bucket(account, bucket)
     progress = Progress(account, stack.id, request.say, labels_of(stack.template))
     account.client("cloudformation").delete_stack(StackName=stack.id)

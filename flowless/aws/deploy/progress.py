@@ -70,7 +70,7 @@ class Progress:
             seen = self._newest and self._newest["EventId"]
             for event in reversed(list(takewhile(lambda e: e["EventId"] != seen, self._events()))):  # noqa: B023
                 self._newest = event
-                self._note(event)
+                self._record_event(event)
             if self.status and (self.status == or_until or not self.status.endswith("_IN_PROGRESS")):
                 break
         return self.status
@@ -100,7 +100,7 @@ class Progress:
         is_a_stack = event.get("ResourceType") == "AWS::CloudFormation::Stack"
         return is_a_stack and event["LogicalResourceId"] == event["StackName"]
 
-    def _note(self, event: dict[str, Any]) -> None:
+    def _record_event(self, event: dict[str, Any]) -> None:
         status, logical_id = event["ResourceStatus"], event["LogicalResourceId"]
         reason = without_secrets(event.get("ResourceStatusReason", ""), self.secrets)
         if self._is_stack(event):

@@ -76,7 +76,7 @@ class Release:
         self._outline = outline
         self._artifacts: Artifacts | None = None
         self._change_set: ChangeSet | None = None
-        self._doomed: list[str] = []
+        self._to_delete: list[str] = []
         self._changes_flows = False
 
     def __enter__(self) -> Self:
@@ -94,9 +94,9 @@ class Release:
     def losses(self) -> list[guards.Loss]:
         if not self._stack:
             return []
-        in_use = guards.replaced_in_use(self._old, self._template, self._doomed)
+        in_use = guards.replaced_in_use(self._old, self._template, self._to_delete)
         offsets = guards.lost_by_sources(self._old, self._template)
-        return guards.losses(self._stack, self._doomed, in_use) + offsets
+        return guards.losses(self._stack, self._to_delete, in_use) + offsets
 
     def effects(self) -> Effects:
         if not (self._stack and self._outline):
@@ -134,10 +134,10 @@ class Release:
         if self._change_set is None:
             self._make_change_set(artifacts)
 
-    def note_predecessor(self) -> None:
+    def record_predecessor(self) -> None:
         assert self._artifacts
         if self._stack:
-            self._artifacts.note_predecessor(self._template, self._old, given_in(self._stack))
+            self._artifacts.record_predecessor(self._template, self._old, given_in(self._stack))
 
     def execute_in_steps(self, what: str, delete_data: bool) -> None:
         """By way of the interim templates that its stores call for."""
@@ -168,7 +168,7 @@ class Release:
         """For an interim template. False if the stack has reached it already."""
         if self.plan.action == "none":
             return False
-        self.note_predecessor()
+        self.record_predecessor()
         self.execute(delete_data)
         return True
 
@@ -204,12 +204,12 @@ class Release:
     def _discarded_buckets(self, delete_data: bool) -> dict[str, str]:
         """By logical id. One that has gained objects stays, since CloudFormation cannot delete it."""
         stack = self._stack
-        if not (stack and (doomed := guards.buckets_among(stack, self._doomed))):
+        if not (stack and (to_delete := guards.buckets_among(stack, self._to_delete))):
             return {}
         in_use = DeployedStack.find(self.account, self.service, self.stage).physical_ids
         return {
             name: bucket
-            for name, bucket in doomed.items()
+            for name, bucket in to_delete.items()
             if (name not in self._template["Resources"] or in_use.get(name) != bucket)
             and (delete_data or not guards.losses(stack, [name]))
         }
@@ -224,7 +224,7 @@ class Release:
         grown = interim.with_stores_of(old, new, new["Resources"]) if self._changes_flows else None
         if first := interim.without_obstacles(grown or old, new) or grown:
             yield first, current_values(self._stack)
-        if not delete_data and (cut_off := interim.with_stores_of(new, old, self._doomed)):
+        if not delete_data and (cut_off := interim.with_stores_of(new, old, self._to_delete)):
             yield cut_off, self._values
 
     def _make_plan(self) -> None:
@@ -256,7 +256,7 @@ class Release:
             for change in changes
         )
         if self._stack:
-            self._doomed = guards.doomed_by_update(self._stack, self._template, changes)
+            self._to_delete = guards.deleted_by_update(self._stack, self._template, changes)
             plan.losses = self.losses()
             effects = self.effects()
             plan.stranded = effects.stranded

@@ -32,7 +32,7 @@ class Tap:
         self._name = f"{PREFIX}{uuid.uuid4().hex}"
         self._url = ""
         self._subscription = ""
-        self._beat = time.time()
+        self._last_heartbeat = time.time()
 
     def open(self) -> None:
         """Call `close` even if this fails or is interrupted."""
@@ -44,7 +44,7 @@ class Tap:
                 "MessageRetentionPeriod": str(_RETENTION),
                 "Policy": json.dumps(delivery_policy("sns", self._topic, arn)),
             },
-            tags={TOPIC_TAG: self._topic, ALIVE_TAG: str(int(self._beat))},
+            tags={TOPIC_TAG: self._topic, ALIVE_TAG: str(int(self._last_heartbeat))},
         )["QueueUrl"]
         wanted = {"kind": ["proc.start", "proc.finish"], "rs": self._services}
         self._subscription = _sns(account, self._topic).subscribe(
@@ -58,9 +58,9 @@ class Tap:
     def receive(self) -> Iterator[tuple[str, Any]]:
         """What arrives within a second, as the service and the event's text."""
         sqs = self.account.client("sqs")
-        if time.time() > self._beat + _HEARTBEAT:
-            self._beat = time.time()
-            sqs.tag_queue(QueueUrl=self._url, Tags={ALIVE_TAG: str(int(self._beat))})
+        if time.time() > self._last_heartbeat + _HEARTBEAT:
+            self._last_heartbeat = time.time()
+            sqs.tag_queue(QueueUrl=self._url, Tags={ALIVE_TAG: str(int(self._last_heartbeat))})
         messages = sqs.receive_message(
             QueueUrl=self._url,
             MaxNumberOfMessages=SQS_BATCH,

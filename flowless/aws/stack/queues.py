@@ -30,7 +30,11 @@ def add(stack: Stack) -> None:
             _add_consumer(stack, queue)
     for function in stack.functions:
         config = function.config
-        for targets in (config.get("subjects", {}), config.get("calls", {}), config.get("notes", {})):
+        for targets in (
+            config.get("subjects", {}),
+            config.get("calls", {}),
+            config.get("internalQueues", {}),
+        ):
             _grant_sends(stack, function, targets, owned)
     firsts = [consumers[0] for consumers in queues.values()]
     peers.admit_senders(stack, {queue.logical_id: queue for queue in firsts if queue.allow})
@@ -90,7 +94,7 @@ def _add_consumer(stack: Stack, queue: Queue) -> None:
     stack.grant(function, _SEND, [arn_of(queue.dead_letter_id)])
     if queue.renews:
         stack.grant(function, _SEND, [arn])
-        # Lambda would otherwise cut off a function that feeds itself, after about 16 turns.
+        # Lambda would otherwise cut off a function that feeds itself, after about 16 invocations.
         stack.function_properties[function.name]["RecursiveLoop"] = "Allow"
     mapping = {
         "EventSourceArn": arn,

@@ -61,7 +61,7 @@ def _hand_on(previous: Outline, outline: Outline) -> None:
             flow.origin = next(name for name in _variants(flow.name, 0) if name not in origins)
             origins.add(flow.origin)
         left = [block for block in flow.blocks if block not in sources and block not in copies]
-        sources.update(_comebacks(flow, left, previous.retired))
+        sources.update(_restored_blocks(flow, left, previous.retired))
         has_past = previous.forgotten or any(key[0] == flow.origin for key in taken)
         for block in flow.blocks:
             if was := sources.get(block):
@@ -100,7 +100,7 @@ def _is_plain_call(block: BlockOutline, outline: Outline) -> bool:
     return not any(each.waits or (each.calls and not _is_plain_call(each, outline)) for each in called)
 
 
-def _comebacks(
+def _restored_blocks(
     flow: FlowOutline, new: list[BlockOutline], retired: Iterable[BlockOutline]
 ) -> dict[BlockOutline, BlockOutline]:
     """The retired block that each new one is: by its name, or by its content and one of its neighbours."""

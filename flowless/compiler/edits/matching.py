@@ -121,13 +121,13 @@ class _Matcher:
         return _unique(self._old.blocks, self._new.blocks, lambda it: it.name and (it.type, it.name))
 
     def _by_content(self) -> Iterable[Pair]:
-        return filter(self._has_no_rival, _unique(self._olds, self._news, _as_written))
+        return filter(self._is_unambiguous, _unique(self._olds, self._news, _as_written))
 
     def _as_twins(self) -> Iterator[Pair]:
         for olds, news in self._in_one_place(_as_written):
             if len(olds) == len(news):
                 pairs = list(zip(olds, news, strict=True))
-                yield from pairs if all(map(self._has_no_rival, pairs)) else ()
+                yield from pairs if all(map(self._is_unambiguous, pairs)) else ()
 
     def _by_nested_blocks(self, trait: Callable[[BlockOutline], Hashable]) -> Iterator[Pair]:
         links = [
@@ -140,12 +140,12 @@ class _Matcher:
         ]
         counts = Counter(block for link in links for block in link)
         sole = ((old, new) for old, new in links if counts[old] == counts[new] == 1)
-        return (pair for pair in sole if _keeps_its_name(*pair) and self._has_no_rival(pair))
+        return (pair for pair in sole if _keeps_its_name(*pair) and self._is_unambiguous(pair))
 
     def _by_content_and_a_new_name(self) -> Iterator[Pair]:
         for old, new in _unique(self._olds, self._news, lambda block: block.content):
             is_placed = not old.name or self._gaps[old] == self._gaps[new]
-            if is_placed and self._has_no_rival((old, new)):
+            if is_placed and self._is_unambiguous((old, new)):
                 yield old, new
 
     def _by_place(self) -> Iterator[Pair]:
@@ -172,8 +172,8 @@ class _Matcher:
         has_come = any(it.content == new.content and it not in here for it in self._olds)
         return _keeps_its_name(old, new) and not has_moved and not has_come
 
-    def _has_no_rival(self, pair: Pair) -> bool:
-        """A rival has the old block's place and could be that block, edited, while the new one is a copy."""
+    def _is_unambiguous(self, pair: Pair) -> bool:
+        """False if a block in the old one's place could be that block, edited, and the new one a copy."""
         old, new = pair
         if old not in self._at_stake:
             return True

@@ -85,6 +85,7 @@ class BlockOutline:
 
     @cached_property
     def nested(self) -> list[BlockOutline]:
+        """The blocks inside this one, at any depth."""
         return list(walk(self.chains))
 
     def __str__(self) -> str:

@@ -20,7 +20,7 @@ CONFIG_KEYS: dict[Kind, TargetKind] = {
     "subject": "subjects",
     "subscription": "topics",
     "call": "calls",
-    "own": "notes",
+    "own": "internalQueues",
 }
 _REMOTE_KEYS = ("account", "region", "stage", "workers")
 _CONSUMER_KEYS = ("maxReceives", "visibilityTimeout", "allow")

@@ -97,16 +97,16 @@ class Intake:
         self._max_bytes = max_bytes
         self._concurrency = concurrency
         self._readers: dict[str, tuple[float, Reader]] = {}
-        """By file, for its next turn. Without them, each turn would inflate the file from its start."""
+        """Open readers, by file. Without them, each invocation would decompress the file from its start."""
         self._queue = own_queue(host)
         # EventBridge's messages are not tasks, so they have no kind.
-        self._queue.on("", self._notice)
+        self._queue.on("", self._on_new_object)
         self._queue.on("file", self._read)
         self._queue.on("record", self._run_again)
         self._queue.on("unreadable", _refuse)
         self._queue.on("move", self._move)
 
-    def _notice(self, delivery: Delivery) -> None:
+    def _on_new_object(self, delivery: Delivery) -> None:
         try:
             event = delivery.message().body
             found = event["detail"]["object"]
@@ -230,10 +230,10 @@ class Intake:
                     )
                 batch.append(record)
                 if unreadable or len(batch) >= self._batch_size or records.offset > last_offset:
-                    self._bury_unreadable(delivery, unreadable)
+                    self._dead_letter_unreadable(delivery, unreadable)
                     yield origin, batch if self._batch_size else record
                     batch, unreadable = [], []
-            self._bury_unreadable(delivery, unreadable)
+            self._dead_letter_unreadable(delivery, unreadable)
             if batch:
                 yield origin, batch
 
@@ -251,7 +251,7 @@ class Intake:
         )
         error, deferred = None if run.deferred else run.failure, run.deferred
         # Large bodies would pile up until the collector came by.
-        run.untie()
+        run.break_cycles()
         if error is None and deferred is None:
             return None
         message = self._message(origin, body)
@@ -266,7 +266,7 @@ class Intake:
             task.more["progress"] = progress
         if error and run.ending == DEAD:
             task.more["progress"] = {**progress, "counters": {}}
-            self._bury(delivery, task, error.within(_place(message.vars)))
+            self._dead_letter(delivery, task, error.within(_place(message.vars)))
             return error
         if error:
             task.delay = max(backoff(1), error.retry_after or 0)
@@ -297,14 +297,14 @@ class Intake:
         except Exception as error:
             raise flow_error(error).within(f'moving "{version["path"]}"') from error.__cause__
 
-    def _bury_unreadable(self, delivery: Delivery, found: list[tuple[_Origin, Unreadable]]) -> None:
+    def _dead_letter_unreadable(self, delivery: Delivery, found: list[tuple[_Origin, Unreadable]]) -> None:
         for origin, record in found:
             error, message = _error(origin, record), self._message(origin, record.text)
-            self._bury(
+            self._dead_letter(
                 delivery, Task("unreadable", message.event_id, message, sys={"data": error.text}), error
             )
 
-    def _bury(self, delivery: Delivery, task: Task, error: FlowError) -> None:
+    def _dead_letter(self, delivery: Delivery, task: Task, error: FlowError) -> None:
         """Make a dead letter of a task that was never sent, so that its run is not repeated first."""
         body = task.pack()
         as_received = Delivery({**delivery.record, "body": body}, delivery.queue, delivery.invocation)

@@ -153,7 +153,7 @@ def plan_source(site: Site) -> None:
     if "timeout" in settings.given and settings.timeout > function.timeout:
         site.problem(f'"timeout" is longer than the function\'s own limit of {function.timeout}s', "timeout")
     if site.flow.entry.workers == 1:
-        # S3's events come in no order, and a long file goes back into the queue between its turns.
+        # S3's events come in no order, and a long file goes back into the queue between invocations.
         site.problems.add(
             site.flow.entry.at("workers"),
             'a file source cannot take one file at a time; remove "workers: 1", or pass the records '

@@ -15,7 +15,7 @@ PLACES = "file#"
 
 
 def file_place(delivery: Delivery, file: str) -> dict[str, Any] | None:
-    """For the task of a turn at reading a file. None if the task of another turn has the rest of the file."""
+    """Version 1 read a file in numbered tasks, stored as `turn`. None if another task has the rest."""
     turn = delivery.sys["data"]["turn"]
     item = table_of(delivery.invocation.host).update(
         (PLACES + file, "-"),

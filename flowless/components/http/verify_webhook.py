@@ -55,7 +55,7 @@ def verify_webhook(
     """
     scheme = SCHEMES[provider]
 
-    def objection(event: Any, message: Message) -> str:
+    def rejection_reason(event: Any, message: Message) -> str:
         found = secret(message)
         secrets = found if type(found) is list else [found]
         if not all(each is None or type(each) is str for each in secrets):
@@ -66,13 +66,15 @@ def verify_webhook(
         sent = event.get("body") or ""
         body = a2b_base64(sent) if event.get("isBase64Encoded") else sent.encode(errors="replace")
         try:
-            return scheme.objection(event.get("headers") or {}, body, secrets, host.clock.time(), tolerance)
+            return scheme.rejection_reason(
+                event.get("headers") or {}, body, secrets, host.clock.time(), tolerance
+            )
         except ValueError as error:
             raise FlowError(str(error)) from None
 
     def check_request(event: Any, message: Message) -> None:
         try:
-            reason = objection(event, message)
+            reason = rejection_reason(event, message)
         except FlowError as error:
             fields = {"error": error.text, "event_id": message.event_id}
             host.logger.write("error", "the webhook cannot be verified", place.origin, fields=fields)
@@ -86,7 +88,7 @@ def verify_webhook(
         if is_first and message.vars.pop(_VERIFIED, False):
             return None
         if event := message.run.invocation.request:
-            reason = objection(event, message)
+            reason = rejection_reason(event, message)
         else:
             reason = "" if message.run.transport is CALLER else "it was queued with no check of its signature"
         if not reason:

@@ -31,7 +31,7 @@ class Scheme:
         digest = hmac.digest(self.key(secret), head.encode(errors="replace") + body, "sha256")
         return self.prefix + (b2a_base64(digest, newline=False).decode() if self.is_base64 else digest.hex())
 
-    def objection(
+    def rejection_reason(
         self, headers: Mapping[str, str], body: bytes, secrets: Sequence[str], now: float, tolerance: float
     ) -> str:
         """Why the request is not the provider's. Empty if it is."""

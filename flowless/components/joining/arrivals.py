@@ -190,7 +190,7 @@ class Arrival:
             if not groups.close(oldest, "overflow", invocation):
                 return OVERTAKEN
         if rules.fold:
-            changes["acc"] = groups.stow(head, changes["acc"])
+            changes["acc"] = groups.store(head, changes["acc"])
         # Messages that only add to the count, and cannot be the last, need not wait for each other.
         lacks_size = self._awaits_size and not self._span and "size" not in head
         needs_order = rules.fold or rules.is_complete or lacks_size or "gaps" in changes
@@ -242,7 +242,7 @@ class Arrival:
             return rules.with_group(message, group, head | moment, now) if rules.with_group else message
 
         if rules.fold:
-            group["acc"] = blobs.unstow(message.host, head["acc"]) if "acc" in head else None
+            group["acc"] = blobs.load(message.host, head["acc"]) if "acc" in head else None
             if not self.is_gap:
                 group["acc"] = rules.fold(showing(before), group.copy())
         elif rules.reads_bodies and not self.is_gap:
@@ -279,11 +279,11 @@ class Arrival:
         if self.is_gap:
             part["gap"] = True
         elif not self._rules.fold:
-            part["body"] = groups.stow(head, self._message.body)
+            part["body"] = groups.store(head, self._message.body)
         if self._gives_variables(head):
             first = groups.first_of(self._message)
             first["vars"].update(window_vars(*self._bounds) if self._bounds else {}, aggregateKey=self._key)
-            part["message"] = groups.stow(head, first)
+            part["message"] = groups.store(head, first)
         return part
 
 

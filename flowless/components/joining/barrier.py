@@ -124,7 +124,7 @@ def barrier(
         table, id, deadline = table_of(host), continuation.resume["leaves"], continuation.until
         expires = int(deadline + REMEMBERED)
         waiter = {name: state[name] for name in ("awaits", "arrived")}
-        waiter["message"] = blobs.stow(host, {**continuation.content, "sys": sys}, _WAITERS + id)
+        waiter["message"] = blobs.store(host, {**continuation.content, "sys": sys}, _WAITERS + id)
         # A copy of the message finds the first one's item, and finishes whatever that left undone.
         table.put(_waiter(id), {**waiter, "deadline": deadline}, "attribute_not_exists(#pk)")
         queue.remind(timer, digest(id, _TIMER), {"waiter": id}, invocation, deadline)
@@ -147,7 +147,7 @@ def barrier(
             if waiter is None:
                 return None
         try:
-            content = blobs.unstow(host, waiter["message"])
+            content = blobs.load(host, waiter["message"])
         except blobs.MissingBlob:
             if "message" in (table.get(_waiter(id)) or ()):
                 raise
@@ -159,7 +159,7 @@ def barrier(
         else:
             # flowless 0.2 stored it. The run that goes on has the waiter's id, and the message its own.
             continuation = version1.inside(
-                version1.thaw(host, content), place.key, "barrier", content["eventID"], {}
+                version1.read_message(host, content), place.key, "barrier", content["eventID"], {}
             )
             continuation.resume["correlationID"] = content["correlationID"]
         continuation.resume["until"] = 0
@@ -217,7 +217,7 @@ def barrier(
         state.update(awaits=blobs.write_json(awaits), arrived=host.clock.time())
         host.waits.park(message, place, state["arrived"] + timeout, build_response or None)
 
-    host.keepers[place.key] = keep
+    host.wait_stores[place.key] = keep
     queue.on(kind_of(place, flow, WAKE), wake)
     queue.on(kind_of(place, flow, version1.AGAIN), resume_version1)
     queue.on(timer, check_time)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowless.components.joining.grouping import note_element, place_in_group
+from flowless.components.joining.grouping import place_in_group, record_element
 from flowless.plugin import COMPLETED, DROPPED, INTERMITTENT, FlowError
 
 TYPE_CHECKING = False
@@ -51,7 +51,7 @@ def leave_gaps(host: Host, place: Place, starts: Sequence[int]) -> None:
 
     def watch(message: Message) -> None:
         if message.run.start in starts:
-            note_element(message)
+            record_element(message)
             message.run.on_end(leave_gap)
 
     def leave_gap(run: Run) -> None:

@@ -31,7 +31,7 @@ def place_in_group(vars: dict[str, Any]) -> tuple[int, int] | None:
     return (index, size) if type(index) is int and type(size) is int and 0 <= index < size else None
 
 
-def note_element(message: Message) -> dict[str, Any]:
+def record_element(message: Message) -> dict[str, Any]:
     """As a run starts: the block `by` which its message was made, and the `vars` of its split."""
     context, resumed = message.run.context, message.run.resumed
     if resumed and not context.element:

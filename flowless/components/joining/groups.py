@@ -71,8 +71,8 @@ class Groups:
         sys = spawning.inherited(message, self.place)
         return {"vars": message.stored_vars(), "correlationID": message.correlation_id, "sys": sys}
 
-    def stow(self, head: Item, value: Any) -> str:
-        return blobs.stow(self._host, value, _blobs_of(head) + urandom(16).hex())
+    def store(self, head: Item, value: Any) -> str:
+        return blobs.store(self._host, value, _blobs_of(head) + urandom(16).hex())
 
     def latest(self, partition: str, is_split: bool, invocation: Invocation) -> Item | None:
         """The head of the key's newest group. A split only ever has one."""
@@ -117,8 +117,8 @@ class Groups:
             if "acc" in changes and "acc" in head:
                 blobs.discard(self._host, head["acc"])
             return ADDED
-        for stowed in (part.get("body"), part.get("message"), changes.get("acc")):
-            blobs.discard(self._host, stowed or "")
+        for stored in (part.get("body"), part.get("message"), changes.get("acc")):
+            blobs.discard(self._host, stored or "")
         return (
             REPEATED
             if failed == 0
@@ -148,7 +148,7 @@ class Groups:
         if len(parts) != head["count"]:
             raise Conflict
         ranked = [
-            (part.get("index") or part.get("rank") or 0, blobs.unstow(self._host, part["body"]))
+            (part.get("index") or part.get("rank") or 0, blobs.load(self._host, part["body"]))
             for part in parts
             if "gap" not in part
         ]
@@ -243,8 +243,8 @@ class Groups:
         if not is_sent:
             self._send_on(head, parts, delivery.invocation)
             self._retire(head)
-        stowed = (item.get(name, "") for item in (head, *parts) for name in ("acc", "body", "message"))
-        calls = self._remove(head, parts, has_blobs=is_sent or any(map(blobs.is_in_bucket, stowed)))
+        stored = (item.get(name, "") for item in (head, *parts) for name in ("acc", "body", "message"))
+        calls = self._remove(head, parts, has_blobs=is_sent or any(map(blobs.is_in_bucket, stored)))
         is_cut_short = any(delivery.invocation.time_left() < _SPARE_SECONDS for _ in calls)
         if is_cut_short or (is_sent and len(parts) == _REMOVED_AT_ONCE):
             self._queue.remind(
@@ -280,16 +280,16 @@ class Groups:
         arrived = [part for part in parts if "gap" not in part]
         if not arrived and "span" not in head:
             return
-        first = blobs.unstow(host, next(part["message"] for part in arrived or parts if "message" in part))
+        first = blobs.load(host, next(part["message"] for part in arrived or parts if "message" in part))
         message = Message(host, None, first["vars"], head["id"], first["correlationID"])
         if "acc" in head:
-            message.body = blobs.unstow(host, head["acc"])
+            message.body = blobs.load(host, head["acc"])
         elif "span" in head:
-            bodies = {part["index"]: blobs.unstow(host, part["body"]) for part in arrived}
+            bodies = {part["index"]: blobs.load(host, part["body"]) for part in arrived}
             message.body = [bodies.get(index) for index in range(head["span"])]
         else:
             ranked = sorted(arrived, key=lambda part: part.get("rank", 0))
-            message.body = [blobs.unstow(host, part["body"]) for part in ranked]
+            message.body = [blobs.load(host, part["body"]) for part in ranked]
         if "span" in head:
             leave_group(message.vars)
         else:

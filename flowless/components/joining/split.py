@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flowless.components.joining.grouping import enter_group, note_element
+from flowless.components.joining.grouping import enter_group, record_element
 from flowless.plugin import (
     DEAD,
     DROP,
@@ -113,7 +113,7 @@ def split(
         queue.send(tasks_for(piece, piece.body, sys["data"]["index"], sys), delivery.invocation)
 
     def watch_element(message: Message) -> Halt:
-        run, element = message.run, note_element(message)
+        run, element = message.run, record_element(message)
         if element.get("by") != list(place.key):
             return None
         table, index = table_of(host), element["vars"]["groupIndex"]
@@ -150,7 +150,7 @@ def split(
         answer_with(message, build_response)
         vars, data = message.stored_vars(), {"group": group}
         if len(elements) > 1 and len(text := blobs.write_json(vars)) > _LARGEST_COPIED:
-            data["vars"] = blobs.stow_in_bucket(host, text, PARKED_MESSAGES + digest(group, text))
+            data["vars"] = blobs.store_in_bucket(host, text, PARKED_MESSAGES + digest(group, text))
             vars = {"groupId": group}
         template = Message(host, None, vars, group, message.correlation_id)
         sys = {**spawning.inherited(message, place), "data": data}

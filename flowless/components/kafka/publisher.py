@@ -53,7 +53,7 @@ class Publisher:
         self._lock = threading.Lock()
         self._producer: Any = None
         self._used = 0.0
-        self._troubles: list[str] = []
+        self._client_errors: list[str] = []
 
     def publish(self, topic: str, record: dict[str, Any], seconds: float) -> None:
         """`record` has `value`, `key` and `headers`."""
@@ -68,7 +68,7 @@ class Publisher:
             raise _failure(topic, refusal.args[0]) from None
         try:
             if is_new:
-                _hurry(producer, topic, min(until, time.monotonic() + _ID_TIMER))
+                _request_producer_id(producer, topic, min(until, time.monotonic() + _ID_TIMER))
             while not reports and time.monotonic() < until:
                 producer.poll(_POLL)
         finally:
@@ -79,7 +79,7 @@ class Publisher:
                 # The next one reads the secret and the list of brokers again.
                 self._producer = None
         if not reports:
-            cause = "".join(f": {text}" for text in self._troubles)
+            cause = "".join(f": {text}" for text in self._client_errors)
             raise FlowError(
                 f'no broker acknowledged the record for "{topic}" in {seconds:.3g}s{cause}', kind=INTERMITTENT
             )
@@ -91,19 +91,19 @@ class Publisher:
         with self._lock:
             now, producer = time.time(), self._producer
             if is_new := producer is None or now - self._used > _LONGEST_REST:
-                troubles: list[str] = []
+                client_errors: list[str] = []
 
-                def note(error: KafkaError) -> None:
+                def on_error(error: KafkaError) -> None:
                     if error.code() != KafkaError._ALL_BROKERS_DOWN:
-                        troubles[:] = [error.str()]
+                        client_errors[:] = [error.str()]
 
-                producer = Producer({**client_config(self._cluster), **_PRODUCER, "error_cb": note})
-                self._producer, self._troubles = producer, troubles
+                producer = Producer({**client_config(self._cluster), **_PRODUCER, "error_cb": on_error})
+                self._producer, self._client_errors = producer, client_errors
             self._used = now
             return producer, is_new
 
 
-def _hurry(producer: Any, topic: str, until: float) -> None:
+def _request_producer_id(producer: Any, topic: str, until: float) -> None:
     """librdkafka asks for its producer id on a timer, or when metadata arrives while a broker is connected.
 
     The first answer may come over the bootstrap connection, which it then drops.

@@ -56,11 +56,11 @@ def ai_mapping(
     }
     shown = (f"{title}:\n{to_text(value)}" for title, value in aids.items() if value is not None)
     system = instructions(prompt, *shown, DATA_RULE, JSON_RULE)
-    misfit = checker(output_schema) if checker else lambda _: ""
+    schema_error = checker(output_schema) if checker else lambda _: ""
 
     def run(message: Message) -> None:
         answer = json_of(ask(connector, message, system, [to_json(message.body)], max_tokens))
-        if reason := misfit(answer):
+        if reason := schema_error(answer):
             raise FlowError(f"the model's answer does not fit outputSchema, {reason}")
         message.set_body(answer)
 

@@ -81,5 +81,5 @@ class Model(Connector):
     def embed_queries(
         self, texts: list[str], model: str, dimensions: int | None, seconds: float
     ) -> list[list[float]]:
-        """The same for texts to search with, which some models tell from those to be found."""
+        """Like `embed`, for search queries. Some models embed a query differently from a document."""
         return self.embed(texts, model, dimensions, seconds)

@@ -83,7 +83,7 @@ class PagingLease(Lease):
         """Make the message that of the run, as it stood after the last whole page, apart from `keep`."""
         message, run, item = self._message, self._message.run, self.item
         if "message" in item:
-            frozen = blobs.unstow(self._host, item["message"])
+            frozen = blobs.load(self._host, item["message"])
             message.body, message.raw, message.correlation_id = (
                 frozen["body"],
                 frozen["raw"],
@@ -91,7 +91,7 @@ class PagingLease(Lease):
             )
         private = (*message.private, *(QUERY if message.private_query else ()))
         own = {name: message.vars[name] for name in (*private, *keep) if name in message.vars}
-        message.vars = {**blobs.unstow(self._host, item["vars"]), **own}
+        message.vars = {**blobs.load(self._host, item["vars"]), **own}
         if item["run"] != run.event_id:
             # A page that is repeated, by whichever tick, must repeat the ids of its sends.
             for each in (message, run.message):
@@ -105,8 +105,8 @@ class PagingLease(Lease):
         if pause and item.get("pause") == pause:
             self._own({"pause": None})
         elif item["pages"]:
-            first = blobs.unstow(self._host, item["message"]).get("vars")
-            vars = item["vars"] if first is None else self._stow(first, self._lasts(item["oneOff"]))
+            first = blobs.load(self._host, item["message"]).get("vars")
+            vars = item["vars"] if first is None else self._store_value(first, self._lasts(item["oneOff"]))
             self._own({"cursor": "null", "pages": 0, "seen": _mark("null"), "vars": vars, "pause": None})
             if vars != item["vars"]:
                 blobs.discard(self._host, item["vars"])
@@ -125,7 +125,7 @@ class PagingLease(Lease):
         seen = [*seen[:anchors], *seen[anchors:][-_RECENT:], _mark(text)]
         if not (item["pages"] + 1) & item["pages"]:
             seen.insert(anchors, _mark(text))
-        vars = self._stow(self._message.stored_vars(), self._lasts(item["oneOff"]))
+        vars = self._store_value(self._message.stored_vars(), self._lasts(item["oneOff"]))
         pages = item["pages"] + 1
         self._own({"cursor": text, "pages": pages, "seen": " ".join(seen), "vars": vars, "notes": None})
         blobs.discard(self._host, item["vars"])
@@ -140,7 +140,7 @@ class PagingLease(Lease):
         removed = cursors.FORGET.removeprefix("REMOVE ")
         if pages is not None:
             # An enclosing `retry` can come back to the block, which then goes on with these.
-            vars = blobs.stow(self._host, message.stored_vars(), PARKED_MESSAGES + urandom(16).hex())
+            vars = blobs.store(self._host, message.stored_vars(), PARKED_MESSAGES + urandom(16).hex())
             changes.update(finished=True, lastSuccess=now, pages=pages, vars=vars, until=0, owner="")
             removed = "#cursor, #seen, #notes" + ", #message" * blobs.is_in_bucket(item["message"])
         change = f"{setting(changes)} REMOVE {removed}"
@@ -169,7 +169,7 @@ class PagingLease(Lease):
     def _renewed(self, lasts: bool) -> Item:
         """New copies of those objects that would expire before the item."""
         return {
-            name: self._stow(blobs.unstow(self._host, self.item[name]), lasts)
+            name: self._store_value(blobs.load(self._host, self.item[name]), lasts)
             for name in ("message", "vars")
             if self.item.get(name, "").startswith(f"@{PARKED_MESSAGES}")
         }
@@ -192,16 +192,16 @@ class PagingLease(Lease):
             "run": message.run.event_id,
             "ids": message.run.context.ids,
             "started": now,
-            "message": self._stow(frozen, lasts),
-            "vars": self._stow(message.stored_vars(), lasts),
+            "message": self._store_value(frozen, lasts),
+            "vars": self._store_value(message.stored_vars(), lasts),
             "cursor": text,
             "pages": 0,
             "seen": _mark(text),
         }
 
-    def _stow(self, value: Any, lasts: bool) -> str:
+    def _store_value(self, value: Any, lasts: bool) -> str:
         prefix = f"{WAITING}paging/" if lasts else PARKED_MESSAGES
-        return blobs.stow(self._host, value, prefix + urandom(16).hex())
+        return blobs.store(self._host, value, prefix + urandom(16).hex())
 
     def _own(self, changes: Item) -> None:
         if not self._update(changes):

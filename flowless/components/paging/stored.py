@@ -75,9 +75,9 @@ def _reset(stores: Stores, item: Item) -> bool:
         was, values = item, {"run": run, "expires": expires, "vars": item["vars"]}
         item = stores.items.try_update(key_of(item), change, "#run = :run AND #vars = :vars", **values)
         if item.get("reset") == run and "cursor" not in item:
-            for stowed in filter(blobs.is_in_bucket, (was.get("message", ""), was["vars"])):
+            for stored in filter(blobs.is_in_bucket, (was.get("message", ""), was["vars"])):
                 assert stores.bucket
-                stores.bucket.delete(stowed[1:])
+                stores.bucket.delete(stored[1:])
             return True
     return False
 

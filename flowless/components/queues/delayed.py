@@ -33,7 +33,7 @@ def with_timer(host: Host, delay: float) -> Callable[[Message, Json], None]:
         if not (item := table.get(key)) or item["due"] != delivery.sys["data"]["due"]:
             return
         try:
-            copy = blobs.unstow(host, item["copy"])
+            copy = blobs.load(host, item["copy"])
         except blobs.MissingBlob:
             # A second copy of the timer may have just sent it.
             if table.get(key):
@@ -50,7 +50,7 @@ def with_timer(host: Host, delay: float) -> Callable[[Message, Json], None]:
             in_queue(host, delay)(message, copy)
             return
         item: Json = {
-            "copy": blobs.stow(host, copy, OBJECTS + urandom(16).hex()),
+            "copy": blobs.store(host, copy, OBJECTS + urandom(16).hex()),
             "due": host.clock.time() + delay,
         }
         # A repeat keeps the time of the first.

@@ -240,8 +240,10 @@ class HttpClient(Connector):
         """With `once`, something else does the retrying. Raises FlowError if there is no answer."""
         try:
             if self._cache and follow and request.method == "GET":
-                return self._cache.get(request, lambda: self._send_patiently(request, message, once, follow))
-            return self._send_patiently(request, message, once, follow)
+                return self._cache.get(
+                    request, lambda: self._send_with_retries(request, message, once, follow)
+                )
+            return self._send_with_retries(request, message, once, follow)
         except FlowError as error:
             # The URL can be a secret, so this is how the reader learns which one to check.
             error.text += f' (connector "{self.name}")'
@@ -263,7 +265,7 @@ class HttpClient(Connector):
         except ValueError as error:
             raise ValueError(f'connector "{self.name}": {key} {error}') from None
 
-    def _send_patiently(self, request: Request, message: Message, once: bool, follow: bool) -> Reply:
+    def _send_with_retries(self, request: Request, message: Message, once: bool, follow: bool) -> Reply:
         needs_token = self._token_header not in request.headers
         attempts = 1 if once else self._retry.max_attempts
         for attempt in range(1, attempts + 1):

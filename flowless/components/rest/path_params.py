@@ -36,7 +36,11 @@ def path_filler(path: str, params: dict[str, Expr]) -> Callable[[Message], str]:
             written = quote(to_text(value), safe="/@:" if is_many else "@:")
             # An empty value or a dot would send the request to the collection, or above it.
             around = target.rpartition("/")[2] + written + re.split("[/?]", after)[0]
-            if not written or climbs(around) or {"", "."} & set(around.removesuffix("/").split("/")):
+            if (
+                not written
+                or has_parent_segment(around)
+                or {"", "."} & set(around.removesuffix("/").split("/"))
+            ):
                 raise FlowError(f'rest pathParams: {name} is refused if it is empty, "." or ".."')
             target += written + after
         return target
@@ -44,6 +48,6 @@ def path_filler(path: str, params: dict[str, Expr]) -> Callable[[Message], str]:
     return fill
 
 
-def climbs(path: str) -> bool:
+def has_parent_segment(path: str) -> bool:
     """Whether it has a `..` segment. Servers differ in how often they decode, and in what ends a segment."""
     return ".." in re.split(r"[/\\;]", unquote(unquote(path)))

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from flowless.components.rest.calls import METHODS, Call, Parts
 from flowless.components.rest.connector import HttpClient
 from flowless.components.rest.links import link_target
-from flowless.components.rest.path_params import climbs
+from flowless.components.rest.path_params import has_parent_segment
 from flowless.plugin import ContentExpr, Expr, FlowError, Message, Setting, Step, TextExpr, block, to_text
 from flowless.plugin.content import text_of
 from flowless.plugin.formats import Format, FormatOptions
@@ -129,7 +129,7 @@ def _target(client: HttpClient, path: Any) -> str:
         target = _below_base(client, path)
     else:
         target = escape_target(to_text(path))
-    if climbs(target.partition("?")[0]):
+    if has_parent_segment(target.partition("?")[0]):
         raise FlowError('rest-dynamic path: a ".." segment is refused')
     return target
 

@@ -115,8 +115,8 @@ def sql(
         bound = bind_each(message, each(message)) if each else [[arg(message, None) for arg in arguments]]
         if message.raw or CONTENT_VARIABLES in message.vars:
             bound = [[_with_content(message, value) for value in values] for values in bound]
-        if message.host.note_request:
-            message.host.note_request("SQL", {"statements": list(parts), "arguments": bound})
+        if message.host.record_request:
+            message.host.record_request("SQL", {"statements": list(parts), "arguments": bound})
         seconds = seconds_for(message, timeout)
         try:
             rows, affected = connector.driver.run(statement, bound, seconds) if bound else ([], 0)

@@ -29,7 +29,7 @@ _WORK_ON_A_COPY = ("enrich", "fork", "cache-scope")
 def plan_write(site: Site, *, volatile: bool) -> None:
     site.use_store(space_of(volatile), "write")
     write = site.block
-    if _runs_in_turn(site):
+    if _runs_sequentially(site):
         return
     for block, holders in _follow(site.flow.process, write, set()):
         value = write.settings.value
@@ -40,7 +40,7 @@ def plan_write(site: Site, *, volatile: bool) -> None:
             )
 
 
-def _runs_in_turn(site: Site) -> bool:
+def _runs_sequentially(site: Site) -> bool:
     """Whether the source keeps runs apart, as a schedule does, or a FIFO queue within each group."""
     flow, queue = site.function.flow, site.needs.queues.source
     if any(block.type == "split" for block in flow.walk()):

@@ -56,7 +56,7 @@ class Updater:
                 return self._earlier_result(name, receipt.get("result"))
             current, item = self._store.read_with_item(name)
             value = change(None if current is MISSING else current)
-            result = self._stow(name, value)
+            result = self._store_value(name, value)
             receipt = {"result": result, "expires": int(self._host.clock.time()) + REMEMBERED}
             write_receipt = table.putting(key, receipt, "attribute_not_exists(#pk)")
             if self._store.replace(name, item, value, self._ttl, write_receipt):
@@ -64,15 +64,15 @@ class Updater:
             blobs.discard(self._host, result or "")
         raise kept_changing()
 
-    def _stow(self, name: str, value: Any) -> str | None:
+    def _store_value(self, name: str, value: Any) -> str | None:
         if not self._keeps_result:
             return None
         # DynamoDB removes a receipt days late, and its object must outlast it.
-        return blobs.stow(self._host, value, self._store.new_blob_name(name, 2 * REMEMBERED))
+        return blobs.store(self._host, value, self._store.new_blob_name(name, 2 * REMEMBERED))
 
     def _earlier_result(self, name: str, result: str | None) -> Any:
         if not self._keeps_result:
             return None
         # There is none if the receipt has expired, or the block was given its variable afterwards.
-        value = blobs.unstow(self._host, result) if result else self._store.read(name)
+        value = blobs.load(self._host, result) if result else self._store.read(name)
         return None if value is MISSING else value

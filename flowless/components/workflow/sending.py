@@ -21,7 +21,7 @@ def send_signal(invocation: Invocation, signal: str, key: str, id: str, value: A
     host = invocation.host
     to = mailbox_of(host, signal, key).post(id, value)
     # A flow that no longer has the wait finds the signal when its own timer fires.
-    if to and to["flow"] in host.config.get("notes", ()):
+    if to and to["flow"] in host.config.get("internalQueues", ()):
         task = Task(WAKE, urandom(16).hex(), Message(host), sys={"data": to, "repeatable": True})
         own_queue(host).send([task], invocation, to["flow"])
     return to is not None

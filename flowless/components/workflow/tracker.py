@@ -44,7 +44,7 @@ class Tracker:
 
         `is_over` is asked once one is stored, since whoever came to wake it before that found nothing.
         """
-        self._host.keepers[place.key] = lambda *stored: self._keep(place, is_over, *stored)
+        self._host.wait_stores[place.key] = lambda *stored: self._keep(place, is_over, *stored)
 
     def stop_if_cancelled(self, message: Message, release: Callable[[Item], None] | None = None) -> None:
         if not _may_have_record(message.run):
@@ -74,7 +74,7 @@ class Tracker:
         context, leaves, correlation_id = facts["context"], facts["leaves"], facts["correlationID"]
         id = context.get("arrived_as") or facts["eventID"]
         key = record_key(host.flow.name, id, correlation_id)
-        stowed = blobs.stow(host, {**continuation.content, "sys": sys}, OBJECTS + leaves)
+        stored = blobs.store(host, {**continuation.content, "sys": sys}, OBJECTS + leaves)
         changes = {
             **self._identity(id, correlation_id, context["stops"]),
             **{name: state.get(name) for name in ("wait", "signal", "key")},
@@ -84,7 +84,7 @@ class Tracker:
             "steps": step_names(continuation.journal(host) if "journal" in facts else {}),
             "until": continuation.until,
             "leaves": leaves,
-            "message": stowed,
+            "message": stored,
             "error": None,
             "expires": None,
         }
@@ -97,7 +97,7 @@ class Tracker:
         if has_ended:
             table.delete(key, _HOLDS, leaves=leaves)
         if has_ended or record.get("leaves") != leaves or "message" not in record:
-            blobs.discard(host, stowed)
+            blobs.discard(host, stored)
             return
         data = {"run": key[1], "wait": state["wait"]}
         set_timer(invocation, WAKE, _timer_of(leaves), data, continuation.until)
@@ -115,7 +115,7 @@ class Tracker:
         host, leaves, now = self._host, record["leaves"], self._host.clock.time()
         key = key_at(record["sk"])
         try:
-            content = blobs.unstow(host, record["message"])
+            content = blobs.load(host, record["message"])
         except blobs.MissingBlob:
             if (table_of(host).get(key) or {}).get("message") == record["message"]:
                 raise
@@ -150,7 +150,7 @@ class Tracker:
                     leaves=run.parked.resume["leaves"],
                 )
             elif run.deferred or run.ending in (DEAD, RETRIED):
-                self._note(run)
+                self._record_end(run)
             elif run.parked or _may_have_record(run):
                 stops = run.context.stops + bool(run.parked)
                 table_of(self._host).delete(key_for(run), _IS_CURRENT, stops=stops)
@@ -159,7 +159,7 @@ class Tracker:
             fields = {"error": repr(cause)}
             self._host.logger.write("warn", "the run's record is out of date", "", run.message, fields)
 
-    def _note(self, run: Run) -> None:
+    def _record_end(self, run: Run) -> None:
         failure, undoing = run.failure, run.journal.get("undo")
         until = max(run.deferred.until if run.deferred else 0, self._host.clock.time())
         changes = {

@@ -1,4 +1,4 @@
-"""Notes the requests that blocks make, and their answers.
+"""Records the requests that blocks make, and their answers.
 
 It wraps the clients in this process alone, so a deployed function has no hook to pay for.
 """
@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl
 
 from flowless.local import clients
 from flowless.local.clients import LocalAws
-from flowless.local.debug.recorder import Call, is_in_block, note_call
+from flowless.local.debug.recorder import Call, is_in_block, record_call
 from flowless.runtime.http.fetching import Fetcher, Request
 from flowless.runtime.http.replies import Reply
 from flowless.runtime.values import from_json
@@ -28,16 +28,16 @@ _FORM = "application/x-www-form-urlencoded"
 
 
 @contextmanager
-def noting_calls() -> Iterator[None]:
+def recording_calls() -> Iterator[None]:
     exchange, earlier = Fetcher.exchange, LocalAws.interceptor
 
     def over_http(fetcher: Fetcher, request: Request, *rest: Any) -> Reply:
         send = partial(exchange, fetcher, request, *rest)
-        return noted(f"{request.method} {request.url}", lambda: _http(request), send, _reply)
+        return recorded(f"{request.method} {request.url}", lambda: _http(request), send, _reply)
 
     def to_aws(call: clients.Call, proceed: Callable[[], Json]) -> Json:
         send = partial(earlier, call, proceed) if earlier else proceed
-        return noted(f"{call.service} {call.operation}", lambda: call.params, send, _aws_answer)
+        return recorded(f"{call.service} {call.operation}", lambda: call.params, send, _aws_answer)
 
     with (
         patch.object(Fetcher, "exchange", over_http),
@@ -46,7 +46,7 @@ def noting_calls() -> Iterator[None]:
         yield
 
 
-def noted(
+def recorded(
     title: str, request: Callable[[], Any], send: Callable[[], Answer], describe: Callable[[Answer], Any]
 ) -> Answer:
     """The request is described last, when it has its signature."""
@@ -56,11 +56,11 @@ def noted(
     try:
         answer = send()
     except BaseException as error:
-        note_call(
+        record_call(
             Call(title, request(), {"error": str(error) or type(error).__name__}, perf_counter() - started)
         )
         raise
-    note_call(Call(title, request(), describe(answer), perf_counter() - started))
+    record_call(Call(title, request(), describe(answer), perf_counter() - started))
     return answer
 
 

@@ -19,7 +19,7 @@ class Capture:
         """Make it before the function's host is made."""
         self._function = function
         self._recorder = Recorder()
-        make, note = world.make_host, world.on_run
+        make, previous_on_run = world.make_host, world.on_run
 
         def make_host(made: Function) -> LocalHost:
             host = make(made)
@@ -28,7 +28,7 @@ class Capture:
             return host
 
         def on_run(run: Run) -> None:
-            note(run)
+            previous_on_run(run)
             if run.invocation.host.flow.name == function.name:
                 self._recorder.begin(run)
 

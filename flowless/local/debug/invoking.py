@@ -74,10 +74,10 @@ def invoke_here(options: Options, config: DebugConfig, say: Callable[[str], obje
         for action in options.actions:
             world.act(*action)
         if options.case_name is not None:
-            from flowless.local.debug.calls import noting_calls
+            from flowless.local.debug.calls import recording_calls
             from flowless.local.debug.capturing import Capture
 
-            stack.enter_context(noting_calls())
+            stack.enter_context(recording_calls())
             capture = Capture(world, function)
         if options.letter:
             from flowless.local.debug.letters import run_letter

@@ -27,11 +27,11 @@ class FetchedLetter:
 
 def run_letter(fetched: FetchedLetter, function: Function, world: World) -> Result:
     """Of its last attempt, with all the other runs. Raises UserError if it never reaches the flow."""
-    letter, runs, note = fetched.letter, list[Run](), world.on_run
+    letter, runs, previous_on_run = fetched.letter, list[Run](), world.on_run
 
     def on_run(run: Run) -> None:
         runs.append(run)
-        note(run)
+        previous_on_run(run)
 
     world.on_run = on_run
     problem = ""

@@ -107,7 +107,7 @@ class Probes:
         return envelope
 
     def _spy(self, step: Step, records: list[Record]) -> Step:
-        def note(message: Message, before: dict[str, Any], **outcome: Any) -> None:
+        def record(message: Message, before: dict[str, Any], **outcome: Any) -> None:
             at = datetime.fromtimestamp(message.host.clock.time(), UTC).isoformat().replace("+00:00", "Z")
             with self._lock:
                 self._seq += 1
@@ -121,18 +121,18 @@ class Probes:
                 halt = step(message)
             except Suspend as wait:
                 dropped = wait.outcome == DROP
-                note(message, before, **({"dropped": True} if dropped else {"output": message.to_dict()}))
+                record(message, before, **({"dropped": True} if dropped else {"output": message.to_dict()}))
                 raise
             except Timeout:
-                note(message, before, error="context deadline exceeded")
+                record(message, before, error="context deadline exceeded")
                 raise
             except Exception as error:
-                note(message, before, error=message.redact(str(error)))
+                record(message, before, error=message.redact(str(error)))
                 raise
             if halt == DROP:
-                note(message, before, dropped=True)
+                record(message, before, dropped=True)
             else:
-                note(message, before, output=message.to_dict())
+                record(message, before, output=message.to_dict())
             return halt
 
         return run

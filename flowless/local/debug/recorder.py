@@ -1,6 +1,6 @@
-"""Notes what goes into and out of each block of a local run.
+"""Records what goes into and out of each block of a local run.
 
-Blocks never edit data in place, so a note only refers to it. `records` makes the lasting, bounded form.
+Blocks never edit data in place, so the recorder only refers to it. `records` makes a bounded copy.
 """
 
 from __future__ import annotations
@@ -100,7 +100,7 @@ def is_in_block() -> bool:
     return _running.current is not None
 
 
-def note_log(line: str) -> None:
+def record_log(line: str) -> None:
     """For the block that this thread is running, if any."""
     if current := _running.current:
         if len(current.logs) < MAX_NOTES:
@@ -109,7 +109,7 @@ def note_log(line: str) -> None:
             current.left_out += 1
 
 
-def note_call(call: Call) -> None:
+def record_call(call: Call) -> None:
     if current := _running.current:
         if len(current.calls) < MAX_NOTES:
             current.calls += (call,)

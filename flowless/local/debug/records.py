@@ -14,7 +14,7 @@ VALUE_BYTES = 256 * 1024
 RUN_BYTES = 4 * 1024 * 1024
 _SHORTENED_BYTES = 8 * 1024
 _DEEPEST = 30
-_NOTE_BYTES = 500
+_PASS_BYTES = 500
 """About what a pass takes, beside its texts."""
 
 
@@ -90,7 +90,7 @@ def record_of(recording: Recording) -> RunRecord:
         message.private,
         message.private_query,
         [text for _, text in texts.known.values()],
-        texts.size + len(passes) * _NOTE_BYTES,
+        texts.size + len(passes) * _PASS_BYTES,
     )
 
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TextIO
 
-from flowless.local.debug.recorder import note_log
+from flowless.local.debug.recorder import record_log
 from flowless.local.log_lines import log_text, printable
 
 _GATHER_SECONDS = 0.02
@@ -67,7 +67,7 @@ class _Printed(io.RawIOBase):
         return True
 
     def write(self, data: Any) -> int:
-        note_log(text := bytes(data).decode(errors="replace"))
+        record_log(text := bytes(data).decode(errors="replace"))
         write(text)
         return len(data)
 

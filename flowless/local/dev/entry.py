@@ -95,7 +95,7 @@ class Entry:
     def size(self) -> int:
         return (self.record.size if self.record else 0) + (len(self.request.body) if self.request else 0)
 
-    def notes(self) -> dict[str, Any]:
+    def details(self) -> dict[str, Any]:
         """What the page shows beyond the events."""
         return {
             "pid": self.pid,

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from flowless.compiler.diagram.service_map import flow_id
 from flowless.compiler.service import Function
-from flowless.local.debug.recorder import Call, Recorder, note_call
+from flowless.local.debug.recorder import Call, Recorder, record_call
 from flowless.local.debug.saving import Request
 from flowless.local.dev import console
 from flowless.local.dev.entry import Entry
@@ -36,7 +36,7 @@ class DevHost(LocalHost):
         self._queued_waits = waits
         self._id = flow_id(function.service.name, function.name)
         self._entries: dict[Run, Entry] = {}
-        self.note_request = lambda title, request: note_call(Call(title, request, None, 0))
+        self.record_request = lambda title, request: record_call(Call(title, request, None, 0))
 
     def wire(self, env: dict[str, str]) -> None:
         super().wire(env)
@@ -126,4 +126,4 @@ def _drop_data(run: Run) -> None:
     vars(run).pop("progress", None)
     # The trace and its lane hold each other too.
     run.message.lane.record = None
-    run.untie()
+    run.break_cycles()

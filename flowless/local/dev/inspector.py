@@ -39,6 +39,8 @@ def is_inspectors(path: str) -> bool:
 
 
 class Inspector:
+    """Serves the page that `flowless dev` shows in a browser, and the API which that page calls."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._files = {file.name: file for file in (files(__package__) / "page").iterdir()}
         views, controls = Views(workspace), Controls(workspace)

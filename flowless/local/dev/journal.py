@@ -72,7 +72,7 @@ class Journal:
                 self._tallies[entry.flow][_TALLIES[entry.state]] += 1
 
     def refuse(self, refusal: dict[str, Any]) -> None:
-        """Note a request that was answered with an error, and had no run."""
+        """Record a request that was answered with an error, and had no run."""
         with self._arriving:
             self._refused += 1
             self._refusals.append({**refusal, "id": self._refused})
@@ -112,7 +112,7 @@ class Journal:
             figures = {"tallies": tallies, "refusals": list(self._refusals)}
         with self._writing:
             runs = [
-                {**entry.notes(), "events": entry.events.copy()}
+                {**entry.details(), "events": entry.events.copy()}
                 for entry in self._entries.values()
                 if entry.revision > revision
             ]

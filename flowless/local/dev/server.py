@@ -15,7 +15,7 @@ import uvicorn
 from flowless.compiler.diagram.labels import source_label
 from flowless.compiler.service import Service
 from flowless.language.problems import UserError
-from flowless.local.debug.calls import noting_calls
+from flowless.local.debug.calls import recording_calls
 from flowless.local.dev import console
 from flowless.local.dev.app import App
 from flowless.local.dev.drivers import driver_of
@@ -40,7 +40,7 @@ def serve(
     """`announce` is told the addresses of the flows and the inspector. Returns after SIGINT or SIGTERM."""
     with (
         _listen(port) as listener,
-        noting_calls(),
+        recording_calls(),
         redirect_stdout(console.printed()),
         closing(Workspace(paths, stage, raw_logs)) as workspace,
     ):

@@ -15,7 +15,7 @@ from flowless.compiler.needs.queues import Queue, queues_of
 from flowless.compiler.service import Service
 from flowless.language.problems import UserError
 from flowless.local.clock import SkippingClock
-from flowless.local.debug.recorder import note_log
+from flowless.local.debug.recorder import record_log
 from flowless.local.dev import console
 from flowless.local.dev.drivers import Drivers
 from flowless.local.dev.host import DevHost
@@ -56,7 +56,7 @@ class Workspace:
         show = console.write if raw_logs else console.say_log
 
         def write_log(line: str) -> None:
-            note_log(line)
+            record_log(line)
             show(line)
 
         world.write_log = write_log

@@ -16,9 +16,9 @@ from flowless.compiler.service import Service
 from flowless.local.clients import Call, LocalAws
 from flowless.local.routing import outside_targets, queues_in
 from flowless.local.standin import housekeeping, shortcut
+from flowless.local.standin.isolation import accounts, acting_as
 from flowless.local.standin.queues import QueueStore
 from flowless.local.standin.server import SERVER
-from flowless.local.standin.turns import accounts, turn_of
 
 if TYPE_CHECKING:
     from flowless.local.world import World
@@ -57,14 +57,14 @@ class Account:
         self._created: set[str] = set()
         self._setup, self._setup_lock = threading.local(), threading.RLock()
         self._key = secrets.token_hex(10).upper()
-        with turn_of(self):
+        with acting_as(self):
             accounts[self._key] = self
         self.aws = _AccountAws(self, self._key)
         self.replace(world.services)
 
     def replace(self, services: Sequence[Service]) -> None:
         """Add what these services need. Whatever exists keeps its contents."""
-        with turn_of(self):
+        with acting_as(self):
             self._services = services
             self._loaded.clear()
             self._create_queues()
@@ -107,16 +107,16 @@ class Account:
             with self._world.overhead.uncounted():
                 services = self._services
                 step()
-                with turn_of(self):
+                with acting_as(self):
                     if services is self._services:
                         self._loaded.add(name)
 
     def tidy(self) -> None:
-        with turn_of(self):
+        with acting_as(self):
             housekeeping.tidy(self)
 
     def close(self) -> None:
-        with turn_of(self):
+        with acting_as(self):
             accounts.pop(self._key, None)
             housekeeping.erase(self)
 
@@ -128,7 +128,7 @@ class Account:
     def _create_resources(self, service: str) -> None:
         creators = {"dynamodb": self._create_tables, "s3": self._create_buckets, "sns": self._create_topics}
         if service in creators:
-            with turn_of(self, service):
+            with acting_as(self, service):
                 creators[service]()
         needs = (function.needs for each in self._services for function in each.functions.values())
         if steps := [step for each in needs for name, step in each.local_setup if name == service]:

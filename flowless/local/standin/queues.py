@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 from moto.sqs.models import Message, sqs_backends
 
 from flowless.compiler.own_clients import REGION
-from flowless.local.standin.turns import turn_of
+from flowless.local.standin.isolation import acting_as
 from flowless.runtime.queues.limits import RETENTION, SQS_BYTES
 
 if TYPE_CHECKING:
@@ -140,7 +140,7 @@ class QueueStore:
             del messages[:-most]
 
     def bodies(self) -> list[str]:
-        with turn_of(self._account):
+        with acting_as(self._account):
             return [message.body for queue in self._queues.values() for message in queue._messages]
 
     def _change_visibility(self, queue_name: str, receipt_handle: str, visibility_timeout: int) -> None:
@@ -152,7 +152,7 @@ class QueueStore:
 
     @contextmanager
     def _messages(self, name: str) -> Iterator[list[Message]]:
-        with turn_of(self._account):
+        with acting_as(self._account):
             queue = self._queues.get(name)
             yield queue._messages if queue else []
 

@@ -14,7 +14,7 @@ from werkzeug.exceptions import ClientDisconnected
 from werkzeug.serving import make_server
 from werkzeug.wsgi import get_input_stream
 
-from flowless.local.standin.turns import accounts, turn_of
+from flowless.local.standin.isolation import accounts, acting_as
 
 _CREDENTIAL = re.compile(r"Credential=(\w+)/[^/]*/[^/]*/([^/]+)/")
 
@@ -58,7 +58,7 @@ class Server:
             environ["wsgi.input"] = io.BytesIO(get_input_stream(environ).read())
         except ClientDisconnected as gone:
             return gone(environ, start_response)
-        with turn_of(account, signed[2]):
+        with acting_as(account, signed[2]):
             return list(self._moto(environ, start_response))
 
 

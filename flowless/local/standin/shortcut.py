@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowless.compiler.own_clients import REGION
 from flowless.local.json_copy import own_copy
-from flowless.local.standin.turns import turn_of
+from flowless.local.standin.isolation import acting_as
 from flowless.runtime.aws.errors import refusal
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def handle(account: Account, service: str, method: str, params: Json) -> Json:
     handler = getattr(import_module(f"moto.{service}.responses"), _HANDLERS[service])()
     handler.params = handler.body = own_copy(params)
     handler.current_account, handler.region, handler.uri_match = account.id, REGION, {}
-    with turn_of(account):
+    with acting_as(account):
         result = getattr(handler, method)().result or {}
         return own_copy({key: value for key, value in result.items() if value is not None})
 

@@ -35,14 +35,14 @@ class Coverage:
     def watch_blocks(self, host: Host) -> None:
         """Before mocks are attached."""
         for node in host.nodes:
-            node.step = self._noting(node.step, (host.service, node.flow, node.id), self._ran)
+            node.step = self._recording(node.step, (host.service, node.flow, node.id), self._ran)
 
     def watch_mocks(self, host: Host) -> None:
         """After they are."""
         for node in host.nodes:
-            node.step = self._noting(node.step, (host.service, node.flow, node.id), self._reached)
+            node.step = self._recording(node.step, (host.service, node.flow, node.id), self._reached)
 
-    def _noting(self, step: Step, key: BlockKey, seen: set[BlockKey]) -> Step:
+    def _recording(self, step: Step, key: BlockKey, seen: set[BlockKey]) -> Step:
         thread = self._thread
 
         def run(message: Message) -> Halt:

@@ -48,11 +48,11 @@ class _Replay(Trial):
     def __init__(self, planned: PlannedCase) -> None:
         super().__init__(planned, [], None)
         self._recorder = Recorder()
-        note = self._world.on_run
-        self._world.on_run = lambda run: (note(run), self._recorder.begin(run))
+        previous_on_run = self._world.on_run
+        self._world.on_run = lambda run: (previous_on_run(run), self._recorder.begin(run))
         with self:
             self.failures: list[Failure] = self.play()
-            self.happened = self._happenings()
+            self.happened = self._observations()
         self.runs: list[Run] = list(self._recorder.recordings)
         self.passes: dict[str, list[Pass]] = defaultdict(list)
         for recording in self._recorder.recordings.values():
@@ -105,7 +105,7 @@ class _Rehearsal:
             replay = self._play({**case, "mocks": self._mocks(mocked | outside)})
             if not replay.runs:
                 raise UserError(f"the flow did not run in the case: {replay.failures[0].summary}")
-            if (stray := self._first_to_stray(replay, mocked)) is None:
+            if (stray := self._first_to_diverge(replay, mocked)) is None:
                 break
             mocked.add(stray)
         mocks = self._mocks(mocked)
@@ -150,7 +150,7 @@ class _Rehearsal:
             mocks[address] = mock_of(passes) if passes else _NOT_CALLED
         return mocks
 
-    def _first_to_stray(self, replay: _Replay, mocked: set[str]) -> str | None:
+    def _first_to_diverge(self, replay: _Replay, mocked: set[str]) -> str | None:
         """The block to mock next, or None if the replay went as the run did. Raises UserError."""
         hidden = mocked.union(*map(self._inside, mocked))
         unexpected = set() if self._script["stillWaits"] else replay.passes.keys() - self._ran

@@ -34,7 +34,7 @@ Series = dict[str, list[Seen]]
 
 
 @dataclass
-class _Happenings:
+class _Observations:
     """By address, flow, subject and queue."""
 
     spies: Series = field(default_factory=dict)
@@ -42,11 +42,11 @@ class _Happenings:
     dispatched: Series = field(default_factory=dict)
     dead_letters: Series = field(default_factory=dict)
 
-    def since(self, earlier: _Happenings) -> _Happenings:
+    def since(self, earlier: _Observations) -> _Observations:
         def rest(now: Series, then: Series) -> Series:
             return {name: seen[len(then.get(name, ())) :] for name, seen in now.items()}
 
-        return _Happenings(*map(rest, vars(self).values(), vars(earlier).values()))
+        return _Observations(*map(rest, vars(self).values(), vars(earlier).values()))
 
 
 class _CaseHost(LocalHost):
@@ -92,14 +92,14 @@ class Trial:
     def play(self) -> list[Failure]:
         """Ends at the first step that fails, since the later ones build on it."""
         case = self._case
-        so_far = _Happenings()
+        so_far = _Observations()
         for number, step in enumerate(case.steps, 1):
             with self._guard:
                 failures = self._play_step(step)
             if self._guard.refusals:
                 # Whatever else went wrong may follow from this.
                 return [Failure(step.at, text) for text in dict.fromkeys(self._guard.refusals)]
-            earlier, so_far = so_far, self._happenings()
+            earlier, so_far = so_far, self._observations()
             happened = so_far.since(earlier)
             failures += self._tally(step.tallies, happened, step.at)
             # A consumer that gives up must not pass unseen.
@@ -205,8 +205,8 @@ class Trial:
         self._last_ticks[function] = at
         self._wait(at - now)
 
-    def _happenings(self) -> _Happenings:
-        found = _Happenings({text: list(records) for text, records in self._probes.records.items()})
+    def _observations(self) -> _Observations:
+        found = _Observations({text: list(records) for text, records in self._probes.records.items()})
         for run, input in self._runs:
             found.runs.setdefault(run.invocation.host.flow.name, []).append({"input": input, **_seen(run)})
         for sent in self._world.sent:
@@ -219,7 +219,7 @@ class Trial:
             found.dead_letters.setdefault(letter.subject, []).append(seen)
         return found
 
-    def _tally(self, tallies: Tallies, happened: _Happenings, at: Position) -> Iterator[Failure]:
+    def _tally(self, tallies: Tallies, happened: _Observations, at: Position) -> Iterator[Failure]:
         for key, checks, series in (
             ("spy", tallies.spies, happened.spies),
             ("runs of", tallies.runs, happened.runs),

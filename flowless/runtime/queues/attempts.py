@@ -145,7 +145,7 @@ class Attempt:
 
     def _try_again(self, run: Run | None, error: FlowError) -> float | None:
         delivery = self.delivery
-        if delivery.is_excused(error, run):
+        if delivery.is_free_retry(error, run):
             self._due = self._now() + (
                 max(error.retry_after or 0, backoff(delivery.receives)) if error.is_wait else 0
             )
@@ -191,7 +191,7 @@ class Attempt:
         self._claim.keep_for_dead_letter()
         send_dead_letter(delivery, error, attempts, self._hold.join() if self._hold else None)
         report(delivery, DEAD_LETTERED, error, run)
-        record_end(delivery, self._claim.bury)
+        record_end(delivery, self._claim.mark_dead)
         _record(delivery, lambda: _reply(delivery, None, error, settled=False))
 
 

@@ -36,7 +36,7 @@ def recall(claim: InboxClaim) -> None:
     if "progress" in item:
         delivery.progress = Progress()
         with suppress(blobs.MissingBlob):
-            delivery.progress = Progress(blobs.unstow(delivery.invocation.host, item["progress"]))
+            delivery.progress = Progress(blobs.load(delivery.invocation.host, item["progress"]))
             claim.stored_progress = blobs.write_json(delivery.progress.to_json())
     is_redriven = "buried" in item
     # A message that was corrected and sent again with the same id is not the one that stopped.
@@ -53,16 +53,16 @@ def recall(claim: InboxClaim) -> None:
     delivery.attempt = max(delivery.attempt + delivery.progress.attempts, 1)
 
 
-def stow(claim: InboxClaim, continuation: Continuation | None) -> tuple[str, Item]:
+def store_progress(claim: InboxClaim, continuation: Continuation | None) -> tuple[str, Item]:
     """The delivery's progress as JSON, and the item's attributes for that and for a new checkpoint."""
     host, progress = claim.delivery.invocation.host, blobs.write_json(claim.delivery.progress.to_json())
     changes: Item = {}
     # A delivery that could not read the stored progress has none, and must not put that in its place.
     if progress != claim.stored_progress:
-        changes["progress"] = blobs.stow_text(host, progress, object_of(claim.key, "progress"))
+        changes["progress"] = blobs.store_text(host, progress, object_of(claim.key, "progress"))
     if continuation:
         changes.update(
-            resume=blobs.stow(host, continuation.content, object_of(claim.key, RESUME)),
+            resume=blobs.store(host, continuation.content, object_of(claim.key, RESUME)),
             at=blobs.write_json(continuation.resume["at"]),
             until=None if "leaves" in continuation.resume else continuation.until,
             flow=host.flow.name,
@@ -136,7 +136,7 @@ def _checkpoint_of(delivery: Delivery) -> Continuation:
     item = delivery.claim.item
     try:
         if RESUME in item:
-            return Continuation(blobs.unstow(delivery.invocation.host, item[RESUME]))
+            return Continuation(blobs.load(delivery.invocation.host, item[RESUME]))
         return version1.checkpoint_of(delivery)
     except FlowError as error:
         if hasattr(error, "aws_code"):
@@ -146,5 +146,5 @@ def _checkpoint_of(delivery: Delivery) -> Continuation:
 
 
 @lru_cache(maxsize=2)
-def _shared_vars(host: Host, stowed: str) -> Any:
-    return blobs.unstow(host, stowed)
+def _shared_vars(host: Host, stored: str) -> Any:
+    return blobs.load(host, stored)

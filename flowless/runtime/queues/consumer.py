@@ -61,7 +61,7 @@ class _Consumer:
         while waiting and waiting[0].receives > 1:
             self._run_alone(waiting.popleft())
         if shared := self._take_shared(waiting):
-            (self._run_side_by_side if self._concurrency > 1 else self._run_in_turn)(shared)
+            (self._run_side_by_side if self._concurrency > 1 else self._run_sequentially)(shared)
             self._has_begun = True
         while waiting:
             self._run_alone(waiting.popleft())
@@ -85,7 +85,7 @@ class _Consumer:
         return not self._has_begun or self._invocation.time_left() >= self._needed
 
     def _may_start(self, delivery: Delivery) -> bool:
-        delivery.hurried = self._has_begun and not self._queue["timeout"]
+        delivery.is_short_of_time = self._has_begun and not self._queue["timeout"]
         return self._has_time() and not (self._is_fifo and self._unfinished)
 
     def _run_alone(self, delivery: Delivery) -> None:
@@ -112,7 +112,7 @@ class _Consumer:
         finally:
             self._invocation.supervise = None
 
-    def _run_in_turn(self, deliveries: list[Delivery]) -> None:
+    def _run_sequentially(self, deliveries: list[Delivery]) -> None:
         """The claims are made together, and each completion is written while the next message runs."""
         writing: list[threads.Worker] = []
 

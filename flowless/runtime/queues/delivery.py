@@ -37,14 +37,16 @@ class Delivery(Transport):
     waits_until = float("inf")
     """When its transport needs it out of the way."""
 
-    def __init__(self, record: Json, queue: Json, invocation: Invocation, hurried: bool = False) -> None:
-        """A `hurried` run has less time than the head of a batch has, so its timeout is no attempt."""
+    def __init__(
+        self, record: Json, queue: Json, invocation: Invocation, is_short_of_time: bool = False
+    ) -> None:
+        """If `is_short_of_time`, earlier messages of its batch used some, so a timeout is no attempt."""
         self.record = record
         self.copy = record["messageId"]
         self.queue = queue
         """The queue's part of the function's config."""
         self.invocation = invocation
-        self.hurried = hurried
+        self.is_short_of_time = is_short_of_time
         self.receives = receives_of(record)
         self.attributes: Json = record.get("messageAttributes") or {}
         self.sys: Json = {}
@@ -72,12 +74,18 @@ class Delivery(Transport):
 
     @classmethod
     def unsent(
-        cls, id: str, body: str, queue: Json, invocation: Invocation, receives: int = 1, hurried: bool = False
+        cls,
+        id: str,
+        body: str,
+        queue: Json,
+        invocation: Invocation,
+        receives: int = 1,
+        is_short_of_time: bool = False,
     ) -> Delivery:
         """Of an envelope that belongs to the queue but came another way. Its dead letter returns there."""
         sent = int(invocation.host.clock.time() * 1000)
         record = {"messageId": id, "attributes": {"ApproximateReceiveCount": receives, "SentTimestamp": sent}}
-        delivery = cls(with_envelope(record, body), queue, invocation, hurried)
+        delivery = cls(with_envelope(record, body), queue, invocation, is_short_of_time)
         delivery.is_queued = False
         return delivery
 
@@ -146,17 +154,17 @@ class Delivery(Transport):
     def ending_after(self, error: FlowError, run: Run | None) -> str:
         if error.kind == LOGICAL and self.is_awaited(run):
             return REFUSED
-        if self.is_excused(error, run):
+        if self.is_free_retry(error, run):
             return RETRIED
         # The day that `lasts_until` keeps in hand covers any backoff.
         due = self.invocation.host.clock.time() + min(error.retry_after or 0, LONGEST_WAIT)
         is_spent = self.attempt >= self.queue["maxReceives"] or not self.lasts_until(due)
         return DEAD if error.is_final or is_spent else RETRIED
 
-    def is_excused(self, error: FlowError, run: Run | None) -> bool:
-        """Whether the failure is no attempt of the message's."""
+    def is_free_retry(self, error: FlowError, run: Run | None) -> bool:
+        """Whether the message is tried again without this failure counting as an attempt."""
         return (error.is_wait and not error.is_final) or bool(
-            self.hurried and run and run.outcome == "timeout"
+            self.is_short_of_time and run and run.outcome == "timeout"
         )
 
     def lasts_until(self, moment: float) -> bool:

@@ -35,7 +35,7 @@ _IS_FREE = (
     "(attribute_not_exists(#done) OR #done < :now)"
     " AND (attribute_not_exists(#lease) OR #lease < :now) AND attribute_not_exists(#dead)"
 )
-STOWED = ("resume", "progress")
+BLOB_FIELDS = ("resume", "progress")
 """The attributes that can stand for an object."""
 
 
@@ -70,7 +70,7 @@ class DeliveryClaim:
     def keep_for_dead_letter(self) -> None:
         """Before the dead letter is sent, since it must not exist without what its redrive needs."""
 
-    def bury(self) -> None:
+    def mark_dead(self) -> None:
         """Record that this copy is a dead letter."""
 
 
@@ -137,7 +137,7 @@ class InboxClaim(DeliveryClaim):
         # Its attempts are in the progress. A count for each of thousands of copies would fill the item.
         self._write(None, dict.fromkeys(("attempts", "holder", "lease")))
 
-    def bury(self) -> None:
+    def mark_dead(self) -> None:
         self._write(
             None, {"dead": True, "buried": self.delivery.fingerprint(), "holder": None, "lease": None}
         )
@@ -147,10 +147,10 @@ class InboxClaim(DeliveryClaim):
             self._write(None, {"buried": self.delivery.fingerprint()})
 
     def _write(self, continuation: Continuation | None, more: Item) -> None:
-        from flowless.runtime.queues.checkpoints import stow
+        from flowless.runtime.queues.checkpoints import store_progress
 
-        progress, stowed = stow(self, continuation)
-        changes = {**self.changes, **stowed, **more}
+        progress, stored = store_progress(self, continuation)
+        changes = {**self.changes, **stored, **more}
         after = {name: value for name, value in {**self.item, **changes}.items() if value is not None}
         has_checkpoint = self.has_checkpoint or continuation is not None
         is_needed = has_checkpoint or "progress" in after
@@ -164,7 +164,7 @@ class InboxClaim(DeliveryClaim):
     def _discard_objects(self, after: Item) -> None:
         from flowless.runtime.state.blobs import discard
 
-        for name in STOWED:
+        for name in BLOB_FIELDS:
             if self.item.get(name, "") != after.get(name):
                 discard(self._host, self.item.get(name, ""))
 
@@ -192,6 +192,6 @@ def forget(table: Table, bucket: Bucket | None, queue: str, id: str, copy: str =
     else:
         is_gone = f"attempts:{copy}" in item and table.delete(key, "attribute_not_exists(#done)")
     if is_gone:
-        for name in STOWED:
+        for name in BLOB_FIELDS:
             if bucket and item.get(name) == f"@{object_of(key, name)}":
                 bucket.delete(object_of(key, name))

@@ -82,7 +82,8 @@ class OwnQueue:
 
         Raises FlowError, perhaps with some tasks sent. Their ids make a retry safe.
         """
-        url = self._host.aws.queue_url((self._host.config["notes"][flow] if flow else self._queue)["name"])
+        queue = self._host.config["internalQueues"][flow] if flow else self._queue
+        url = self._host.aws.queue_url(queue["name"])
         batch: list[Json] = []
         room = SQS_BYTES - HEADROOM
         for task in tasks:

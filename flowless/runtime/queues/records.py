@@ -261,8 +261,8 @@ class _Runner:
         receives = 0
         while invocation.time_left() >= self._needed or not (self._has_run or receives):
             receives += 1
-            hurried = self._has_run and invocation.time_left() < self._whole
-            delivery = Delivery.unsent(id, body, self._queue, invocation, receives, hurried)
+            is_short_of_time = self._has_run and invocation.time_left() < self._whole
+            delivery = Delivery.unsent(id, body, self._queue, invocation, receives, is_short_of_time)
             delivery.waits_until = self.waits_until
             if (wait := step(delivery)) is None:
                 return self._is_recorded(delivery)

@@ -139,8 +139,8 @@ def read_dead_letter(subject: str, flow: str, received: Json) -> DeadLetter:
 
 def _objects_of(found: Json) -> list[str]:
     data = found["sys"].get("data")
-    stowed = data.values() if isinstance(data, dict) else ()
-    keys = [found.get("payload"), *(text[1:] for text in stowed if isinstance(text, str) and text[:1] == "@")]
+    stored = data.values() if isinstance(data, dict) else ()
+    keys = [found.get("payload"), *(text[1:] for text in stored if isinstance(text, str) and text[:1] == "@")]
     return [key for key in keys if isinstance(key, str) and key.startswith(OBJECT_PREFIXES)]
 
 

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from flowless.runtime.host import Host
 
 _IN_BUCKET = "@"
-"""Starts the stand-in for a stowed value, as no JSON does."""
-_STOWED_INLINE = 100_000
+"""Starts a reference to an object in the bucket. No JSON starts so."""
+_INLINE_BYTES = 100_000
 """An item can hold three such values."""
 _DEPTH = 512
 """Above the limit on input, since expressions and envelopes add levels."""
@@ -43,31 +43,31 @@ def read_blob(host: Host, name: str) -> Any:
         raise
 
 
-def stow(host: Host, value: Any, name: str) -> str:
-    """The value as text for an item: its JSON, or else a stand-in for the object with that name."""
-    return stow_text(host, write_json(value), name)
+def store(host: Host, value: Any, name: str) -> str:
+    """The value as text for an item: its JSON, or if that is large, a reference to the object `name`."""
+    return store_text(host, write_json(value), name)
 
 
-def stow_text(host: Host, text: str, name: str) -> str:
-    return text if byte_size(text) <= _STOWED_INLINE else stow_in_bucket(host, text, name)
+def store_text(host: Host, text: str, name: str) -> str:
+    return text if byte_size(text) <= _INLINE_BYTES else store_in_bucket(host, text, name)
 
 
-def stow_in_bucket(host: Host, text: str, name: str) -> str:
+def store_in_bucket(host: Host, text: str, name: str) -> str:
     bucket_of(host).put(name, text)
     return _IN_BUCKET + name
 
 
-def unstow(host: Host, stowed: str) -> Any:
-    return read_blob(host, stowed[1:]) if is_in_bucket(stowed) else read_json(stowed)
+def load(host: Host, stored: str) -> Any:
+    return read_blob(host, stored[1:]) if is_in_bucket(stored) else read_json(stored)
 
 
-def is_in_bucket(stowed: str) -> bool:
-    return stowed.startswith(_IN_BUCKET)
+def is_in_bucket(stored: str) -> bool:
+    return stored.startswith(_IN_BUCKET)
 
 
-def discard(host: Host, stowed: str) -> None:
-    if is_in_bucket(stowed):
-        bucket_of(host).delete(stowed[1:])
+def discard(host: Host, stored: str) -> None:
+    if is_in_bucket(stored):
+        bucket_of(host).delete(stored[1:])
 
 
 class MissingBlob(FlowError):

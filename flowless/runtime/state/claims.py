@@ -29,7 +29,7 @@ class Claim(Lease):
     def take(self, deadline: float, successor: str = "") -> Item | None:
         """Gives the item that stands in the way, if any. One that names this `successor` does not."""
         condition = f"{_IS_FREE} OR {_IS_SUCCESSOR}" if successor else _IS_FREE
-        mine = {"owner": self.owner, **_lasting(lease_end(deadline))}
+        mine = {"owner": self.owner, **_valid_until(lease_end(deadline))}
         values = {"now": self._clock.time(), "me": self.owner, "successor": successor}
         is_mine, found = self.table.replace(self.key, mine, condition, **values)
         self.left_behind = found if is_mine else {}
@@ -37,7 +37,7 @@ class Claim(Lease):
 
     def hold(self, until: float, due: float, successor: str) -> None:
         """Keep it while its message waits, to be taken again by that `successor`."""
-        mine = {"owner": self.owner, SUCCESSOR: successor, "due": due, **_lasting(until)}
+        mine = {"owner": self.owner, SUCCESSOR: successor, "due": due, **_valid_until(until)}
         self.table.put(self.key, mine, self.is_mine, me=self.owner)
 
     def take_over(self, rival: Item, **facts: str | float) -> bool:
@@ -46,7 +46,7 @@ class Claim(Lease):
         return self.table.put(self.key, rival | facts, f"#{SUCCESSOR} = :was OR {_IS_SUCCESSOR}", **values)
 
     def commit(self, ttl: float, **facts: str | float) -> None:
-        self.table.put(self.key, {**facts, **_lasting(self._clock.time() + ttl)})
+        self.table.put(self.key, {**facts, **_valid_until(self._clock.time() + ttl)})
 
     def release(self, sent: str = "") -> None:
         """`sent` is left behind for whoever takes the claim next."""
@@ -56,5 +56,5 @@ class Claim(Lease):
             self.table.delete(self.key, self.is_mine, me=self.owner)
 
 
-def _lasting(until: float) -> Item:
+def _valid_until(until: float) -> Item:
     return {"until": until, "expires": int(until) + 1}

@@ -47,9 +47,9 @@ def checkpoint_of(delivery: Delivery) -> Continuation:
     key = host.waits.keys.get(alike[number]) if len(alike) == count and hasattr(host, "waits") else None
     if key is None:
         raise BlockGone((host.flow.name, label))
-    frozen = blobs.unstow(host, kept["message"])
+    frozen = blobs.load(host, kept["message"])
     facts = {"eventID": frozen["runID"], "messageID": frozen["eventID"], "context": kept["sys"]}
-    return Continuation.of(thaw(host, frozen), [key], **facts)
+    return Continuation.of(read_message(host, frozen), [key], **facts)
 
 
 def continuation_in(delivery: Delivery) -> Continuation | None:
@@ -60,7 +60,7 @@ def continuation_in(delivery: Delivery) -> Continuation | None:
     return Continuation.of(delivery.message(), [(delivery.invocation.host.flow.name, name)], after=True)
 
 
-def thaw(host: Host, frozen: Json) -> Message:
+def read_message(host: Host, frozen: Json) -> Message:
     message = Message(host, frozen["body"], frozen["vars"], frozen["eventID"], frozen["correlationID"])
     message.raw = frozen["raw"]
     return message

@@ -1,4 +1,4 @@
-"""All local accounts share one moto, and take turns with it. Each brings its own clock."""
+"""Keeps local accounts apart in the one moto that they share. Each has its own clock and bucket names."""
 
 from __future__ import annotations
 
@@ -19,23 +19,23 @@ accounts: dict[str, Account] = {}
 """Those that are open, by access key."""
 
 
-class _Turn(threading.local):
+class _Current(threading.local):
     account: Account | None = None
 
 
-_turn = _Turn()
+_current = _Current()
 _lock = threading.RLock()
 
 
 @contextmanager
-def turn_of(account: Account, service: str = "") -> Iterator[None]:
-    """Have moto alone. Its conditional writes are not safe between threads."""
+def acting_as(account: Account, service: str = "") -> Iterator[None]:
+    """Lock moto and make this its current account. Its conditional writes are not safe between threads."""
     with _lock, _own_bucket_names(account) if service == "s3" else nullcontext():
-        outer, _turn.account = _turn.account, account
+        outer, _current.account = _current.account, account
         try:
             yield
         finally:
-            _turn.account = outer
+            _current.account = outer
 
 
 @contextmanager
@@ -50,11 +50,11 @@ def _own_bucket_names(account: Account) -> Iterator[None]:
 
 
 def _time() -> float:
-    return _turn.account.clock.time() if _turn.account else time.time()
+    return _current.account.clock.time() if _current.account else time.time()
 
 
 def _account_id(handler: BaseResponse) -> str:
-    return _turn.account.id if _turn.account else _motos_account_id(handler)
+    return _current.account.id if _current.account else _motos_account_id(handler)
 
 
 def _reset_the_others() -> None:
