@@ -14,7 +14,7 @@ from flowless.plugin import FlowError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from flowless.components.rest.connector import Auth
+    from flowless.components.rest.settings import Auth
 
 JWT_BEARER = "urn:ietf:params:oauth:grant-type:jwt-bearer"
 _CLIENT_ASSERTION = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"

@@ -12,7 +12,7 @@ from flowless.plugin.http import url_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from flowless.components.rest.connector import Auth
+    from flowless.components.rest.settings import Auth
     from flowless.plugin import Host
     from flowless.plugin.http import Request
 

@@ -13,7 +13,7 @@ from flowless.plugin.http import new_context
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from flowless.components.rest.connector import Tls
+    from flowless.components.rest.settings import Tls
     from flowless.plugin.http import Origin
 
 

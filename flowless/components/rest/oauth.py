@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
-    from flowless.components.rest.connector import Auth
+    from flowless.components.rest.settings import Auth
     from flowless.plugin import Host, Message
     from flowless.plugin.http import Reply
 

@@ -22,8 +22,8 @@ from flowless.plugin.state import DAY, attempts_within, digest, setting, table_o
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from flowless.components.rest.connector import Auth
     from flowless.components.rest.oauth import Assert
+    from flowless.components.rest.settings import Auth
     from flowless.plugin import Host, Message
     from flowless.plugin.http import Fetcher
     from flowless.plugin.state import Item
