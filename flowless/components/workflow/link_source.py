@@ -4,9 +4,8 @@ from hmac import compare_digest
 from html import escape
 
 from flowless.components.workflow.links import ID_LENGTH, link_key, token_of
-from flowless.components.workflow.plan import plan_link_source
 from flowless.components.workflow.sending import send_signal
-from flowless.plugin import COMPLETED, STOP, Host, Invocation, Message, Setting, Site, Trigger, source
+from flowless.plugin import COMPLETED, STOP, Host, Invocation, Message, Setting, Trigger, source
 from flowless.plugin.state import read_json, table_of
 
 TYPE_CHECKING = False
@@ -38,11 +37,7 @@ _FORM = (
 )
 
 
-def plan(site: Site) -> None:
-    plan_link_source(site)
-
-
-@source("signal-links", plan=plan)
+@source("signal-links", plan="flowless.components.workflow.plan:plan_link_source")
 def signal_links(host: Host, path: Annotated[str, Setting(fixed=True)] = "/signals") -> Trigger:
     """Serve the links that `signal-link` blocks make, on a route of the service's API.
 

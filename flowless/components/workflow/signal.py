@@ -1,9 +1,8 @@
 from __future__ import annotations
 
 from flowless.components.workflow.mailbox import checked_key
-from flowless.components.workflow.plan import plan_signal
 from flowless.components.workflow.sending import send_signal
-from flowless.plugin import Expr, Message, Place, Setting, Site, Step, TextExpr, block
+from flowless.plugin import Expr, Message, Place, Setting, Step, TextExpr, block
 from flowless.plugin.sending import lineage
 from flowless.plugin.state import blobs
 
@@ -12,11 +11,11 @@ if TYPE_CHECKING:
     from typing import Annotated
 
 
-def plan(site: Site) -> None:
-    plan_signal(site)
-
-
-@block("signal", plan=plan, state="flowless.components.workflow.stored:SenderState")
+@block(
+    "signal",
+    plan="flowless.components.workflow.plan:plan_signal",
+    state="flowless.components.workflow.stored:SenderState",
+)
 def signal(
     place: Place,
     signal: Annotated[str, Setting(fixed=True, least=1, most=100)],

@@ -5,8 +5,7 @@ from os import urandom
 from flowless.components.workflow.journal import Visit
 from flowless.components.workflow.links import ID_LENGTH, link_key, token_of
 from flowless.components.workflow.mailbox import checked_key, checked_value
-from flowless.components.workflow.plan import plan_link
-from flowless.plugin import Expr, Host, Message, Place, Setting, Site, Step, TextExpr, block
+from flowless.plugin import Expr, Host, Message, Place, Setting, Step, TextExpr, block
 from flowless.plugin.limits import REMEMBERED
 from flowless.plugin.state import blobs, setting, table_of
 
@@ -15,11 +14,12 @@ if TYPE_CHECKING:
     from typing import Annotated
 
 
-def plan(site: Site) -> None:
-    plan_link(site)
-
-
-@block("signal-link", plan=plan, effect="variables", state="flowless.components.workflow.stored:SenderState")
+@block(
+    "signal-link",
+    plan="flowless.components.workflow.plan:plan_link",
+    effect="variables",
+    state="flowless.components.workflow.stored:SenderState",
+)
 def signal_link(
     host: Host,
     place: Place,

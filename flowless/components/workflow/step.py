@@ -1,9 +1,8 @@
 from __future__ import annotations
 
 from flowless.components.workflow.journal import OF_STEP, Visit, compensable, count_step
-from flowless.components.workflow.plan import plan_step
 from flowless.components.workflow.tracker import checkpoint, tracker_of
-from flowless.plugin import NOTHING, Chain, Halt, Host, Message, Place, Setting, Site, Step, block
+from flowless.plugin import NOTHING, Chain, Halt, Host, Message, Place, Setting, Step, block
 from flowless.plugin.waiting import numbered_apart
 
 TYPE_CHECKING = False
@@ -13,11 +12,11 @@ if TYPE_CHECKING:
 KEY = "idempotencyKey"
 
 
-def plan(site: Site) -> None:
-    plan_step(site)
-
-
-@block("step", plan=plan, state="flowless.components.workflow.stored:StepState")
+@block(
+    "step",
+    plan="flowless.components.workflow.plan:plan_step",
+    state="flowless.components.workflow.stored:StepState",
+)
 def step(
     host: Host,
     place: Place,

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 from flowless.components.workflow.journal import Visit
 from flowless.components.workflow.mailbox import checked_key, mailbox_of, release
-from flowless.components.workflow.plan import plan_wait_for
 from flowless.components.workflow.records import key_for
 from flowless.components.workflow.tracker import checkpoint, tracker_of
 from flowless.plugin import (
@@ -15,7 +14,6 @@ from flowless.plugin import (
     Message,
     Place,
     Setting,
-    Site,
     Step,
     TextExpr,
     block,
@@ -30,11 +28,11 @@ if TYPE_CHECKING:
 _TIMED_OUT = "timed out"
 
 
-def plan(site: Site) -> None:
-    plan_wait_for(site)
-
-
-@block("wait-for", plan=plan, state="flowless.components.workflow.stored:SignalState")
+@block(
+    "wait-for",
+    plan="flowless.components.workflow.plan:plan_wait_for",
+    state="flowless.components.workflow.stored:SignalState",
+)
 def wait_for(
     host: Host,
     place: Place,
