@@ -8,6 +8,7 @@ from flowless.runtime.formats.media_types import JSON, content_type_of
 from flowless.runtime.moments import nanoseconds_of
 from flowless.runtime.payloads import as_text, bytes_or_value, outgoing
 from flowless.runtime.results import deliver, finite, text_of, timestamp_text
+from flowless.runtime.utc import utc_text
 
 __all__ = [
     "BINARY",
@@ -29,4 +30,5 @@ __all__ = [
     "text_of",
     "timestamp_text",
     "to_bytes",
+    "utc_text",
 ]

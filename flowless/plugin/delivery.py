@@ -9,10 +9,6 @@ from flowless.runtime.queues.delivery import Delivery, with_envelope
 from flowless.runtime.queues.envelope import byte_size
 from flowless.runtime.queues.records import Record, RecordConsumer, decode_base64, decoded
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from flowless.runtime.queues.attempts import Handler as Handler
-
 __all__ = [
     "Delivery",
     "Record",

@@ -6,7 +6,6 @@ from flowless.runtime.ticks import (
     failure_record,
     read_tick,
     seconds_within,
-    single_tick,
     version_of,
 )
 
@@ -16,6 +15,5 @@ __all__ = [
     "failure_record",
     "read_tick",
     "seconds_within",
-    "single_tick",
     "version_of",
 ]

@@ -131,12 +131,6 @@ class Message:
         self.body = {"contentType": content_type, "rawData": encoded, "encoding": "base64"}
         self.raw = True
 
-    def raw_bytes(self) -> bytes:
-        """What a raw body stands for."""
-        from flowless.runtime.content import to_bytes
-
-        return to_bytes(self.body)
-
     def take_body(self, other: Message) -> None:
         self.body = other.body
         self.raw = other.raw

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-import time
+
+from flowless.runtime.utc import utc_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ VERSION = 2
 """Version 1 differs only in how its sends' ids are derived: see `Context.ids`."""
 CLAIMS = "tick#"
 """The items of a flow without an internal queue: its ticks that have run, and the sends of a failed one."""
-"""Starts the table's keys for the ticks that have run."""
 
 SCHEDULER_INPUT = {TICK: VERSION, "time": "<aws.scheduler.scheduled-time>"}
 CLOCK_CHANGE = "clockChange"
@@ -26,7 +26,7 @@ CLOCK_CHANGE = "clockChange"
 
 def single_tick(at: float) -> dict[str, Any]:
     """The event for one run, now, whereas Scheduler's stands for every tick in its minute."""
-    return {TICK: VERSION, "time": _rfc3339(at), "single": True}
+    return {TICK: VERSION, "time": utc_text(at), "single": True}
 
 
 def read_tick(event: Any, now: float) -> tuple[int, bool]:
@@ -52,13 +52,9 @@ def failure_record(tick: int, version: int, host: Host, error: FlowError) -> str
     """A dead letter for a run that no retry would mend, in the form that Lambda gives to the others."""
     record = {
         "version": "1.0",
-        "timestamp": _rfc3339(host.clock.time()),
+        "timestamp": utc_text(host.clock.time()),
         "requestContext": {"condition": "LogicalError", "approximateInvokeCount": 1},
-        "requestPayload": {TICK: version, "time": _rfc3339(tick)},
+        "requestPayload": {TICK: version, "time": utc_text(tick)},
         "responsePayload": {"errorType": "FlowError", "errorMessage": error.text[:2000]},
     }
     return json.dumps(record)
-
-
-def _rfc3339(at: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))

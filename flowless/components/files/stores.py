@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-import time
 from contextlib import suppress
 
 from flowless.plugin import INTERMITTENT, FlowError
+from flowless.plugin.content import utc_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +25,6 @@ _LARGEST_COPY = 5 << 30
 _COPIED_HEADERS = ("CacheControl", "ContentDisposition", "ContentEncoding", "ContentType", "Metadata")
 _NOT_THERE = ("404", "NoSuchKey", "NoSuchVersion", "PreconditionFailed")
 _MOVED = ".flowless-moved"
-_TIME = "%Y-%m-%dT%H:%M:%SZ"
 
 
 def split_root(root: str) -> tuple[str, str]:
@@ -119,7 +118,7 @@ class Bucket:
         while True:
             page = self._client.list_objects_v2(**request)
             for found in page.get("Contents", ()):
-                modified = time.strftime(_TIME, found["LastModified"].utctimetuple())
+                modified = utc_text(found["LastModified"].timestamp())
                 yield {"path": found["Key"][len(self._prefix) :], "size": found["Size"], "modified": modified}
             if not page.get("IsTruncated"):
                 return
@@ -255,7 +254,7 @@ class Folder:
             # A link may lead out of the root, or to nothing.
             with suppress(FlowError, OSError):
                 status = os.stat(self._file(path))
-                modified = time.strftime(_TIME, time.gmtime(status.st_mtime))
+                modified = utc_text(status.st_mtime)
                 yield {"path": path, "size": status.st_size, "modified": modified}
 
     def move(self, path: str, target: str, etag: str = "") -> bool:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import uuid
-from datetime import UTC, datetime
 from typing import Any
 
 from flowless.components.pubsub.sns_publish import typed_attribute
 from flowless.plugin import to_json
+from flowless.plugin.content import utc_text
 from flowless.plugin.dev import World, record_bytes
 from flowless.plugin.planning import Function
 
@@ -27,7 +27,7 @@ def feed_event(world: World, function: Function, body: Any, vars: dict[str, Any]
         "detail-type": field("detail-type", "detailType", "local"),
         "account": field("account", "account", world.aws.account),
         "region": field("region", "region", world.aws.region),
-        "time": vars.get("time", _now(world)),
+        "time": vars.get("time", utc_text(world.clock.time())),
         "resources": vars.get("resources", []),
         "detail": body,
     }
@@ -41,17 +41,13 @@ def feed_notification(world: World, function: Function, body: Any, vars: dict[st
         "MessageId": str(uuid.uuid4()),
         "Subject": vars.get("subject"),
         "Message": record_bytes(body, function.flow.source.settings.format).decode(),
-        "Timestamp": vars.get("time", _now(world)),
+        "Timestamp": vars.get("time", utc_text(world.clock.time())),
         "MessageAttributes": {
             name: {"Type": each["DataType"], "Value": each["StringValue"]}
             for name, each in attributes.items()
         },
     }
     _send(world, function, notification, vars)
-
-
-def _now(world: World) -> str:
-    return datetime.fromtimestamp(world.clock.time(), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _send(world: World, function: Function, message: dict[str, Any], vars: dict[str, Any]) -> None:

@@ -1,7 +1,8 @@
 from __future__ import annotations
 
-from flowless.components.streams.shards import HALF_A_MINUTE, WAITING_SHARE, Batch, shard_trigger, time_text
+from flowless.components.streams.shards import HALF_A_MINUTE, WAITING_SHARE, Batch, shard_trigger
 from flowless.plugin import Duration, Host, Message, Setting, Trigger, from_json, source
+from flowless.plugin.content import utc_text
 from flowless.plugin.delivery import Record
 from flowless.plugin.limits import DAY
 
@@ -70,7 +71,7 @@ def _read(record: dict[str, Any]) -> Record:
         "change": record["eventName"].lower(),
         "expired": record.get("userIdentity") == EXPIRY,
         "sequenceNumber": found["SequenceNumber"],
-        "time": time_text(made),
+        "time": utc_text(made),
     }
     body = {name: found.get(member) for name, member in IMAGES.items()}
     return Record(record["eventID"], body, variables, waits_until=made + DAY * WAITING_SHARE)

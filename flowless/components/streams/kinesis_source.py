@@ -2,8 +2,9 @@ from __future__ import annotations
 
 from binascii import a2b_base64
 
-from flowless.components.streams.shards import HALF_A_MINUTE, WAITING_SHARE, Batch, shard_trigger, time_text
+from flowless.components.streams.shards import HALF_A_MINUTE, WAITING_SHARE, Batch, shard_trigger
 from flowless.plugin import Duration, FlowError, Host, Message, Setting, Trigger, source
+from flowless.plugin.content import utc_text
 from flowless.plugin.delivery import Record, decode_base64
 from flowless.plugin.formats import FormatOptions
 from flowless.plugin.limits import DAY
@@ -72,7 +73,7 @@ def kinesis(
             "partitionKey": found.get("partitionKey"),
             "sequenceNumber": found["sequenceNumber"],
             "shardId": record["eventID"].partition(":")[0],
-            "time": time_text(arrived),
+            "time": utc_text(arrived),
         }
         until = arrived + retention * WAITING_SHARE
         return Record(record["eventID"], found["data"], variables, waits_until=until)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import time
-
 from flowless.plugin import Duration, FlowError, Setting, Settings
 from flowless.plugin.delivery import RecordConsumer
 from flowless.plugin.waiting import own_queue
@@ -57,7 +55,3 @@ def _refuse_report(_: Delivery) -> None:
         "this is Lambda's report of records that expired in the stream before they could run; "
         "it has only their sequence numbers, so discard it once you have dealt with them"
     )
-
-
-def time_text(seconds: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))

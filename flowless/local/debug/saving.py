@@ -8,7 +8,6 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from os.path import relpath
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +20,7 @@ from flowless.local.debug.calls import readable
 from flowless.local.debug.masks import Mask, parsed
 from flowless.local.debug.recorder import WAITS
 from flowless.local.debug.records import VALUE_BYTES, PassRecord, RunRecord, Shortened, Snapshot
+from flowless.runtime.utc import utc_text
 from flowless.runtime.values import dumps, from_json
 
 Json = dict[str, Any]
@@ -133,7 +133,7 @@ def _script(passage: Passage) -> Json:
     )
     return {
         "flow": passage.function.name,
-        "now": datetime.fromtimestamp(int(passage.started), UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "now": utc_text(passage.started),
         "entries": [*entries, {"input": _input(message)}],
         "passes": [_pass(each, mask) for each in passes],
         "counts": counts,

@@ -5,7 +5,6 @@ from __future__ import annotations
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from flowless.runtime.aws.errors import AwsError
@@ -16,6 +15,7 @@ from flowless.runtime.queues import envelope
 from flowless.runtime.queues.dead_letters import FAILURE, NOT_PASSED_ON, fits
 from flowless.runtime.queues.limits import FROM_START, OVERTAKE, PARKED_MESSAGES, PAYLOADS
 from flowless.runtime.queues.renewal import first_copy, sendable_attributes
+from flowless.runtime.utc import utc_text
 from flowless.runtime.values import from_json
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ class DeadLetter:
             "kind": self.kind,
             "status": self.status,
             "attempts": self.attempts,
-            "time": datetime.fromtimestamp(self.time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "time": utc_text(self.time),
             "groupId": self.group,
             "body": shown(self.body),
             "vars": shown(self.vars | cursor),
