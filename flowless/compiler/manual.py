@@ -11,6 +11,7 @@ from typing import Any
 from flowless.compiler.registry import Registry
 from flowless.compiler.shapes import REQUIRED, Parameter, Shape, parameters_of
 from flowless.runtime.definitions import Definition
+from flowless.runtime.formats.options import FormatOptions
 from flowless.runtime.values import to_text
 
 _DAY = 86_400
@@ -26,6 +27,8 @@ _KINDS = {
     "connector": "connector name",
     "settings": "mapping",
 }
+_SHARED = {FormatOptions: "formatOptions"}
+"""Groups of settings that many definitions take. Each is described once, under this heading."""
 _INTRODUCTION = """\
 # Blocks, sources and connectors
 
@@ -78,6 +81,7 @@ def reference(registry: Registry) -> str:
         sections.append(f"**{kind.capitalize()}s:** {links}\n")
     for kind, definitions in kinds.items():
         sections += [f"## {kind.capitalize()}s\n", *map(_entry, definitions)]
+    sections += ["## Shared settings\n", *(_section(heading, group) for group, heading in _SHARED.items())]
     return "\n".join(sections)
 
 
@@ -86,8 +90,12 @@ def _heading(definition: Definition) -> str:
 
 
 def _entry(definition: Definition) -> str:
-    lines = [f"### {_heading(definition)}", "", docstring_of(definition.factory).prose]
-    if rows := list(_rows(definition.factory, "", definition.kind)):
+    return _section(_heading(definition), definition.factory, definition.kind)
+
+
+def _section(heading: str, owner: Any, kind: str = "") -> str:
+    lines = [f"### {heading}", "", docstring_of(owner).prose]
+    if rows := list(_rows(owner, "", kind)):
         lines += ["", "| Setting | Type | Default | Meaning |", "|---|---|---|---|", *rows]
     return "\n".join(lines) + "\n"
 
@@ -103,13 +111,15 @@ def _rows(owner: Any, prefix: str, kind: str = "") -> Iterator[str]:
             described.get(parameter.key, ""),
         )
         yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
-        if (inner := shape.item or shape).kind == "settings":
+        if (inner := shape.item or shape).kind == "settings" and inner.cls not in _SHARED:
             yield from _rows(inner.cls, f"{key}{'[]' if shape.item else ''}.")
 
 
 def _type(shape: Shape) -> str:
     if shape.choices:
         return ", ".join(f"`{to_text(choice)}`" for choice in shape.choices)
+    if shape.kind == "settings" and shape.cls in _SHARED:
+        return f"[mapping](#{_SHARED[shape.cls].lower()})"
     if shape.item:
         return f"{shape.kind} of {_type(shape.item)}"
     return "CEL" if shape.kind == "expression" else _KINDS[shape.kind]

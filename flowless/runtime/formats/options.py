@@ -17,19 +17,23 @@ FileFormat = Annotated[
 
 
 class FormatOptions(Settings):
-    """How the content is written. Each setting but `maxBytes` is as for the `file` source.
+    """These settings say more about how content in the given `format` is written.
 
-    charset: In place of the one that the content declares.
-    skipLines: Lines to pass over first.
-    delimiter: Between the cells of CSV.
-    quoting: Whether CSV has quoted cells.
-    columns: The columns' names, where there is no header.
-    totalsRow: What becomes of a row of totals.
-    sheet: The name of a workbook's sheet.
-    recordPath: The XML elements that make up the list.
-    lists: The XML elements that are always lists.
-    entries: Which files of a zip are read.
-    maxBytes: What compressed content may expand to.
+    charset: The text is read in this charset, such as `windows-1252`, whichever one the content declares.
+        A byte order mark always decides.
+    skipLines: This many lines are passed over first, such as a title above the header.
+    delimiter: This character stands between the cells of CSV. By default, `,`, `;`, tab or `|` is detected,
+        or read from a `sep=` line.
+    quoting: With `false`, a quote in CSV is an ordinary character, as in many tab-separated files.
+    columns: These are the names of the columns, for a table that has no header.
+    totalsRow: It says what becomes of a row that holds only a label such as `Total`, and numbers. With
+        `fail`, that row is an error.
+    sheet: The workbook's sheet with this name is read. It is needed if several sheets have rows.
+    recordPath: Each XML element whose path ends so, such as `orders/order`, becomes a record in the list.
+    lists: These XML elements are lists even where there is only one.
+    entries: The files of a zip that match this pattern, such as `*.xml`, are read. It is needed if they are
+        of several kinds.
+    maxBytes: Compressed content that expands to more than this many bytes is refused.
     """
 
     charset: Annotated[str, Setting(fixed=True)] = ""
