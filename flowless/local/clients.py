@@ -45,6 +45,7 @@ class LocalAws(Aws):
     def call(
         self, protocol: Protocol, operation: str, params: Json, region: str | None = None, *more: Any
     ) -> Json:
+        """Make the request as `Aws.call` does, but through the `interceptor`."""
         call = Call(self, protocol.service, operation, self.region_for(region), params, True)
         try:
             return self._intercept(call, partial(super().call, protocol, operation, params, region, *more))

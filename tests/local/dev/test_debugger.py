@@ -8,7 +8,6 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.aws_stub import Stub
-from tests.support.browser import chromium, inspector_page
 from tests.support.commands import command
 from tests.support.dev_server import DevServer
 from tests.support.environment import ROOT
@@ -44,18 +43,6 @@ def folder(tmp_path_factory, rates):
 def dev(folder):
     with DevServer(".", "--with", ROOT / "samples/orders", cwd=folder) as server:
         yield server
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def page(browser, dev):
-    with inspector_page(browser, dev) as opened:
-        yield opened
 
 
 def open_flow(page, name):

@@ -8,7 +8,6 @@ import pytest
 from playwright.sync_api import expect
 
 import flowless
-from tests.support.browser import chromium, inspector_page
 from tests.support.dev_server import DevServer
 from tests.support.flows import write_service
 
@@ -60,18 +59,6 @@ def lab(tmp_path_factory):
 def dev(lab):
     with DevServer(SHOP, "--with", lab) as server:
         yield server
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def page(browser, dev):
-    with inspector_page(browser, dev) as opened:
-        yield opened
 
 
 def on_map(page, id):
