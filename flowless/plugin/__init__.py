@@ -19,6 +19,7 @@ from flowless.runtime.context import (
     Context,
     Progress,
     Transport,
+    trace_beside,
     trace_in,
 )
 from flowless.runtime.definitions import (
@@ -124,5 +125,6 @@ __all__ = [
     "source",
     "to_json",
     "to_text",
+    "trace_beside",
     "trace_in",
 ]

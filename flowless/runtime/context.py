@@ -6,7 +6,7 @@ import re
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Container, Mapping
     from typing import Any, TypeAlias
 
     from flowless.runtime.continuation import Continuation
@@ -79,6 +79,11 @@ def trace_in(headers: Mapping[str, Any]) -> dict[str, str] | None:
     state = str(headers.get("tracestate", ""))
     is_fit = re.fullmatch(r"[ -~]{1,512}", state)
     return {"traceparent": f"00-{found[2]}", **({"tracestate": state} if is_fit else {})}
+
+
+def trace_beside(own: Container[str], message: Message) -> dict[str, str]:
+    """The headers that pass the message's trace on, unless the flow has given a parent of its `own`."""
+    return {} if "traceparent" in own else message.run.context.trace or {}
 
 
 class Progress:

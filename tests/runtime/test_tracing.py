@@ -1,4 +1,4 @@
-"""One trace across HTTP, a queue, a wait and a rest call."""
+"""One trace across HTTP, queues, topics, waits and rest calls."""
 
 import json
 import zipfile
@@ -6,6 +6,7 @@ import zipfile
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from tests.support.aws_calls import recording
 from tests.support.aws_stub import Stub
 from tests.support.commands import command
 from tests.support.flows import write_service
@@ -138,3 +139,63 @@ def test_a_service_without_an_endpoint_bundles_none_of_it(tmp_path):
     ).ok()
     names = zipfile.ZipFile(tmp_path / "out/front.zip").namelist()
     assert not [name for name in names if "tracing" in name or "otlp" in name or "opentelemetry" in name]
+
+
+TRACED = {"traceparent": PARENT, "tracestate": "ours=1"}
+RELAY = """
+  - name: relay
+    source: {type: sns, settings: {topic: news%s}}
+    process: [%s]
+"""
+PUBLISH = "{type: sns-publish, topic: news, format: text, value: '\"plain\"'%s}"
+
+
+def begin_trace(world):
+    world.host(world.function("front")).call(http_event("POST", "/in", "{}", headers=TRACED))
+    world.settle()
+
+
+def traces_at(api):
+    return [{name: each.headers.get(name) for name in TRACED} for each in api.requests]
+
+
+def test_the_headers_cross_a_topic_and_its_dead_letters(world_of):
+    with Stub(lambda _: (200, {}, "{}")) as api:
+        sender = SERVICE % (api.url, "", "", PUBLISH % "")
+        world = world_of(sender + RELAY % ("", CALL))
+        begin_trace(world)
+        world.redeploy(sender + RELAY % (", format: text", CALL))
+        assert world.redrive() == 1
+        world.settle()
+    assert traces_at(api) == [TRACED]
+
+
+@pytest.mark.parametrize(
+    ("own", "added"),
+    [
+        ([f"a{n}" for n in range(8)], ["flowless.id", "traceparent"]),
+        ([f"a{n}" for n in range(10)], []),
+        (["traceparent"], ["flowless.id"]),
+    ],
+)
+def test_a_publish_keeps_its_own_attributes_and_has_ten_at_most(make, own, added):
+    attributes = f", attributes: {json.dumps(dict.fromkeys(own, '1'))}"
+    with recording() as calls:
+        begin_trace(make(SERVICE % ("https://a.example", "", "", PUBLISH % attributes)))
+    [sent] = [each.params["MessageAttributes"] for each in calls if each.operation == "Publish"]
+    assert list(sent) == own + added and all(sent[name]["StringValue"] == "1" for name in own)
+
+
+def test_the_headers_cross_a_queue_that_is_given_by_its_arn(make):
+    queues = "queues: [{subject: work, arn: 'arn:aws:sqs:eu-west-1:333333333333:legacy'}]"
+    with Stub(lambda _: (200, {}, "{}")) as api:
+        begin_trace(make(queues + SERVICE % (api.url, "", "", CALL)))
+    assert traces_at(api) == [TRACED]
+
+
+def test_the_headers_reach_the_compensation_of_a_callers_request(make):
+    step = f"{{type: step, name: s, process: [{{type: log}}], compensate: [{CALL}]}}, {{type: fail}}, {{"
+    with Stub(lambda _: (200, {}, "{}")) as api:
+        flows = SERVICE % (api.url, "", "", "{type: log}")
+        begin_trace(make(flows.replace("{type: queue-dispatch", f"{step}type: queue-dispatch")))
+    assert traces_at(api) == [TRACED]

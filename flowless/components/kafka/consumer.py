@@ -37,18 +37,17 @@ class Consumer:
 
     def consume(self, event: Json, invocation: Invocation) -> None:
         records = (
-            Record(self._id(record), record.get("value"), _variables(record), partition)
-            for partition, found in event["records"].items()
-            for record in found
+            self._read(each, partition) for partition, found in event["records"].items() for each in found
         )
         if self._records.consume(records, invocation):
             text = "records are left for the next invocation, which skips those done"
             raise RecordsLeft(text, kind=INTERMITTENT)
 
-    def _id(self, record: Json) -> str:
+    def _read(self, record: Json, partition: str) -> Record:
         # A topic that is made again repeats its offsets, but not their times.
         place = (str(record.get(key)) for key in ("topic", "partition", "offset", "timestamp"))
-        return "\0".join((*place, self._group))
+        id, variables = "\0".join((*place, self._group)), _variables(record)
+        return Record(id, record.get("value"), variables, partition, headers=variables["kafkaHeaders"])
 
 
 def _variables(record: Json) -> Json:

@@ -15,6 +15,7 @@ from flowless.plugin import (
     seconds_for,
     to_json,
     to_text,
+    trace_beside,
 )
 from flowless.plugin.content import bytes_or_value
 
@@ -74,12 +75,11 @@ def kafka_publish(
             raise FlowError(f'the value for "{name}" is null, and the block has tombstones: false')
         elif chosen_key is None and not tombstones:
             raise FlowError(f'the value for "{name}" is null, and a tombstone needs a key')
+        given = {header: _encoded(message, each(message)) for header, each in (headers or {}).items()}
         record = {
             "value": content,
             "key": None if chosen_key is None else _encoded(message, chosen_key),
-            "headers": [
-                (header, _encoded(message, each(message))) for header, each in (headers or {}).items()
-            ],
+            "headers": list({**trace_beside(given, message), **given}.items()),
         }
         publisher.publish(name, record, seconds_for(message, timeout))
 

@@ -68,7 +68,8 @@ class Intake:
         if envelope.MARK in (record.get("messageAttributes") or {}):
             # It has been here before. If it could not be decoded then, the settings may be right by now.
             delivery = Delivery(record, self._queue, invocation)
-            if not delivery.sys.get("data", {}).get("encoded"):
+            sys = dict(delivery.sys)
+            if not sys.pop("data", {}).get("encoded"):
                 return record, None
             try:
                 message = delivery.message()
@@ -79,10 +80,10 @@ class Intake:
                 found = self._read(from_json(record["body"]), record["attributes"])
             except (ValueError, LookupError, TypeError, AttributeError) as cause:
                 return record, FlowError(f"the message is not one that {self._sender} sends: {cause}")
-            message = Message(self._host, found.body, found.vars, found.event_id)
+            message, sys = Message(self._host, found.body, found.vars, found.event_id), found.sys
         try:
             decoded(message, self._decode)
         except FlowError as error:
-            encoded = envelope.pack_here(message.event_id, message, {"data": {"encoded": True}})
+            encoded = envelope.pack_here(message.event_id, message, {**sys, "data": {"encoded": True}})
             return with_envelope(record, encoded), error
-        return with_envelope(record, envelope.pack_here(message.event_id, message, {})), None
+        return with_envelope(record, envelope.pack_here(message.event_id, message, sys)), None

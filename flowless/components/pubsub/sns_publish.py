@@ -15,6 +15,7 @@ from flowless.plugin import (
     TextExpr,
     block,
     to_text,
+    trace_beside,
 )
 from flowless.plugin.content import as_text
 from flowless.plugin.delivery import envelope
@@ -83,15 +84,17 @@ def sns_publish(
             if group in ("", "null"):
                 raise FlowError(f"the groupId is {group or 'empty'}")
             params["MessageGroupId"] = group_id_of(group)
-        publish_once(outgoing, place, topic, local_name, lambda id: send(id, params, message.run.time_left()))
+        publish_once(outgoing, place, topic, local_name, lambda id: send(id, params, message))
 
-    def send(id: str, params: dict[str, Any], seconds: float) -> None:
+    def send(id: str, params: dict[str, Any], message: Message) -> None:
         arn, region = address_of(host, topic, local_name)
-        if len(params["MessageAttributes"]) < _RAW_DELIVERY_ATTRIBUTES:
-            params["MessageAttributes"][envelope.PLAIN_ID] = envelope.text_attribute(id)
+        sent = params["MessageAttributes"]
+        for name, text in {envelope.PLAIN_ID: id, **trace_beside(sent, message)}.items():
+            if len(sent) < _RAW_DELIVERY_ATTRIBUTES:
+                sent.setdefault(name, envelope.text_attribute(text))
         if arn.endswith(".fifo"):
             params["MessageDeduplicationId"] = id
-        publish(host.aws, {"TopicArn": arn, **params}, region, deadline=time.time() + seconds)
+        publish(host.aws, {"TopicArn": arn, **params}, region, deadline=time.time() + message.run.time_left())
 
     return run
 

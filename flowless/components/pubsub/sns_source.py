@@ -91,7 +91,7 @@ def _read(notification: dict[str, Any], queued: dict[str, Any]) -> Record:
     }
     if "MessageGroupId" in queued:
         variables["groupId"] = queued["MessageGroupId"]
-    return Record(str(id), notification["Message"], variables)
+    return Record(str(id), notification["Message"], variables, headers=attributes)
 
 
 def _value(attribute: dict[str, Any]) -> Any:

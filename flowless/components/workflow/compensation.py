@@ -76,7 +76,7 @@ class Compensation:
             return
         undo["answered"] = run.ending == REFUSED
         continuation, place = self._checkpoint(run), next(iter(self.tops.values()))
-        continuation.resume["context"] = {"hops": run.context.hops}
+        continuation.resume["context"] = {"hops": run.context.hops, "trace": run.context.trace}
         task = Task.resuming(self._host, digest(run.pid), continuation, {"parent": run.as_parent(place)})
         own_queue(self._host).send([task], run.invocation)
 

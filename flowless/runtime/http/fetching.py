@@ -7,6 +7,7 @@ from http.client import HTTPException, IncompleteRead
 from ssl import SSLCertVerificationError, SSLError
 from urllib.parse import quote, urljoin, urlsplit
 
+from flowless.runtime.context import trace_beside
 from flowless.runtime.errors import INTERMITTENT, FlowError, Timeout
 from flowless.runtime.http.connections import Connections, TimeLimit, TooLarge
 from flowless.runtime.http.replies import Reply
@@ -91,7 +92,7 @@ class Fetcher:
     def fetch(self, request: Request, message: Message, follow: bool = True, once: bool = False) -> Reply:
         """Within the timeout, and the time that the message's run has left."""
         time_left = message.run.time_left()
-        if (trace := message.run.context.trace) and "traceparent" not in request.headers:
+        if trace := trace_beside(request.headers, message):
             request.headers = {**trace, **request.headers}
         try:
             return self.send(request, TimeLimit(min(self._timeout, time_left), message.lane), follow, once)

@@ -7,8 +7,10 @@ queue's inbox and dead letters, and a redriven record comes back through that qu
 from __future__ import annotations
 
 from binascii import a2b_base64
+from itertools import filterfalse
 from math import inf
 
+from flowless.runtime.context import trace_in
 from flowless.runtime.errors import FlowError
 from flowless.runtime.message import Message
 from flowless.runtime.queues import envelope
@@ -45,10 +47,17 @@ class Record:
     partition: the records of a partition run in order, and a batch never mixes partitions.
     waits_until: in epoch seconds. A failure or a wait that would hold up its partition past this time makes
         it a dead letter instead. It is for a transport whose records expire.
+    headers: its own, from which its run takes up a W3C trace.
     """
 
     def __init__(
-        self, id: str, body: Any, vars: Json | None = None, partition: str = "", waits_until: float = inf
+        self,
+        id: str,
+        body: Any,
+        vars: Json | None = None,
+        partition: str = "",
+        waits_until: float = inf,
+        headers: Json | None = None,
     ) -> None:
         self.id = id
         self.body = body
@@ -56,6 +65,9 @@ class Record:
         self.partition = partition
         self.waits_until = waits_until
         self.event_id = envelope.id_from(id)
+        trace = headers and trace_in(headers)
+        self.sys: Json = {"trace": trace} if trace else {}
+        """For its envelope."""
 
 
 def batch_variables(each: list[Json]) -> Json:
@@ -105,7 +117,7 @@ class RecordConsumer:
                 if self._is_batched:
                     taken = self._take_batch(partition[done:], runner)
                 else:
-                    taken = self._take(partition[done].event_id, *self._open(partition[done]), runner)
+                    taken = runner.finish(self._open(partition[done]))
                 if not taken:
                     break
                 done += taken
@@ -120,32 +132,21 @@ class RecordConsumer:
         tasks = []
         for partition in _partitions(records):
             opened = [self._open(record) for record in partition]
-            if self._is_batched and (messages := [each for each, is_encoded in opened if not is_encoded]):
-                id = envelope.id_from(*(message.event_id for message in messages))
-                opened = [*(each for each in opened if each[1]), (self._batch_of(messages, id), False)]
-            tasks += [self._task(message.event_id, message, is_encoded) for message, is_encoded in opened]
+            if self._is_batched and (members := list(filterfalse(_is_encoded, opened))):
+                id = envelope.id_from(*(each.id for each in members))
+                opened = [*filter(_is_encoded, opened), self._batch_task(id, members)]
+            tasks += opened
         own_queue(self._host).send(tasks, invocation)
-
-    def _task(self, id: str, message: Message, is_encoded: bool) -> Task:
-        return Task(self._kind, id, message, sys={"data": {"encoded": is_encoded}})
-
-    def _take(self, id: str, message: Message, is_encoded: bool, runner: _Runner) -> bool:
-        return runner.finish(id, self._task(id, message, is_encoded).pack())
 
     def _take_batch(self, records: list[Record], runner: _Runner) -> int:
         """Gives how many records are finished."""
-        opened = [(record.event_id, *self._open(record)) for record in records]
-        new_id = envelope.id_from(*(id for id, _, is_encoded in opened if not is_encoded))
-        id, size = self._bounds([record.event_id for record in records], new_id, runner)
-        messages = []
-        for own_id, message, is_encoded in opened[:size]:
-            if not is_encoded:
-                messages.append(message)
-            elif not self._take(own_id, message, True, runner):
-                return 0
-        if messages and not self._take(id, self._batch_of(messages), False, runner):
-            return 0
-        return size
+        opened = [self._open(record) for record in records]
+        new_id = envelope.id_from(*(each.id for each in filterfalse(_is_encoded, opened)))
+        id, size = self._bounds([each.id for each in opened], new_id, runner)
+        tasks = list(filter(_is_encoded, opened[:size]))
+        if members := list(filterfalse(_is_encoded, opened[:size])):
+            tasks.append(self._batch_task(id, members))
+        return size if all(map(runner.finish, tasks)) else 0
 
     def _bounds(self, ids: list[str], new_id: str, runner: _Runner) -> tuple[str, int]:
         """The id and size of the batch that starts with the first record. The size is 0 if time is up.
@@ -169,15 +170,20 @@ class RecordConsumer:
             table.put(key, bounds)
         return "", 0
 
-    def _open(self, record: Record) -> tuple[Message, bool]:
-        """Its message, and whether that is still as it came, because it could not be decoded."""
-        message = Message(self._host, record.body, dict(record.vars), record.event_id)
+    def _open(self, record: Record) -> Task:
+        """If it cannot be decoded, its message is as it came."""
+        id, is_encoded = record.event_id, False
         try:
-            return decoded(message, self._decode), False
+            message = decoded(Message(self._host, record.body, dict(record.vars), id), self._decode)
         except FlowError:
-            return Message(self._host, record.body, dict(record.vars), record.event_id), True
+            message, is_encoded = Message(self._host, record.body, dict(record.vars), id), True
+        return Task(self._kind, id, message, sys={**record.sys, "data": {"encoded": is_encoded}})
 
-    def _batch_of(self, messages: list[Message], id: str = "") -> Message:
+    def _batch_task(self, id: str, members: list[Task]) -> Task:
+        batch = self._batch_of([each.message for each in members], id)
+        return Task(self._kind, id, batch, sys={"data": {"encoded": False}})
+
+    def _batch_of(self, messages: list[Message], id: str) -> Message:
         variables = self._batch_vars([message.vars for message in messages])
         return Message(self._host, [message.body for message in messages], variables, id)
 
@@ -187,6 +193,10 @@ class RecordConsumer:
         # The source's settings may have been put right since the record was dead-lettered.
         message = decoded(delivery.message(), self._decode)
         return delivery.run(self._batch_of([message], delivery.id) if self._is_batched else message)
+
+
+def _is_encoded(task: Task) -> bool:
+    return bool(task.sys["data"]["encoded"])
 
 
 def _partitions(records: Iterable[Record]) -> Iterable[list[Record]]:
@@ -241,9 +251,9 @@ class _Runner:
         self._has_run = False
         """Until then nothing is refused for lack of time, or messages that are done could use it all."""
 
-    def finish(self, id: str, body: str) -> bool:
+    def finish(self, task: Task) -> bool:
         """Says whether the message has completed or is a dead letter."""
-        return self._repeat(id, body, lambda delivery: attempt(delivery, self._run))
+        return self._repeat(task.id, task.pack(), lambda delivery: attempt(delivery, self._run))
 
     def abandon(self, id: str) -> bool:
         """Drop the checkpoint of a message that will never come again. A dead letter keeps its own."""

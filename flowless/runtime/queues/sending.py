@@ -143,7 +143,8 @@ def _sent_with_others(host: Host, params: Json, region: str | None, deadline: fl
 def _params(host: Host, target: Json, id: str, correlation_id: str, sys: Json, content: str) -> Json:
     url = host.aws.queue_url(target["name"], target.get("account"), target.get("region"))
     if "plain" in target:
-        attributes = {envelope.PLAIN_ID: envelope.text_attribute(id)}
+        texts = {envelope.PLAIN_ID: id, **sys.get("trace", {})}
+        attributes = {name: envelope.text_attribute(text) for name, text in texts.items()}
         return {"QueueUrl": url, "MessageBody": content, "MessageAttributes": attributes}
     body = envelope.pack(host, target, id, correlation_id, sys, content, SQS_BYTES)
     return {"QueueUrl": url, "MessageBody": body, "MessageAttributes": envelope.ATTRIBUTES}

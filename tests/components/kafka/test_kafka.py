@@ -309,3 +309,16 @@ def test_a_rename_that_would_forget_the_offsets_is_stopped(tmp_path, name, more,
     (group,) = re.findall(r'"ConsumerGroupId": "(.*?)"', json.dumps(old))
     losses = lost_by_sources(old, template(name, more.replace("OLD", group)))
     assert [f"groupId: {group}" in str(loss) for loss in losses] == [True] * is_stopped
+
+
+def test_a_records_trace_goes_on_with_what_its_run_publishes(tmp_path, cluster):
+    relay = """
+  - name: relay
+    source: {connector: own, settings: {topic: other}}
+    process: [{type: flow-ref, flow: write}]
+"""
+    service = flowless.load(write_service(tmp_path, FLOWS.replace("BROKER", cluster.address) + relay))
+    event, parent = event_of(b"1"), b"00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
+    event["records"]["in-0"][0]["headers"] = [{"traceparent": list(parent)}]
+    service.world.host(service.function("relay")).call(event)
+    assert [each.headers() for each in published(cluster, 1)] == [[("traceparent", parent), ("h", b"v")]]
