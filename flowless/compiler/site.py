@@ -155,9 +155,9 @@ class Site:
         self.needs.state.expire_stored(space)
         self.usage.store_calls += [each for verb in verbs for each in STORE_CALLS[verb]]
 
-    def consume_records(self, timeout: float = DEFAULT_TIMEOUT) -> None:
-        """For a source that uses a `RecordConsumer`: an inbox and dead letters. `timeout` is for one run."""
-        self.needs.queues.take_records(self, timeout)
+    def consume_records(self, timeout: float = DEFAULT_TIMEOUT, *, batch: bool = False) -> None:
+        """For a source that uses a `RecordConsumer`, with the same `batch`. `timeout` is for one run."""
+        self.needs.queues.take_records(self, timeout, batch)
         # The inbox's claim and completion.
         self.count_calls("dynamodb:PutItem", 2)
 

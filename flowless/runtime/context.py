@@ -134,6 +134,8 @@ class Transport:
     """Its source's id for this copy of the message, where it has one. A redriven copy has another."""
     is_redriven = False
     """Whether this is its first run since it was a dead letter."""
+    has_come_before = False
+    """Whether an earlier run may have had the message, in any copy."""
     has_caller = True
     """Whether someone may want an answer from this run."""
 

@@ -170,6 +170,8 @@ class QueueNeeds:
     """What suites call the buses and topics outside the service that it sends to."""
     reads_shards: bool = False
     """Whether Lambda brings it the records of a stream, and so measures their age."""
+    ordered_records: Literal["", "singly", "in batches"] = ""
+    """How it takes those of a stream, of Kafka or of a plugin, if it does."""
     records_more: bool = False
     """Whether a message's progress can grow large with more than its sends."""
 
@@ -177,6 +179,15 @@ class QueueNeeds:
     def source(self) -> Queue | None:
         """The queue behind its `queue` or `events` source, or its one-way calls."""
         return next((queue for queue in self.consumes if queue.kind != "own"), None)
+
+    @property
+    def takes_batches(self) -> bool:
+        """Such a batch can come again with other members, and is then another message."""
+        return self.ordered_records == "in batches" or bool(self.source and self.source.batch)
+
+    @property
+    def is_ordered(self) -> bool:
+        return bool(self.ordered_records) or any(queue.fifo for queue in self.consumes)
 
     @property
     def own(self) -> Queue | None:
@@ -211,8 +222,9 @@ class QueueNeeds:
             site.needs.timeout = starting + timeout + limits.RESERVE
         return queue
 
-    def take_records(self, site: Site, timeout: float) -> None:
+    def take_records(self, site: Site, timeout: float, batch: bool) -> None:
         """`runtime.queues.records` is its other half."""
+        self.ordered_records = "in batches" if batch else "singly"
         limit, spare = site.function.aws.timeout, limits.RESERVE + 1
         if limit and limit <= spare:
             site.problem(f"with a {site.use.type} source, aws.timeout must be over {spare:g}s")

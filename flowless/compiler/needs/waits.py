@@ -74,8 +74,8 @@ class WaitNeeds:
     def _store(self, site: Site) -> None:
         if site.settings.build_response:
             site.settings.build_response.resumable = False
-        if any(queue.fifo for queue in site.needs.queues.consumes):
-            site.warn(f"{site.use.type} parks messages, so what follows it does not keep the queue's order")
+        if site.needs.queues.is_ordered:
+            site.warn(f"{site.use.type} parks messages, so what follows it does not keep the source's order")
         site.needs.queues.own_queue(site).listeners = site.function.flow.entry.workers or DEFAULT_LISTENERS
 
 

@@ -274,6 +274,7 @@ class Intake:
         return None
 
     def _run_again(self, delivery: Delivery) -> Run | None:
+        delivery.has_come_before = True
         run = delivery.run(timeout=self._timeout)
         if run and (error := run.failure):
             error.within(_place(delivery.message().vars))

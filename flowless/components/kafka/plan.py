@@ -94,7 +94,7 @@ def plan_source(site: Site, *, connector: Use, topic: str, timeout: float, start
     site.provide_for_stage(group_id=group)
     if (function.aws.timeout or 0) > _LONGEST_FUNCTION:
         site.problem("with a kafka source, aws.timeout can be 14m at most")
-    site.consume_records(timeout)
+    site.consume_records(timeout, batch=bool(batch))
     if batch:
         # It records where the batch ends.
         site.count_calls("dynamodb:UpdateItem")

@@ -47,7 +47,7 @@ def plan_dynamodb(site: Site, *, stream: str, changes: Sequence[str] | None) -> 
 
 def _plan_mapping(site: Site, source: Outside, more: dict[str, Any]) -> None:
     settings, batch = site.settings, site.settings.batch
-    site.consume_records(settings.timeout)
+    site.consume_records(settings.timeout, batch=bool(batch))
     if batch:
         # It records where the batch ends.
         site.count_calls("dynamodb:UpdateItem")

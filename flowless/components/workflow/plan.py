@@ -113,7 +113,7 @@ def plan_link_source(site: Site) -> None:
 
 def _plan_record(site: Site) -> None:
     site.needs.state.use_table(RUNS, "GetItem", "UpdateItem", "DeleteItem")
-    if (queue := site.needs.queues.source) and queue.batch:
+    if site.needs.queues.takes_batches:
         site.problem(f"{site.use.type} follows one message, so it cannot stand in a flow that takes batches")
 
 

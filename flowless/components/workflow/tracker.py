@@ -207,8 +207,8 @@ def unrecorded(cause: Exception) -> Abort:
 
 def _may_have_record(run: Run) -> bool:
     """The first run of a message has none, and saves the calls."""
-    transport, is_new = run.transport, not run.resumed or run.resumed.resume.get("after")
-    return not is_new or transport.is_redriven or getattr(transport, "receives", 0) > 1
+    is_new = not run.resumed or run.resumed.resume.get("after")
+    return not is_new or run.transport.has_come_before
 
 
 def _timer_of(leaves: str) -> str:

@@ -158,8 +158,10 @@ class Attempt:
         delivery, claim = self.delivery, self._claim
         seconds = max(self._due - self._now(), 0)
         has_receives = delivery.receives < delivery.queue.get("receives", 1000) - _LAST_RECEIVES
-        lasts = has_receives and delivery.lasts_until(self._now() + min(seconds, LONGEST_WAIT))
-        if lasts and not delivery.goes_on:
+        # However old a stream's record is, its compensations run, since they wait for nothing.
+        is_at_once = not (seconds or delivery.is_queued)
+        lasts = is_at_once or delivery.lasts_until(self._now() + min(seconds, LONGEST_WAIT))
+        if has_receives and lasts and not delivery.goes_on:
             claim.release(counted=False, continuation=continuation)
             return seconds
 

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 def recall(claim: InboxClaim) -> None:
     """Give the delivery what earlier ones have left in the item that it has claimed."""
     delivery, item = claim.delivery, claim.item
-    claim.has_checkpoint = RESUME in item
+    delivery.has_come_before, claim.has_checkpoint = True, RESUME in item
     version1.read_inbox_item(claim)
     if "progress" in item:
         delivery.progress = Progress()

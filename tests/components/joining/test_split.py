@@ -186,4 +186,4 @@ def test_parking_behind_a_fifo_queue_is_warned_of(tmp_path):
         flows: [{name: f, source: {type: queue, settings: {subject: q}}, process: [{type: split}, {type: log}]}]
     """
     notices = compile_service(write_service(tmp_path, text)).notices
-    assert any("does not keep the queue's order" in notice.message for notice in notices)
+    assert any("does not keep the source's order" in notice.message for notice in notices)
