@@ -48,6 +48,7 @@ from flowless.runtime.errors import (
     Suspend,
     Timeout,
 )
+from flowless.runtime.fragile import Lock
 from flowless.runtime.host import MAX_PAYLOAD_BYTES, Host
 from flowless.runtime.message import CONTENT_VARIABLES, QUERY, Message
 from flowless.runtime.run import Invocation, Run, Trigger
@@ -96,6 +97,7 @@ __all__ = [
     "Host",
     "Invocation",
     "ListExpr",
+    "Lock",
     "Loop",
     "Message",
     "Place",

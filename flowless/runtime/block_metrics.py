@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from _thread import allocate_lock
 from time import perf_counter, time
 
 from flowless.runtime.engine import DROP
 from flowless.runtime.errors import Suspend
+from flowless.runtime.fragile import Lock
 from flowless.runtime.metrics import DIMENSIONS, emf_tail
 
 TYPE_CHECKING = False
@@ -45,7 +45,7 @@ class _Meter:
         self._write = host.write_log
         self._passes: list[tuple[float, bool, bool]] = []
         """Milliseconds, whether the message went on, and whether the block failed."""
-        self._flushing = allocate_lock()
+        self._flushing = Lock()
         self._step, node.step = node.step, self._measure
 
     def _measure(self, message: Message) -> Halt:

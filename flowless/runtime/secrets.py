@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from _thread import allocate_lock
 from binascii import a2b_base64
 from time import time
 
@@ -11,6 +10,7 @@ from flowless.runtime.aws.clients import region_of
 from flowless.runtime.aws.json_protocol import JsonProtocol
 from flowless.runtime.env import redactor
 from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
+from flowless.runtime.fragile import Lock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Secrets:
         self._due = 0.0
         self._fault = ""
         self._checked = 0.0
-        self._checking = allocate_lock()
+        self._checking = Lock()
 
     def start(self, plain: dict[str, str]) -> None:
         """Never raises for a failed fetch: each invocation then tries again, and can answer properly."""

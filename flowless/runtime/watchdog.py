@@ -8,11 +8,11 @@ import time
 from contextlib import contextmanager
 
 from flowless.runtime.errors import Timeout
-from flowless.runtime.fragile import is_fragile
+from flowless.runtime.fragile import Lock, is_fragile
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Iterator
 
 _TICK = 0.05
 _AGAIN = 2
@@ -39,7 +39,7 @@ class ThreadWatchdog:
         """Inside `with shield:` the thread is not interrupted. A timeout that falls due comes at its end."""
         self._alarms: dict[int, _Alarm] = {}
         """By thread."""
-        self._lock = threading.RLock()
+        self._lock = Lock()
         self._watching = False
         self._pauses = 0
         self._paused_at = 0.0
@@ -56,7 +56,8 @@ class ThreadWatchdog:
 
     def disarm(self) -> None:
         """The timeout can interrupt this call too, so it is made again as the run ends."""
-        self._locked(self._alarms.pop, threading.get_ident(), None)
+        with self._lock:
+            self._alarms.pop(threading.get_ident(), None)
 
     def is_stuck(self, thread: int | None) -> bool:
         """Whether the thread has had its timeout, and has not ended its run since."""
@@ -80,25 +81,12 @@ class ThreadWatchdog:
                         alarm.due += time.monotonic() - self._paused_at
 
     def cover(self, layers: int) -> None:
-        self._locked(self._cover, layers)
-
-    def _cover(self, layers: int) -> None:
-        if alarm := self._alarms.get(threading.get_ident()):
-            alarm.shields += layers
-            if self._is_due(alarm):
-                alarm.due = time.monotonic() + _AGAIN
-                raise Timeout
-
-    def _locked(self, work: Callable[..., object], *arguments: object) -> None:
-        """On Python 3.14 the timeout can land between a `with` and its body, and leave the lock held."""
-        try:
-            self._lock.acquire()
-            work(*arguments)
-        finally:
-            try:  # noqa: SIM105 (the timeout could land in the call of suppress)
-                self._lock.release()
-            except RuntimeError:
-                pass
+        with self._lock:
+            if alarm := self._alarms.get(threading.get_ident()):
+                alarm.shields += layers
+                if self._is_due(alarm):
+                    alarm.due = time.monotonic() + _AGAIN
+                    raise Timeout
 
     def _is_due(self, alarm: _Alarm) -> bool:
         return not alarm.shields and not self._pauses and alarm.due <= time.monotonic()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from contextlib import suppress
-from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 import jwt
@@ -14,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from jwt.algorithms import ECAlgorithm, OKPAlgorithm, RSAAlgorithm
 
-from flowless.plugin import INTERMITTENT, FlowError, from_json
+from flowless.plugin import INTERMITTENT, FlowError, Lock, from_json
 from flowless.plugin.http import Fetcher, Request, locate
 
 if TYPE_CHECKING:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from contextlib import suppress
+from threading import get_ident
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from flowless.components.kafka.access import client_config
-from flowless.plugin import INTERMITTENT, LOGICAL, FlowError
+from flowless.plugin import INTERMITTENT, LOGICAL, FlowError, Lock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,60 +47,71 @@ _PRODUCER = {
 }
 
 
+class _Client:
+    def __init__(self, cluster: Kafka) -> None:
+        errors: list[str] = []
+
+        def on_error(error: KafkaError) -> None:
+            if error.code() != KafkaError._ALL_BROKERS_DOWN:
+                errors[:] = [error.str()]
+
+        self.producer: Any = Producer({**client_config(cluster), **_PRODUCER, "error_cb": on_error})
+        self.errors = errors
+        self.users: set[int] = set()
+        """The threads that wait for a record's acknowledgement."""
+
+
 class Publisher:
     def __init__(self, cluster: Kafka) -> None:
         self._cluster = cluster
-        self._lock = threading.Lock()
-        self._producer: Any = None
+        self._lock = Lock()
+        self._client: _Client | None = None
         self._used = 0.0
-        self._client_errors: list[str] = []
 
     def publish(self, topic: str, record: dict[str, Any], seconds: float) -> None:
         """`record` has `value`, `key` and `headers`."""
         # The brokers take real time, even where a local run's clock skips.
         until = time.monotonic() + seconds
         reports: list[KafkaError | None] = []
+        client = None
         try:
-            producer, is_new = self._connected()
-            producer.produce(topic, **record, on_delivery=lambda error, _: reports.append(error))
-        except KafkaException as refusal:
-            self._producer = None
-            raise _failure(topic, refusal.args[0]) from None
-        try:
+            client, is_new = self._connected()
+            client.producer.produce(topic, **record, on_delivery=lambda error, _: reports.append(error))
             if is_new:
-                _request_producer_id(producer, topic, min(until, time.monotonic() + _ID_TIMER))
+                _request_producer_id(client.producer, topic, min(until, time.monotonic() + _ID_TIMER))
             while not reports and time.monotonic() < until:
-                producer.poll(_POLL)
+                client.producer.poll(_POLL)
+        except KafkaException as refusal:
+            raise _failure(topic, refusal.args[0]) from None
         finally:
-            if not reports:
-                # Left in the client, it could be sent during a later run, out of order.
-                producer.purge(blocking=False)
-            if reports != [None]:
-                # The next one reads the secret and the list of brokers again.
-                self._producer = None
+            if client:
+                self._leave(client, has_failed=reports != [None])
         if not reports:
-            cause = "".join(f": {text}" for text in self._client_errors)
+            cause = "".join(f": {text}" for text in client.errors)
             raise FlowError(
                 f'no broker acknowledged the record for "{topic}" in {seconds:.3g}s{cause}', kind=INTERMITTENT
             )
         if reports[0] is not None:
             raise _failure(topic, reports[0])
 
-    def _connected(self) -> tuple[Any, bool]:
+    def _connected(self) -> tuple[_Client, bool]:
         """The client, and whether it is new."""
         with self._lock:
-            now, producer = time.time(), self._producer
-            if is_new := producer is None or now - self._used > _LONGEST_REST:
-                client_errors: list[str] = []
+            now, former = time.time(), self._client
+            client = former if former and now - self._used <= _LONGEST_REST else _Client(self._cluster)
+            self._client, self._used = client, now
+            client.users.add(get_ident())
+            return client, client is not former
 
-                def on_error(error: KafkaError) -> None:
-                    if error.code() != KafkaError._ALL_BROKERS_DOWN:
-                        client_errors[:] = [error.str()]
-
-                producer = Producer({**client_config(self._cluster), **_PRODUCER, "error_cb": on_error})
-                self._producer, self._client_errors = producer, client_errors
-            self._used = now
-            return producer, is_new
+    def _leave(self, client: _Client, has_failed: bool) -> None:
+        with self._lock:
+            client.users.discard(get_ident())
+            if has_failed and self._client is client:
+                # The next one reads the secret and the list of brokers again.
+                self._client = None
+            # A record left in it could be sent during a later run, out of order. A purge takes them all.
+            if self._client is not client and not client.users:
+                client.producer.purge(blocking=False)
 
 
 def _request_producer_id(producer: Any, topic: str, until: float) -> None:

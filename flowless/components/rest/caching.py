@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from threading import Lock
+from flowless.plugin import Lock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 import ssl
 from tempfile import TemporaryDirectory
-from threading import Lock
 
 from flowless.components.rest.pem import as_pem
-from flowless.plugin import FlowError
+from flowless.plugin import FlowError, Lock
 from flowless.plugin.http import new_context
 
 TYPE_CHECKING = False

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from threading import Lock
 from urllib.parse import parse_qsl, quote_plus, urlencode
 
 from flowless.components.rest.calls import FORM
-from flowless.plugin import FlowError, from_json, to_json
+from flowless.plugin import FlowError, Lock, from_json, to_json
 from flowless.plugin.http import Fetcher, Request, basic_login, checked_headers, is_credential, locate
 
 TYPE_CHECKING = False

@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 import re
 import sqlite3
-import threading
 import time
 from binascii import b2a_base64
 from contextlib import closing
 from weakref import WeakKeyDictionary, finalize
 
 from flowless.components.sql.statements import RawContent, check_columns
-from flowless.plugin import INTERMITTENT, LOGICAL, FlowError, is_exact, to_json
+from flowless.plugin import INTERMITTENT, LOGICAL, FlowError, Lock, is_exact, to_json
 from flowless.plugin.content import finite, text_of, to_bytes
 from flowless.plugin.project import BUNDLE_FOLDER
 
@@ -58,7 +57,7 @@ class Sqlite:
         self._path = path
         self._read_only = read_only
         self._on_a_copy = on_a_copy
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self._connection: sqlite3.Connection | None = None
 
     def run(self, statement: Statement, bound: Bound, seconds: float) -> tuple[Rows, int]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from _thread import RLock
+
+from flowless.runtime.fragile import Lock
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ class Aws:
         self.partition = partition_of(region)[0]
         self.endpoint_url = endpoint_url
         self._shared: dict[object, Any] = {}
-        self._lock = RLock()
+        self._lock = Lock()
 
     def region_for(self, region: str | None) -> str:
         """Where a call meant for `region` goes."""

@@ -7,9 +7,9 @@ import select
 import ssl
 import time
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection, IncompleteRead
-from threading import Lock
 
 from flowless.runtime.errors import Cancelled
+from flowless.runtime.fragile import Lock
 from flowless.runtime.http.tls import proxy_for, tls_context
 
 TYPE_CHECKING = False

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import ssl
 from functools import cache
-from threading import Lock
 from urllib.parse import unquote, urlsplit
+
+from flowless.runtime.fragile import Lock
 
 _loading = Lock()
 

@@ -4,6 +4,7 @@ import json
 import re
 import zipfile
 from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -14,6 +15,7 @@ from flowless.aws.deploy.guards import lost_by_sources
 from flowless.aws.stack.template import render
 from flowless.compiler.compile import compile_service
 from flowless.runtime.errors import FlowError
+from flowless.runtime.message import Message
 from tests.support.aws_calls import intercepting, refused
 from tests.support.cfn import cfn_lint
 from tests.support.cli import cli
@@ -234,6 +236,15 @@ flows:
     (tmp_path / "a.png").write_bytes(b"\x89\xff")
     assert flowless.load(write_service(tmp_path, flows)).invoke("f", "a.png").status == "completed"
     assert [each.value() for each in published(cluster, 1)] == [b"\x89\xff"]
+
+
+@pytest.mark.slow
+def test_a_record_that_times_out_leaves_the_others_their_time(tmp_path):
+    service, _ = load(tmp_path)
+    host = service.world.host(service.function("write"))
+    with ThreadPoolExecutor() as pool:
+        runs = pool.map(lambda seconds: host.invocation(seconds).run(Message(host, 1)), (1, 1.5))
+        assert ["no broker acknowledged" in run.error.text for run in runs] == [True, True]
 
 
 @pytest.mark.slow
