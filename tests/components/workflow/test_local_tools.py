@@ -53,13 +53,12 @@ def test_under_dev_a_person_follows_a_link_and_the_inspector_signals_cancels_and
         eventually(lambda: "shipped a" in dev.log, 30)
 
         page.goto(f"{dev.url}/_flowless/#service=shop&flow=order")
-        page.get_by_label("Signal").fill("approval")
-        page.get_by_label("Value, as JSON").fill("true")
         for key, button, logged in [
             ("b", "Signal", "shipped b"),
             ("c", "Cancel", "released c"),
-            ("", "Skip ahead", "released d"),
+            ("d", "Skip ahead", "released d"),
         ]:
-            page.get_by_label("Key").fill(key)
-            page.get_by_role("button", name=button).click()
+            row = page.locator("form.wait").filter(has_text=f'with the key "{key}"')
+            row.get_by_label("The signal's value").fill("true")
+            row.get_by_role("button", name=button).click()
             eventually(lambda logged=logged: logged in dev.log, 30)
