@@ -219,7 +219,7 @@ def builds_text(node: Node, bound: Bound = frozenset()) -> bool:
     return False
 
 
-def buried(node: Node) -> Iterator[Interpolation]:
+def untracked_text(node: Node) -> Iterator[Interpolation]:
     """Text that is built inside the node, and then passes through something that is not followed."""
     match node:
         case Call() if _function(node) in ("regex.replace", "dyn", "string", "bytes"):
@@ -238,7 +238,7 @@ def buried(node: Node) -> Iterator[Interpolation]:
         if builds_text(part):
             yield Interpolation(part, hands_on=False)
         else:
-            yield from buried(part)
+            yield from untracked_text(part)
 
 
 def _fills_in(node: Call) -> bool:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from flowless.cel.interpolation import Interpolation, buried
+from flowless.cel.interpolation import Interpolation, untracked_text
 from flowless.cel.syntax import Call, Literal, Node, Operation, Placeholder, dotted_path
 from flowless.compiler.shapes import parameters_of
 from flowless.compiler.tree import Expression, Template
@@ -66,7 +66,7 @@ def check_text(site: Site, expression: Expression, text: Interpolation, language
         if (template := service.templates.get(name)) and not template.language and language in _SYNTAX:
             check_template(service, template, language, site.problems)
     for node in text.wholes:
-        if any(_is_unescaped(inner, language) for inner in buried(node)):
+        if any(_is_unescaped(inner, language) for inner in untracked_text(node)):
             advice = (
                 "data cannot be told from the text around it here; build the text last, or wrap it in raw()"
             )
@@ -107,7 +107,7 @@ def _holds_markup(service: Service, node: Node, language: str) -> bool:
             return True
     return any(
         inner.kinds & {"template", "raw", _ESCAPES.get(language)} or _has_syntax(inner, language)
-        for inner in (*buried(node), *_settings_of(service, node))
+        for inner in (*untracked_text(node), *_settings_of(service, node))
     )
 
 

@@ -53,7 +53,7 @@ def _resource(host: Host) -> Resource:
 
 
 def _readable(host: Host, trace_id: int, spans: list[Span]) -> Iterator[ReadableSpan]:
-    entrance = SpanKind.SERVER if host.config["synchronous"] else SpanKind.CONSUMER
+    root_kind = SpanKind.SERVER if host.config["synchronous"] else SpanKind.CONSUMER
     sampled = TraceFlags(TraceFlags.SAMPLED)
     for span in spans:
         is_run = span is spans[0]
@@ -63,7 +63,7 @@ def _readable(host: Host, trace_id: int, spans: list[Span]) -> Iterator[Readable
             SpanContext(trace_id, int(span.parent, 16), is_run, sampled) if span.parent else None,
             _resource(host),
             span.attributes,
-            kind=entrance if is_run else SpanKind.INTERNAL,
+            kind=root_kind if is_run else SpanKind.INTERNAL,
             status=Status() if span.error is None else Status(StatusCode.ERROR, span.error),
             start_time=int(span.start * 1e9),
             end_time=int(span.end * 1e9),

@@ -28,7 +28,7 @@ class Group(set["Worker"]):
     """The unfinished workers that stem from one thread."""
 
     def __init__(self) -> None:
-        self.gatherings: dict[object, _Gathering] = {}
+        self.shared_requests: dict[object, _SharedRequest] = {}
         self.lock = Lock()
 
     def leaves(self) -> list[Worker]:
@@ -37,7 +37,7 @@ class Group(set["Worker"]):
         return [worker for worker in workers if worker.awaited not in workers]
 
 
-class _Gathering:
+class _SharedRequest:
     """Items that go in one request, which the worker that brought the first makes."""
 
     def __init__(self) -> None:
@@ -100,18 +100,18 @@ class Worker(Thread):
 
         `send` gives the indexes of the items that were taken. With False, the caller must send its own.
         """
-        group, new, waiting = self.group, _Gathering(), allocate_lock()
+        group, new, waiting = self.group, _SharedRequest(), allocate_lock()
         waiting.acquire()
         try:
             with WATCHDOG.shield, group.lock:
-                gathering = group.gatherings.setdefault(key, new)
-                index = len(gathering.items)
-                gathering.items.append(item)
-                gathering.waiting.append(waiting)
+                shared = group.shared_requests.setdefault(key, new)
+                index = len(shared.items)
+                shared.items.append(item)
+                shared.waiting.append(waiting)
                 if index + 1 >= min(most, len(group.leaves())):
-                    del group.gatherings[key]
-                    gathering.waiting[0].release()
-            if gathering is new:
+                    del group.shared_requests[key]
+                    shared.waiting[0].release()
+            if shared is new:
                 waiting.acquire(timeout=_GATHER_SECONDS)
                 self._close(key, new)
                 new.taken = send(new.items) if len(new.items) > 1 else ()
@@ -121,14 +121,14 @@ class Worker(Thread):
             for other in new.waiting[1:]:
                 other.release()
         # In steps, since a timeout cannot reach a thread that waits for a lock.
-        while gathering is not new and not waiting.acquire(timeout=_CHECK_EVERY):
+        while shared is not new and not waiting.acquire(timeout=_CHECK_EVERY):
             pass
-        return index in gathering.taken
+        return index in shared.taken
 
-    def _close(self, key: object, gathering: _Gathering) -> None:
+    def _close(self, key: object, shared: _SharedRequest) -> None:
         with WATCHDOG.shield, self.group.lock:
-            if self.group.gatherings.get(key) is gathering:
-                del self.group.gatherings[key]
+            if self.group.shared_requests.get(key) is shared:
+                del self.group.shared_requests[key]
 
 
 def start(

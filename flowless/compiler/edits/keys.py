@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain, count
 
 from flowless.compiler.edits.matching import alike, has_state, match_blocks, match_flows
-from flowless.compiler.edits.outline import BlockOutline, ChainOutline, FlowOutline, Outline, sketch
+from flowless.compiler.edits.outline import BlockOutline, ChainOutline, FlowOutline, Outline, plain_outline
 from flowless.compiler.service import Service
 from flowless.compiler.waits import Key
 
@@ -16,7 +16,7 @@ MAX_RETIRED = 100
 
 def inherit(service: Service, previous: Outline | None) -> Outline:
     """Call it before the service is bundled or run. `previous` is of the version that it replaces."""
-    outline = sketch(service)
+    outline = plain_outline(service)
     if previous:
         if not previous.is_partial:
             _hand_on(previous, outline)

@@ -157,10 +157,10 @@ class Outline:
 
 def outline_of(service: Service) -> Outline:
     """With the keys that its blocks have now."""
-    return service.outline or sketch(service)
+    return service.outline or plain_outline(service)
 
 
-def sketch(service: Service) -> Outline:
+def plain_outline(service: Service) -> Outline:
     """An outline with no history."""
     shapes: dict[SubFlow | None, str] = {}
     waiting = set()

@@ -145,8 +145,8 @@ def cron(
                 text = "tick not recorded, so a copy of it could run too"
                 host.logger.write("warn", text, "cron", None, {**fields, "error": str(error)})
 
-        if rival := record(lambda: claim.take(invocation.deadline)):
-            if "owner" in rival:
+        if other_claim := record(lambda: claim.take(invocation.deadline)):
+            if "owner" in other_claim:
                 raise FlowError("a copy of this tick is still running", kind=INTERMITTENT)
             host.logger.write("warn", "tick dropped: it has run already", "cron", None, fields)
             return None

@@ -40,7 +40,7 @@ def http(
     formatted: Annotated[Any, Setting(planned=True)] = None,
     acceptor: Annotated[Any, Setting(planned=True)] = None,
     with_cors: Annotated[Any, Setting(planned=True)] = None,
-    screen: Annotated[Any, Setting(planned=True)] = None,
+    precheck: Annotated[Any, Setting(planned=True)] = None,
     checker: Annotated[Any, Setting(planned=True)] = None,
     body_check: Annotated[Any, Setting(planned=True)] = None,
 ) -> Trigger:
@@ -135,8 +135,8 @@ def http(
             message = Message(host, None, vars, "", sent.get(correlation_key, ""))
             if query or variables:
                 mark(message)
-            if screen:
-                screen(event, message, invocation)
+            if precheck:
+                precheck(event, message, invocation)
             read_body(event, sent.get("content-type", ""), message)
             if check_body:
                 check_body(method, message)

@@ -104,7 +104,7 @@ def verify_webhook(
     return run
 
 
-def screen(event: Any, message: Message, invocation: Invocation) -> None:
+def precheck(event: Any, message: Message, invocation: Invocation) -> None:
     """What the source of a flow with this block calls before it reads the body. Raises Refusal."""
     invocation.request = event
     for check in message.host.request_checks.values():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from flowless.components.http.verify_webhook import screen
+from flowless.components.http.verify_webhook import precheck
 from flowless.components.http.webhook_signatures import SCHEMES
 from flowless.plugin.planning import Expression, Site, credentials
 
@@ -43,4 +43,4 @@ def _plan_place(site: Site) -> None:
             'the first block of its flow, with a "secret" that does not read the body'
         )
     site.provide(is_first=is_first)
-    function.provided.setdefault(source, {})["screen"] = screen
+    function.provided.setdefault(source, {})["precheck"] = precheck

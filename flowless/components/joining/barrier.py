@@ -127,7 +127,7 @@ def barrier(
         waiter["message"] = blobs.store(host, {**continuation.content, "sys": sys}, _WAITERS + id)
         # A copy of the message finds the first one's item, and finishes whatever that left undone.
         table.put(_waiter(id), {**waiter, "deadline": deadline}, "attribute_not_exists(#pk)")
-        queue.remind(timer, digest(id, _TIMER), {"waiter": id}, invocation, deadline)
+        queue.schedule_check(timer, digest(id, _TIMER), {"waiter": id}, invocation, deadline)
         for _, partition in blobs.read_json(state["awaits"]):
             table.put((partition, f"wait#{id}"), {"id": id, "flow": flow, "expires": expires})
         settle(id, invocation)
@@ -183,7 +183,7 @@ def barrier(
     def check_time(delivery: Delivery) -> None:
         data = delivery.sys["data"]
         if deadline := settle(data["waiter"], delivery.invocation):
-            queue.remind(timer, digest(delivery.id), data, delivery.invocation, deadline)
+            queue.schedule_check(timer, digest(delivery.id), data, delivery.invocation, deadline)
 
     def resume_version1(delivery: Delivery) -> Run | None:
         data = delivery.sys["data"]

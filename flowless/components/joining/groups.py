@@ -72,7 +72,7 @@ class Groups:
         return {"vars": message.stored_vars(), "correlationID": message.correlation_id, "sys": sys}
 
     def store(self, head: Item, value: Any) -> str:
-        return blobs.store(self._host, value, _blobs_of(head) + urandom(16).hex())
+        return blobs.store(self._host, value, _blobs_prefix(head) + urandom(16).hex())
 
     def latest(self, partition: str, is_split: bool, invocation: Invocation) -> Item | None:
         """The head of the key's newest group. A split only ever has one."""
@@ -103,7 +103,7 @@ class Groups:
         elif "deadline" in changes and "deadline" not in head:
             changes["pending"] = _TIMER
         order = f"{part['index']:012}" if "index" in part else f"{count:012}#{part['id']}"
-        writes = [table.putting((head["pk"], f"{_parts_of(head)}{order}"), part, _IS_NEW)]
+        writes = [table.putting((head["pk"], f"{_parts_prefix(head)}{order}"), part, _IS_NEW)]
         if "id" in part:
             seen = {"group": head["pk"], "head": head["sk"], "expires": self._expiry()}
             writes.insert(0, table.putting(_seen(part["id"]), seen, _IS_NEW))
@@ -136,7 +136,7 @@ class Groups:
         head = {"pk": partition, "sk": _head_of(0), "generation": 0, "count": count}
         writes = [
             table.putting(
-                (partition, f"{_parts_of(head)}{index:012}"), {"index": index, "body": body}, _IS_NEW
+                (partition, f"{_parts_prefix(head)}{index:012}"), {"index": index, "body": body}, _IS_NEW
             )
             for index, body in bodies.items()
         ]
@@ -144,7 +144,7 @@ class Groups:
 
     def bodies_with(self, head: Item, body: Any, index: int | None) -> list[Any]:
         """Those that the group has and one more, in the order of their split or else as they came."""
-        parts = table_of(self._host).query(head["pk"], _parts_of(head)) if head["count"] else []
+        parts = table_of(self._host).query(head["pk"], _parts_prefix(head)) if head["count"] else []
         if len(parts) != head["count"]:
             raise Conflict
         ranked = [
@@ -156,7 +156,7 @@ class Groups:
 
     def has_other(self, head: Item, index: int | None) -> bool:
         """Whether the part with that index is known to be another message's. flowless 0.2 gave it no id."""
-        part = table_of(self._host).get((head["pk"], f"{_parts_of(head)}{index:012}"))
+        part = table_of(self._host).get((head["pk"], f"{_parts_prefix(head)}{index:012}"))
         return part is None or "id" in part
 
     def has_seen(self, id: str, invocation: Invocation) -> bool:
@@ -208,7 +208,7 @@ class Groups:
     def _announce(self, head: Item, invocation: Invocation) -> None:
         if step := head.get("pending"):
             due = head["deadline"] if step == _TIMER else 0
-            self._queue.remind(
+            self._queue.schedule_check(
                 self._kinds[step], digest(head["id"], step), {"head": key_of(head)}, invocation, due
             )
             try:
@@ -231,7 +231,9 @@ class Groups:
                 return
         except Conflict:
             pass
-        self._queue.remind(self._kinds[_TIMER], digest(delivery.id), data, invocation, head["deadline"])
+        self._queue.schedule_check(
+            self._kinds[_TIMER], digest(delivery.id), data, invocation, head["deadline"]
+        )
 
     def _collect(self, delivery: Delivery) -> None:
         table = table_of(self._host)
@@ -239,7 +241,7 @@ class Groups:
         if head is None:
             return
         is_sent = "collected" in head
-        parts = table.query(head["pk"], _parts_of(head), _REMOVED_AT_ONCE if is_sent else 0)
+        parts = table.query(head["pk"], _parts_prefix(head), _REMOVED_AT_ONCE if is_sent else 0)
         if not is_sent:
             self._send_on(head, parts, delivery.invocation)
             self._retire(head)
@@ -247,7 +249,7 @@ class Groups:
         calls = self._remove(head, parts, has_blobs=is_sent or any(map(blobs.is_in_bucket, stored)))
         is_cut_short = any(delivery.invocation.time_left() < _SPARE_SECONDS for _ in calls)
         if is_cut_short or (is_sent and len(parts) == _REMOVED_AT_ONCE):
-            self._queue.remind(
+            self._queue.schedule_check(
                 self._kinds[_COLLECT], digest(delivery.id), delivery.sys["data"], delivery.invocation
             )
 
@@ -267,7 +269,7 @@ class Groups:
     def _remove(self, head: Item, parts: list[Item], has_blobs: bool) -> Iterator[None]:
         """Yields after each call, since a large group can take longer than one invocation."""
         # The list also has what was uploaded just before a crash, and is in no item.
-        while has_blobs and (names := bucket_of(self._host).first_keys(_blobs_of(head))):
+        while has_blobs and (names := bucket_of(self._host).first_keys(_blobs_prefix(head))):
             for name in names:
                 bucket_of(self._host).delete(name)
                 yield
@@ -310,11 +312,11 @@ def _head_of(generation: int) -> str:
     return f"head#{generation:012}"
 
 
-def _parts_of(head: Item) -> str:
+def _parts_prefix(head: Item) -> str:
     return f"part#{head['generation']:012}#"
 
 
-def _blobs_of(head: Item) -> str:
+def _blobs_prefix(head: Item) -> str:
     return f"{_BLOBS}{digest(*key_of(head))}/"
 
 

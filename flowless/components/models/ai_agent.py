@@ -103,7 +103,7 @@ def ai_agent(
     """
     by_name = {tool.name: tool for tool in tools or ()}
     given = schemas or {}
-    misfits = {name: checker(given[name]) if name in given else lambda _: "" for name in by_name}
+    schema_errors = {name: checker(given[name]) if name in given else lambda _: "" for name in by_name}
     offered = [
         Tool(name, tool.description or name, given.get(name, _ANY_OBJECT)) for name, tool in by_name.items()
     ]
@@ -122,7 +122,11 @@ def ai_agent(
             arguments = from_json(call.arguments)
         except ValueError as error:
             raise FlowError(f"the arguments are not JSON: {error}") from None
-        if reason := misfits[call.name](arguments) if type(arguments) is dict else "which takes an object":
+        if (
+            reason := schema_errors[call.name](arguments)
+            if type(arguments) is dict
+            else "which takes an object"
+        ):
             raise FlowError(f"the arguments do not fit the schema, {reason}")
         return arguments
 

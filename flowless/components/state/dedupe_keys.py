@@ -46,20 +46,20 @@ class DedupeKey:
     def take(self) -> Item | None:
         """Gives None if the sub-flow is to run, or else the used key, with this `visit` if it is its own."""
         claim, run = self._claim, self._message.run
-        while rival := claim.take(run.deadline, successor=self._visit):
-            if "owner" in rival:
-                self._wait_for(rival)
-            elif rival.get("visit") != self._visit and self._is_used_up(rival):
+        while other_claim := claim.take(run.deadline, successor=self._visit):
+            if "owner" in other_claim:
+                self._wait_for(other_claim)
+            elif other_claim.get("visit") != self._visit and self._is_used_up(other_claim):
                 break
-            elif "result" not in rival:
+            elif "result" not in other_claim:
                 # It was too large to keep, so it has to be made again.
-                if not claim.take(run.deadline, successor=rival[SUCCESSOR]):
+                if not claim.take(run.deadline, successor=other_claim[SUCCESSOR]):
                     return None
-            elif not rival.get(SUCCESSOR) or claim.take_over(
-                rival, visit=self._visit, **self._until_run_ends()
+            elif not other_claim.get(SUCCESSOR) or claim.take_over(
+                other_claim, visit=self._visit, **self._until_run_ends()
             ):
-                return {**rival, "visit": self._visit}
-        return rival
+                return {**other_claim, "visit": self._visit}
+        return other_claim
 
     def use(self, entry: Message | None, halt: str | None) -> None:
         """With the message as it entered, what the sub-flow has changed is kept for a retry."""
@@ -91,21 +91,25 @@ class DedupeKey:
     def release(self) -> None:
         self._try(self._claim.release, "dedupe key not released; it is free when this run's time is up")
 
-    def _wait_for(self, rival: Item) -> None:
+    def _wait_for(self, other_claim: Item) -> None:
         host, now = self._host, self._host.clock.time()
-        if "due" in rival and hasattr(host, "waits") and host.waits.can_suspend(self._message, self._place):
-            pause = min(max(rival["due"] - now, _SHORTEST_LOOK), _LONGEST_LOOK)
+        if (
+            "due" in other_claim
+            and hasattr(host, "waits")
+            and host.waits.can_suspend(self._message, self._place)
+        ):
+            pause = min(max(other_claim["due"] - now, _SHORTEST_LOOK), _LONGEST_LOOK)
             host.waits.suspend(self._message, self._place, now + pause)
         else:
             raise _still_running()
 
-    def _is_used_up(self, rival: Item) -> bool:
+    def _is_used_up(self, other_claim: Item) -> bool:
         """Raises FlowError if that cannot be said yet."""
-        successor = rival.get(SUCCESSOR, "")
-        if not successor.startswith(_ANYONE) or rival.get("run") == self._message.run.pid:
+        successor = other_claim.get(SUCCESSOR, "")
+        if not successor.startswith(_ANYONE) or other_claim.get("run") == self._message.run.pid:
             return True
         ending = table_of(self._host).get(_ending_of(successor))
-        if not ending and rival.get("busy", 0) > self._host.clock.time():
+        if not ending and other_claim.get("busy", 0) > self._host.clock.time():
             raise _still_running()
         return bool(ending and ending["used"])
 

@@ -8,7 +8,7 @@ from flowless.compiler.service import Function
 from flowless.language.problems import UserError
 from flowless.local.debug.recorder import Recorder
 from flowless.local.debug.records import record_of
-from flowless.local.debug.saving import Passage
+from flowless.local.debug.saving import RecordedRuns
 from flowless.local.host import LocalHost
 from flowless.local.world import World
 from flowless.runtime.run import Run
@@ -34,7 +34,7 @@ class Capture:
 
         world.make_host, world.on_run = make_host, on_run
 
-    def passage(self, mocked: Set[str]) -> Passage:
+    def recorded_runs(self, mocked: Set[str]) -> RecordedRuns:
         """Of the first run, and those that went on from it."""
         first, *later = self._recorder.recordings.values()
         if first.run.is_resumed:
@@ -42,4 +42,4 @@ class Capture:
         recordings = [first, *(each for each in later if each.run.is_resumed)]
         error, started = recordings[-1].run.error, first.run.deadline - first.run.allowed
         records = list(map(record_of, recordings))
-        return Passage(self._function, records, started, error.text if error else None, mocked=mocked)
+        return RecordedRuns(self._function, records, started, error.text if error else None, mocked=mocked)

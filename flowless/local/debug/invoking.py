@@ -92,7 +92,7 @@ def invoke_here(options: Options, config: DebugConfig, say: Callable[[str], obje
         from flowless.local.debug.saving import save_case
 
         saved = save_case(
-            capture.passage(probes.mocked), options.case_name, Path(options.paths[0]), _env(options)
+            capture.recorded_runs(probes.mocked), options.case_name, Path(options.paths[0]), _env(options)
         )
         say(f"saved the run as a case, which passes: {saved.command}")
     return Report(result, probes.envelope(outcome_of(result.run)), journey_json(result, letters))

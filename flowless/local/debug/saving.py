@@ -46,7 +46,7 @@ class Request(NamedTuple):
 
 
 @dataclass
-class Passage:
+class RecordedRuns:
     """A message's way through a flow: one run, and those in which it went on after waits."""
 
     function: Function
@@ -70,9 +70,11 @@ class Saved(NamedTuple):
     command: str
 
 
-def save_case(passage: Passage, name: str, config: Path, env: Mapping[str, str] | None = None) -> Saved:
+def save_case(
+    recorded_runs: RecordedRuns, name: str, config: Path, env: Mapping[str, str] | None = None
+) -> Saved:
     """The case is written only once it has passed. It holds `env`, but for secrets. Raises UserError."""
-    service, name = passage.function.service, " ".join(name.split())
+    service, name = recorded_runs.function.service, " ".join(name.split())
     if not (stem := "-".join(re.findall(r"[^\W_]+", name.lower()))[:60]):
         raise UserError("give the case a name, with letters or digits in it")
     path = _suites_folder(service.files.root) / f"{stem}_test.yaml"
@@ -83,7 +85,7 @@ def save_case(passage: Passage, name: str, config: Path, env: Mapping[str, str] 
     harmless = {
         key: value for key, value in (env or {}).items() if key in declared and redact(value) == value
     }
-    answer = _rehearse({**place, "name": name, "caseEnv": harmless, **_script(passage)})
+    answer = _rehearse({**place, "name": name, "caseEnv": harmless, **_script(recorded_runs)})
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(answer["text"])
@@ -118,9 +120,9 @@ def _rehearse(script: Json) -> Json:
     return answer
 
 
-def _script(passage: Passage) -> Json:
+def _script(recorded_runs: RecordedRuns) -> Json:
     """All that the rehearsal may know, and so all that can reach the file. It is masked."""
-    records, mask = passage.records, passage.mask
+    records, mask = recorded_runs.records, recorded_runs.mask
     if not records[0].input.is_whole:
         raise UserError(f"the run's message is {_TOO_LARGE}; try it with a smaller one")
     passes = sorted((each for record in records for each in record.passes), key=lambda each: each.ended)
@@ -129,17 +131,19 @@ def _script(passage: Passage) -> Json:
         counts[block] = counts.get(block, 0) + count
     message = mask.message(records[0].input)
     entries = (
-        [{"request": request}] if passage.request and (request := _request(passage.request, mask)) else []
+        [{"request": request}]
+        if recorded_runs.request and (request := _request(recorded_runs.request, mask))
+        else []
     )
     return {
-        "flow": passage.function.name,
-        "now": utc_text(passage.started),
+        "flow": recorded_runs.function.name,
+        "now": utc_text(recorded_runs.started),
         "entries": [*entries, {"input": _input(message)}],
         "passes": [_pass(each, mask) for each in passes],
         "counts": counts,
-        "mocked": sorted(passage.mocked),
+        "mocked": sorted(recorded_runs.mocked),
         "outputs": [_output(record.output, records[0].input, mask) for record in (records[0], records[-1])],
-        "error": passage.error and mask.text(passage.error),
+        "error": recorded_runs.error and mask.text(recorded_runs.error),
         "stillWaits": bool(passes) and passes[-1].ending == WAITS,
     }
 

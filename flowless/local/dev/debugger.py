@@ -10,7 +10,7 @@ from flowless.language.problems import UserError
 from flowless.local.debug.masks import Mask, parsed
 from flowless.local.debug.recorder import FAILED
 from flowless.local.debug.records import PassRecord, RunRecord, Snapshot
-from flowless.local.debug.saving import Passage, save_case
+from flowless.local.debug.saving import RecordedRuns, save_case
 from flowless.local.dev.again import form_for
 from flowless.local.dev.changes import marked
 from flowless.local.dev.entry import Entry
@@ -84,8 +84,10 @@ class Debugger:
         if now.source != function.source:
             raise UserError("the flow has changed since this run; run it again, and save that run")
         request = None if first.is_request_cut else first.request
-        passage = Passage(function, [each.data() for each in runs], first.clock_time, runs[-1].error, request)
-        saved = save_case(passage, fields.get("name", ""), workspace.path_of(now.service))
+        recorded_runs = RecordedRuns(
+            function, [each.data() for each in runs], first.clock_time, runs[-1].error, request
+        )
+        saved = save_case(recorded_runs, fields.get("name", ""), workspace.path_of(now.service))
         return {**saved._asdict(), "path": str(saved.path)}
 
 

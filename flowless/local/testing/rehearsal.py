@@ -105,9 +105,9 @@ class _Rehearsal:
             replay = self._play({**case, "mocks": self._mocks(mocked | outside)})
             if not replay.runs:
                 raise UserError(f"the flow did not run in the case: {replay.failures[0].summary}")
-            if (stray := self._first_to_diverge(replay, mocked)) is None:
+            if (diverged := self._first_to_diverge(replay, mocked)) is None:
                 break
-            mocked.add(stray)
+            mocked.add(diverged)
         mocks = self._mocks(mocked)
         case |= ({"mocks": mocks} if mocks else {}) | self._checks(replay)
         if failures := self._play(case).failures:

@@ -31,12 +31,12 @@ def named(helper: Callable[..., Any], names: tuple[str, ...], *operands: Any) ->
         raise EvaluationError(f"{text}; {_explain(text, names, operands)}{mark}{hint}") from None
 
 
-def _words(kind: str) -> str:
+def _describe_type(kind: str) -> str:
     return _WORDS.get(kind, f"a {kind}")
 
 
 def _explain(text: str, names: tuple[str, ...], operands: tuple[Any, ...]) -> str:
-    kinds = [_words(kind_of(operand)) for operand in operands]
+    kinds = [_describe_type(kind_of(operand)) for operand in operands]
     first, described = (
         names[0],
         [f"{name} is {kind}" for name, kind in zip(names, kinds, strict=True) if name],
@@ -48,7 +48,9 @@ def _explain(text: str, names: tuple[str, ...], operands: tuple[Any, ...]) -> st
     if not text.startswith("no such overload"):
         return f"it was given {' and '.join(filter(None, names))}"
     if first and (wanted := re.search(r"must be (.+), not \w+$", text)):
-        return f"{described[0]}, not {' or '.join(dict.fromkeys(map(_words, wanted[1].split(' or '))))}"
+        return (
+            f"{described[0]}, not {' or '.join(dict.fromkeys(map(_describe_type, wanted[1].split(' or '))))}"
+        )
     if re.fullmatch(r"no such overload: \w+ [-+*/%<>=]+ \w+", text) and kinds[0] != kinds[1]:
         # Of two that are named, the one that is no number is the likelier mistake.
         wrong = int(not first or (bool(names[1]) and kinds[0] == _NUMBER))

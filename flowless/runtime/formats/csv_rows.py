@@ -140,8 +140,8 @@ class CsvRows(Lines):
         self._spaced = 0 < last_line.count(f"{self._delimiter} ") >= len(cells) - 1
         self._header = cells
         self._names = [cell.strip(BLANK) for cell in cells]
-        if doubt := headers.doubt_about_header(self._names, sample[1:]):
-            raise self.fault(line, doubt)
+        if problem := headers.header_problem(self._names, sample[1:]):
+            raise self.fault(line, problem)
 
     def _detect_delimiter(self) -> str:
         """The one that splits the most of the first rows into the same number of cells."""

@@ -31,7 +31,7 @@ _TOTAL = re.compile(
 )
 
 
-def doubt_about_header(names: list[str], below: Sample) -> str:
+def header_problem(names: list[str], below: Sample) -> str:
     """Why the first row cannot be trusted as the header, with the remedy. Empty if it can."""
     named = [name for name in names if name]
     below = [(line, [cell.strip() for cell in cells]) for line, cells in below]

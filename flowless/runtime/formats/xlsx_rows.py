@@ -227,10 +227,8 @@ class XlsxRows(Records):
         self._header, self._names = cells, [text.strip(BLANK) for text in _texts(cells)]
         below = [(at, _texts(row)) for at, row in sample[1:] if not isinstance(row, Unreadable)]
         margin = _margin([cells, *(row for _, row in below)])
-        if doubt := headers.doubt_about_header(
-            self._names[margin:], [(at, row[margin:]) for at, row in below]
-        ):
-            raise self.fault(line, doubt)
+        if problem := headers.header_problem(self._names[margin:], [(at, row[margin:]) for at, row in below]):
+            raise self.fault(line, problem)
 
     def _read_rows(self, part: str) -> Iterator[Row]:
         """Those that are not blank."""

@@ -102,7 +102,7 @@ class OwnQueue:
         """Send a continuation that is leaving its queue."""
         self.send([Task.resuming(self._host, continuation.resume["leaves"], continuation, sys)], invocation)
 
-    def remind(self, kind: str, id: str, data: Json, invocation: Invocation, by: float = 0) -> None:
+    def schedule_check(self, kind: str, id: str, data: Json, invocation: Invocation, by: float = 0) -> None:
         """Have a handler look at stored state at the time `by`, and in 15 minutes at most."""
         task = Task(kind, id, Message(self._host), by - self._host.clock.time(), {"data": data})
         self.send([task], invocation)

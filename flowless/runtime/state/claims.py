@@ -40,10 +40,12 @@ class Claim(Lease):
         mine = {"owner": self.owner, SUCCESSOR: successor, "due": due, **_valid_until(until)}
         self.table.put(self.key, mine, self.is_mine, me=self.owner)
 
-    def take_over(self, rival: Item, **facts: str | float) -> bool:
+    def take_over(self, other_claim: Item, **facts: str | float) -> bool:
         """Make a committed key this run's, unless another run has since it was read."""
-        values = {"was": rival[SUCCESSOR], "successor": facts[SUCCESSOR]}
-        return self.table.put(self.key, rival | facts, f"#{SUCCESSOR} = :was OR {_IS_SUCCESSOR}", **values)
+        values = {"was": other_claim[SUCCESSOR], "successor": facts[SUCCESSOR]}
+        return self.table.put(
+            self.key, other_claim | facts, f"#{SUCCESSOR} = :was OR {_IS_SUCCESSOR}", **values
+        )
 
     def commit(self, ttl: float, **facts: str | float) -> None:
         self.table.put(self.key, {**facts, **_valid_until(self._clock.time() + ttl)})

@@ -10,7 +10,7 @@ import pytest
 
 from flowless.compiler.compile import compile_service
 from flowless.compiler.edits.matching import has_state, match_blocks
-from flowless.compiler.edits.outline import sketch
+from flowless.compiler.edits.outline import plain_outline
 
 CASES = int(os.environ.get("FLOWLESS_MATCHING_CASES", "400"))
 CHAINS = {"if": ("then", "else"), "retry": ("process",), "dedupe": ("process",), "foreach": ("body",)}
@@ -105,7 +105,7 @@ class Flow:
     def outline(self, folder):
         """With the id of each of its blocks."""
         (folder / "flows.yaml").write_text(self.written())
-        flow = sketch(compile_service(folder)).flows["f"]
+        flow = plain_outline(compile_service(folder)).flows["f"]
         return flow, dict(zip(flow.blocks, (block["id"] for _, block in self.places()), strict=True))
 
 
