@@ -8,7 +8,7 @@ from contextlib import nullcontext
 
 from flowless.runtime.env import redactor, without_secrets
 from flowless.runtime.logs import Logger
-from flowless.runtime.run import Invocation
+from flowless.runtime.run import REPORTING_SECONDS, Invocation
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -60,9 +60,6 @@ DIRECT = "flowless.invoke"
 
 MAX_PAYLOAD_BYTES = 6 * 1024 * 1024
 """Lambda's limit on an event, and on a result."""
-
-_REPORTING_SECONDS = 0.5
-"""Seconds kept back from Lambda's deadline, to answer and report a timeout."""
 
 
 class Host:
@@ -153,7 +150,7 @@ class Host:
 
     def handle(self, event: Any, context: Any) -> Any:
         """The Lambda handler."""
-        seconds = context.get_remaining_time_in_millis() / 1000 - _REPORTING_SECONDS
+        seconds = context.get_remaining_time_in_millis() / 1000 - REPORTING_SECONDS
         invocation = Invocation(self, context.aws_request_id, self.clock.time() + seconds)
         if self.own_queue and self.own_queue.owns(event):
             return self.own_queue.consume(event, invocation)

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 else:
     Trigger = object
 
+REPORTING_SECONDS = 0.5
+"""Seconds kept back from Lambda's deadline, to answer and report a timeout."""
 _CANCEL_CHECK = 0.05
 _TIME_TO_END = 1.0
 """Seconds for what follows a run that has used up its own time."""
@@ -295,7 +297,9 @@ class Run:
 
     def _follow_up(self, callback: Callable[[Run], object]) -> None:
         host = self.invocation.host
-        seconds = max(self.time_left(), min(_TIME_TO_END, self.invocation.time_left() / 2))
+        # A run with no limit of its own times out with its invocation, which leaves only the time kept back.
+        spare = self.invocation.time_left() + REPORTING_SECONDS
+        seconds = max(self.time_left(), min(_TIME_TO_END, spare / 2))
         self.deadline = host.clock.time() + seconds
         try:
             self.invocation.call_within(seconds, callback, self)
@@ -303,8 +307,12 @@ class Run:
             text = f"the end of the run could not be recorded: {cause!r}"
             error = cause if isinstance(cause, FlowError) else FlowError(text, kind=INTERMITTENT)
             error.origin = error.origin or f"{host.flow.name}:end"
-            self.outcome, self.error, self.goes_on = "error", error, False
-            self.deferred = None
+            if self.outcome == "timeout":
+                # The timeout is the cause, and is as intermittent as this.
+                self.log_handled(error, self.message)
+            else:
+                self.outcome, self.error = "error", error
+            self.goes_on, self.deferred = False, None
             self._decide()
 
     def reject(self, place: Place, reason: str, status: int) -> None:

@@ -178,6 +178,25 @@ def test_the_repeat_of_a_run_that_timed_out_after_the_block_goes_on(world_of):
     assert [world.start("f", body).outcome for _ in range(2)] == ["ok", "drop"]
 
 
+@pytest.mark.parametrize("is_recorded", [True, False])
+def test_a_run_that_uses_up_its_invocation_after_the_block_reports_its_timeout(world_of, is_recorded):
+    world, body = world_of(FOLLOWED), {"id": 1, "text": "x"}
+    world.start("mend")
+
+    def time_out(call, proceed):
+        if call.operation == "GetItem":
+            world.clock.advance(30 if is_recorded else 31)
+            raise Timeout
+        return proceed()
+
+    with intercepting(time_out):
+        run = world.start("f", body)
+    assert (run.outcome, run.error.text.partition(":")[0]) == ("timeout", "flow timed out after 30s")
+    assert ("could not be recorded" in str(world.lines)) != is_recorded
+    assert (world.start("f", body).outcome, world.said("work")) == ("ok", [1])
+    check_events(world.events())
+
+
 def test_a_key_that_the_error_chain_used_stays_used(world_of):
     chain = "[{type: dedupe, key: body, process: [{type: log}]}, {type: log, name: out, message: body}]"
     world = world_of(f"flows: [{{name: f, process: [{{type: fail}}], error: {chain}}}]")

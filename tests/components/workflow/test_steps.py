@@ -3,7 +3,9 @@ import pytest
 from flowless.compiler.compile import compile_service
 from flowless.compiler.edits.outline import outline_of
 from flowless.language.problems import UserError
+from flowless.runtime.errors import Timeout
 from flowless.runtime.queues.limits import DAY
+from tests.support.aws_calls import intercepting
 from tests.support.flows import problems_of, write_service
 from tests.support.process_events import check_events
 from tests.support.waiting_flows import AFTER, DOWN, retry, service, until_attempt
@@ -185,6 +187,22 @@ def test_a_caller_hears_of_the_failure_and_its_steps_are_compensated_without_a_d
     assert app.start("work").outcome == "error"
     app.settle()
     assert (story(app), app.dead_letters(), listed(app)) == (["a", "undo a"], [], [])
+
+
+def test_a_run_that_uses_up_its_invocation_is_compensated(world):
+    read = "{type: object-read, key: '\"slow\"', as: nothing}"
+    app = world(saga(step("a"), read, source="{type: http, settings: {path: /x}}"))
+
+    def time_out(call, proceed):
+        if call.operation == "GetItem" and "slow" in str(call):
+            app.clock.advance(30)
+            raise Timeout
+        return proceed()
+
+    with intercepting(time_out):
+        assert app.start("work").outcome == "timeout"
+    app.settle()
+    assert story(app) == ["a", "undo a"]
 
 
 def test_a_fifo_group_waits_for_the_compensation(world):
