@@ -73,8 +73,13 @@ def release(args: argparse.Namespace) -> Iterator[tuple[Service, Request]]:
         args.usage_error("give PATH or --from, not both")
     folder = BuildFolder(args.build)
     args.stage = folder.stage if args.stage is None else args.stage
+
+    def say_as_built(text: str) -> None:
+        say(folder.as_built(text))
+
     with folder.sources() as path:
-        yield options.compiled(args, "build", str(path)), replace(request(args), built=folder.build_for)
+        service = options.compiled(args, "build", str(path), say_as_built)
+        yield service, replace(request(args), built=folder.build_for, say=say_as_built)
 
 
 def request(args: argparse.Namespace) -> Request:

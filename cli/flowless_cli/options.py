@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -79,7 +80,9 @@ def service_path(args: argparse.Namespace) -> Path:
     return Path(args.path or args.config or ".")
 
 
-def compiled(args: argparse.Namespace, purpose: Purpose, path: str | None = None) -> Service:
+def compiled(
+    args: argparse.Namespace, purpose: Purpose, path: str | None = None, say: Callable[[str], None] = say
+) -> Service:
     """The service that the arguments name, or the one at `path`. Prints its warnings."""
     from flowless.compiler.compile import compile_service
 

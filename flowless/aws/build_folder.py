@@ -10,6 +10,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -25,7 +26,7 @@ from flowless.aws.stack.functions import HANDLER
 from flowless.compiler import names
 from flowless.compiler.service import Function, Service
 from flowless.compiler.stage_values import PREFIX
-from flowless.language.problems import UserError
+from flowless.language.problems import LoadError, UserError
 
 _SOURCES = "service/files.zip"
 """The service's files, from which a deploy makes its stage's template."""
@@ -77,6 +78,7 @@ def write_build(service: Service, path: Path, folder: Path, say: Callable[[str],
 class BuildFolder:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._unpacked = ""
         try:
             self._manifest = json.loads(self._read("manifest.json"))
             made_by = self._manifest.get("flowless", "0.2")
@@ -98,7 +100,22 @@ class BuildFolder:
                     archive.extractall(folder)
             except (OSError, zipfile.BadZipFile) as error:
                 raise UserError(f"cannot read {self._folder / _SOURCES}: {error}") from None
-            yield Path(folder, self._manifest["path"])
+            self._unpacked = os.path.join(folder, "")
+            try:
+                yield Path(folder, self._manifest["path"])
+            except LoadError as error:
+                raise LoadError(
+                    replace(
+                        each,
+                        at=each.at._replace(file=self.as_built(each.at.file)),
+                        message=self.as_built(each.message),
+                    )
+                    for each in error.problems
+                ) from None
+
+    def as_built(self, text: str) -> str:
+        """The text without the temporary folder, which is gone by the time that anybody reads it."""
+        return text.replace(self._unpacked, "")
 
     def build_for(self, service: Service, say: Callable[[str], None]) -> Build:
         """The built zips, with the template of the service's stage. Its blocks have their deployed keys."""

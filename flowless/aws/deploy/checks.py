@@ -24,7 +24,7 @@ def check_account(service: Service, account: Account, say: Callable[[str], None]
             check(checked, account)
         except ClientError as error:
             refusal = f"{error.operation_name} gave {error_code(error)}"
-            checked.warn(f"cannot check what this {planned.use.type} needs from the account: {refusal}")
+            checked.warn(f'cannot check what "{planned.use.type}" needs from the account: {refusal}')
         return checked.problems
 
     problems = Problems()

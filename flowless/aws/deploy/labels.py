@@ -8,6 +8,7 @@ from flowless.aws.stack.alarms import alarm_id
 from flowless.aws.stack.api_settings import DOMAIN
 from flowless.aws.stack.events import TOPIC_ID
 from flowless.aws.stack.metadata import Template, description_of, is_written
+from flowless.aws.stack.references import references
 from flowless.aws.stack.routes import API, STAGE
 from flowless.aws.stack.state import BUCKET_ID, TABLE_ID
 from flowless.aws.stack.topics import topic_id
@@ -31,6 +32,12 @@ _FIXED = {
     TOPIC_ID: Label("topic", "for process events"),
     TABLE_ID: Label("table", "state"),
     BUCKET_ID: Label("bucket", "state"),
+}
+_CONNECTIONS = {
+    "AWS::Events::Rule": "rule",
+    "AWS::SNS::Subscription": "subscription",
+    "AWS::Lambda::EventSourceMapping": "trigger",
+    "AWS::SQS::QueuePolicy": "policy",
 }
 
 
@@ -79,5 +86,26 @@ def labels_of(*templates: Template) -> dict[str, Label]:
             labels[alarm_id(alarm["of"], alarm["kind"])] = Label(
                 "alarm", f"on {alarm['of']}: {alarm['kind']}"
             )
+        labels |= _connections(template, labels)
         labels |= {name: Label(*label) for name, label in description.get("interim", {}).items()}
     return labels
+
+
+def _connections(template: Template, labels: dict[str, Label]) -> dict[str, Label]:
+    """What brings messages to a flow is named after the flow or the queue that it refers to."""
+    description, found = description_of(template), {}
+    flows = {about["logicalId"]: flow for flow, about in description["flows"].items()}
+    queues = description.get("queues", {}).values()
+    flows |= {queue["logicalId"]: ", ".join(queue["flows"]) for queue in queues}
+    for logical_id, resource in template["Resources"].items():
+        kind = _CONNECTIONS.get(resource["Type"])
+        if not kind or logical_id in description.get("yourResources", ()):
+            continue
+        properties = resource.get("Properties", {})
+        if kind == "policy":
+            # The plan shows what it grants.
+            if queue := next((id for id, _ in references(properties.get("Queues")) if id in labels), None):
+                found[logical_id] = Label(kind, f"of {labels[queue]}", False)
+        elif flow := next((flows[id] for id, _ in references(properties) if flows.get(id)), None):
+            found[logical_id] = Label(kind, f"of {flow}", labels[logical_id].is_main)
+    return found

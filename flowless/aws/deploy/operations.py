@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from flowless.aws.account import Account
 from flowless.aws.build import Build, build
@@ -126,8 +126,15 @@ def _stack_origins(service: Service) -> Mapping[str, str]:
     return origins
 
 
+def _show(plan: Plan, request: Request) -> None:
+    """Leaves out what the refusal that follows will list."""
+    if not request.delete_data:
+        plan = replace(plan, stranded=[]) if plan.stranded else replace(plan, losses=[])
+    request.say(str(plan))
+
+
 def _carry_out(release: Release, request: Request, what: str) -> DeployedStack:
-    request.say(str(release.plan))
+    _show(release.plan, request)
     if release.plan.action != "none":
         if not request.delete_data:
             guards.refuse_to_strand(release.plan.stranded, what)
@@ -154,7 +161,7 @@ def _delete(stack: DeployedStack, plan: Plan, request: Request) -> None:
     removed = [c for c in every_resource(stack.template, "Remove") if c["LogicalResourceId"] in to_delete]
     plan.changes = explain(stack.template, {}, removed)
     plan.losses = guards.losses(stack, to_delete)
-    request.say(str(plan))
+    _show(plan, request)
     if not request.delete_data:
         guards.refuse(plan.losses, "destroy")
     request.confirm(f"Delete {stack.name}, with its logs?")

@@ -41,6 +41,8 @@ def explain_missing(stack: Stack, name: str) -> str:
             did_you_mean(name, flow_ids(stack))
             or "; write Flow::NAME::Function, Role, Logs, Queue or DeadLetters"
         )
+    elif name in stack.service.files.env.variables:
+        hint = f'; to use the env variable in an Fn::Sub, write Fn::Sub: [TEXT, {{{name}: "${{{name}}}"}}]'
     else:
         hint = did_you_mean(name, stack.service.files.aws.resources) or "; declare it under aws.resources"
     return f'there is no resource "{name}"{hint}'

@@ -66,10 +66,7 @@ class _Survey:
                 for route, risk in risks.items():
                     self._check(flow, route, risk)
             elif risks and len(self._effects.stranded) == count:
-                held = counted(sum(self._stores.depth(queue[1]) for queue in flow.queues.values()), "message")
-                notes.append(
-                    f'in flow "{flow.name}", all that waits goes on where it is; its queues hold {held}'
-                )
+                notes.append(f'in flow "{flow.name}", all that waits goes on where it is')
             for block in flow.blocks:
                 if block.key not in edit.now and not edit.new.is_partial and block.state.lost:
                     notes.append(f"warning: {self._forgetting(flow, block)}")

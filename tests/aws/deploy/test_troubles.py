@@ -243,7 +243,9 @@ def test_every_page_of_a_change_set_is_read_and_a_possible_replacement_is_guarde
     aws.cfn("list_stack_resources", {"StackResourceSummaries": [], "NextToken": "more"})
     aws.cfn("list_stack_resources", {"StackResourceSummaries": [database]})
     aws.cfn("delete_change_set", {})
-    assert "Db (AWS::RDS::DBInstance) may hold data" in failure(shop.deploy())
+    refused = shop.deploy()
+    assert "Db (AWS::RDS::DBInstance) may hold data" in failure(refused)
+    assert refused.stderr.count("may hold data") == 1
 
 
 def test_a_failure_gives_its_cause_without_the_values_that_aws_quotes(shop, aws, monkeypatch):

@@ -199,7 +199,7 @@ def test_a_message_in_each_kind_of_wait_finishes_once_after_an_edit(shop):
     shop.deploy(SERVICE)
     shop.leave_a_message_in_each_wait()
     said = shop.deploy(WITH_A_SECOND_RETRY.replace("{type: throttle,", "{type: throttle, name: slowly,"))
-    assert 'in flow "call", all that waits goes on where it is; its queues hold 1 message' in said
+    assert 'in flow "call", all that waits goes on where it is\n' in said
     assert shop.project.changes() == []
     shop.let_everything_finish()
 
@@ -252,7 +252,7 @@ def test_the_guards_keep_an_open_group_through_a_rename_a_removal_and_a_rollback
     assert refused.returncode == 1
     assert 'aggregate (block 2) in flow "collector" holds 2 messages in 1 open group' in refused.stderr
     assert 'dedupe in flow "collector" is gone, and with it the keys that it has seen' in refused.stderr
-    assert "With --delete-data, the groups stay in the table" in refused.stderr
+    assert refused.stderr.count("With --delete-data, the groups stay in the table") == 1
     shop.note(shop.project.deploy("--delete-data"))
     assert shop.groups() == {("collector", "aggregate", True): 2}
 
@@ -273,7 +273,7 @@ def test_a_group_that_opens_while_the_plan_is_read_stops_the_deploy(shop, monkey
     monkeypatch.setattr("flowless_cli.operating.ask", open_a_group)
     refused = shop.write(UNBATCHED).run("deploy")
     assert "no message waits at aggregate (block 2)" in refused.stderr
-    assert "would strand waiting messages, so no flow was changed" in refused.stderr
+    assert "would strand waiting messages, so no flow was changed:\n  aggregate" in refused.stderr
     assert shop.groups() == {("batcher", "aggregate", False): 1}
 
 
