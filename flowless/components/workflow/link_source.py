@@ -42,7 +42,7 @@ def signal_links(host: Host, path: Annotated[str, Setting(fixed=True)] = "/signa
     """Serve the links that `signal-link` blocks make, on a route of the service's API.
 
     When a person confirms a link, the flow runs with the signal's value as its body, and with `vars.signal`,
-    `vars.key` and `vars.choice`. If it completes, the signal is sent. Its `process` may be empty.
+    `vars.key` and `vars.choice`. If it completes, the signal is sent. Its `process` may be `[]`.
 
     If the service has an authorizer, give this flow `aws: {authorizer: {type: none}}`, so that a person can
     open the links.
