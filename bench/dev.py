@@ -25,6 +25,7 @@ from tests.support.waiting import eventually
 
 FLOW = Path(__file__).with_name("flows") / "http.yaml"
 ORDER = {"price": 2.5, "count": 4, "tags": ["a"]}
+BAD_ORDER = {**ORDER, "price": "2.50"}
 ROUNDS, SECONDS, SAVES = 3, 1.0, 15
 LOADS = {
     "1 client, kept alive": (1, True),
@@ -62,9 +63,9 @@ def chalice_local(folder):
             peer.terminate()
 
 
-def load(port, clients, keep_alive, seconds=None, count=None):
+def load(port, clients, keep_alive, seconds=None, count=None, order=ORDER):
     """Each client sends its next request when it has an answer. Gives the number answered, and the time."""
-    body = json.dumps(ORDER)
+    body = json.dumps(order)
     head = f"Host: 127.0.0.1\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n"
     head += "" if keep_alive else "Connection: close\r\n"
     text = f"POST /quotes/a HTTP/1.1\r\n{head}\r\n{body}".encode()
@@ -83,7 +84,7 @@ def load(port, clients, keep_alive, seconds=None, count=None):
             answer += client.recv(65536) or sys.exit("the server hung up")
             if not answer.endswith(b"}"):
                 continue
-            assert answer.startswith(b"HTTP/1.1 200") and b'"plain"' in answer, answer
+            assert (b"flow failed" if order is BAD_ORDER else b'"plain"') in answer, answer
             answered += 1
             answer.clear()
             more = answered + clients <= count if count else time.perf_counter() < started + seconds
@@ -149,12 +150,12 @@ def save_to_answer(folder, flows):
     return median(waits), max(waits)
 
 
-def memory(is_watched):
+def memory(is_watched, order=ORDER):
     """Resident megabytes after 10,000, 50,000 and 100,000 requests."""
     sizes = []
     with DevServer(FLOW) as dev:
         for _ in range(10):
-            load(dev.port, 8, True, count=10_000)
+            load(dev.port, 8, True, count=10_000, order=order)
             if is_watched:
                 dev.updates()
             sizes.append(megabytes(dev.process.pid))
@@ -174,6 +175,7 @@ def main():
     rows = [["20 flows", *usual, verdict(usual[0] < 300)], ["200 flows", *large, ""]]
     table(["Save to new answer", "ms", "Slowest, ms", "Under 300"], rows)
     rows = [["Requests alone", *memory(False)], ["With the inspector's runs fetched", *memory(True)]]
+    rows.append(["With every run failing, and fetched", *memory(True, BAD_ORDER)])
     table(["Resident MB after requests", "10,000", "50,000", "100,000", "Within 2 MB"], rows)
 
 

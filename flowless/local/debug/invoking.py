@@ -94,7 +94,8 @@ def invoke_here(options: Options, config: DebugConfig, say: Callable[[str], obje
         saved = save_case(
             capture.recorded_runs(probes.mocked), options.case_name, Path(options.paths[0]), _env(options)
         )
-        say(f"saved the run as a case, which passes: {saved.command}")
+        mocks = f", and mocks {', '.join(saved.mocked)}" if saved.mocked else ""
+        say(printable(f"saved the run as a case, which passes{mocks}: {saved.command}"))
     return Report(result, probes.envelope(outcome_of(result.run)), journey_json(result, letters))
 
 

@@ -41,8 +41,15 @@ class Mask:
             secrets.update(each for text in set(record.texts) for each in _credentials(parsed(text)))
             held = {pair for snapshot in record.snapshots() for pair in snapshot.vars.items()}
             for name, text in held:
-                if name in self._private or is_credential(name):
-                    secrets.update(_credentials(parsed(text), "secret"))
+                if name not in self._private and not is_credential(name):
+                    continue
+                value = parsed(text)
+                if name in self._private and isinstance(value, dict):
+                    # Such as cookies, of which not every one is a secret.
+                    secrets.update(
+                        it for key, it in value.items() if isinstance(it, str) and is_secret(key, it)
+                    )
+                secrets.update(_credentials(value, "secret"))
         self._known = masker(secrets)
 
     def text(self, text: str) -> str:

@@ -20,6 +20,7 @@ from flowless.local.debug.calls import readable
 from flowless.local.debug.masks import Mask, parsed
 from flowless.local.debug.recorder import WAITS
 from flowless.local.debug.records import VALUE_BYTES, PassRecord, RunRecord, Shortened, Snapshot
+from flowless.runtime.credentials import MASK
 from flowless.runtime.utc import utc_text
 from flowless.runtime.values import dumps, from_json
 
@@ -130,11 +131,8 @@ def _script(recorded_runs: RecordedRuns) -> Json:
     for block, count in (pair for record in records for pair in record.counts.items()):
         counts[block] = counts.get(block, 0) + count
     message = mask.message(records[0].input)
-    entries = (
-        [{"request": request}]
-        if recorded_runs.request and (request := _request(recorded_runs.request, mask))
-        else []
-    )
+    request = recorded_runs.request
+    entries = [{"request": each} for each in _requests(request, mask)] if request else []
     return {
         "flow": recorded_runs.function.name,
         "now": utc_text(recorded_runs.started),
@@ -148,19 +146,26 @@ def _script(recorded_runs: RecordedRuns) -> Json:
     }
 
 
-def _request(request: Request, mask: Mask) -> Json | None:
-    """None if a suite cannot hold its body."""
+def _requests(request: Request, mask: Mask) -> list[Json]:
+    """The ways to write it, the most readable first. A signature holds only for the very text."""
     headers = {name: value for name, value in request.headers if not CLIENT_HEADERS.fullmatch(name)}
-    entry = {"method": request.method, "path": mask.text(request.target), "headers": mask.value(headers)}
+    entry: Json = {"method": request.method, "path": mask.text(request.target)}
+    shown_headers = mask.value(headers)
+    for name in (name for name in headers if name.lower() == "cookie"):
+        # The flow may look for a cookie by its name.
+        names = (pair.partition("=")[0].strip() for pair in headers[name].split(";") if "=" in pair)
+        shown_headers[name] = "; ".join(f"{mask.text(each)}={MASK}" for each in names)
+    entry |= {"headers": shown_headers} if headers else {}
     try:
         text = request.body.decode()
     except UnicodeDecodeError:
-        return None
+        return []
     try:
-        entry["data"] = mask.value(from_json(text))
+        shown = mask.value(data := from_json(text))
     except ValueError:
-        entry["text"] = mask.text(text)
-    return {key: value for key, value in entry.items() if value or key == "data"}
+        return [{**entry, "text": mask.text(text)} if text else entry]
+    as_text = [{**entry, "text": text}] if shown == data else []
+    return [{**entry, "data": shown}, *as_text]
 
 
 def _input(message: Json) -> Json:

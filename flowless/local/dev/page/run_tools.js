@@ -6,9 +6,14 @@ import { field, reporting, valuesOf, verdict } from "./fields.js";
 
 function saveForm(run, result) {
   const submit = reporting(result, async ({ target }) => {
-    const { path, text, command } = await post("save", { ...valuesOf(target), run: run.pid });
+    const { path, text, command, mocked } = await post("save", { ...valuesOf(target), run: run.pid });
     target.hidden = true;
-    return [verdict(`Saved ${path}. It passes.`), html("pre", {}, command), html("details", {}, html("summary", {}, "The case"), html("pre", {}, text))];
+    return [
+      verdict(`Saved ${path}. It passes.`),
+      html("pre", {}, command),
+      mocked.length > 0 && html("p", { class: "note" }, `It mocks ${mocked.join(", ")}.`),
+      html("details", {}, html("summary", {}, "The case"), html("pre", {}, text)),
+    ];
   });
   const name = field("input", "name", "Name of the case", "", {}, { required: true });
   return html("form", { class: "line", hidden: true, submit }, name, html("button", { class: "primary" }, "Save"));
