@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from flowless.runtime.run import Run
 
 PASSES = 25
-"""Of each block in a run. Its last pass, and as many that fail, are kept too."""
+"""Of each block in a run. As many later ones that fail or wait are kept too."""
 CALLING_PASSES = 500
 """Of a block that calls another system, since a saved case needs every answer."""
 MAX_NOTES = 20
@@ -48,22 +48,25 @@ class Pass:
     error: Json | None = None
     """As a mock would write it."""
     ended = 0.0
+    lane = 0
     logs: tuple[str, ...] = ()
     calls: tuple[Call, ...] = ()
     left_out = 0
 
-    def __init__(self, node: Node, number: int, message: Message, lane: int) -> None:
+    def __init__(self, node: Node, number: int, message: Message) -> None:
         self.node = node
         self.number = number
-        self.lane = lane
         self.before: State = message.body, message.raw, message.vars.copy()
-        self.started = time()
+
+    def end(self, message: Message) -> None:
+        self.after = message.body, message.raw, message.vars.copy()
+        self.ended = time()
 
 
 class Recording:
     output: State | None = None
     has_failures = False
-    late_failures = 0
+    late_passes = 0
 
     def __init__(self, run: Run) -> None:
         message = run.message
@@ -71,7 +74,6 @@ class Recording:
         self.input: State = message.body, message.raw, message.vars.copy()
         self.counts: dict[Node, int] = {}
         self.passes: list[Pass] = []
-        self.last_passes: dict[Node, Pass] = {}
 
     def finish(self) -> None:
         message = self.run.message
@@ -79,14 +81,20 @@ class Recording:
 
     def clear(self) -> None:
         self.input = self.output = None, False, {}
-        self.passes, self.last_passes = [], {}
+        self.passes = []
 
-    def add_late(self, late: Pass) -> None:
-        if late.ending == FAILED and self.late_failures < PASSES:
-            self.late_failures += 1
-            self.passes.append(late)
+    def note(self, this: Pass, raised: Exception | Interrupt) -> None:
+        if isinstance(raised, Suspend):
+            this.ending = WAITS
         else:
-            self.last_passes[late.node] = late
+            this.ending, this.error, self.has_failures = FAILED, _described(raised), True
+
+    def keeps_late(self, late: Pass) -> bool:
+        if late.ending not in (FAILED, WAITS) or self.late_passes >= PASSES:
+            return False
+        self.late_passes += 1
+        self.passes.append(late)
+        return True
 
 
 class _Running(threading.local):
@@ -129,20 +137,34 @@ class Recorder:
     def attach(self, host: LocalHost) -> None:
         blocks = {(flow.name, block.id): block for flow in host.function.flows for block in flow.walk()}
         for node in host.nodes:
-            is_call = blocks[node.flow, node.id].definition.network
-            node.step = self._recorded(node.step, node, CALLING_PASSES if is_call else PASSES)
+            block = blocks[node.flow, node.id]
+            most = CALLING_PASSES if block.definition.network else PASSES
+            node.step = self._recorded(node.step, node, most, not (block.chains or block.calls))
 
-    def _recorded(self, step: Step, node: Node, most: int) -> Step:
-        recordings = self.recordings
+    def _recorded(self, step: Step, node: Node, most: int, is_leaf: bool) -> Step:
+        recordings, is_quiet = self.recordings, is_leaf
 
         def run(message: Message) -> Halt:
+            nonlocal is_quiet
             run = message.run
             if (recording := recordings.get(run)) is None:
                 return step(message)
             number = recording.counts[node] = recording.counts.get(node, 0) + 1
+            if number > most and is_quiet:
+                # A long loop must stay fast, and such a block fails before it changes the message.
+                try:
+                    return step(message)
+                except (Exception, Interrupt) as error:
+                    this = Pass(node, number, message)
+                    recording.note(this, error)
+                    if recording.keeps_late(this):
+                        this.end(message)
+                    raise
             # A run on its way back to a wait has yet to be given the message that it had there.
-            given = run.saved_frames.get(node, (message,))[0] if run.is_resumed else message
-            this = Pass(node, number, given, id(message.lane))
+            this = Pass(
+                node, number, run.saved_frames.get(node, (message,))[0] if run.is_resumed else message
+            )
+            this.lane = id(message.lane)
             if number <= most:
                 recording.passes.append(this)
             outer, _running.current = _running.current, this
@@ -150,18 +172,15 @@ class Recorder:
                 halt = step(message)
                 this.ending = halt or PASSED
                 return halt
-            except Suspend:
-                this.ending = WAITS
-                raise
             except (Exception, Interrupt) as error:
-                this.ending, this.error, recording.has_failures = FAILED, _described(error), True
+                recording.note(this, error)
                 raise
             finally:
                 _running.current = outer
-                this.after = message.body, message.raw, message.vars.copy()
-                this.ended = time()
-                if number > most:
-                    recording.add_late(this)
+                if this.logs or this.calls:
+                    is_quiet = False
+                if number <= most or (this.ending is not PASSED and recording.keeps_late(this)):
+                    this.end(message)
 
         return run
 

@@ -43,7 +43,6 @@ class PassRecord(NamedTuple):
     number: int
     lane: int
     ending: str
-    started: float
     ended: float
     before: Snapshot
     after: Snapshot | None
@@ -74,12 +73,14 @@ class RunRecord:
             yield from filter(None, (each.before, each.after))
 
 
-def record_of(recording: Recording) -> RunRecord:
-    """As far as the run has come."""
+def record_of(recording: Recording, body_text: str = "") -> RunRecord:
+    """As far as the run has come. `body_text` is the JSON of the body that came in, if that is at hand."""
     texts, message = _Texts(), recording.run.message
+    if body_text:
+        texts.add(recording.input[0], body_text)
     input = texts.snapshot(recording.input)
     output = texts.snapshot(recording.output or (message.body, message.raw, message.vars.copy()))
-    passes = [*recording.passes, *recording.last_passes.copy().values()]
+    passes = recording.passes.copy()
     # Those that failed have the first claim on the budget.
     kept = {each: _record(each, texts) for each in sorted(passes, key=lambda each: not each.error)}
     return RunRecord(
@@ -89,7 +90,7 @@ def record_of(recording: Recording) -> RunRecord:
         {f"{node.flow}:{node.id}": count for node, count in recording.counts.copy().items()},
         message.private,
         message.private_query,
-        [text for _, text in texts.known.values()],
+        list(texts.known.values()),
         texts.size + len(passes) * _PASS_BYTES,
     )
 
@@ -100,7 +101,6 @@ def _record(this: Pass, texts: _Texts) -> PassRecord:
         this.number,
         this.lane,
         this.ending,
-        this.started,
         this.ended,
         texts.snapshot(this.before),
         this.after and texts.snapshot(this.after),
@@ -113,27 +113,32 @@ def _record(this: Pass, texts: _Texts) -> PassRecord:
 
 class _Texts:
     def __init__(self) -> None:
-        self.known: dict[int, tuple[Any, str]] = {}
-        """Each value is held too, so that no other can take its id."""
+        self.known: dict[int, str] = {}
         self.size = 0
+        self._values: list[Any] = []
+        """Held so that no other value can take an id."""
 
     def snapshot(self, state: State) -> Snapshot:
-        body, raw, vars = state
+        (body, raw, vars), known = state, self.known.get
         self.size += 40 * len(vars)
-        return Snapshot(self.of(body), raw, {name: self.of(value) for name, value in vars.items()})
+        texts = {name: known(id(value)) or self.of(value) for name, value in vars.items()}
+        return Snapshot(known(id(body)) or self.of(body), raw, texts)
 
     def of(self, value: Any) -> str:
-        if found := self.known.get(id(value)):
-            return found[1]
-        text = _NOT_KEPT if self.size > RUN_BYTES else _text(value)
-        self.known[id(value)] = value, text
+        return self.known.get(id(value)) or self.add(
+            value, _NOT_KEPT if self.size > RUN_BYTES else _text(value)
+        )
+
+    def add(self, value: Any, text: str) -> str:
+        self.known[id(value)] = text
+        self._values.append(value)
         self.size += len(text)
         return text
 
 
 def _text(value: Any) -> str:
     try:
-        if _rough_size(value) < 4 * VALUE_BYTES and len(text := to_json(value)) <= VALUE_BYTES:
+        if _rough_size(value) < 2 * VALUE_BYTES and len(text := to_json(value)) <= VALUE_BYTES:
             return text
     except (ValueError, TypeError):
         # An AWS call can hold bytes, times and streams.
@@ -144,12 +149,12 @@ def _text(value: Any) -> str:
 def _rough_size(value: Any, depth: int = 4) -> int:
     """From a sample, since writing megabytes of JSON only to measure them would slow the run down."""
     if type(value) is str:
-        return len(value)
+        return len(value) + 2
     if type(value) is list and value and depth:
         return len(value) * _rough_size(value[len(value) // 2], depth - 1)
     if type(value) is dict and value and depth:
-        sizes = [4 + _rough_size(member, depth - 1) for member in islice(value.values(), 16)]
-        return sum(sizes) + (len(value) - len(sizes)) * min(sizes)
+        sizes = [len(key) + 4 + _rough_size(member, depth - 1) for key, member in islice(value.items(), 16)]
+        return sum(sizes) + (len(value) - len(sizes)) * min(sizes) + 2
     return 2
 
 

@@ -17,6 +17,7 @@ OK, REJECTED, FAILED = "ok", "rejected", "failed"
 MAX_ERROR_LENGTH = 2_000
 
 _SLOW_SECONDS = 0.02
+_LARGE_BYTES = 16 * 1024
 
 
 class Entry:
@@ -70,10 +71,20 @@ class Entry:
         elif status and status >= 400:
             state = REJECTED if status < 500 else FAILED
         # It may refer to megabytes, which must not pile up until the journal comes by.
-        if self.is_request_cut or time.time() - self.started > _SLOW_SECONDS:
-            self.record = record_of(self.recording)
+        if (request and len(request.body) > _LARGE_BYTES) or time.time() - self.started > _SLOW_SECONDS:
+            self.record = record_of(self.recording, self._body_text())
             self.recording.clear()
         self.state = state
+
+    def _body_text(self) -> str:
+        """The request's own, where that is the message's body, which saves writing it again."""
+        assert self.recording
+        (body, raw, _), source = self.recording.input, self.function.flow.source
+        text = self.request.body if self.request else b""
+        # Without escapes, so that a search finds what it holds.
+        is_json = text[:1] == {dict: b"{", list: b"["}.get(type(body)) and b"\\u" not in text and not raw
+        is_decoded = source and "format" in source.settings.given
+        return text.decode(errors="replace") if is_json and not is_decoded else ""
 
     def seal(self) -> None:
         """Let go of the run, once it is closed."""

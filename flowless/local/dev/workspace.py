@@ -26,7 +26,8 @@ from flowless.local.dev.watcher import Watcher
 from flowless.local.world import World
 from flowless.runtime.project import project_of
 
-_CATCH_UP_SECONDS = 1.0
+_CATCH_UP_SECONDS = 5.0
+"""While no page is open. What has arrived in the meantime is bounded too."""
 
 
 class Workspace:

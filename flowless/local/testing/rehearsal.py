@@ -56,7 +56,7 @@ class _Replay(Trial):
         self.runs: list[Run] = list(self._recorder.recordings)
         self.passes: dict[str, list[Pass]] = defaultdict(list)
         for recording in self._recorder.recordings.values():
-            for each in (*recording.passes, *recording.last_passes.values()):
+            for each in recording.passes:
                 self.passes[f"{each.node.flow}:{each.node.id}"].append(each)
 
     def _make_host(self, function: Function) -> LocalHost:
