@@ -82,7 +82,7 @@ class Entry:
         (body, raw, _), source = self.recording.input, self.function.flow.source
         text = self.request.body if self.request else b""
         # Without escapes, so that a search finds what it holds.
-        is_json = text[:1] == {dict: b"{", list: b"["}.get(type(body)) and b"\\u" not in text and not raw
+        is_json = (text[:1], type(body)) in ((b"{", dict), (b"[", list)) and b"\\u" not in text and not raw
         is_decoded = source and "format" in source.settings.given
         return text.decode(errors="replace") if is_json and not is_decoded else ""
 

@@ -74,7 +74,7 @@ export function duration(ms) {
 }
 
 export function span(seconds) {
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([least]) => seconds >= least) ?? [1, "s"];
+  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([least]) => seconds >= least * 0.99) ?? [1, "s"];
   return `${Math.round((seconds / size) * 10) / 10} ${unit}`;
 }
 
