@@ -137,7 +137,7 @@ class Compensation:
             text = f"{cause['message']} (compensated: {', '.join(names)})"
             failure = FlowError(text, kind=cause["kind"], status=cause["status"])
             failure.block = cause["block"]
-        failure.attempts = undo.get("attempts") or 1
+        failure.attempts, failure.origin = undo.get("attempts") or 1, f"{self._host.flow.name}:end"
         raise failure
 
     def _rewind(self, run: Run) -> Continuation:

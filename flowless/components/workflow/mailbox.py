@@ -80,6 +80,15 @@ class Mailbox:
 
         return self._change(change)
 
+    def unwoken(self) -> Json | None:
+        """After `post`: the wait that has an earlier signal and still sleeps, since its sender failed.
+
+        An HTTP caller or an operator then tries again, with a new id.
+        """
+        to = next((each["to"] for each in reversed(self._signals) if "to" in each), None)
+        record = (to and self._table.get(key_at(to["run"]))) or {}
+        return to if to and "message" in record and record["wait"] == to["wait"] else None
+
     def take(self, waiter: Json, may_wait: bool) -> Json | None:
         """The wait's signal, if one has come. Otherwise the next will go to it, provided it `may_wait`."""
 

@@ -90,12 +90,12 @@ class Runs:
             mailbox = Mailbox(
                 self._stores.items, signal, checked_key(key, "the signal's"), self._stores.now()
             )
-            to = mailbox.post(uuid4().hex[:16], value)
+            taker = mailbox.post(uuid4().hex[:16], value)
         except FlowError as error:
             raise UserError(error.text) from None
-        if to:
+        if to := taker or mailbox.unwoken():
             self.wake(to["flow"], to["run"], to["wait"])
-        return to["run"].split("#")[1] if to else None
+        return taker["run"].split("#")[1] if taker else None
 
     def cancel(self, record: Item) -> None:
         """A waiting run stops now, and any other before its next step or at its next wait."""

@@ -19,9 +19,11 @@ if TYPE_CHECKING:
 def send_signal(invocation: Invocation, signal: str, key: str, id: str, value: Any) -> bool:
     """Whether a wait has it. A repeat with the same id only wakes that run again."""
     host = invocation.host
-    to = mailbox_of(host, signal, key).post(id, value)
+    mailbox = mailbox_of(host, signal, key)
+    taker = mailbox.post(id, value)
+    to = taker or mailbox.unwoken()
     # A flow that no longer has the wait finds the signal when its own timer fires.
     if to and to["flow"] in host.config.get("internalQueues", ()):
         task = Task(WAKE, urandom(16).hex(), Message(host), sys={"data": to, "repeatable": True})
         own_queue(host).send([task], invocation, to["flow"])
-    return to is not None
+    return taker is not None

@@ -3,7 +3,7 @@ import pytest
 from flowless.compiler.compile import compile_service
 from flowless.language.problems import UserError
 from flowless.runtime.queues.limits import DAY
-from tests.support.aws_calls import recording
+from tests.support.aws_calls import intercepting, recording, refused
 from tests.support.flows import problems_of, write_service
 from tests.support.process_events import check_events
 from tests.support.state_world import interleave
@@ -12,6 +12,7 @@ from tests.support.waiting_flows import worlds as worlds
 from tests.support.workflows import SIGNALLER, listed, runs_of, signal, wait_for
 
 GOT = "{type: log, name: got, message: 'toJson([body, vars.got])'}"
+TOLD = {"key": "1", "value": "first"}
 
 
 def waiting(world, more="", *bodies):
@@ -171,3 +172,18 @@ def test_a_signal_and_its_wait_must_agree_on_the_name(tmp_path):
     assert 'no wait-for takes the signal "okk"; did you mean "ok"' in str(
         problems_of(write_service(tmp_path, text))
     )
+
+
+@pytest.mark.parametrize("again", [lambda app: app.run("tell", TOLD), lambda app: signal(app, 1, "again")])
+def test_a_sender_that_failed_to_wake_the_run_does_so_when_it_is_repeated(world, again):
+    def refuse_sends(call, proceed):
+        if call.operation.startswith("SendMessage"):
+            raise refused(call)
+        return proceed()
+
+    app = waiting(world)
+    with intercepting(refuse_sends):
+        assert app.run("tell", TOLD).error
+    again(app)
+    app.settle(60)
+    assert app.said("got") == [[1, "first"]]

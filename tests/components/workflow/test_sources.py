@@ -68,6 +68,7 @@ def test_a_record_near_its_expiry_is_compensated_too(world_of, kind):
     read_shard(world, kind, [{"n": 1}], age=19 * HOUR)
     assert story(world) == ["a", "b", "undo b", "undo a"] and world.clock.time() - started < 1
     assert world.dead_letters()[0].error.endswith("(compensated: b, a)")
+    assert world.logged("flow failed")[-1]["location"] == "f:end"
 
 
 @pytest.mark.parametrize(("is_cancelled", "told"), [(False, ["a"]), (True, [])])
