@@ -139,6 +139,11 @@ class Transport:
     has_caller = True
     """Whether someone may want an answer from this run."""
 
+    @property
+    def is_sent_again(self) -> bool:
+        """Whether an operator sent this copy. A sender's own repeat of a dead letter runs too."""
+        return False
+
     def is_awaited(self, run: Run) -> bool:
         """Whether a caller hears how the run ends. A direct run stands in for the flow's source."""
         host = run.invocation.host

@@ -47,7 +47,8 @@ class Compensation:
                 # A redrive has dropped the checkpoint, and an earlier one knows nothing of the compensation.
                 self._defer(run, self._rewind(run))
             return None
-        if run.transport.is_redriven and undo.get("by", run.transport.copy) != run.transport.copy:
+        copy = run.transport.copy
+        if run.transport.is_redriven and run.transport.is_sent_again and undo.get("by", copy) != copy:
             del undo["by"]
             if not undo.pop("failed", None):
                 self._defer(run, self._rewind(run))

@@ -122,7 +122,7 @@ class Tracker:
             return
         sys, continuation = content.pop("sys"), Continuation(content)
         continuation.resume["until"] = 0
-        own_queue(host).send([Task.resuming(host, leaves, continuation, sys)], invocation)
+        own_queue(host).send([Task.resuming(host, leaves, continuation, {**sys, "racing": True})], invocation)
         changes = {
             "state": "running",
             "expires": int(now + REMEMBERED),

@@ -9,7 +9,15 @@ from __future__ import annotations
 from base64 import b64decode
 
 from flowless.runtime.queues.envelope import byte_size, queue_json, text_attribute
-from flowless.runtime.queues.limits import FROM_START, OVERTAKE, RENEWED, SQS_BYTES
+from flowless.runtime.queues.limits import (
+    FAILURE,
+    FROM_START,
+    MAX_ATTRIBUTES,
+    OVERTAKE,
+    REDRIVEN,
+    RENEWED,
+    SQS_BYTES,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,10 +29,8 @@ if TYPE_CHECKING:
     Json = dict[str, Any]
 
 VERSION = 1
-FAILURE = "flowless.failure"
-NOT_PASSED_ON = (FAILURE, FROM_START, OVERTAKE, RENEWED)
+NOT_PASSED_ON = (FAILURE, FROM_START, OVERTAKE, REDRIVEN, RENEWED)
 """The attributes that belong to one dead letter or one redrive, and not to the message."""
-MAX_ATTRIBUTES = 10
 _LONGEST_ERROR = 2000
 
 

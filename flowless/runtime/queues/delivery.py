@@ -7,7 +7,15 @@ from flowless.runtime.errors import INTERMITTENT, LOGICAL, FlowError
 from flowless.runtime.message import Message
 from flowless.runtime.queues import envelope
 from flowless.runtime.queues.inbox import DeliveryClaim, InboxClaim
-from flowless.runtime.queues.limits import DAY, LONGEST_WAIT, RESERVE, RETENTION
+from flowless.runtime.queues.limits import (
+    DAY,
+    FAILURE,
+    LONGEST_WAIT,
+    MAX_ATTRIBUTES,
+    REDRIVEN,
+    RESERVE,
+    RETENTION,
+)
 from flowless.runtime.values import from_json
 
 TYPE_CHECKING = False
@@ -88,6 +96,15 @@ class Delivery(Transport):
         delivery = cls(with_envelope(record, body), queue, invocation, is_short_of_time)
         delivery.is_queued = False
         return delivery
+
+    @property
+    def is_sent_again(self) -> bool:
+        # SQS's own redrive keeps the failure, and a message may have no room for the mark.
+        return (
+            REDRIVEN in self.attributes
+            or FAILURE in self.attributes
+            or len(self.attributes) >= MAX_ATTRIBUTES
+        )
 
     def content(self) -> Json:
         """Raises FlowError."""

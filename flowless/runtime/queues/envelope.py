@@ -11,6 +11,7 @@ The attribute `flowless` marks an envelope, so a plain JSON message can never be
     kind    in a flow's own queue, the handler that the message is for; `data` is that handler's, and has
             the `eventID` of the waiting message where the task has an id of its own
     due     the earliest time to run it
+    racing  it may be sent twice even when nothing fails, so a copy of it that finds it dead does not run
     repeatable  a task that can run twice, and so does without the inbox
 
 The content of a message that goes on in mid-flow also has `resume` (see `continuation`) and `progress`.

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _TAKE_OVER = (
     "SET #v = :v, #expires = :expires, #holder = :holder, #lease = :lease REMOVE #done ADD #attempts :counted"
 )
+_IS_NOT_BURIED = "(attribute_not_exists(#buried) OR attribute_exists(#attempts))"
 _IS_FREE = (
     "(attribute_not_exists(#done) OR #done < :now)"
     " AND (attribute_not_exists(#lease) OR #lease < :now) AND attribute_not_exists(#dead)"
@@ -101,6 +102,7 @@ class InboxClaim(DeliveryClaim):
         item: Item = {}
         # What a crash leaves in the item. A release writes the true count.
         counted = int(not delivery.is_shared)
+        is_spare = "racing" in delivery.sys and not delivery.is_sent_again
         if delivery.receives == 1:
             # Most messages are new, and this is the cheaper write.
             first = {**claim, names["attempts"]: counted}
@@ -109,7 +111,8 @@ class InboxClaim(DeliveryClaim):
                 self.item, delivery.attempt = {**first, names["attempts"]: 1}, 1
                 return
         if item.get("holder") != self._lease.owner and item.get("done", -1) < now:
-            item = table.try_update(self.key, _TAKE_OVER, _IS_FREE, now=int(now), counted=counted, **claim)
+            is_free = f"{_IS_FREE} AND {_IS_NOT_BURIED}" if is_spare else _IS_FREE
+            item = table.try_update(self.key, _TAKE_OVER, is_free, now=int(now), counted=counted, **claim)
         # A write that the SDK retried can find its own first try there.
         if item.get("holder") == self._lease.owner:
             from flowless.runtime.queues.checkpoints import recall
@@ -117,6 +120,8 @@ class InboxClaim(DeliveryClaim):
             item[names["attempts"]] += 1 - counted
             self.item, delivery.attempt = item, item[names["attempts"]]
             recall(self)
+        elif is_spare and "buried" in item and names["attempts"] not in item:
+            return
         elif "done" not in item and names["dead"] not in item:
             self.busy_for = max(item["lease"] - now, 0) + 1
 

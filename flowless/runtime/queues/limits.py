@@ -42,6 +42,10 @@ OVERTAKE = "flowless.overtake"
 """The attribute of a redriven message that is not to wait for the dead letters before it."""
 FROM_START = "flowless.fromStart"
 """The attribute of a redriven message that is not to go on from its checkpoint."""
+REDRIVEN = "flowless.redriven"
+"""The attribute that tells a redriven message from a second copy of the one that became a dead letter."""
+FAILURE = "flowless.failure"
+MAX_ATTRIBUTES = 10
 RENEWED = "flowless.renewed"
 """The attribute of a dead letter that has replaced an older copy."""
 

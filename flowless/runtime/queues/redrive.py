@@ -12,8 +12,8 @@ from flowless.runtime.credentials import MASK, conceal, mask_parameters
 from flowless.runtime.env import redact_within
 from flowless.runtime.errors import INTERMITTENT, FlowError
 from flowless.runtime.queues import envelope
-from flowless.runtime.queues.dead_letters import FAILURE, NOT_PASSED_ON, fits
-from flowless.runtime.queues.limits import FROM_START, OVERTAKE, PARKED_MESSAGES, PAYLOADS
+from flowless.runtime.queues.dead_letters import NOT_PASSED_ON, fits
+from flowless.runtime.queues.limits import FAILURE, FROM_START, OVERTAKE, PARKED_MESSAGES, PAYLOADS, REDRIVEN
 from flowless.runtime.queues.renewal import first_copy, sendable_attributes
 from flowless.runtime.utc import utc_text
 from flowless.runtime.values import from_json
@@ -162,6 +162,8 @@ def resent(letter: DeadLetter, is_fifo: bool, overtake: bool = False, from_start
         attributes[OVERTAKE] = envelope.text_attribute("1")
     if from_start:
         attributes[FROM_START] = envelope.text_attribute("1")
+    if fits(body, marked := {**attributes, REDRIVEN: envelope.text_attribute("1")}):
+        attributes = marked
     params: Json = {"MessageBody": body, "MessageAttributes": attributes}
     if is_fifo:
         # SQS would silently discard the first deduplication id for five minutes.

@@ -4,6 +4,7 @@ from flowless.compiler.compile import compile_service
 from flowless.compiler.edits.outline import outline_of
 from flowless.language.problems import UserError
 from flowless.runtime.errors import Timeout
+from flowless.runtime.queues.envelope import ATTRIBUTES
 from flowless.runtime.queues.limits import DAY
 from tests.support.aws_calls import intercepting
 from tests.support.flows import problems_of, write_service
@@ -141,6 +142,20 @@ def test_a_step_at_any_depth_is_compensated_and_runs_again(world, around, fails_
     assert story(app) == ["a", "ship", "undo a", "a", "ship"]
     assert (len(set(keys(app, "a"))), app.dead_letters(), listed(app)) == (2, [], [])
     check_events(app.events())
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_second_copy_of_a_compensated_message_is_not_taken_for_a_redrive(world, waits):
+    app = played(world, step("a"), *["{type: delay, for: 1h}"] * waits, FAIL)
+    (letter,) = app.dead_letters()
+    queue = app.function("work").needs.queues.consumes[waits]
+    app.aws.client("sqs").send_message(
+        QueueUrl=app.aws.queue_url(queue.name),
+        MessageBody=letter.message["Body"],
+        MessageAttributes=ATTRIBUTES,
+    )
+    app.settle()
+    assert (story(app), len(app.dead_letters())) == (["a", "undo a"], 1 if waits else 2)
 
 
 def test_each_element_of_a_loop_is_a_step_of_its_own(world):
