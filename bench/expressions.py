@@ -3,7 +3,7 @@
 Both sides compile once, are called with the same dict, and return plain Python values, which must agree.
 Each figure is the best of several rounds of CPU time, taken in turns.
 
-    python bench/expressions.py [--seconds 0.05]
+    python -m bench.expressions [--seconds 0.05]
 """
 
 import argparse

@@ -3,7 +3,7 @@
 Each side runs in a process of its own, which reports its CPU time and how far its memory grew. Readers stream
 from a file, as the `file` source does. Both sides must give the same result.
 
-    python bench/formats.py [--megabytes 1 100] [--only csv xml]
+    python -m bench.formats [--megabytes 1 100] [--only csv xml]
 """
 
 import argparse
@@ -24,8 +24,8 @@ from xml.etree import ElementTree
 import openpyxl
 import xlsxwriter
 import xmltodict
-from harness.report import heading, table, verdict
 
+from bench.harness.report import heading, table, verdict
 from flowless.components.files.reading import Reader
 from flowless.runtime.formats.csv_rows import CsvRows
 from flowless.runtime.formats.csv_writing import write_rows
