@@ -1,7 +1,7 @@
 """The flow runs without its source. Its resulting message goes to stdout, and nothing does if it drops the
 message. Logs, a line for each further run and any dead letters go to stderr. The exit status is 1 if the
-flow fails, but a failure behind a queue does not change it. Flows that pass on more than 100,000 messages
-are stopped, as a likely loop.
+flow fails, but a failure behind a queue or after a long wait does not change it. Flows that pass on more than
+100,000 messages are stopped, as a likely loop.
 """
 
 from __future__ import annotations
