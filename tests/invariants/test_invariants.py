@@ -39,3 +39,10 @@ def test_no_message_is_lost_or_repeated(first):
         reached.update(verdict.reached())
     assert reached.keys() >= WORTH_REACHING
     assert reached["known limit"] <= CASES_EACH / 10
+
+
+def test_a_cursor_outlasts_a_dead_letter_whose_last_attempts_never_reached_it():
+    """A page fails, the retries crash before the flow starts, and the redrive comes 60 days later."""
+    verdict = judge(case_of(50255))
+    assert not verdict.violations, report(verdict)
+    assert {"answer lost", "crash before", "late redrive"} <= set(verdict.reached())

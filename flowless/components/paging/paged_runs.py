@@ -208,7 +208,7 @@ class PagedRun:
     def _release(self) -> None:
         """The cursor stays, for a retry or a redrive."""
         message = self._message
-        message.run.on_end(self._keep_for_redrive)
+        message.run.on_end(self._expire_unless_failed)
         for release in [each.release for each in (self._lease, self._lock) if each]:
             try:
                 release()
@@ -216,10 +216,10 @@ class PagedRun:
                 text, fields = "lease not released; it runs out by itself", {"error": repr(error)}
                 message.host.logger.write("warn", text, self._place.origin, message, fields)
 
-    def _keep_for_redrive(self, run: Run) -> None:
-        # A batch's messages come back in other batches, which page for themselves.
-        if run.ending == DEAD and run.transport.retries and self._lease:
-            self._lease.keep()
+    def _expire_unless_failed(self, run: Run) -> None:
+        # A message that is to be retried can become a dead letter without coming here again.
+        if run.ending not in (DEAD, RETRIED) and run.transport.retries and self._lease:
+            self._lease.let_expire()
 
     def _give_way(self, why: str, goes_on: bool) -> NoReturn:
         """This ends the whole run, since the blocks that follow must not take the pages for done."""

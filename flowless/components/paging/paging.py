@@ -136,7 +136,7 @@ class PagingLease(Lease):
         item = self.item or self.table.get(self.key) or {}
         if "cursor" not in item:
             return
-        changes: Item = {"expires": int(now + (self._remembered() if item["oneOff"] else cursors.KEPT))}
+        changes: Item = {"expires": self._expiry() if item["oneOff"] else int(now + cursors.KEPT)}
         removed = cursors.FORGET.removeprefix("REMOVE ")
         if pages is not None:
             # An enclosing `retry` can come back to the block, which then goes on with these.
@@ -150,12 +150,16 @@ class PagingLease(Lease):
 
     def release(self) -> None:
         """Keep the cursor for a retry, a redrive or the next tick."""
-        expiry = {"expires": int(self._host.clock.time() + self._remembered())} if self.item["oneOff"] else {}
+        expiry = {} if self._lasts(self.item["oneOff"]) else {"expires": self._expiry()}
         self._own({"owner": "", "until": 0, **expiry})
 
-    def keep(self) -> None:
-        """For a dead letter, however long it stays one."""
-        self.table.update(self.key, "REMOVE #expires", "#via = :me", me=self._via)
+    def let_expire(self) -> None:
+        """For a released cursor whose message has got past its failure."""
+        if self.item["oneOff"]:
+            is_released = "#via = :me AND #until = :zero"
+            self.table.update(
+                self.key, "SET #expires = :expires", is_released, me=self._via, zero=0, expires=self._expiry()
+            )
 
     def hold(self, until: float, pause: str | None) -> None:
         """Keep the lease while the message waits."""
@@ -174,10 +178,10 @@ class PagingLease(Lease):
             if self.item.get(name, "").startswith(f"@{PARKED_MESSAGES}")
         }
 
-    def _remembered(self) -> int:
+    def _expiry(self) -> int:
         """Inside a `retry`, a dead letter can come back to pages that it had left behind."""
         is_retried = self._message.run.transport.retries and "attempt" in self._message.path
-        return cursors.KEPT if is_retried else REMEMBERED
+        return int(self._host.clock.time() + (cursors.KEPT if is_retried else REMEMBERED))
 
     def _beginning(self, facts: Item, now: float) -> Item:
         message, text = self._message, _cursor_text(facts["cursor"])
